@@ -1,0 +1,121 @@
+//! Reads and checks what an agent left in its output folder.
+
+use std::path::{Component, Path};
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::Work;
+use super::redact::Redactor;
+use crate::base::error::bad_input;
+use crate::base::{files, text};
+use crate::gate;
+use crate::record::{Candidate, Files, HandIn, Reproducer, Role, Statement, layout};
+use crate::sandbox::MIB;
+
+pub const RESULT: &str = "result.json";
+const LARGEST_RESULT: u64 = 4 * MIB;
+const MOST_HYPOTHESES: usize = 1000;
+const MOST_CANDIDATES: usize = 20;
+const MOST_ARTIFACTS: usize = 50;
+const ARTIFACT_BYTES: u64 = 2 * MIB;
+
+pub struct Collector<'a> {
+    pub out: &'a Path,
+    pub checkout: &'a Path,
+    pub redactor: &'a Redactor,
+}
+
+impl Collector<'_> {
+    /// The error says what to repair.
+    pub fn result(&self, role: Role) -> Result<Work> {
+        let bytes = self.redactor.values(&files::read_inside(self.out, RESULT, LARGEST_RESULT)?);
+        let source = text::decode(&bytes, RESULT)?;
+        // serde would also read a list, as the fields in order.
+        if !source.trim_start().starts_with('{') {
+            return Err(bad_input!("{RESULT} must hold one JSON object, such as {{}}"));
+        }
+        let mut hand_in: HandIn =
+            serde_json::from_str(&source).map_err(|cause| bad_input!("{RESULT}: {cause}"))?;
+        let mut work = Work::done(hand_in.take_notes());
+        work.vote = hand_in.vote.filter(|_| role == Role::Validate);
+
+        let hypotheses = hand_in.hypotheses.unwrap_or_default();
+        let candidates = hand_in.candidates.unwrap_or_default();
+        if hypotheses.len() > MOST_HYPOTHESES || candidates.len() > MOST_CANDIDATES {
+            return Err(bad_input!(
+                "{RESULT} is over the limit of {MOST_HYPOTHESES} hypotheses or {MOST_CANDIDATES} candidates"
+            ));
+        }
+        for (index, statement) in hypotheses.into_iter().enumerate() {
+            work.hypotheses.push(
+                self.statement(statement)
+                    .map_err(|why| bad_input!("{RESULT}: hypotheses[{index}]: {why}"))?,
+            );
+        }
+        let folders: Vec<String> =
+            candidates.iter().map(|candidate| candidate.reproducer.clone()).collect();
+        for (index, candidate) in candidates.into_iter().enumerate() {
+            work.candidates.push(
+                self.candidate(candidate)
+                    .map_err(|why| bad_input!("{RESULT}: candidates[{index}]: {why}"))?,
+            );
+        }
+        let is_stored_elsewhere = |path: &Path| {
+            path == self.out.join(RESULT)
+                || folders.iter().any(|folder| path.starts_with(self.out.join(folder)))
+        };
+        work.artifacts = self.artifacts(is_stored_elsewhere);
+        Ok(work)
+    }
+
+    fn statement(&self, mut statement: Statement) -> Result<Statement> {
+        let checked = statement.check(|file| self.checkout.join(file).is_file());
+        checked.map_err(anyhow::Error::msg)?;
+        Ok(statement)
+    }
+
+    fn candidate(&self, candidate: Candidate) -> Result<(Statement, Files)> {
+        let statement = self.statement(candidate.statement)?;
+        let name = &candidate.reproducer;
+        let folder = self.out.join(name);
+        let stays_inside = !folder.components().any(|part| part == Component::ParentDir)
+            && folder.canonicalize().is_ok_and(|real| real.starts_with(self.out));
+        if !stays_inside {
+            return Err(bad_input!(
+                "`reproducer` names `{name}`, which is no folder under $STAKEOUT_OUT"
+            ));
+        }
+        let mut contents = gate::read_folder(&folder, name)?;
+        contents.values_mut().for_each(|bytes| *bytes = self.redactor.values(bytes));
+        Ok((statement, Reproducer::parse(contents, name)?.files))
+    }
+
+    /// The other files, as far as the limits go. Those left out are listed in `left-out.txt`.
+    pub fn artifacts(&self, skip: impl Fn(&Path) -> bool) -> Files {
+        let mut artifacts = Files::new();
+        let mut left_out = String::new();
+        let mut room = ARTIFACT_BYTES;
+        let entries = WalkDir::new(self.out)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .take(10 * MOST_ARTIFACTS);
+        for entry in entries.filter(|entry| !entry.file_type().is_dir() && !skip(entry.path())) {
+            let name =
+                entry.path().strip_prefix(self.out).unwrap_or(entry.path()).to_string_lossy();
+            let fits = artifacts.len() < MOST_ARTIFACTS && layout::is_storable(&name);
+            match fits.then(|| files::read_inside(self.out, &name, room)) {
+                Some(Ok(bytes)) => {
+                    room -= bytes.len() as u64;
+                    artifacts.insert(format!("out/{name}"), self.redactor.log(&bytes));
+                }
+                _ => left_out += &(text::one_line(&name, 200) + "\n"),
+            }
+        }
+        if !left_out.is_empty() {
+            artifacts.insert("left-out.txt".to_owned(), self.redactor.log(left_out.as_bytes()));
+        }
+        artifacts
+    }
+}

@@ -1,0 +1,208 @@
+//! Writes the call of one function.
+
+use rustdoc_types::{ItemEnum, Type};
+
+use super::arguments::{Builder, Site};
+use super::catalogue::{Callable, Catalogue, Wrapper};
+use super::generics::{self, PLAIN_TYPE};
+use super::types::{self, type_arguments};
+use crate::agent::fuzz::entry::{Entry, Shape};
+use crate::record::{Level, Location};
+
+const MOST_SLOTS: usize = 32;
+const ITERATOR: &str = "core::iter::traits::iterator::Iterator";
+const READER: &str = "std::io::Read";
+
+/// The error says why the function is out of reach.
+pub fn entry<'a>(
+    catalogue: &Catalogue<'a>,
+    callable: &Callable<'a>,
+    location: Location,
+) -> Result<Entry, String> {
+    let mut builder = Builder::new(catalogue);
+    let call = expression(&mut builder, callable, true)?;
+    if builder.slots.iter().all(|slot| matches!(slot.shape, Shape::Bool | Shape::Choice(_))) {
+        return Err("it takes no bytes, text, reader or number".to_owned());
+    }
+    if builder.slots.len() > MOST_SLOTS {
+        return Err(format!("it needs more than {MOST_SLOTS} values"));
+    }
+    let reads_input = builder.readers.last() == Some(&callable.name);
+    let has_data = builder.slots.iter().any(|slot| slot.shape.is_data());
+    let priority = match (builder.reads_data_directly, reads_input, has_data) {
+        (true, ..) => Level::High,
+        (_, true, _) => Level::Medium,
+        // A method that consumes or changes a value made from data, such as a decoder.
+        (_, _, true)
+            if !matches!(
+                callable.function.sig.inputs[0].1,
+                Type::BorrowedRef { is_mutable: false, .. }
+            ) =>
+        {
+            Level::Medium
+        }
+        _ => Level::Low,
+    };
+    let call = use_result(&mut builder, callable, &call);
+    let Builder { slots, steps: setup, readers, .. } = builder;
+    Ok(Entry {
+        name: callable.name.clone(),
+        location,
+        priority,
+        docs: docs(catalogue, callable),
+        slots,
+        setup,
+        call,
+        readers,
+    })
+}
+
+/// Builds the arguments and returns the call. With `wants_input`, a receiver is made from fuzzed
+/// data if nothing else is.
+pub fn expression<'a>(
+    builder: &mut Builder<'_, 'a>,
+    callable: &Callable<'a>,
+    wants_input: bool,
+) -> Result<String, String> {
+    let function = callable.function;
+    if function.header.is_unsafe {
+        return Err("it is unsafe to call".to_owned());
+    }
+    if function.header.is_async {
+        return Err("it is async".to_owned());
+    }
+    if !generics::undetermined(callable, &function.generics).is_empty() {
+        return Err("its caller must choose a type for it".to_owned());
+    }
+    let catalogue = builder.catalogue;
+    let standard_trait = callable.trait_path().and_then(|path| catalogue.standard_name(path));
+    let inputs = &function.sig.inputs
+        [..if standard_trait == Some("Display") { 1 } else { function.sig.inputs.len() }];
+
+    // The receiver goes last, once it is known whether the other arguments carry data.
+    let mut arguments = vec![String::new(); inputs.len()];
+    let slots_before = builder.slots.len();
+    let order = (usize::from(callable.takes_self())..inputs.len())
+        .chain(callable.takes_self().then_some(0));
+    for index in order {
+        let has_data = builder.slots[slots_before..].iter().any(|slot| slot.shape.is_data());
+        let (name, ty) = &inputs[index];
+        arguments[index] =
+            builder.value(ty, &Site { callable, name, wants_input: wants_input && !has_data })?;
+    }
+
+    let method = callable.method();
+    let receiver =
+        arguments.first().map(|first| first.trim_start_matches("&mut ").trim_start_matches('&'));
+    let all = arguments.join(", ");
+    Ok(match (callable.trait_path(), standard_trait, receiver.filter(|_| callable.takes_self())) {
+        _ if callable.block.is_none() => format!("{}({all})", callable.name),
+        (None, _, Some(receiver)) | (_, Some("Extend"), Some(receiver)) => {
+            format!("{receiver}.{method}({})", arguments[1..].join(", "))
+        }
+        (_, Some("Display"), Some(receiver)) => format!("{receiver}.to_string()"),
+        (_, Some("FromStr"), _) => format!("{all}.parse::<{}>()", owner(catalogue, callable)?),
+        (_, Some("Write"), _) => format!("std::io::Write::write({all})"),
+        (_, Some("Hasher"), _) => format!("std::hash::Hasher::write({all})"),
+        (Some(own), None, receiver) => {
+            let path = catalogue.public_path(own.id).ok_or("its trait is private")?;
+            match receiver {
+                Some(_) => format!("{path}::{method}({all})"),
+                None => format!("<{} as {path}>::{method}({all})", owner(catalogue, callable)?),
+            }
+        }
+        _ => {
+            let owner = owner(catalogue, callable)?;
+            let is_path = owner.chars().all(|c| c.is_alphanumeric() || "_:#".contains(c));
+            if is_path {
+                format!("{owner}::{method}({all})")
+            } else {
+                format!("<{owner}>::{method}({all})")
+            }
+        }
+    })
+}
+
+/// The type before the `::` of an associated function.
+fn owner(catalogue: &Catalogue, callable: &Callable) -> Result<String, String> {
+    let block = callable.block.ok_or("it is a free function")?;
+    let parameter = if generics::undetermined(callable, &block.generics).is_empty() {
+        if let Type::ResolvedPath(path) = &block.for_
+            && type_arguments(path).iter().all(|ty| matches!(ty, Type::Generic(_)))
+            && let (Some(name), None) = (catalogue.public_path(path.id), callable.trait_path())
+        {
+            return Ok(name.to_owned());
+        }
+        "_"
+    } else if generics::are_all_plain(catalogue, callable, &block.generics) {
+        PLAIN_TYPE
+    } else {
+        return Err("its caller must choose a type for it".to_owned());
+    };
+    let spelled = catalogue.spell(&block.for_, Some(parameter)).filter(|name| name != "_");
+    spelled.ok_or_else(|| format!("no harness can name `{}`", types::describe(&block.for_)))
+}
+
+/// Iterators and readers do their work when they are drained, so they are.
+fn use_result<'a>(
+    builder: &mut Builder<'_, 'a>,
+    callable: &Callable<'a>,
+    call: &str,
+) -> Vec<String> {
+    let catalogue = builder.catalogue;
+    let (wrapper, name, drain) = match catalogue.output(callable) {
+        Some((wrapper, ty)) if catalogue.implements(ty, ITERATOR) => {
+            let name = builder.fresh_name("items");
+            (
+                wrapper,
+                name.clone(),
+                format!("Iterator::take({name}, 10_000).for_each(|item| _ = black_box(item));"),
+            )
+        }
+        Some((wrapper, ty)) if catalogue.implements(ty, READER) => {
+            let name = builder.fresh_name("reader");
+            (
+                wrapper,
+                name.clone(),
+                format!(
+                    "_ = std::io::copy(&mut std::io::Read::take({name}, 1 << 24), &mut std::io::sink());"
+                ),
+            )
+        }
+        _ => return vec![format!("_ = black_box({call});")],
+    };
+    vec![binding(wrapper, &name, call), drain]
+}
+
+/// Binds a value, or ends the run quietly if the target refuses to make it.
+pub fn binding(wrapper: Wrapper, pattern: &str, value: &str) -> String {
+    match wrapper {
+        Wrapper::Bare => format!("let {pattern} = {value};"),
+        Wrapper::Option => format!("let Some({pattern}) = {value} else {{ return }};"),
+        Wrapper::Result => format!("let Ok({pattern}) = {value} else {{ return }};"),
+    }
+}
+
+/// All that the crate says about this function's panics: its own docs, its trait's and its type's.
+fn docs(catalogue: &Catalogue, callable: &Callable) -> String {
+    let index = &catalogue.api.index;
+    let declared = callable.trait_path().and_then(|path| match catalogue.item(path.id)? {
+        ItemEnum::Trait(own) => own
+            .items
+            .iter()
+            .filter_map(|id| index.get(id))
+            .find(|item| item.name == callable.item.name),
+        _ => None,
+    });
+    let of_type = match callable.block.map(|block| &block.for_) {
+        Some(Type::ResolvedPath(path)) => index.get(&path.id).and_then(|item| item.docs.as_deref()),
+        _ => None,
+    };
+    let sources = [
+        callable.item.docs.as_deref(),
+        callable.block_docs,
+        declared.and_then(|item| item.docs.as_deref()),
+        of_type.filter(|docs| docs.to_lowercase().contains("# panic")),
+    ];
+    sources.into_iter().flatten().collect::<Vec<_>>().join("\n\n# \n\n")
+}

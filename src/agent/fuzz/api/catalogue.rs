@@ -1,0 +1,298 @@
+//! What an outside crate can name and call. rustdoc gives definition paths, which may be private.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use rustdoc_types::{Crate, Function, Id, Impl, Item, ItemEnum, Path, Type};
+
+use super::types::{self, last_name, type_arguments};
+
+/// The standard library's trait methods that take input, or that a value built from input runs.
+/// Operators and indexing are left out: by convention they may panic.
+const STANDARD_METHODS: [(&str, &str); 9] = [
+    ("core::str::traits::FromStr", "from_str"),
+    ("core::convert::TryFrom", "try_from"),
+    ("core::convert::From", "from"),
+    ("core::default::Default", "default"),
+    ("core::fmt::Display", "fmt"),
+    ("core::hash::Hasher", "write"),
+    ("core::iter::traits::collect::Extend", "extend"),
+    ("core::iter::traits::collect::FromIterator", "from_iter"),
+    ("std::io::Write", "write"),
+];
+const KEYWORDS: &str = "as async await box break const continue do dyn else enum extern false final fn \
+    for gen if impl in let loop macro match mod move mut override priv pub ref return static struct \
+    trait true try type unsafe use virtual where while yield";
+
+pub struct Catalogue<'a> {
+    pub api: &'a Crate,
+    /// The shortest public path of each item.
+    paths: HashMap<Id, String>,
+    pub callables: Vec<Callable<'a>>,
+    /// By type, the indices of the callables that return one.
+    makers: HashMap<Id, Vec<usize>>,
+    /// By type, its public constants.
+    constants: HashMap<Id, Vec<String>>,
+    /// By type, the full paths of the traits that it implements.
+    implemented: HashMap<Id, Vec<String>>,
+}
+
+pub struct Callable<'a> {
+    pub name: String,
+    pub item: &'a Item,
+    pub function: &'a Function,
+    pub block: Option<&'a Impl>,
+    pub block_docs: Option<&'a str>,
+}
+
+/// How a function hands back its value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wrapper {
+    Bare,
+    Option,
+    Result,
+}
+
+impl Callable<'_> {
+    pub fn trait_path(&self) -> Option<&Path> {
+        self.block?.trait_.as_ref()
+    }
+
+    pub fn method(&self) -> String {
+        identifier(self.item.name.as_deref().unwrap_or_default())
+    }
+
+    pub fn takes_self(&self) -> bool {
+        self.function.sig.inputs.first().is_some_and(|(name, _)| name == "self")
+    }
+
+    /// A function with no parameters has no input to get wrong.
+    pub fn is_worth_fuzzing(&self) -> bool {
+        !self.function.sig.inputs.is_empty()
+    }
+}
+
+impl<'a> Catalogue<'a> {
+    pub fn new(api: &'a Crate, library: &str) -> Self {
+        let mut catalogue = Self {
+            api,
+            paths: public_paths(api, library),
+            callables: Vec::new(),
+            makers: HashMap::new(),
+            constants: HashMap::new(),
+            implemented: HashMap::new(),
+        };
+        // In the order of the source, so that every worker derives the same harness.
+        let mut items: Vec<&Item> = api.index.values().filter(|item| item.crate_id == 0).collect();
+        items.sort_by_key(|item| {
+            (item.span.as_ref().map(|span| (&span.filename, span.begin)), item.id)
+        });
+        items.into_iter().for_each(|item| catalogue.add(item));
+        for (index, callable) in catalogue.callables.iter().enumerate() {
+            if let Some((_, Type::ResolvedPath(made))) = catalogue.output(callable) {
+                catalogue.makers.entry(made.id).or_default().push(index);
+            }
+        }
+        catalogue
+    }
+
+    fn add(&mut self, item: &'a Item) {
+        match (&item.inner, self.paths.get(&item.id).cloned()) {
+            (ItemEnum::Function(function), Some(name)) => self.callables.push(Callable {
+                name,
+                item,
+                function,
+                block: None,
+                block_docs: None,
+            }),
+            (ItemEnum::Constant { type_: Type::ResolvedPath(of), .. }, Some(path)) => {
+                self.constants.entry(of.id).or_default().push(path);
+            }
+            (ItemEnum::Impl(block), _)
+                if !block.is_synthetic && !block.is_negative && block.blanket_impl.is_none() =>
+            {
+                self.add_block(block, item.docs.as_deref());
+            }
+            _ => {}
+        }
+    }
+
+    fn add_block(&mut self, block: &'a Impl, block_docs: Option<&'a str>) {
+        let items = |ids: &'a [Id]| ids.iter().filter_map(|id| self.api.index.get(id));
+        let mut members: Vec<&Item> = items(&block.items).collect();
+        let owner = match &block.for_ {
+            Type::ResolvedPath(path)
+                if type_arguments(path).iter().all(|ty| matches!(ty, Type::Generic(_))) =>
+            {
+                self.paths.get(&path.id).cloned()
+            }
+            _ => None,
+        };
+        let owner = owner
+            .or_else(|| self.spell(&block.for_, None))
+            .unwrap_or_else(|| types::describe(&block.for_));
+        let mut qualifier = owner.clone();
+        if let Some(path) = &block.trait_ {
+            let full = self.full_path(path);
+            if let Type::ResolvedPath(of) = &block.for_ {
+                self.implemented.entry(of.id).or_default().push(full.clone());
+            }
+            match self.item(path.id).filter(|_| self.paths.contains_key(&path.id)) {
+                Some(ItemEnum::Trait(own)) => {
+                    let is_inherited = |item: &&Item| {
+                        item.name
+                            .as_ref()
+                            .is_some_and(|name| block.provided_trait_methods.contains(name))
+                    };
+                    members.extend(items(&own.items).filter(is_inherited));
+                }
+                _ => members.retain(|item| {
+                    STANDARD_METHODS.contains(&(&full, item.name.as_deref().unwrap_or_default()))
+                }),
+            }
+            qualifier =
+                format!("<{owner} as {}>", types::describe(&Type::ResolvedPath(path.clone())));
+        }
+        for item in members {
+            let name = format!("{qualifier}::{}", item.name.as_deref().unwrap_or_default());
+            match (&item.inner, &block.for_) {
+                (ItemEnum::Function(function), _) => self.callables.push(Callable {
+                    name,
+                    item,
+                    function,
+                    block: Some(block),
+                    block_docs,
+                }),
+                (ItemEnum::AssocConst { type_, .. }, Type::ResolvedPath(of))
+                    if block.trait_.is_none() && self.paths.contains_key(&of.id) =>
+                {
+                    if matches!(type_, Type::Generic(name) if name == "Self")
+                        || *type_ == block.for_
+                    {
+                        self.constants.entry(of.id).or_default().push(name);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn item(&self, id: Id) -> Option<&'a ItemEnum> {
+        Some(&self.api.index.get(&id)?.inner)
+    }
+
+    pub fn public_path(&self, id: Id) -> Option<&str> {
+        self.paths.get(&id).map(String::as_str)
+    }
+
+    /// Where a type or trait is defined, such as `alloc::vec::Vec`.
+    pub fn full_path(&self, path: &Path) -> String {
+        self.api.paths.get(&path.id).map_or(path.path.clone(), |summary| summary.path.join("::"))
+    }
+
+    /// The name of one of the standard library's types or traits.
+    pub fn standard_name(&self, path: &Path) -> Option<&'a str> {
+        let defined = &self.api.paths.get(&path.id)?.path;
+        matches!(defined.first()?.as_str(), "core" | "alloc" | "std")
+            .then(|| defined.last())?
+            .map(String::as_str)
+    }
+
+    pub fn makers(&self, id: Id) -> impl Iterator<Item = &Callable<'a>> {
+        self.makers.get(&id).into_iter().flatten().map(|index| &self.callables[*index])
+    }
+
+    pub fn constants(&self, id: Id) -> &[String] {
+        self.constants.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn implements(&self, ty: &Type, full_path: &str) -> bool {
+        match ty {
+            Type::ResolvedPath(path) => self
+                .implemented
+                .get(&path.id)
+                .is_some_and(|all| all.iter().any(|one| one == full_path)),
+            Type::ImplTrait(bounds) => {
+                types::traits(bounds).any(|path| self.full_path(path) == full_path)
+            }
+            _ => false,
+        }
+    }
+
+    /// A type as an outside crate would write it, with `parameter` for every type parameter.
+    pub fn spell(&self, ty: &Type, parameter: Option<&str>) -> Option<String> {
+        types::spell(ty, &|ty| match ty {
+            Type::ResolvedPath(path) => {
+                let in_prelude = self
+                    .standard_name(path)
+                    .filter(|name| ["Vec", "String", "Box", "Option"].contains(name));
+                self.public_path(path.id).or(in_prelude).map(str::to_owned)
+            }
+            Type::Generic(_) => parameter.map(str::to_owned),
+            _ => None,
+        })
+    }
+
+    /// What a callable returns, inside any `Result` or `Option`.
+    pub fn output(&self, callable: &Callable<'a>) -> Option<(Wrapper, &'a Type)> {
+        let (wrapper, inner) = self.unwrap(callable.function.sig.output.as_ref()?);
+        match (inner, callable.block) {
+            (Type::Generic(name), Some(block)) if name == "Self" => Some((wrapper, &block.for_)),
+            _ => Some((wrapper, inner)),
+        }
+    }
+
+    fn unwrap(&self, ty: &'a Type) -> (Wrapper, &'a Type) {
+        let Type::ResolvedPath(path) = ty else { return (Wrapper::Bare, ty) };
+        let first = type_arguments(path).first().copied();
+        match (self.item(path.id), first) {
+            (Some(ItemEnum::TypeAlias(alias)), _) => match (self.unwrap(&alias.type_), first) {
+                ((wrapper, Type::Generic(_)), Some(first)) => (wrapper, first),
+                (resolved, _) => resolved,
+            },
+            (None, Some(first)) if last_name(path) == "Result" => (Wrapper::Result, first),
+            (None, Some(first)) if last_name(path) == "Option" => (Wrapper::Option, first),
+            _ => (Wrapper::Bare, ty),
+        }
+    }
+}
+
+/// Walks modules and re-exports breadth first, so that the shortest path wins.
+fn public_paths(api: &Crate, library: &str) -> HashMap<Id, String> {
+    let mut paths = HashMap::new();
+    let mut visited = HashSet::new();
+    let mut modules = VecDeque::from([(api.root, identifier(library))]);
+    while let Some((module, prefix)) = modules.pop_front() {
+        let Some(ItemEnum::Module(contents)) = api.index.get(&module).map(|item| &item.inner)
+        else {
+            continue;
+        };
+        if !visited.insert(module) {
+            continue;
+        }
+        for item in contents.items.iter().filter_map(|id| api.index.get(id)) {
+            let (id, name) = match &item.inner {
+                ItemEnum::Use(import) if import.is_glob => {
+                    import.id.into_iter().for_each(|id| modules.push_front((id, prefix.clone())));
+                    continue;
+                }
+                ItemEnum::Use(import) => (import.id, Some(&import.name)),
+                ItemEnum::Module(inner) if inner.is_stripped => continue,
+                _ => (Some(item.id), item.name.as_ref()),
+            };
+            if let (Some(id), Some(name)) = (id, name.filter(|name| *name != "_")) {
+                let path = format!("{prefix}::{}", identifier(name));
+                modules.push_back((id, path.clone()));
+                paths.entry(id).or_insert(path);
+            }
+        }
+    }
+    paths
+}
+
+pub fn identifier(name: &str) -> String {
+    if KEYWORDS.split_whitespace().any(|keyword| keyword == name) {
+        format!("r#{name}")
+    } else {
+        name.to_owned()
+    }
+}

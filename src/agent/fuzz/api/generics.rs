@@ -1,0 +1,121 @@
+//! Picks a concrete type for a type parameter, from its bounds.
+
+use rustdoc_types::{GenericParamDefKind, Generics, Path, Type, WherePredicate};
+
+use super::catalogue::{Callable, Catalogue};
+use super::types::{self, item_type, mentions, type_arguments};
+
+/// Traits that every stand-in has, or near enough for the compiler to settle it.
+const ORDINARY: [&str; 15] = [
+    "Sized",
+    "Send",
+    "Sync",
+    "Unpin",
+    "Clone",
+    "Copy",
+    "Debug",
+    "Display",
+    "Default",
+    "PartialEq",
+    "Eq",
+    "PartialOrd",
+    "Ord",
+    "Hash",
+    "ToString",
+];
+
+/// The type that unconstrained parameters become.
+pub const PLAIN_TYPE: &str = "u8";
+
+pub enum StandIn<'a> {
+    /// A `Cursor` over fuzzed bytes.
+    Reader,
+    IoWriter,
+    TextWriter,
+    /// The parameter converts to this type, so a value of it will do.
+    Value(&'a Type),
+    /// The parameter lends out this type, so a reference to it will do.
+    Reference(&'a Type),
+    /// An iterator over this type.
+    Items(&'a Type),
+    Plain,
+}
+
+pub fn stand_in<'a>(catalogue: &Catalogue, bounds: &[&'a Path]) -> Option<StandIn<'a>> {
+    let mut chosen = StandIn::Plain;
+    for bound in bounds {
+        let argument = || type_arguments(bound).first().copied();
+        chosen = match catalogue.standard_name(bound)? {
+            name if ORDINARY.contains(&name) => continue,
+            "Read" | "BufRead" => StandIn::Reader,
+            "Seek" | "Write" if matches!(chosen, StandIn::Reader) => continue,
+            "Write" if catalogue.full_path(bound).contains("fmt") => StandIn::TextWriter,
+            "Seek" | "Write" => StandIn::IoWriter,
+            "AsRef" | "Borrow" => StandIn::Reference(argument()?),
+            "Into" => StandIn::Value(argument()?),
+            "Iterator" | "IntoIterator" => StandIn::Items(item_type(bound)?),
+            _ => return None,
+        };
+    }
+    Some(chosen)
+}
+
+fn scopes<'a>(callable: &Callable<'a>) -> impl Iterator<Item = &'a Generics> + use<'a> {
+    [Some(&callable.function.generics), callable.block.map(|block| &block.generics)]
+        .into_iter()
+        .flatten()
+}
+
+/// Every bound on a parameter, in angle brackets or in a `where` clause.
+pub fn bounds_of<'a>(callable: &Callable<'a>, name: &str) -> Vec<&'a Path> {
+    let mut all = Vec::new();
+    for generics in scopes(callable) {
+        for parameter in generics.params.iter().filter(|parameter| parameter.name == name) {
+            if let GenericParamDefKind::Type { bounds, .. } = &parameter.kind {
+                all.extend(types::traits(bounds));
+            }
+        }
+        for predicate in &generics.where_predicates {
+            if let WherePredicate::BoundPredicate { type_: Type::Generic(of), bounds, .. } =
+                predicate
+                && of == name
+            {
+                all.extend(types::traits(bounds));
+            }
+        }
+    }
+    all
+}
+
+/// The parameters in `generics` that the compiler cannot learn from the arguments.
+pub fn undetermined<'a>(callable: &Callable<'a>, generics: &'a Generics) -> Vec<&'a str> {
+    let is_in_arguments =
+        |name: &str| callable.function.sig.inputs.iter().any(|(_, ty)| mentions(ty, name));
+    let is_in_a_bound = |name: &str| {
+        let others = scopes(callable)
+            .flat_map(|generics| &generics.params)
+            .filter(|other| is_in_arguments(&other.name));
+        let mut bounds = others.flat_map(|other| bounds_of(callable, &other.name));
+        bounds.any(|bound| mentions(&Type::ResolvedPath(bound.clone()), name))
+    };
+    let open = generics.params.iter().filter(|parameter| match parameter.kind {
+        GenericParamDefKind::Lifetime { .. }
+        | GenericParamDefKind::Type { is_synthetic: true, .. } => false,
+        _ => !is_in_arguments(&parameter.name) && !is_in_a_bound(&parameter.name),
+    });
+    open.map(|parameter| parameter.name.as_str()).collect()
+}
+
+/// Whether `PLAIN_TYPE` can fill every parameter of an `impl` block.
+pub fn are_all_plain(catalogue: &Catalogue, callable: &Callable, generics: &Generics) -> bool {
+    generics.params.iter().all(|parameter| match parameter.kind {
+        GenericParamDefKind::Lifetime { .. } => true,
+        GenericParamDefKind::Const { .. } => false,
+        GenericParamDefKind::Type { .. } => {
+            matches!(
+                stand_in(catalogue, &bounds_of(callable, &parameter.name)),
+                Some(StandIn::Plain)
+            )
+        }
+    })
+}

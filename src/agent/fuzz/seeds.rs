@@ -1,0 +1,117 @@
+//! Starting points for the search, taken from the target's own literals and sample files.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use walkdir::WalkDir;
+
+pub const LONGEST_INPUT: usize = 4096;
+const LARGEST_SOURCE: u64 = 1 << 20;
+const MOST_FILES: usize = 2000;
+const MOST_LITERALS: usize = 400;
+const MOST_SAMPLES: usize = 100;
+const LONGEST_WORD: usize = 32;
+const NOT_SAMPLES: [&str; 5] = ["rs", "md", "lock", "orig", "sh"];
+
+/// A raw string, a character (which may be a quote), a string, or a list of bytes.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    let byte = r"(?:0x[0-9a-fA-F]{1,2}|\d{1,3}|b'[^\\']')";
+    let source = format!(
+        r##"(?s)r#"(.*?)"#|'(?:\\.|[^\\'])'|"((?:[^"\\]|\\.)*)"|\[\s*({byte}(?:\s*,\s*{byte})+)\s*,?\s*\]"##
+    );
+    Regex::new(&source).expect("the pattern is a constant")
+});
+
+#[derive(Debug, Default)]
+pub struct Seeds {
+    /// Whole inputs.
+    pub inputs: Vec<Vec<u8>>,
+    /// Short pieces for libFuzzer's dictionary.
+    pub words: Vec<Vec<u8>>,
+}
+
+pub fn harvest(checkout: &Path, package: &str) -> Seeds {
+    let mut literals = BTreeSet::from(["é".as_bytes().to_vec(), "€".as_bytes().to_vec()]);
+    let mut samples = Vec::new();
+    let entries = WalkDir::new(checkout.join(package)).sort_by_file_name().into_iter().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_file()).take(MOST_FILES) {
+        let size = entry.metadata().map_or(u64::MAX, |metadata| metadata.len());
+        let extension = entry.path().extension().and_then(|end| end.to_str()).unwrap_or_default();
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if extension == "rs" && size <= LARGEST_SOURCE {
+            literals.extend(self::literals(&fs::read_to_string(entry.path()).unwrap_or_default()));
+        } else if entry.depth() > 1
+            && !is_hidden
+            && size <= LONGEST_INPUT as u64
+            && !NOT_SAMPLES.contains(&extension)
+        {
+            samples.extend(fs::read(entry.path()));
+        }
+    }
+    let literals: Vec<Vec<u8>> =
+        literals.into_iter().filter(|one| (1..=LONGEST_INPUT).contains(&one.len())).collect();
+    let words = literals.iter().filter(|literal| literal.len() <= LONGEST_WORD).cloned().collect();
+    Seeds {
+        words: spread(words, MOST_LITERALS),
+        inputs: [spread(literals, MOST_LITERALS), spread(samples, MOST_SAMPLES)].concat(),
+    }
+}
+
+/// At most `most` items, taken evenly from the whole list.
+fn spread(items: Vec<Vec<u8>>, most: usize) -> Vec<Vec<u8>> {
+    let step = items.len().div_ceil(most).max(1);
+    items.into_iter().step_by(step).collect()
+}
+
+fn literals(source: &str) -> Vec<Vec<u8>> {
+    let byte = |text: &str| match text.trim() {
+        text if text.starts_with("b'") => text.bytes().nth(2),
+        text => text
+            .strip_prefix("0x")
+            .map_or(text.parse().ok(), |hex| u8::from_str_radix(hex, 16).ok()),
+    };
+    let found = LITERAL.captures_iter(source).filter_map(|parts| {
+        let raw = parts.get(1).map(|raw| raw.as_str().as_bytes().to_vec());
+        raw.or_else(|| Some(unescape(parts.get(2)?.as_str())))
+            .or_else(|| parts.get(3)?.as_str().split(',').map(byte).collect())
+    });
+    found.collect()
+}
+
+fn unescape(literal: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut rest = literal;
+    while let Some((before, after)) = rest.split_once('\\') {
+        bytes.extend(before.bytes());
+        let hex = after
+            .strip_prefix('x')
+            .and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok());
+        let named = [("n", b'\n'), ("r", b'\r'), ("t", b'\t'), ("0", 0), ("\\", b'\\')];
+        let named = named.into_iter().find(|(name, _)| after.starts_with(name));
+        rest = match (hex, named) {
+            (Some(byte), _) => {
+                bytes.push(byte);
+                &after[3..]
+            }
+            (_, Some((_, byte))) => {
+                bytes.push(byte);
+                &after[1..]
+            }
+            // A quote stands for itself, and a line break continues the literal.
+            _ => after.trim_start(),
+        };
+    }
+    bytes.extend(rest.bytes());
+    bytes
+}
+
+#[test]
+fn strings_and_byte_lists_are_harvested() {
+    let source = r##"if c == '"' { b"\x89P\r\n\"" } else { r#"{"a":1}"#; [0xff, 216, b'J',]; "a\
+        b" }"##;
+    let expected: [&[u8]; 4] = [b"\x89P\r\n\"", br#"{"a":1}"#, b"\xff\xd8J", b"ab"];
+    assert_eq!(literals(source), expected);
+}

@@ -1,0 +1,267 @@
+//! Makes a failing input short and plain, and finds a harmless one that is close to it.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::entry::{Shape, Slot};
+use super::harness::{Harness, Replayed};
+use super::value::Value;
+
+const BATCH: usize = 32;
+const MOST_CHARACTERS_REWRITTEN: usize = 256;
+
+/// A change to one slot.
+#[derive(Clone, Debug)]
+enum Edit {
+    Set(usize, Value),
+    /// Replaces a range of units with as many of this one, or with nothing.
+    Splice(usize, Range<usize>, Option<u64>),
+}
+
+impl Edit {
+    fn apply(&self, values: &[Value]) -> Vec<Value> {
+        let mut values = values.to_vec();
+        match self {
+            Self::Set(slot, value) => values[*slot] = value.clone(),
+            Self::Splice(slot, range, filler) => {
+                if let Value::Units(units) = &mut values[*slot] {
+                    units.splice(
+                        range.clone(),
+                        filler.iter().flat_map(|unit| vec![*unit; range.len()]),
+                    );
+                }
+            }
+        }
+        values
+    }
+}
+
+/// Replays candidates in batches, within a time limit.
+pub struct Trials<'a> {
+    pub harness: &'a Harness<'a>,
+    pub patience: Duration,
+    pub until: Instant,
+}
+
+impl Trials<'_> {
+    /// The first candidate whose replay is wanted, and its position. One batch is tried even with no time left.
+    pub fn first(
+        &self,
+        candidates: impl Iterator<Item = Vec<Value>>,
+        mut is_wanted: impl FnMut(&Replayed) -> bool,
+    ) -> Result<Option<(usize, Vec<Value>)>> {
+        let mut candidates = candidates.fuse();
+        let mut batch = Vec::new();
+        let mut position = 0;
+        loop {
+            batch.extend(candidates.by_ref().take(BATCH - batch.len()));
+            if batch.is_empty() || (position > 0 && Instant::now() > self.until) {
+                return Ok(None);
+            }
+            let answers = self.harness.replay(&batch, self.patience)?;
+            if let Some(index) = answers.iter().position(&mut is_wanted) {
+                return Ok(Some((position + index, batch.swap_remove(index))));
+            }
+            position += answers.len();
+            batch.drain(..answers.len());
+        }
+    }
+
+    /// `still_fails` must insist on the same failure, or shrinking slides to a shallower bug.
+    pub fn shrink(
+        &self,
+        mut values: Vec<Value>,
+        still_fails: impl Fn(&Replayed) -> bool,
+    ) -> Result<Vec<Value>> {
+        let slots = &self.harness.entry.slots;
+        let mut tried = 0;
+        let mut changed = false;
+        while Instant::now() < self.until {
+            let edits = simplifications(slots, &values);
+            let candidates = edits.iter().skip(tried).map(|edit| edit.apply(&values));
+            match self.first(candidates, &still_fails)? {
+                Some((position, simpler)) => {
+                    (values, tried, changed) = (simpler, tried + position, true)
+                }
+                None if changed => (tried, changed) = (0, false),
+                None => break,
+            }
+        }
+        Ok(values)
+    }
+
+    /// An input on which the call returns, differing from `failing` as little as can be found.
+    pub fn control(&self, failing: &[Value], corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
+        let slots = &self.harness.entry.slots;
+        let borrowed = corpus.iter().flat_map(|other| other.iter().cloned().enumerate());
+        let borrowed = borrowed.take(4 * BATCH).map(|(slot, value)| Edit::Set(slot, value));
+        let edits = repairs(slots, failing).into_iter().chain(borrowed);
+        let plain = slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
+        let candidates =
+            edits.map(|edit| edit.apply(failing)).chain([plain]).chain(corpus.iter().cloned());
+        let found = self.first(candidates.filter(|values| values != failing), |one| {
+            *one == Replayed::Returned
+        })?;
+        let Some((_, mut control)) = found else { return Ok(None) };
+
+        // Whatever can be put back to the failing value is no part of the cause.
+        for (slot, value) in failing.iter().enumerate() {
+            let closer = Edit::Set(slot, value.clone()).apply(&control);
+            if closer != control
+                && closer != failing
+                && self.harness.replay_one(&closer, self.patience)? == Replayed::Returned
+            {
+                control = closer;
+            }
+        }
+        Ok(Some(control))
+    }
+}
+
+pub fn filler(shape: &Shape) -> u64 {
+    if *shape == Shape::Text { '0'.into() } else { 0 }
+}
+
+/// Every edit makes the input strictly simpler, so shrinking ends.
+fn simplifications(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    for (index, (slot, value)) in slots.iter().zip(values).enumerate() {
+        match value {
+            Value::Scalar(bits) => {
+                edits.extend(simpler_scalars(&slot.shape, *bits).map(|one| Edit::Set(index, one)))
+            }
+            Value::Units(units) => edits.extend(simpler_units(index, &slot.shape, units)),
+        }
+    }
+    edits
+}
+
+fn simpler_scalars(shape: &Shape, bits: u128) -> impl Iterator<Item = Value> {
+    let plain = Value::plain(shape);
+    let mut simpler = Vec::new();
+    if plain != Value::Scalar(bits) {
+        let smaller: Vec<u128> = match shape {
+            Shape::Number(number) if number.is_float() => vec![0],
+            Shape::Number(number) => {
+                let minus_one = u128::MAX >> (128 - 8 * number.width);
+                if number.is_signed() && bits > minus_one >> 1 {
+                    // A negative number gets simpler on its way up to -1.
+                    simpler.extend(
+                        [minus_one, bits / 2 + minus_one / 2 + 1]
+                            .into_iter()
+                            .filter(|one| *one > bits),
+                    );
+                }
+                let powers = (1..8 * number.width).map(|exponent| 1 << exponent);
+                let steps =
+                    (1..128).map(|shift| bits - (bits >> shift)).chain([bits.saturating_sub(1)]);
+                let is_negative = number.is_signed() && bits > minus_one >> 1;
+                [0].into_iter()
+                    .chain(powers)
+                    .chain(steps)
+                    .filter(|one| !is_negative || *one <= 2)
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        simpler.splice(0..0, smaller.into_iter().filter(|one| *one < bits));
+        simpler.dedup();
+    }
+    (plain != Value::Scalar(bits))
+        .then_some(plain)
+        .into_iter()
+        .chain(simpler.into_iter().map(Value::Scalar))
+}
+
+fn simpler_units(slot: usize, shape: &Shape, units: &[u64]) -> Vec<Edit> {
+    let lengths =
+        std::iter::successors(Some(units.len().next_power_of_two()), |length| Some(length / 2));
+    let ranges = lengths.take_while(|length| *length > 0).flat_map(|length| {
+        (0..units.len()).step_by(length).map(move |start| start..units.len().min(start + length))
+    });
+    let filler = filler(shape);
+    let mut edits = Vec::new();
+    if shape.is_data() {
+        edits.extend(ranges.clone().map(|range| Edit::Splice(slot, range, None)));
+    }
+    let unfilled = ranges.filter(|range| units[range.clone()].iter().any(|unit| *unit != filler));
+    edits.extend(unfilled.map(|range| Edit::Splice(slot, range, Some(filler))));
+    if *shape == Shape::Text {
+        // From the most readable down; a character is only replaced by one before it in this list.
+        let readable = [filler, 'a'.into(), '!'.into(), 'é'.into(), '€'.into()];
+        for (at, unit) in units.iter().enumerate().take(MOST_CHARACTERS_REWRITTEN) {
+            // A format may fix the length in bytes.
+            let bytes = super::wire::character((*unit).into()).len_utf8();
+            if bytes > 1 {
+                let same_length = [&units[..at], &vec![filler; bytes], &units[at + 1..]].concat();
+                edits.push(Edit::Set(slot, Value::Units(same_length)));
+            }
+            let better = readable.iter().take_while(|one| *one != unit).skip(1);
+            edits.extend(better.map(|one| Edit::Splice(slot, at..at + 1, Some(*one))));
+        }
+    }
+    edits
+}
+
+/// Small changes that may make a failing input harmless.
+fn repairs(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
+    const PLACES: usize = 24;
+    let mut edits = Vec::new();
+    for (index, (slot, value)) in slots.iter().zip(values).enumerate() {
+        let filler = filler(&slot.shape);
+        match value {
+            Value::Scalar(_) => {
+                edits.push(Edit::Set(index, Value::plain(&slot.shape)));
+                let others = match &slot.shape {
+                    Shape::Choice(options) => 1..options.len().min(8) as u128,
+                    Shape::Bool => 1..2,
+                    Shape::Number(number) if !number.is_float() => 2..5,
+                    _ => 0..0,
+                };
+                edits.extend(others.map(|bits| Edit::Set(index, Value::Scalar(bits))));
+            }
+            Value::Units(units) => {
+                let unusual = (0..units.len()).rev().filter(|at| units[*at] != filler).take(PLACES);
+                edits.extend(unusual.map(|at| Edit::Splice(index, at..at + 1, Some(filler))));
+                if slot.shape.is_data() && units.len() <= super::seeds::LONGEST_INPUT {
+                    let padded =
+                        (1..=PLACES).map(|more| [units.clone(), vec![filler; more]].concat());
+                    edits.extend(padded.map(|units| Edit::Set(index, Value::Units(units))));
+                    let kept = (0..units.len().min(PLACES)).rev();
+                    edits.extend(kept.map(|length| Edit::Splice(index, length..units.len(), None)));
+                }
+            }
+        }
+    }
+    edits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::entry::Number;
+    use super::super::value::decode;
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn shrinking_never_goes_in_circles(input in prop::collection::vec(any::<u8>(), 0..24), seed: u64) {
+            let numbers = ["i8", "u16", "f32"].map(|name| Shape::Number(Number::named(name).unwrap()));
+            let shapes = numbers.into_iter().chain([Shape::Char, Shape::Array(2), Shape::Text]);
+            let slots: Vec<Slot> = shapes.map(|shape| Slot { name: "x".into(), shape }).collect();
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut values = decode(&slots, &input, 0);
+            let mut seen = std::collections::HashSet::new();
+            while let Some(edit) = random.choice(simplifications(&slots, &values)) {
+                prop_assert!(seen.insert(values.clone()));
+                values = edit.apply(&values);
+            }
+            let plain: Vec<Value> = slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
+            prop_assert_eq!(values, plain);
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! Sorts the failures of one search into candidates, one a cause, and things that are no bug.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::harness::{Harness, Replayed};
+use super::shrink::{self, Trials};
+use super::value::{self, Value};
+use super::write_up::{Class, Crash, HANG_SECONDS};
+use super::{docs, search};
+use crate::record::{Files, Statement};
+use crate::toolchain::FailureKind;
+
+/// How long triage may go on after the run's time is up.
+pub const GRACE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_millis(800);
+const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
+const SHRINKING_TIME: Duration = Duration::from_secs(5);
+/// No honest size of this many items takes seconds or gigabytes.
+const MODEST_SIZE: u128 = 8;
+const MOST_CANDIDATES: usize = 20;
+const NESTING_DEPTH: usize = 200_000;
+const NESTINGS_TRIED: usize = 32;
+
+pub struct Triage<'a> {
+    harness: &'a Harness<'a>,
+    checkout: &'a Path,
+    known: &'a BTreeSet<String>,
+    /// By signature.
+    crashes: BTreeMap<String, Crash>,
+    verdicts: Verdicts,
+}
+
+#[derive(Default)]
+pub struct Verdicts {
+    pub candidates: Vec<(Statement, Files)>,
+    pub already_known: usize,
+    pub set_aside: BTreeSet<String>,
+    /// Failures that were seen and could not be followed up.
+    pub unfinished: BTreeSet<String>,
+    /// Without this the search tested only constructors.
+    pub call_was_reached: bool,
+}
+
+impl<'a> Triage<'a> {
+    pub fn new(harness: &'a Harness<'a>, checkout: &'a Path, known: &'a BTreeSet<String>) -> Self {
+        Self { harness, checkout, known, crashes: BTreeMap::new(), verdicts: Verdicts::default() }
+    }
+
+    /// Replays an input that failed in the search. Returns a bit for each slot that proved to be a size.
+    pub fn take_in(&mut self, values: Vec<Value>) -> Result<u64> {
+        let replayed = self.harness.replay_one(&values, PATIENCE)?;
+        self.verdicts.call_was_reached |= replayed != Replayed::NotCalled;
+        match replayed {
+            Replayed::Failed(failure) => match Crash::new(failure, values.clone(), self.checkout) {
+                Some(crash) => self.take_in_crash(crash),
+                None => Ok(self.large_slots(&values)),
+            },
+            Replayed::Exited(status) => {
+                self.verdicts
+                    .set_aside
+                    .insert(format!("it ends the process on purpose, with status {status}"));
+                Ok(0)
+            }
+            // A constructor failed, or the call was only slow.
+            Replayed::Returned | Replayed::NotCalled => Ok(self.large_slots(&values)),
+        }
+    }
+
+    fn take_in_crash(&mut self, mut crash: Crash) -> Result<u64> {
+        let large = self.large_slots(&crash.values);
+        let exhausts = matches!(crash.class, Class::Hang | Class::Memory | Class::Recursion);
+        if exhausts && large != 0 {
+            let modest = clamp(&crash.values, large);
+            if !self.fails_like(&crash, &modest, PATIENCE)? {
+                return self.set_aside_sizes(&crash, large);
+            }
+            crash.values = modest;
+        }
+        let length = |crash: &Crash| value::encode(&self.harness.entry.slots, &crash.values).len();
+        if self.crashes.get(&crash.signature).is_none_or(|kept| length(&crash) < length(kept)) {
+            self.crashes.insert(crash.signature.clone(), crash);
+        }
+        Ok(0)
+    }
+
+    fn set_aside_sizes(&mut self, crash: &Crash, large: u64) -> Result<u64> {
+        let slots = &self.harness.entry.slots;
+        let mut sizes = 0;
+        for bit in (0..slots.len()).map(|slot| 1 << slot).filter(|bit| large & bit != 0) {
+            if bit == large || !self.fails_like(crash, &clamp(&crash.values, bit), PATIENCE / 4)? {
+                sizes |= bit;
+            }
+        }
+        let sizes = if sizes == 0 { large } else { sizes };
+        let named = slots.iter().enumerate().filter(|(slot, _)| sizes >> slot & 1 == 1);
+        let why = named.map(|(_, slot)| {
+            format!("it takes as much memory or time as its caller asks for with `{}`", slot.name)
+        });
+        self.verdicts.set_aside.extend(why);
+        Ok(sizes)
+    }
+
+    fn large_slots(&self, values: &[Value]) -> u64 {
+        let large = values
+            .iter()
+            .enumerate()
+            .filter(|(_, value)| matches!(value, Value::Scalar(bits) if *bits > MODEST_SIZE));
+        large.map(|(slot, _)| 1 << slot).sum::<u64>() & self.harness.entry.size_mask()
+    }
+
+    fn fails_like(&self, crash: &Crash, values: &[Value], patience: Duration) -> Result<bool> {
+        let replayed = self.harness.replay_one(values, patience)?;
+        Ok(matches!(replayed, Replayed::Failed(failure) if failure.kind == crash.failure.kind))
+    }
+
+    pub fn finish(mut self, until: Instant) -> Result<Verdicts> {
+        let entry = self.harness.entry;
+        let inputs = search::read_inputs(&self.harness.corpus);
+        let corpus: Vec<Vec<Value>> = inputs
+            .iter()
+            .map(|(_, input)| value::decode(&entry.slots, input, entry.size_mask()))
+            .collect();
+        if !self.verdicts.call_was_reached {
+            let plain = entry.slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
+            let inputs = [plain].into_iter().chain(corpus.iter().rev().cloned());
+            let reached =
+                self.trials(until).first(inputs, |replayed| *replayed != Replayed::NotCalled)?;
+            self.verdicts.call_was_reached = reached.is_some() || entry.setup.is_empty();
+        }
+        self.try_deep_nesting(&corpus, until)?;
+
+        let mut crashes: Vec<Crash> = std::mem::take(&mut self.crashes).into_values().collect();
+        crashes.sort_by(|one, other| {
+            (&one.origin.file, one.origin.line).cmp(&(&other.origin.file, other.origin.line))
+        });
+        let promise = docs::promise(&entry.docs);
+        let saw_deliberate_check = crashes.iter().any(|crash| crash.class == Class::Assertion);
+        let mut covered = BTreeSet::new();
+        for crash in crashes {
+            if covered.contains(&crash.signature) || !covered.insert(crash.dedup()) {
+                continue;
+            }
+            covered.extend(self.same_shortage(&crash, until)?);
+            let is_promised =
+                |promise: &String| docs::covers(promise, crash.class, saw_deliberate_check);
+            if crash.failure.kind == FailureKind::Panic && promise.as_ref().is_some_and(is_promised)
+            {
+                self.verdicts
+                    .set_aside
+                    .insert(format!("its documentation says that it panics ({})", crash.signature));
+            } else if self.known.contains(&crash.signature)
+                || self.known.contains(&crash.dedup().to_lowercase())
+            {
+                self.verdicts.already_known += 1;
+            } else if self.verdicts.candidates.len() >= MOST_CANDIDATES {
+                self.verdicts.unfinished.insert(format!(
+                    "it fails in more than {MOST_CANDIDATES} places; the rest were not written up"
+                ));
+            } else {
+                self.write_up(crash, &corpus, until)?;
+            }
+        }
+        Ok(self.verdicts)
+    }
+
+    fn trials(&self, until: Instant) -> Trials<'a> {
+        Trials {
+            harness: self.harness,
+            patience: SHRINKING_PATIENCE,
+            until: until.min(Instant::now() + SHRINKING_TIME),
+        }
+    }
+
+    /// Unbounded recursion needs far more nesting than fits in the fuzzer's inputs, so short ones are repeated.
+    fn try_deep_nesting(&mut self, corpus: &[Vec<Value>], until: Instant) -> Result<()> {
+        let entry = self.harness.entry;
+        let Some(slot) = entry.slots.iter().rposition(|slot| slot.shape.is_data()) else {
+            return Ok(());
+        };
+        let mut openings = BTreeMap::new();
+        for values in corpus {
+            let Value::Units(units) = &values[slot] else { continue };
+            // The fuzzer keeps an input that repeats its opening when each repeat runs code once more.
+            let repeats = |length: &usize| {
+                units.len() >= 2 * length && units[..*length] == units[*length..2 * length]
+            };
+            if let Some(length) = (1..=8).find(repeats) {
+                let depth =
+                    units.chunks(length).take_while(|chunk| **chunk == units[..length]).count();
+                let deepest = openings.entry(&units[..length]).or_insert((depth, values));
+                *deepest = std::cmp::max_by_key(*deepest, (depth, values), |(depth, _)| *depth);
+            }
+        }
+        let mut openings: Vec<_> = openings.into_iter().collect();
+        openings.sort_by_key(|(_, (depth, _))| std::cmp::Reverse(*depth));
+        let nested = openings.into_iter().take(NESTINGS_TRIED).map(|(opening, (_, values))| {
+            let mut values = values.clone();
+            values[slot] = Value::Units(opening.repeat(NESTING_DEPTH));
+            values
+        });
+        let overflows = |replayed: &Replayed| matches!(replayed, Replayed::Failed(failure) if failure.kind == FailureKind::StackOverflow);
+        if let Some((_, values)) = self.trials(until).first(nested, overflows)? {
+            self.take_in(values)?;
+        }
+        Ok(())
+    }
+
+    /// The places in the same function that fail next as a too-short input grows. One length check cures them all.
+    fn same_shortage(&self, crash: &Crash, until: Instant) -> Result<Vec<String>> {
+        let mut signatures = Vec::new();
+        let slots = self.harness.entry.slots.iter().enumerate();
+        for (index, slot) in
+            slots.filter(|(_, slot)| slot.shape.is_data() && crash.class == Class::Bounds)
+        {
+            let longer = (1..=64).map(|more| {
+                let mut values = crash.values.clone();
+                if let Value::Units(units) = &mut values[index] {
+                    units.extend(vec![shrink::filler(&slot.shape); more]);
+                }
+                values
+            });
+            self.trials(until).first(longer, |replayed| {
+                let Replayed::Failed(failure) = replayed else { return true };
+                let next = Crash::new(failure.clone(), Vec::new(), self.checkout).filter(|next| {
+                    (next.class, &next.origin.file, &next.origin.symbol)
+                        == (Class::Bounds, &crash.origin.file, &crash.origin.symbol)
+                });
+                signatures.extend(next.iter().map(|next| next.signature.clone()));
+                next.is_none()
+            })?;
+        }
+        Ok(signatures)
+    }
+
+    fn write_up(&mut self, crash: Crash, corpus: &[Vec<Value>], until: Instant) -> Result<()> {
+        let Some(crash) = self.shrink(&crash, until)? else {
+            self.verdicts
+                .set_aside
+                .insert(format!("it is slow on some input, but ends ({})", crash.signature));
+            return Ok(());
+        };
+        let entry = self.harness.entry;
+        match self.trials(until.max(Instant::now() + PATIENCE)).control(&crash.values, corpus)? {
+            Some(control) => self
+                .verdicts
+                .candidates
+                .push((crash.statement(entry), crash.reproducer(entry, &control)?)),
+            None => {
+                let why = format!(
+                    "it failed on every input tried, which leaves no harmless one for a control ({})",
+                    crash.signature
+                );
+                self.verdicts.unfinished.insert(why);
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if what looked like a hang ends when it is given more time.
+    fn shrink(&self, crash: &Crash, until: Instant) -> Result<Option<Crash>> {
+        let is_same = |replayed: &Replayed| matches!(replayed, Replayed::Failed(failure) if failure.signature().as_ref() == Some(&crash.signature));
+        // A release build has smaller frames, so deep nesting keeps its margin.
+        let is_deep = crash
+            .values
+            .iter()
+            .any(|value| matches!(value, Value::Units(units) if units.len() >= NESTING_DEPTH));
+        let shrunk = if is_deep {
+            crash.values.clone()
+        } else {
+            self.trials(until).shrink(crash.values.clone(), is_same)?
+        };
+
+        let is_hang = crash.failure.kind == FailureKind::Hang;
+        let patience = if is_hang { Duration::from_secs(2 * HANG_SECONDS) } else { PATIENCE };
+        for values in [shrunk, crash.values.clone()] {
+            // The message may quote the input, so it is read again.
+            if let Replayed::Failed(failure) = self.harness.replay_one(&values, patience)?
+                && failure.kind == crash.failure.kind
+            {
+                return Ok(Crash::new(failure, values, self.checkout));
+            }
+        }
+        Ok((!is_hang).then(|| crash.clone()))
+    }
+}
+
+fn clamp(values: &[Value], slots: u64) -> Vec<Value> {
+    let clamp = |(slot, value): (usize, &Value)| {
+        if slots >> slot & 1 == 1 { Value::Scalar(MODEST_SIZE) } else { value.clone() }
+    };
+    values.iter().enumerate().map(clamp).collect()
+}

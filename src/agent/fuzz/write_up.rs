@@ -1,0 +1,220 @@
+//! Puts a failure into words, and into a reproducer that a maintainer can read.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::entry::Entry;
+use super::value::Value;
+use crate::base::{files, text};
+use crate::record::{
+    Expect, Files, Location, ReproSpec, Reproducer, Statement, Toolchain, keyword_enum,
+};
+use crate::toolchain::{Failure, FailureKind};
+
+/// The gate's time limit for a hang. The fuzzer has seen it outlast twice this.
+pub const HANG_SECONDS: u64 = 2;
+const LINE_WIDTH: usize = 96;
+
+keyword_enum! {
+    Class {
+        Bounds = "bounds",
+        CharBoundary = "char-boundary",
+        Unwrap = "unwrap",
+        Arithmetic = "arithmetic",
+        Unreachable = "unreachable",
+        /// The target checks for this input, and panics on purpose.
+        Assertion = "assertion",
+        Panic = "panic",
+        Recursion = "recursion",
+        Crash = "crash",
+        Hang = "hang",
+        Memory = "memory",
+    }
+}
+
+/// A failure that arose in the target, with an input that causes it.
+#[derive(Clone, Debug)]
+pub struct Crash {
+    pub failure: Failure,
+    pub signature: String,
+    pub origin: Location,
+    pub class: Class,
+    pub values: Vec<Value>,
+    source_line: String,
+}
+
+impl Crash {
+    pub fn new(failure: Failure, values: Vec<Value>, checkout: &Path) -> Option<Self> {
+        let origin = failure.origin.clone()?;
+        let source =
+            files::read_inside(checkout, origin.file.as_deref()?, 16 << 20).unwrap_or_default();
+        let line = origin.line.and_then(|line| {
+            source.split(|byte| *byte == b'\n').nth(line.checked_sub(1)? as usize)
+        });
+        let source_line = String::from_utf8_lossy(line.unwrap_or_default()).trim().to_owned();
+        let class = classify(&failure, &source_line);
+        Some(Self { signature: failure.signature()?, failure, origin, class, values, source_line })
+    }
+
+    /// A function that cuts text at byte offsets has one bug, on however many lines it does so.
+    pub fn dedup(&self) -> String {
+        let line = self.origin.line.filter(|_| self.class != Class::CharBoundary);
+        let file = self.origin.file.as_deref().unwrap_or_default();
+        let symbol = self.origin.symbol.as_deref().unwrap_or_default();
+        format!(
+            "{file}:{symbol}:{}{}",
+            self.class,
+            line.map(|line| format!("-{line}")).unwrap_or_default()
+        )
+    }
+
+    pub fn statement(&self, entry: &Entry) -> Statement {
+        let (promise, success) = match self.failure.kind {
+            FailureKind::Panic => ("does not panic", format!("a panic: {}", self.failure.message)),
+            FailureKind::StackOverflow => (
+                "does not overflow the stack",
+                "a stack overflow, which aborts the process".to_owned(),
+            ),
+            FailureKind::Signal => {
+                ("does not crash", format!("the process dies of {}", self.failure.message))
+            }
+            FailureKind::Hang => ("returns promptly", format!("no return within {HANG_SECONDS} s")),
+            FailureKind::Memory => (
+                "needs memory in proportion to its input",
+                "a request for more than 1 GiB".to_owned(),
+            ),
+        };
+        let cause = match self.class {
+            Class::Bounds => "indexes past the end",
+            Class::CharBoundary => "cuts text in the middle of a character",
+            Class::Unwrap => "unwraps a value that is absent",
+            Class::Arithmetic => "does arithmetic that has no result",
+            Class::Unreachable => "reaches code that is marked unreachable or unfinished",
+            Class::Assertion => "panics on purpose, and the documentation does not say so",
+            Class::Panic => "panics",
+            Class::Recursion => "recurses with no limit",
+            Class::Crash => "aborts or faults",
+            Class::Hang => "does not finish",
+            Class::Memory => "allocates as much as the input says",
+        };
+        let quoted = if self.source_line.is_empty() {
+            String::new()
+        } else {
+            format!(": `{}`", text::one_line(&self.source_line, 160))
+        };
+        Statement {
+            location: Some(self.origin.clone()),
+            class: Some(self.class.to_string()),
+            invariant: format!("`{}` {promise}, whatever its input", entry.name),
+            mechanism: format!("{} {cause}{quoted}", self.origin),
+            success,
+            dedup: self.dedup(),
+            ..Statement::default()
+        }
+    }
+
+    pub fn reproducer(&self, entry: &Entry, control: &[Value]) -> Result<Files> {
+        let (expect, pattern) = match self.failure.kind {
+            FailureKind::Panic if self.class == Class::Memory => {
+                (Expect::Crash, Some("capacity overflow".to_owned()))
+            }
+            FailureKind::Panic => (Expect::Crash, Some(message_pattern(&self.failure.message))),
+            FailureKind::StackOverflow => (Expect::Crash, Some("overflowed its stack".to_owned())),
+            // A fault prints nothing.
+            FailureKind::Signal => (Expect::Crash, Some("^".to_owned())),
+            FailureKind::Hang => (Expect::Hang, None),
+            FailureKind::Memory => (Expect::Memory, None),
+        };
+        let spec = ReproSpec {
+            toolchain: Toolchain::Cargo,
+            entry: "repro.rs".to_owned(),
+            args: Vec::new(),
+            control_args: vec!["control".to_owned()],
+            expect,
+            pattern,
+            timeout: (expect == Expect::Hang).then(|| format!("{HANG_SECONDS}s")),
+        };
+        Ok(Files::from([
+            (spec.entry.clone(), self.program(entry, control).into_bytes()),
+            (Reproducer::SPEC_FILE.to_owned(), toml::to_string(&spec)?.into_bytes()),
+        ]))
+    }
+
+    fn program(&self, entry: &Entry, control: &[Value]) -> String {
+        let bindings = entry.slots.iter().zip(self.values.iter().zip(control)).map(|(slot, (failing, harmless))| {
+            let (failing, harmless) = (failing.literal(&slot.shape), harmless.literal(&slot.shape));
+            let on_one_line = slot.binding(&format!("if control {{ {harmless} }} else {{ {failing} }}"));
+            match on_one_line.len() {
+                _ if failing == harmless => slot.binding(&failing),
+                ..=LINE_WIDTH => on_one_line,
+                _ => slot.binding(&format!("if control {{\n        {harmless}\n    }} else {{\n        {failing}\n    }}")),
+            }
+        });
+        let body: Vec<String> =
+            bindings.chain(entry.setup.iter().chain(&entry.call).cloned()).collect();
+        let body = body.join("\n    ");
+        let verb = match self.failure.kind {
+            FailureKind::Panic => "panics",
+            FailureKind::StackOverflow => "overflows the stack",
+            FailureKind::Signal => "crashes",
+            FailureKind::Hang => "hangs",
+            FailureKind::Memory => "exhausts memory",
+        };
+        let heading = text::one_line(&format!("`{}` {verb} in {}.", entry.name, self.origin), 300);
+        let import = if body.contains("black_box(") { "use std::hint::black_box;\n\n" } else { "" };
+        format!(
+            "//! {heading}\n//! With the argument `control`, the same call gets a harmless input.\n\n{import}\
+             fn main() {{\n    let control = std::env::args().any(|arg| arg == \"control\");\n    {body}\n}}\n"
+        )
+    }
+}
+
+fn classify(failure: &Failure, source_line: &str) -> Class {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.message.contains(phrase));
+    let is_deliberate = ["panic!", "assert!", "assert_eq!", "assert_ne!", ".expect("]
+        .iter()
+        .any(|call| source_line.contains(call));
+    match failure.kind {
+        FailureKind::StackOverflow => Class::Recursion,
+        FailureKind::Signal => Class::Crash,
+        FailureKind::Hang => Class::Hang,
+        FailureKind::Memory => Class::Memory,
+        FailureKind::Panic if says(&["capacity overflow"]) => Class::Memory,
+        FailureKind::Panic if says(&["is not a char boundary"]) => Class::CharBoundary,
+        FailureKind::Panic if says(&["::unwrap()`"]) => Class::Unwrap,
+        FailureKind::Panic
+            if says(&["entered unreachable code", "not implemented", "not yet implemented"]) =>
+        {
+            Class::Unreachable
+        }
+        FailureKind::Panic
+            if says(&[
+                "index out of bounds: the len",
+                "out of range for slice",
+                "is out of bounds of `",
+                "slice index starts",
+            ]) =>
+        {
+            Class::Bounds
+        }
+        FailureKind::Panic if failure.message.starts_with("attempt to ") => Class::Arithmetic,
+        FailureKind::Panic if is_deliberate => Class::Assertion,
+        FailureKind::Panic => Class::Panic,
+    }
+}
+
+/// The message's first words. Its numbers may be addresses, which change from run to run.
+fn message_pattern(message: &str) -> String {
+    let words: Vec<&str> =
+        message.split(' ').take(7).take_while(|word| !word.is_empty() && word.is_ascii()).collect();
+    let mut pattern = String::new();
+    for c in regex::escape(&words.join(" ")).chars() {
+        match c {
+            '0'..='9' if pattern.ends_with(r"\d+") => {}
+            '0'..='9' => pattern.push_str(r"\d+"),
+            _ => pattern.push(c),
+        }
+    }
+    if pattern.is_empty() { "panicked".to_owned() } else { pattern }
+}

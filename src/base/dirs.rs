@@ -1,0 +1,31 @@
+//! Where stakeout keeps files outside the hub.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+/// The folder, in the working folder, that holds the default hub and the editable campaign.
+pub const PROJECT: &str = ".stakeout";
+
+/// Checkouts, builds and scratch space. All of it can be deleted when no worker runs.
+pub fn cache() -> Result<PathBuf> {
+    own_folder("XDG_CACHE_HOME", ".cache")
+}
+
+/// Workers' liveness locks and the results that the hub does not have yet.
+pub fn state() -> Result<PathBuf> {
+    own_folder("XDG_STATE_HOME", ".local/state")
+}
+
+fn own_folder(variable: &str, under_home: &str) -> Result<PathBuf> {
+    let base = std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(std::env::home_dir()?.join(under_home)))
+        .with_context(|| format!("there is no home folder; set {variable}"))?;
+    let folder = base.join("stakeout");
+    super::files::create_private_dir(&folder)
+        .with_context(|| format!("set {variable} to a folder that you can write to"))?;
+    // Sandboxes mount these paths by name, so they must hold no links.
+    Ok(folder.canonicalize()?)
+}

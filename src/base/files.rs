@@ -1,0 +1,201 @@
+//! File operations whose errors name the path.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::cancel::Cancel;
+use super::error::bad_input;
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Creates a folder that only its owner can read, for things that describe undisclosed bugs.
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Writes a file and any missing folders above it.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    if let Some(parent) = path.parent() {
+        create_dir(parent)?;
+    }
+    fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a file so that, after a crash or a power cut, it is either whole or absent.
+pub fn write_durably(folder: &Path, name: &str, contents: &[u8]) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(folder.join(name))?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", folder.join(name).display()))
+}
+
+/// Reads all of `source`, or refuses it without reading past `limit` bytes.
+pub fn read_limited(source: impl Read, name: &str, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = source.take(limit + 1).read_to_end(&mut bytes);
+    read.map_err(|cause| bad_input!("cannot read {name}: {cause}"))?;
+    if bytes.len() as u64 > limit {
+        return Err(bad_input!("{name} is larger than the limit of {} KiB", limit / 1024));
+    }
+    Ok(bytes)
+}
+
+/// Reads a file that a person or an agent supplied.
+pub fn read_input(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|cause| bad_input!("cannot read {name}: {cause}"))?;
+    read_limited(file, &name, limit)
+}
+
+/// Reads a file that sandboxed code may have written, and so may have made a link or a pipe.
+pub fn read_inside(root: &Path, name: &str, limit: u64) -> Result<Vec<u8>> {
+    let path = root.join(name);
+    let real = path.canonicalize().map_err(|cause| bad_input!("cannot read {name}: {cause}"))?;
+    if !real.starts_with(root.canonicalize()?) || !real.is_file() {
+        return Err(bad_input!("{name} is a link out of its folder, or no plain file"));
+    }
+    read_limited(
+        File::open(real).map_err(|cause| bad_input!("cannot read {name}: {cause}"))?,
+        name,
+        limit,
+    )
+}
+
+/// Copies a folder. Links are copied as links and never followed.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from)?);
+        let copied = if entry.file_type().is_dir() {
+            fs::create_dir_all(&copy)
+        } else if entry.file_type().is_symlink() {
+            fs::read_link(entry.path()).and_then(|link| symlink(link, &copy))
+        } else {
+            fs::copy(entry.path(), &copy).map(drop)
+        };
+        copied.with_context(|| format!("cannot write {}", copy.display()))?;
+    }
+    Ok(())
+}
+
+/// Removes a folder if it exists, even one in which sandboxed code took permissions away.
+pub fn remove_tree(path: &Path) -> Result<()> {
+    let removed = match fs::remove_dir_all(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+            make_writable(path).and_then(|()| fs::remove_dir_all(path))
+        }
+        other => other,
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+fn make_writable(root: &Path) -> std::io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A folder that is removed when this value is dropped.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn new_in(parent: &Path) -> Result<Self> {
+        let path = parent.join(format!("{:016x}", fastrand::u64(..)));
+        create_private_dir(&path)?;
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = remove_tree(&self.0) {
+            tracing::warn!("{error:#}");
+        }
+    }
+}
+
+pub fn open_lock_file(path: &Path) -> Result<File> {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false);
+    options.open(path).with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Has `fill` make the cache entry `folder`, once per machine, while other processes wait for it.
+///
+/// The entry is built in place, because build tools record absolute paths. A marker that is
+/// written last tells a finished entry from one whose maker was killed.
+pub fn build_once(folder: &Path, cancel: &Cancel, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    let marker = folder.with_added_extension("done");
+    let is_built = || marker.exists() && folder.exists();
+    if is_built() {
+        return Ok(());
+    }
+    create_dir(folder.parent().unwrap_or(folder))?;
+    let lock = open_lock_file(&folder.with_added_extension("lock"))?;
+    while let Err(cause) = fs2::FileExt::try_lock_exclusive(&lock) {
+        if cause.kind() != ErrorKind::WouldBlock {
+            return Err(cause).with_context(|| format!("cannot lock {}", folder.display()));
+        }
+        cancel.check()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if is_built() {
+        return Ok(());
+    }
+    fs::remove_file(&marker).ok();
+    remove_tree(folder)?;
+    create_dir(folder)?;
+    fill()?;
+    write(&marker, "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_entry_is_built_again_only_after_a_failure_or_a_deletion() {
+        let cache = tempfile::tempdir().unwrap();
+        let folder = cache.path().join("entry");
+        let cancel = Cancel::default();
+        let broken = || write(&folder.join("half"), "").and(Err(anyhow::anyhow!("killed")));
+        assert!(build_once(&folder, &cancel, broken).is_err());
+
+        build_once(&folder, &cancel, || write(&folder.join("whole"), "")).unwrap();
+        assert!(!folder.join("half").exists());
+        build_once(&folder, &cancel, || panic!("built twice")).unwrap();
+
+        remove_tree(&folder).unwrap();
+        build_once(&folder, &cancel, || write(&folder.join("again"), "")).unwrap();
+        assert!(folder.join("again").exists());
+    }
+}

@@ -1,0 +1,9 @@
+//! Plumbing that every other module may use. It knows nothing about audits.
+
+pub mod cancel;
+pub mod dirs;
+pub mod error;
+pub mod files;
+pub mod host;
+pub mod owned;
+pub mod text;

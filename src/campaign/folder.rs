@@ -1,0 +1,56 @@
+//! The user's editable copy of the campaign.
+
+use std::path::Path;
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::{PROMPTS_FOLDER, SCOPE_FILE, SETTINGS_FILE, TOPOLOGY_FILE};
+use crate::base::error::bad_input;
+use crate::base::{files, text};
+use crate::record::{Files, layout};
+
+const LARGEST_FILE: u64 = 256 * 1024;
+const MOST_FILES: usize = 500;
+
+/// Writes the files that the folder lacks, and leaves edited ones alone.
+pub fn write_missing(folder: &Path, campaign: &Files) -> Result<()> {
+    for (name, bytes) in campaign {
+        let path = folder.join(name);
+        if path.symlink_metadata().is_err() {
+            files::write(&path, bytes)?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads the campaign as plain UTF-8, so that the way an editor saved it changes no task id.
+pub fn read_folder(folder: &Path) -> Result<Files> {
+    let mut paths =
+        [SETTINGS_FILE, TOPOLOGY_FILE, SCOPE_FILE].map(|name| folder.join(name)).to_vec();
+    for entry in WalkDir::new(folder.join(PROMPTS_FOLDER)).into_iter().flatten() {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let is_markdown =
+            entry.path().extension().is_some_and(|end| end.eq_ignore_ascii_case("md"));
+        if is_markdown && !is_hidden {
+            paths.push(entry.into_path());
+        }
+        if paths.len() > MOST_FILES {
+            return Err(bad_input!("a campaign may have at most {MOST_FILES} files"));
+        }
+    }
+    let mut campaign = Files::new();
+    for path in paths {
+        let name = path.strip_prefix(folder)?.to_string_lossy().into_owned();
+        if !layout::is_storable(&name) {
+            return Err(bad_input!("rename {name}: use letters, digits, `.`, `-` and `_`"));
+        }
+        // A folder that came with the target could link to the user's secrets.
+        if path.is_symlink() {
+            return Err(bad_input!("{} is a link; put a copy there", path.display()));
+        }
+        let contents = text::decode(&files::read_input(&path, LARGEST_FILE)?, &name)?;
+        campaign.insert(name, contents.into_bytes());
+    }
+    Ok(campaign)
+}

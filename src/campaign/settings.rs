@@ -1,0 +1,78 @@
+//! `stakeout.toml`.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::SETTINGS_FILE;
+use crate::base::error::bad_input;
+use crate::base::text;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub run: Run,
+    pub backend: Backend,
+    pub triage: Triage,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Run {
+    pub max_parallel_agents: u16,
+    pub dry_rounds: u32,
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self { max_parallel_agents: 4, dry_rounds: 2 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Backend {
+    /// A name only: a hub never says what runs on a machine.
+    pub default: String,
+}
+
+impl Default for Backend {
+    fn default() -> Self {
+        Self { default: "fuzz".to_owned() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Triage {
+    pub panel_size: u32,
+    pub quorum: u32,
+}
+
+impl Default for Triage {
+    fn default() -> Self {
+        Self { panel_size: 5, quorum: 4 }
+    }
+}
+
+impl Settings {
+    pub fn parse(source: &str) -> Result<Self> {
+        let settings: Self = text::parse_toml(source, SETTINGS_FILE)?;
+        let Triage { panel_size, quorum } = settings.triage;
+        for (key, value, least, most) in [
+            ("max_parallel_agents", settings.run.max_parallel_agents.into(), 1, 256),
+            ("dry_rounds", settings.run.dry_rounds, 1, 100),
+            ("panel_size", panel_size, 1, 25),
+            // More than half, so that a panel cannot reach a quorum both ways.
+            ("quorum", quorum, panel_size / 2 + 1, panel_size),
+        ] {
+            if !(least..=most).contains(&value) {
+                let line = source.lines().position(|line| line.trim_start().starts_with(key));
+                let line = line.map(|index| format!(":{}", index + 1)).unwrap_or_default();
+                return Err(bad_input!(
+                    "{SETTINGS_FILE}{line}: `{key}` is {value}; set it to between {least} and {most}"
+                ));
+            }
+        }
+        Ok(settings)
+    }
+}

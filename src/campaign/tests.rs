@@ -1,0 +1,67 @@
+use super::*;
+use crate::record::Role;
+
+fn with(name: &str, contents: &str) -> Result<Campaign> {
+    let mut files = builtin("audit").unwrap();
+    files.insert(name.to_owned(), contents.into());
+    Campaign::parse(&files)
+}
+
+#[test]
+fn the_audit_campaign_has_all_five_roles() {
+    let campaign = Campaign::parse(&builtin("audit").unwrap()).unwrap();
+    let roles: Vec<Role> = campaign.nodes.iter().map(|node| node.role).collect();
+    assert_eq!(roles, [Role::Recon, Role::Hunt, Role::Gate, Role::Validate, Role::GapFill]);
+}
+
+#[test]
+fn the_gate_cannot_be_left_out() {
+    let campaign = with("topology.yml", "nodes:\n  - id: look\n    prompt: hunt.md\n").unwrap();
+    assert!(campaign.nodes.iter().any(|node| node.role == Role::Gate));
+}
+
+#[test]
+fn mistakes_are_refused_with_their_file_and_line() {
+    let node = "nodes:\n  - id: a\n    prompt: hunt.md\n";
+    let cycle =
+        format!("{node}    depends_on: [b]\n  - {{id: b, prompt: hunt.md, depends_on: [a]}}");
+    for (name, contents, place, cause) in [
+        ("topology.yml", format!("{node}    colour: red\n"), ":4:", "colour"),
+        ("topology.yml", format!("{node}    role: boss\n"), ":4:", "gap-fill"),
+        ("topology.yml", format!("{node}    depends_on: [b]\n"), ":2:", "no node"),
+        ("topology.yml", format!("{node}    for_each: round\n"), ":2:", "area or hypothesis"),
+        ("topology.yml", format!("{node}  - id: a\n"), ":4:", "twice"),
+        ("topology.yml", format!("{node}  - id: b\n    prompt: no.md\n"), ":4:", "prompts/no.md"),
+        ("topology.yml", cycle, ":2:", "cycle"),
+        ("stakeout.toml", "[run]\n\nworkers = 2\n".into(), ":3:", "workers"),
+        ("stakeout.toml", "[triage]\npanel_size = 4\nquorum = 2\n".into(), ":3:", "3 and 4"),
+        ("prompts/hunt.md", "---\nid: hunt\n---\n\n{{ scoop }}\n".into(), ":5:", "undefined"),
+        ("prompts/hunt.md", "---\nid: hunt\nname: x\n---\n".into(), ":3:", "name"),
+        ("prompts/hunt.md", "---\nid: hunt\n".into(), ":1:", "closing"),
+    ] {
+        let message = with(name, &contents).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("{name}{place}")), "{message}");
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn files_saved_on_windows_give_the_same_instructions() {
+    let plain = builtin("audit").unwrap();
+    let on_windows = |bytes: &[u8]| {
+        format!("\u{feff}{}", String::from_utf8_lossy(bytes).replace('\n', "\r\n")).into_bytes()
+    };
+    let saved = plain.iter().map(|(name, bytes)| (name.clone(), on_windows(bytes))).collect();
+    let (plain, saved) = (Campaign::parse(&plain).unwrap(), Campaign::parse(&saved).unwrap());
+    for node in &plain.nodes {
+        assert_eq!(plain.instructions_hash(node), saved.instructions_hash(node));
+    }
+}
+
+#[test]
+fn quoted_text_is_not_run_as_a_template() {
+    let campaign = with("scope.md", "{{ 6 * 7 }}").unwrap();
+    let context = PromptContext { subject: "{% oops".into(), ..PromptContext::default() };
+    let prompt = campaign.render_prompt(campaign.node("hunt").unwrap(), &context).unwrap();
+    assert!(prompt.contains("{{ 6 * 7 }}") && prompt.contains("{% oops"), "{prompt}");
+}

@@ -1,0 +1,218 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use crate::base::text::parse_duration;
+use crate::plan::State;
+use crate::record::{Level, Role};
+use crate::sandbox::SandboxKind;
+
+const EXAMPLES: &str = "\
+Examples:
+  stakeout run .                          Fuzz the crate in this folder
+  stakeout run crate:NAME@VERSION --time 10m
+  stakeout findings                       List what was found
+  stakeout reproduce 3f2a                 Run one finding again
+
+Exit status: 0 done, 1 the answer is no, 2 wrong usage or input, 3 could not do the job.";
+
+/// Audit a Rust crate with a swarm of workers. A finding counts only when its reproducer fails
+/// against the real code.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The audit's git repository [default: .stakeout/hub.git, here or in a folder above]
+    #[arg(
+        long,
+        global = true,
+        env = "STAKEOUT_HUB",
+        value_name = "PATH",
+        help_heading = "Global options",
+        hide_env_values = true
+    )]
+    pub hub: Option<OsString>,
+    /// Print data as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start workers on a target, watch them and print the findings. Run again, it resumes
+    Run(RunArgs),
+    /// Create the hub, pin the target and write the editable campaign files
+    Init(InitArgs),
+    /// Be one worker
+    Work(WorkArgs),
+    /// Add hypotheses for a reasoning agent to hunt, all or none
+    Add {
+        /// JSON Lines with invariant, mechanism, success and dedup; `-` is standard input
+        file: PathBuf,
+    },
+    /// Show the tasks, the workers and what is left
+    Status,
+    /// List the findings
+    Findings {
+        /// Only validated, reproduced, undecided, candidate, blocked, duplicate or rejected ones
+        #[arg(long, value_parser = State::from_str, value_delimiter = ',')]
+        state: Vec<State>,
+    },
+    /// Show a finding, a hypothesis or a task in full
+    Show {
+        /// Its id, or enough of the start to tell it apart
+        id: String,
+    },
+    /// List what was examined, what was not, and why
+    Coverage,
+    /// Show the claim history, oldest first
+    Log {
+        /// Only this task's events
+        #[arg(long, value_name = "ID")]
+        task: Option<String>,
+        /// Only this worker's events
+        #[arg(long, value_name = "ID")]
+        worker: Option<String>,
+    },
+    /// Judge whether a reproducer fails against a target. Needs no hub
+    Gate(GateArgs),
+    /// Run a finding's reproducer through the gate again
+    Reproduce(ReproduceArgs),
+    /// Check the campaign files in .stakeout/, or commit them to the hub
+    #[command(subcommand)]
+    Campaign(CampaignAction),
+}
+
+#[derive(Clone, Copy, PartialEq, Subcommand)]
+pub enum CampaignAction {
+    /// Say whether the files are valid, and which differ from the hub's
+    Check,
+    /// Commit the files to the hub, where every worker sees them
+    Apply,
+}
+
+#[derive(Args)]
+pub struct PinArgs {
+    /// The branch, tag or commit of a git target
+    #[arg(long, requires = "target")]
+    pub rev: Option<String>,
+    /// The campaign to start from
+    #[arg(long, value_name = "NAME", default_value = "audit")]
+    pub campaign: String,
+}
+
+#[derive(Args)]
+pub struct SandboxArgs {
+    /// `bwrap`, or `none` to run the target's and the agent's code with all your rights
+    #[arg(long, value_name = "KIND", default_value = "bwrap", value_parser = SandboxKind::from_str)]
+    pub sandbox: SandboxKind,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// A folder, a git URL or crate:NAME@VERSION
+    pub target: String,
+    #[command(flatten)]
+    pub pin: PinArgs,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// A folder, a git URL or crate:NAME@VERSION. Leave it out to resume
+    pub target: Option<String>,
+    /// How many worker processes to start [default: max_parallel_agents in stakeout.toml]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    pub workers: Option<u16>,
+    /// Exit 1 if a finding is this severe (low, medium or high), or is reproduced and unrated
+    #[arg(long, value_name = "SEVERITY", value_parser = Level::from_str)]
+    pub fail_on: Option<Level>,
+    #[command(flatten)]
+    pub pin: PinArgs,
+    #[command(flatten)]
+    pub worker: WorkerArgs,
+}
+
+#[derive(Args)]
+pub struct WorkArgs {
+    /// How many tasks to run at once
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
+    pub jobs: u16,
+    /// Take only recon, hunt, gate, validate or gap-fill tasks; may be repeated
+    #[arg(long, value_parser = Role::from_str, value_delimiter = ',')]
+    pub role: Vec<Role>,
+    /// End when there is nothing to claim and no other worker is busy
+    #[arg(long)]
+    pub until_idle: bool,
+    /// Print only errors
+    #[arg(long)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub worker: WorkerArgs,
+}
+
+/// What `run` and `work` share.
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// Stop after this long, such as 90s, 10m or 2h [default: when nothing new comes]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub time: Option<Duration>,
+    /// `fuzz`, which needs no key, or `command` [default: backend.default in stakeout.toml]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Use this shell command as the agent: prompt on stdin, answer in $STAKEOUT_OUT/result.json
+    #[arg(long, value_name = "SHELL TEXT")]
+    pub agent_cmd: Option<String>,
+    /// Let the command agent read this file or folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub mount: Vec<PathBuf>,
+    /// Pass this environment variable to the command agent; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub env: Vec<String>,
+    /// The time that an agent has for one task
+    #[arg(long, value_name = "D", default_value = "15m", value_parser = parse_duration)]
+    pub task_time: Duration,
+    /// How long a silent worker keeps its claims
+    #[arg(long, value_name = "D", default_value = "5m", value_parser = parse_duration)]
+    pub lease: Duration,
+    /// Give the tasks that have failed their tries back
+    #[arg(long)]
+    pub retry_failed: bool,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+}
+
+#[derive(Args)]
+pub struct GateArgs {
+    /// A folder with a repro.toml
+    pub repro_dir: PathBuf,
+    /// A folder, a git URL or crate:NAME@VERSION
+    #[arg(long)]
+    pub target: String,
+    /// The branch, tag or commit of a git target
+    #[arg(long)]
+    pub rev: Option<String>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+}
+
+#[derive(Args)]
+pub struct ReproduceArgs {
+    /// The finding's id, or enough of the start to tell it apart
+    pub id: String,
+    /// Run against this target, such as your mended copy, instead of the pinned one
+    #[arg(long)]
+    pub target: Option<String>,
+    /// The branch, tag or commit of a git target
+    #[arg(long, requires = "target")]
+    pub rev: Option<String>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+}

@@ -1,0 +1,45 @@
+//! The one way out to the terminal, which is where untrusted text is made inert.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use tracing::level_filters::LevelFilter;
+
+use crate::base::text::printable;
+
+/// Progress and errors, on standard error.
+pub fn say(line: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = std::io::stderr().write_all(format!("{}\n", printable(line.trim_end())).as_bytes());
+}
+
+/// The answer, on standard output.
+pub fn print(text: &str) -> Result<()> {
+    write_out(&printable(text))
+}
+
+/// JSON escapes control characters itself, and must otherwise stay exact.
+pub fn print_json(json: String) -> Result<()> {
+    write_out(&(json + "\n"))
+}
+
+fn write_out(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        // A reader such as `head` has all that it wants.
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// `STAKEOUT_LOG=debug` shows every command that the sandbox runs.
+pub fn start_logging(show_events: bool) {
+    let usual = if show_events { LevelFilter::INFO } else { LevelFilter::WARN };
+    let level =
+        std::env::var("STAKEOUT_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(usual);
+    let format = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_level(false)
+        .without_time();
+    format.with_writer(std::io::stderr).log_internal_errors(false).init();
+}

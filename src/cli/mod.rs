@@ -1,0 +1,60 @@
+//! The command line: the only code that talks to a person.
+
+mod add;
+mod args;
+mod campaign;
+mod console;
+mod context;
+mod gate;
+mod init;
+mod progress;
+mod read;
+mod run;
+mod work;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::base::error::is_bad_input;
+use args::{Cli, Command};
+use context::Context;
+
+/// The exit statuses. Scripts rely on these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    No = 1,
+    BadInput = 2,
+    CouldNot = 3,
+    Interrupted = 130,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    console::start_logging(matches!(&cli.command, Command::Work(work) if !work.quiet));
+    let exit = dispatch(cli).unwrap_or_else(|error| {
+        console::say(&format!("error: {error:#}"));
+        if is_bad_input(&error) { Exit::BadInput } else { Exit::CouldNot }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(cli: Cli) -> Result<Exit> {
+    let context = Context::new(cli.hub, cli.json)?;
+    match cli.command {
+        Command::Run(args) => run::run(&context, &args),
+        Command::Init(args) => init::init(&context, &args),
+        Command::Work(args) => work::work(&context, &args),
+        Command::Add { file } => add::add(&context, &file),
+        Command::Status => read::status(&context),
+        Command::Findings { state } => read::findings(&context, &state),
+        Command::Show { id } => read::show(&context, &id),
+        Command::Coverage => read::coverage(&context),
+        Command::Log { task, worker } => read::log(&context, task.as_deref(), worker.as_deref()),
+        Command::Gate(args) => gate::gate(&context, &args),
+        Command::Reproduce(args) => gate::reproduce(&context, &args),
+        Command::Campaign(action) => campaign::campaign(&context, action),
+    }
+}

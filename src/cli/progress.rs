@@ -1,0 +1,144 @@
+//! A run's progress: live on a terminal, plain lines in a pipe. It reads only the hub.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gix::ObjectId;
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::{console, context};
+use crate::base::text::{one_line, printable, show_duration};
+use crate::hub::Hub;
+use crate::record::{AgentKind, EventKind, Id};
+use crate::report::Status;
+
+const MOST_CLAIMS_SHOWN: usize = 8;
+const LINE_WIDTH: usize = 200;
+
+pub struct Progress {
+    /// Hidden unless standard error is a terminal.
+    live: ProgressBar,
+    kind: AgentKind,
+    started: Instant,
+    limit: Option<Duration>,
+    shown_up_to: ObjectId,
+    announced: BTreeSet<Id>,
+    said: BTreeSet<String>,
+    status: Status,
+}
+
+impl Progress {
+    pub fn new(hub: &Hub, kind: AgentKind, limit: Option<Duration>) -> Self {
+        let plan = hub.view().plan();
+        let style =
+            ProgressStyle::with_template("{spinner} {msg}").expect("the template is a constant");
+        Self {
+            live: ProgressBar::new_spinner().with_style(style),
+            kind,
+            started: Instant::now(),
+            limit,
+            shown_up_to: hub.tip(),
+            announced: plan
+                .findings
+                .values()
+                .filter(|one| one.state.counts())
+                .map(|one| one.id)
+                .collect(),
+            said: BTreeSet::new(),
+            status: context::status(hub, &plan, Some(kind)),
+        }
+    }
+
+    pub fn say(&self, message: &str) {
+        let line = format!("{:>6}  {message}", format!("{}s", self.started.elapsed().as_secs()));
+        if self.live.is_hidden() {
+            console::say(&line)
+        } else {
+            self.live.println(printable(&line))
+        }
+    }
+
+    /// For what workers print, since they all meet the same trouble.
+    pub fn say_once(&mut self, message: String) {
+        if !self.said.contains(&message) {
+            self.say(&message);
+            self.said.insert(message);
+        }
+    }
+
+    pub fn heard_of_errors(&self) -> bool {
+        self.said.iter().any(|message| message.starts_with("error:"))
+    }
+
+    pub fn update(&mut self, hub: &mut Hub) -> Result<()> {
+        if hub.refresh()? {
+            self.tell_news(hub)?;
+        }
+        self.live.set_message(self.panel());
+        self.live.tick();
+        Ok(())
+    }
+
+    pub fn finish(&mut self, hub: &mut Hub) -> Result<()> {
+        self.update(hub)?;
+        self.live.finish_and_clear();
+        Ok(())
+    }
+
+    fn tell_news(&mut self, hub: &Hub) -> Result<()> {
+        for entry in hub.history(Some(self.shown_up_to))? {
+            let event = entry.event;
+            let is_trouble =
+                matches!(event.kind, EventKind::Fail | EventKind::TakeOver | EventKind::Late);
+            let is_routine = matches!(
+                event.kind,
+                EventKind::Finish | EventKind::CloseRound | EventKind::Release
+            );
+            if is_trouble || (is_routine && self.live.is_hidden()) {
+                self.say(&one_line(
+                    &format!("{}: {}", event.heading(), event.about),
+                    2 * LINE_WIDTH,
+                ));
+            }
+        }
+        self.shown_up_to = hub.tip();
+
+        let plan = hub.view().plan();
+        for finding in plan.findings.values().filter(|one| one.state.counts()) {
+            if self.announced.insert(finding.id) {
+                let seen = finding.gate.map_or("", |gate| &gate.report.detail);
+                self.say(&one_line(
+                    &format!("reproduced {}: {seen}", finding.id.short()),
+                    LINE_WIDTH,
+                ));
+            }
+        }
+        self.status = context::status(hub, &plan, Some(self.kind));
+        Ok(())
+    }
+
+    fn panel(&self) -> String {
+        let elapsed = show_duration(Duration::from_secs(self.started.elapsed().as_secs().max(1)));
+        let limit =
+            self.limit.map(|limit| format!(" of {}", show_duration(limit))).unwrap_or_default();
+        let mut lines = vec![
+            format!("{elapsed}{limit}  tasks: {}", self.status.tasks_text()),
+            format!("  findings: {}", self.status.findings_text()),
+        ];
+        let claims: Vec<_> = self.status.workers.iter().flat_map(|worker| &worker.claims).collect();
+        for claim in claims.iter().take(MOST_CLAIMS_SHOWN) {
+            let seconds = Timestamp::now().duration_since(claim.claimed_at).as_secs().max(0);
+            lines.push(format!(
+                "  {seconds:>4}s {:<8} {}",
+                claim.task.role,
+                one_line(&claim.task.subject.to_string(), 62)
+            ));
+        }
+        if claims.len() > MOST_CLAIMS_SHOWN {
+            lines.push(format!("  and {} more", claims.len() - MOST_CLAIMS_SHOWN));
+        }
+        lines.join("\n")
+    }
+}

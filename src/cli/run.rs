@@ -1,0 +1,262 @@
+//! `run`: starts identical workers and only watches them. It hands out no work.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
+
+use super::args::RunArgs;
+use super::context::{self, Context, quote};
+use super::progress::Progress;
+use super::{Exit, console, init, work};
+use crate::agent::Agent;
+use crate::base::cancel::Cancel;
+use crate::base::error::bad_input;
+use crate::base::owned::Workspace;
+use crate::base::text;
+use crate::hub::Hub;
+use crate::plan::{Coverage, State};
+use crate::record::AgentKind;
+use crate::report::Summary;
+use crate::sandbox::{self, Sandbox};
+use crate::target::Source;
+use crate::toolchain::cargo::Profile;
+use crate::worker::{self, StopSignals};
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
+    // A mistake in the flags is reported before anything is fetched or written.
+    args.worker.agent("fuzz")?;
+    let source = args
+        .target
+        .as_ref()
+        .map(|target| Source::parse(target, args.pin.rev.as_deref()))
+        .transpose()?;
+    let workspace = Workspace::create()?;
+    let sandbox = context.sandbox(args.worker.sandbox.sandbox, &workspace)?;
+    let mut hub = open_or_create(context, source.as_ref(), args, &sandbox, &workspace)?;
+    let settings = hub.view().campaign.settings.clone();
+    let agent = args.worker.agent(&settings.backend.default)?;
+    prepare(&hub, &agent, &sandbox)?;
+    if args.worker.retry_failed {
+        work::retry_failed(&mut hub)?;
+    }
+
+    let workers = args.workers.unwrap_or(settings.run.max_parallel_agents);
+    let limit = args
+        .worker
+        .time
+        .map(|time| format!(", for {}", text::show_duration(time)))
+        .unwrap_or_default();
+    console::say(&format!(
+        "Starting {} with the {} agent{limit}",
+        text::count(workers.into(), "worker", "workers"),
+        agent.name()
+    ));
+    let ending = worker::block_on(watch(&mut hub, args, workers, agent.kind()))?;
+
+    let plan = hub.view().plan();
+    let summary = Summary::new(hub.view(), &plan, context::status(&hub, &plan, Some(agent.kind())));
+    context.answer(&summary, || {
+        format!("\n{}{}", summary.text(), next_steps(context, args, &summary, ending))
+    })?;
+
+    let own = Coverage::of(&hub.view().ledger, &plan, &[agent.kind()].into());
+    let is_severe = |threshold| {
+        let mut findings = summary.standings.iter().filter(|one| one.state.counts());
+        findings.any(|one| one.severity.is_none_or(|severity| severity >= threshold))
+    };
+    let could_not = |why: &str| {
+        console::say(&format!("error: {why}"));
+        Exit::CouldNot
+    };
+    Ok(match ending {
+        Ending::Interrupted => Exit::Interrupted,
+        _ if args.fail_on.is_some_and(is_severe) => Exit::No,
+        Ending::WorkersLost => {
+            could_not("every worker ended before its work did; run again to resume")
+        }
+        _ if own.examined.is_empty()
+            && !(own.could_not_look.is_empty() && own.not_yet.is_empty()) =>
+        {
+            could_not("no hunt could be done, so the target has not been audited")
+        }
+        _ if summary.standings.iter().any(|one| one.state == State::Blocked)
+            && !summary
+                .standings
+                .iter()
+                .any(|one| one.gate.is_some() && one.state != State::Blocked) =>
+        {
+            could_not("the gate could not run, so no candidate has been judged")
+        }
+        _ => Exit::Done,
+    })
+}
+
+fn open_or_create(
+    context: &Context,
+    source: Option<&Source>,
+    args: &RunArgs,
+    sandbox: &Sandbox,
+    workspace: &Workspace,
+) -> Result<Hub> {
+    let path = context.hub_path();
+    match source {
+        Some(source) if !Hub::exists(&path) => {
+            return init::create(context, &path, source, &args.pin, Some(sandbox), workspace);
+        }
+        None if !path.exists() => {
+            return Err(bad_input!(
+                "there is no audit to resume at {}; name a target, as in `stakeout run .`",
+                path.display()
+            ));
+        }
+        _ => {}
+    }
+    crate::campaign::builtin(&args.pin.campaign)?;
+    let hub = context.open_hub()?;
+    if let Some(source) = source {
+        init::check_same_target(&hub, source, workspace)?;
+    }
+    console::say(&format!("Resuming the audit of {}", hub.view().pin.source));
+    let edited = crate::campaign::read_folder(&context.campaign_folder(&path));
+    if edited.is_ok_and(|files| files != hub.view().ledger.campaign) {
+        console::say(&format!(
+            "warning: edits to the campaign files take effect only after `{}`",
+            context.suggest("campaign apply")
+        ));
+    }
+    Ok(hub)
+}
+
+/// Builds what the workers share, so that a machine that cannot do the job says so once.
+fn prepare(hub: &Hub, agent: &Agent, sandbox: &Sandbox) -> Result<()> {
+    let project = worker::open_project(hub.path(), &hub.view().pin, &Cancel::default())?;
+    project.build(sandbox, Profile::Release)?;
+    if agent.kind() == AgentKind::Engine {
+        console::say("Building it for the fuzzer (the first time on a machine, libFuzzer too)");
+    }
+    agent.prepare(sandbox, &project)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Finished,
+    TimeIsUp,
+    Interrupted,
+    WorkersLost,
+}
+
+async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Result<Ending> {
+    let mut signals = StopSignals::listen()?;
+    let mut progress = Progress::new(hub, kind, args.worker.time);
+    let started = Instant::now();
+    let (send, mut messages) = mpsc::unbounded_channel();
+    let mut workers =
+        (0..count).map(|_| spawn_worker(hub, args, send.clone())).collect::<Result<Vec<_>>>()?;
+    drop(send);
+
+    let mut interrupts = 0;
+    let mut survivors = 0;
+    // The channel closes when the last worker's standard error does.
+    loop {
+        tokio::select! {
+            () = signals.next() => {
+                interrupts += 1;
+                progress.say(if interrupts == 1 { "Stopping, and releasing the claims. Ctrl-C again kills the workers." } else { "Killing the workers." });
+                workers.iter().filter_map(Child::id).for_each(|worker| sandbox::ask_to_stop(worker, interrupts > 1));
+            }
+            message = messages.recv() => match message {
+                Some(message) => progress.say_once(message),
+                None => break,
+            },
+            () = tokio::time::sleep(POLL) => progress.update(hub)?,
+        }
+    }
+    for worker in &mut workers {
+        let status = worker.wait().await?;
+        survivors += usize::from(
+            status.success()
+                || status.code() == Some(Exit::CouldNot as i32) && !progress.heard_of_errors(),
+        );
+    }
+    progress.finish(hub)?;
+    Ok(match args.worker.time {
+        _ if interrupts > 0 => Ending::Interrupted,
+        _ if survivors == 0 => Ending::WorkersLost,
+        Some(time) if started.elapsed() >= time => Ending::TimeIsUp,
+        _ => Ending::Finished,
+    })
+}
+
+fn spawn_worker(
+    hub: &Hub,
+    args: &RunArgs,
+    messages: mpsc::UnboundedSender<String>,
+) -> Result<Child> {
+    let shared = &args.worker;
+    let times = [
+        ("--task-time", Some(shared.task_time)),
+        ("--lease", Some(shared.lease)),
+        ("--time", shared.time),
+    ];
+    let times = times
+        .into_iter()
+        .filter_map(|(flag, time)| Some((flag, format!("{}ms", time?.as_millis().max(1)).into())));
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["work", "--until-idle", "--quiet", "--hub"]).arg(hub.path());
+    for (flag, value) in shared.agent_flags().into_iter().chain(times) {
+        command.arg([flag.as_ref(), value.as_os_str()].join("=".as_ref()));
+    }
+    // If `run` is killed, its workers release their claims instead of working on unseen.
+    sandbox::end_with_parent(command.as_std_mut());
+    let mut worker = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot start a worker")?;
+    let mut lines = BufReader::new(worker.stderr.take().context("a worker has a pipe")?).lines();
+    tokio::spawn(async move {
+        while let Ok(Some(line)) = lines.next_line().await {
+            messages.send(line).ok();
+        }
+    });
+    Ok(worker)
+}
+
+fn next_steps(context: &Context, args: &RunArgs, summary: &Summary, ending: Ending) -> String {
+    let flags = args
+        .worker
+        .agent_flags()
+        .into_iter()
+        .map(|(flag, value)| format!(" {flag} {}", quote(&value.to_string_lossy())));
+    let run = format!("run{}", flags.collect::<String>());
+    let tasks = &summary.status.tasks;
+    let mut steps: Vec<(&str, String)> = Vec::new();
+    if let Some(first) = summary.standings.iter().find(|one| one.state.counts()) {
+        steps.push(("Read a finding", format!("show {}", first.id.short())));
+        steps.push(("Run it again", format!("reproduce {}", first.id.short())));
+    }
+    if ending != Ending::Finished && tasks.open > 0 {
+        steps.push(("Carry on", run));
+    } else if summary.status.tasks.retriable > 0 {
+        steps.push(("Once the cause is mended", format!("{run} --retry-failed")));
+    }
+    if steps.is_empty() {
+        steps.push(("See what was examined", "coverage".to_owned()));
+    }
+    let stopped = match ending {
+        Ending::TimeIsUp if tasks.open > 0 => "\nThe time was up before the work was.\n",
+        Ending::Interrupted => "\nThe run was interrupted.\n",
+        _ => "",
+    };
+    let lines = steps.iter().map(|(what, command)| {
+        format!("  {}   # {}\n", context.suggest(command), what.to_lowercase())
+    });
+    format!("{stopped}\nNext\n{}", lines.collect::<String>())
+}

@@ -1,0 +1,161 @@
+//! `work`, and the flags that it shares with `run`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::args::{WorkArgs, WorkerArgs};
+use super::context::{self, Context};
+use super::{Exit, console};
+use crate::agent::{Agent, CommandAgent};
+use crate::base::error::bad_input;
+use crate::base::owned::Workspace;
+use crate::base::text;
+use crate::hub::Hub;
+use crate::plan::Progress;
+use crate::record::{AgentKind, Control, Event, EventKind, Id, Retry, Role};
+use crate::worker::{self, Options};
+
+/// A shorter lease would be spent on renewing itself.
+const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+
+pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
+    let mut hub = context.open_hub()?;
+    let shared = &args.worker;
+    let agent = shared.agent(&hub.view().campaign.settings.backend.default)?;
+    if args.role == [Role::Validate] && agent.kind() == AgentKind::Engine {
+        return Err(bad_input!("the fuzz agent never votes; give --agent-cmd for --role validate"));
+    }
+    let workspace = Workspace::create()?;
+    let sandbox = context.sandbox(shared.sandbox.sandbox, &workspace)?;
+    if shared.retry_failed {
+        retry_failed(&mut hub)?;
+    }
+    let options = Options {
+        agent,
+        slots: args.jobs.into(),
+        roles: args.role.iter().copied().collect(),
+        until_idle: args.until_idle,
+        lease: shared.lease,
+        task_time: shared.task_time,
+        time: shared.time,
+    };
+    let shift = worker::block_on(worker::work(&mut hub, &sandbox, &options))?;
+
+    if !args.quiet {
+        let status = context::status(&hub, &hub.view().plan(), Some(options.agent.kind()));
+        context.answer(&json!({"shift": shift, "status": status}), || {
+            let left = if status.left.is_empty() {
+                "Nothing is left.\n".to_owned()
+            } else {
+                format!("Left\n{}", status.left_text())
+            };
+            format!(
+                "{} finished {}.\n{left}",
+                shift.worker,
+                text::count(shift.done, "task", "tasks")
+            )
+        })?;
+    }
+    Ok(match shift.last_trouble {
+        _ if shift.interrupted => Exit::Interrupted,
+        Some(trouble) if shift.done == 0 => {
+            if !args.quiet {
+                console::say(&format!("error: no task could be done: {trouble}"));
+            }
+            Exit::CouldNot
+        }
+        _ => Exit::Done,
+    })
+}
+
+pub fn retry_failed(hub: &mut Hub) -> Result<()> {
+    let provenance = context::person();
+    hub.transact(&provenance.worker, |view, batch| {
+        let ledger = &view.ledger;
+        let failed: Vec<Id> = ledger
+            .attempts
+            .keys()
+            .copied()
+            .filter(|task| Progress::of(ledger, *task) == Progress::Failed)
+            .collect();
+        if !failed.is_empty() {
+            let supersedes = failed
+                .iter()
+                .flat_map(|task| Progress::setbacks(ledger, *task))
+                .map(|(id, _)| *id)
+                .collect();
+            batch
+                .edits
+                .add_control(&Control::Retry(Retry { supersedes, provenance: provenance.clone() }));
+            batch.events.push(Event::new(
+                EventKind::Retry,
+                text::count(failed.len(), "failed task", "failed tasks"),
+            ));
+        }
+    })
+}
+
+impl WorkerArgs {
+    /// Checks the flags and returns the agent that they name. `default` is the campaign's choice.
+    pub fn agent(&self, default: &str) -> Result<Agent> {
+        if self.lease < SHORTEST_LEASE {
+            return Err(bad_input!("--lease must be at least 1s"));
+        }
+        let unnamed = if self.agent_cmd.is_some() { "command" } else { default };
+        let name = self.agent.as_deref().unwrap_or(unnamed).to_lowercase();
+        match (name.as_str(), self.agent_cmd.as_deref().map(str::trim)) {
+            ("fuzz", None) => Ok(Agent::Fuzz),
+            ("command", None | Some("")) => {
+                Err(bad_input!("the command agent needs --agent-cmd 'SHELL TEXT'"))
+            }
+            ("command", Some(shell_text)) => self.command_agent(shell_text),
+            ("fuzz", Some(_)) => {
+                Err(bad_input!("--agent fuzz runs no command; give one of --agent and --agent-cmd"))
+            }
+            _ => Err(bad_input!(
+                "there is no agent named `{name}`; use --agent fuzz, or --agent-cmd 'SHELL TEXT'"
+            )),
+        }
+    }
+
+    fn command_agent(&self, shell_text: &str) -> Result<Agent> {
+        let mounts = self.mount.iter().map(|path| {
+            let real = path
+                .canonicalize()
+                .map_err(|cause| bad_input!("--mount {}: {cause}", path.display()))?;
+            // The path as typed is the one that the command will use, unless it has to be resolved.
+            Ok(if path.is_absolute() && !path.iter().any(|part| part == "..") {
+                path.clone()
+            } else {
+                real
+            })
+        });
+        let variables = self.env.iter().map(|name| {
+            let value = std::env::var(name).map_err(|_| {
+                bad_input!("--env {name}: no such variable is set; export it first")
+            })?;
+            Ok((name.clone(), value))
+        });
+        Ok(Agent::Command(CommandAgent {
+            shell_text: shell_text.to_owned(),
+            mounts: mounts.collect::<Result<_>>()?,
+            variables: variables.collect::<Result<_>>()?,
+        }))
+    }
+
+    /// The flags that choose the agent and the sandbox, as they were given.
+    pub fn agent_flags(&self) -> Vec<(&'static str, OsString)> {
+        let mut flags: Vec<(&str, OsString)> = Vec::new();
+        flags.extend(self.agent.iter().map(|name| ("--agent", name.into())));
+        flags.extend(self.agent_cmd.iter().map(|command| ("--agent-cmd", command.into())));
+        flags.extend(self.mount.iter().map(|path| ("--mount", path.into())));
+        flags.extend(self.env.iter().map(|name| ("--env", name.into())));
+        if self.sandbox.sandbox == crate::sandbox::SandboxKind::None {
+            flags.push(("--sandbox", "none".into()));
+        }
+        flags
+    }
+}

@@ -1,0 +1,235 @@
+//! The lock protocol of `claims/README.md`, as pure steps that add to a batch.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Batch;
+use crate::plan::Progress;
+use crate::record::layout::{self, claim_path};
+use crate::record::{
+    Attempt, Claim, Event, EventKind, Files, Finding, GateRecord, Hypothesis, Ledger, Outcome,
+    Provenance, Subject, VoteRecord,
+};
+
+/// Everything that one attempt at a task produced.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delivery {
+    pub attempt: Attempt,
+    pub artifacts: Files,
+    pub hypotheses: Vec<Hypothesis>,
+    pub findings: Vec<(Finding, Files)>,
+    pub gate: Option<GateRecord>,
+    pub vote: Option<VoteRecord>,
+}
+
+/// Whether the lock at the tip is still the one that was taken with `claim`.
+pub fn is_held(ledger: &Ledger, claim: &Claim) -> bool {
+    ledger.claims.get(&claim.task.id).is_some_and(|lock| lock.nonce == claim.nonce)
+}
+
+/// Locks a task that has no lock.
+pub fn claim(batch: &mut Batch, claim: &Claim) {
+    batch.edits.put_claim(claim);
+    batch.events.push(Event::on_task(EventKind::Claim, &claim.task, ""));
+}
+
+/// Moves the end of a lease. Returns false if the claim has been taken over.
+pub fn renew(ledger: &Ledger, batch: &mut Batch, claim: &Claim, expires_at: Timestamp) -> bool {
+    let held = is_held(ledger, claim);
+    if held {
+        batch.edits.put_claim(&Claim { expires_at, ..claim.clone() });
+        batch.events.push(Event::on_task(EventKind::Renew, &claim.task, ""));
+    }
+    held
+}
+
+/// Gives a task back at no cost to its tries.
+pub fn release(ledger: &Ledger, batch: &mut Batch, claim: &Claim) {
+    if is_held(ledger, claim) {
+        batch.edits.remove(claim_path(claim.task.id));
+        batch.events.push(Event::on_task(EventKind::Release, &claim.task, ""));
+    }
+}
+
+/// Ends the claim of a worker that died or went quiet, and gives the task to `heir` if there is one
+/// and the task has tries left. Returns whether it did.
+pub fn take_over(
+    ledger: &Ledger,
+    batch: &mut Batch,
+    stale: &Claim,
+    heir: Option<&Claim>,
+    provenance: &Provenance,
+) -> bool {
+    let detail = format!("{} died or let its lease run out", stale.worker);
+    let abandoned = Attempt {
+        detail: detail.clone(),
+        seconds: stale.reserved.seconds as f64,
+        ..Attempt::new(stale.task.clone(), &stale.nonce, Outcome::Abandoned, provenance.clone())
+    };
+    batch.edits.add_attempt(&abandoned, &Files::new());
+    match heir.filter(|_| !Progress::fails_if_abandoned(ledger, stale.task.id)) {
+        Some(heir) => {
+            batch.edits.put_claim(heir);
+            batch.events.push(Event::on_task(EventKind::TakeOver, &heir.task, &detail));
+            true
+        }
+        None => {
+            batch.edits.remove(claim_path(stale.task.id));
+            batch.events.push(Event::on_task(EventKind::Fail, &stale.task, &detail));
+            false
+        }
+    }
+}
+
+/// Stores a result. It ends the task only if the lock still has the result's nonce; else it is late.
+/// Delivering one result twice changes nothing.
+pub fn deliver(ledger: &Ledger, batch: &mut Batch, delivery: &Delivery, now: Timestamp) {
+    let mut attempt = delivery.attempt.clone();
+    let task = &delivery.attempt.task;
+    let is_this =
+        |stored: &Attempt| stored.nonce == attempt.nonce && stored.outcome != Outcome::Abandoned;
+    if ledger.attempts_at(task.id).any(|(_, stored)| is_this(stored)) {
+        return;
+    }
+    attempt.late = ledger.claims.get(&task.id).is_none_or(|lock| lock.nonce != attempt.nonce);
+
+    let edits = &mut batch.edits;
+    attempt.hypotheses = delivery.hypotheses.iter().map(|one| edits.add_hypothesis(one)).collect();
+    attempt.findings =
+        delivery.findings.iter().map(|(one, files)| edits.add_finding(one, files)).collect();
+    let mut artifacts = delivery.artifacts.clone();
+    if attempt.late {
+        // A late judgment is kept for the reader, where it cannot count a second time.
+        artifacts.extend(
+            delivery.gate.iter().map(|gate| ("late-gate.json".into(), layout::encode(gate))),
+        );
+        artifacts.extend(
+            delivery.vote.iter().map(|vote| ("late-vote.json".into(), layout::encode(vote))),
+        );
+    } else {
+        edits.remove(claim_path(task.id));
+        if let (Subject::Finding(finding), Some(gate)) = (&task.subject, &delivery.gate) {
+            // Stamped now, so that of two duplicates the one that was shown first stays the original.
+            let provenance = Provenance { at: now, ..gate.provenance.clone() };
+            edits.add_gate(*finding, &GateRecord { report: gate.report.clone(), provenance });
+        }
+        if let (Subject::Finding(finding), Some(vote)) = (&task.subject, &delivery.vote) {
+            edits.add_vote(*finding, vote);
+        }
+    }
+    attempt.artifacts = layout::hash_files(&artifacts);
+    edits.add_attempt(&attempt, &artifacts);
+
+    let kind = match attempt.outcome {
+        _ if attempt.late => EventKind::Late,
+        Outcome::Done => EventKind::Finish,
+        _ => EventKind::Fail,
+    };
+    batch.events.push(Event::on_task(kind, task, &remark(delivery)));
+}
+
+fn remark(delivery: &Delivery) -> String {
+    use crate::base::text::count;
+
+    let attempt = &delivery.attempt;
+    if attempt.outcome != Outcome::Done {
+        return format!("{}: {}", attempt.outcome, attempt.detail);
+    }
+    let mut parts = Vec::new();
+    if !delivery.hypotheses.is_empty() {
+        parts.push(count(delivery.hypotheses.len(), "hypothesis", "hypotheses"));
+    }
+    if !delivery.findings.is_empty() {
+        parts.push(count(delivery.findings.len(), "candidate", "candidates"));
+    }
+    if let Some(gate) = &delivery.gate {
+        parts.push(gate.report.verdict.to_string());
+        parts.extend(gate.report.reason.map(|reason| reason.to_string()));
+        parts.extend(gate.report.signature.clone());
+    }
+    if let Some(record) = &delivery.vote {
+        parts.push(if record.vote.supports() { "for" } else { "against" }.to_owned());
+    }
+    parts.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Id, Role, Task};
+    use proptest::prelude::*;
+
+    fn new_claim(nonce: usize) -> Claim {
+        let id = Id::of("task");
+        let task = Task {
+            id,
+            role: Role::Hunt,
+            node: "hunt".into(),
+            kind: None,
+            subject: Subject::Target,
+            attempt: 0,
+            revision: id,
+        };
+        Claim {
+            task,
+            worker: "w".into(),
+            host: "h".into(),
+            nonce: nonce.to_string(),
+            claimed_at: Timestamp::UNIX_EPOCH,
+            expires_at: Timestamp::UNIX_EPOCH,
+            reserved: Default::default(),
+        }
+    }
+
+    proptest! {
+           #![proptest_config(crate::seeded())]
+
+           /// Any worker that ever held the task may act at any time, as after a pause or a replayed outbox.
+           #[test]
+           fn a_task_is_finished_at_most_once_and_no_result_is_lost(
+               steps in prop::collection::vec((0..4u8, any::<prop::sample::Index>()), 0..30),
+           ) {
+               let mut ledger = Ledger::default();
+               let mut granted: Vec<Claim> = Vec::new();
+               let mut delivered = std::collections::BTreeSet::new();
+               let task = Id::of("task");
+               for (number, (action, who)) in steps.into_iter().enumerate() {
+                   let mut batch = Batch::default();
+                   let fresh = new_claim(number);
+                   let actor = (!granted.is_empty()).then(|| who.get(&granted).clone());
+                   match (action, actor, Progress::of(&ledger, task)) {
+                       (0, _, Progress::Open) => {
+                           claim(&mut batch, &fresh);
+                           granted.push(fresh);
+                       }
+                       (0, _, Progress::Claimed) => {
+                           let stale = &ledger.claims[&task];
+                           if take_over(&ledger, &mut batch, stale, Some(&fresh), &Provenance::default()) {
+                               granted.push(fresh);
+                           }
+                       }
+                       (1, Some(actor), _) => release(&ledger, &mut batch, &actor),
+                       (2, Some(actor), _) => {
+                           renew(&ledger, &mut batch, &actor, Timestamp::MAX);
+                       }
+                       (3, Some(actor), _) => {
+                           let attempt = Attempt::new(actor.task, &actor.nonce, Outcome::Done, Provenance::default());
+                           let delivery = Delivery { attempt, artifacts: Files::new(), hypotheses: vec![], findings: vec![], gate: None, vote: None };
+    deliver(&ledger, &mut batch, &delivery, Timestamp::UNIX_EPOCH);
+                           delivered.insert(actor.nonce);
+                       }
+                       _ => {}
+                   }
+                   ledger.apply_edits(&batch.edits);
+
+                   let finishes = ledger.all_attempts().filter(|(_, one)| one.finishes_task()).count();
+                   prop_assert!(finishes + ledger.claims.len() <= 1);
+                   if let Some(lock) = ledger.claims.get(&task) {
+                       prop_assert_eq!(&lock.nonce, &granted.last().unwrap().nonce);
+                   }
+                   let results = ledger.all_attempts().filter(|(_, one)| one.outcome == Outcome::Done);
+                   prop_assert_eq!(results.count(), delivered.len());
+               }
+           }
+       }
+}

@@ -1,0 +1,43 @@
+//! stakeout: identical workers audit one target through one git branch.
+//!
+//! Each module uses only those listed before it; `docs/design.md` is the tour.
+
+mod base;
+
+mod record;
+
+mod campaign;
+
+mod plan;
+
+mod hub;
+
+mod sandbox;
+
+mod toolchain;
+
+mod target;
+
+mod gate;
+
+mod agent;
+
+mod worker;
+
+mod report;
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

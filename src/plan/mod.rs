@@ -1,0 +1,21 @@
+//! Pure: the records and the campaign give the states, the tasks and the coverage.
+//!
+//! Every worker derives the same plan from the same commit, which is why none hands out work.
+
+mod coverage;
+mod duplicates;
+mod panel;
+mod progress;
+mod rounds;
+mod standing;
+mod tasks;
+
+pub use coverage::Coverage;
+pub use panel::Tally;
+pub use progress::Progress;
+pub use rounds::Closing;
+pub use standing::{Standing, State};
+pub use tasks::Plan;
+
+#[cfg(test)]
+mod tests;

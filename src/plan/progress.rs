@@ -1,0 +1,72 @@
+//! How far one task has come.
+
+use crate::record::{Attempt, Id, Ledger, Outcome, keyword_enum};
+
+/// Tries that may end in bad output, a time-out or an error.
+const MOST_FAILURES: usize = 3;
+/// Workers that may die on one task. Higher, because most deaths are no fault of the task.
+const MOST_DEATHS: usize = 5;
+
+keyword_enum! {
+    Progress {
+        Open = "open",
+        /// Open, but the last machine to try could not run it.
+        Blocked = "blocked",
+        Claimed = "claimed",
+        Done = "done",
+        Failed = "failed",
+    }
+}
+
+impl Progress {
+    pub fn of(ledger: &Ledger, task: Id) -> Self {
+        if ledger.attempts_at(task).any(|(_, attempt)| attempt.finishes_task()) {
+            Self::Done
+        } else if ledger.claims.contains_key(&task) {
+            Self::Claimed
+        } else if is_exhausted(Self::setbacks(ledger, task).map(|(_, attempt)| attempt.outcome)) {
+            Self::Failed
+        } else if Self::last_setback(ledger, task)
+            .is_some_and(|last| last.outcome == Outcome::Blocked)
+        {
+            Self::Blocked
+        } else {
+            Self::Open
+        }
+    }
+
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Done | Self::Failed)
+    }
+
+    /// The attempts that still count against a task.
+    pub fn setbacks(ledger: &Ledger, task: Id) -> impl Iterator<Item = (&Id, &Attempt)> {
+        ledger.attempts_at(task).filter(|(id, attempt)| {
+            attempt.outcome != Outcome::Done && !attempt.late && !ledger.forgiven.contains(id)
+        })
+    }
+
+    pub fn last_setback(ledger: &Ledger, task: Id) -> Option<&Attempt> {
+        let setbacks = Self::setbacks(ledger, task).map(|(_, attempt)| attempt);
+        setbacks.max_by_key(|attempt| attempt.provenance.at)
+    }
+
+    /// Whether the death of its present owner would use up a task's tries.
+    pub fn fails_if_abandoned(ledger: &Ledger, task: Id) -> bool {
+        let outcomes = Self::setbacks(ledger, task).map(|(_, attempt)| attempt.outcome);
+        is_exhausted(outcomes.chain([Outcome::Abandoned]))
+    }
+}
+
+fn is_exhausted(outcomes: impl Iterator<Item = Outcome>) -> bool {
+    let (mut failures, mut deaths) = (0, 0);
+    for outcome in outcomes {
+        match outcome {
+            Outcome::Unable => return true,
+            Outcome::InvalidOutput | Outcome::TimedOut | Outcome::Error => failures += 1,
+            Outcome::Abandoned => deaths += 1,
+            Outcome::Done | Outcome::Blocked => {}
+        }
+    }
+    failures >= MOST_FAILURES || deaths >= MOST_DEATHS
+}

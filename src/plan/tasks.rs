@@ -1,0 +1,146 @@
+//! Deriving the tasks.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::panel::{Ruling, Tally};
+use super::rounds::{Closing, Rounds};
+use super::{Progress, Standing, State};
+use crate::campaign::{Campaign, ForEach, Node};
+use crate::record::{AgentKind, Id, Ledger, Level, Pin, Role, Subject, Task};
+
+#[derive(Debug)]
+pub struct Plan<'a> {
+    /// The tasks that are due, whether done or not, in the order in which to take them.
+    pub tasks: Vec<Task>,
+    pub closing: Vec<Closing>,
+    pub findings: BTreeMap<Id, Standing<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn derive(ledger: &'a Ledger, campaign: &Campaign, pin: &Pin) -> Self {
+        let findings = Standing::of_all(ledger, pin.revision, campaign.settings.triage);
+        let mut tasks = Vec::new();
+        let mut closing = Vec::new();
+        for kind in [AgentKind::Engine, AgentKind::Reasoner] {
+            let lane = Lane { ledger, campaign, pin, findings: &findings, kind };
+            closing.extend(lane.derive(&mut tasks));
+        }
+        tasks.sort_by_key(|task| task.role);
+        Self { tasks, closing, findings }
+    }
+}
+
+/// The part of the plan that belongs to one kind of agent.
+struct Lane<'a> {
+    ledger: &'a Ledger,
+    campaign: &'a Campaign,
+    pin: &'a Pin,
+    findings: &'a BTreeMap<Id, Standing<'a>>,
+    kind: AgentKind,
+}
+
+impl Lane<'_> {
+    fn derive(&self, due: &mut Vec<Task>) -> Option<Closing> {
+        let rounds = Rounds::new(self.ledger, self.kind, self.pin.revision);
+        let mut idle: BTreeSet<&str> = BTreeSet::new();
+        for node in &self.campaign.nodes {
+            let is_ready = node.depends_on.iter().all(|id| idle.contains(id.as_str()));
+            let tasks = self.tasks(node, &rounds);
+            // A task that no machine here can run must not hold up all the others.
+            let is_pending = |task: &Task| {
+                matches!(Progress::of(self.ledger, task.id), Progress::Open | Progress::Claimed)
+            };
+            if is_ready && !tasks.iter().any(is_pending) {
+                idle.insert(&node.id);
+            }
+            // A round only closes when its gap-fill may start, and later work joins the next round.
+            if is_ready || node.role == Role::GapFill {
+                due.extend(tasks);
+            }
+        }
+        let gap_fills: Vec<&Node> =
+            self.campaign.nodes.iter().filter(|node| node.role == Role::GapFill).collect();
+        let may_close = gap_fills.iter().all(|node| idle.contains(node.id.as_str()));
+        (may_close && !gap_fills.is_empty()).then(|| rounds.closing())?
+    }
+
+    fn tasks(&self, node: &Node, rounds: &Rounds) -> Vec<Task> {
+        let is_engine = self.kind == AgentKind::Engine;
+        let subjects: Vec<Subject> = match (node.role, node.for_each) {
+            (Role::Gate, _) => return self.gate_tasks(node),
+            (Role::Validate, _) if is_engine => return Vec::new(),
+            (Role::Validate, _) => {
+                return self.findings.values().flat_map(|one| self.seats(node, one)).collect();
+            }
+            (_, Some(ForEach::Hypothesis)) => self.hypotheses(),
+            // A hunt with no hypothesis is defined by its prompt, which an engine cannot read.
+            (Role::Hunt, _) if is_engine => Vec::new(),
+            (_, Some(ForEach::Round)) => {
+                let dry_rounds = self.campaign.settings.run.dry_rounds;
+                let rounds = rounds.worth_following(self.findings, dry_rounds);
+                rounds.into_iter().map(Subject::Round).collect()
+            }
+            (_, Some(ForEach::Area)) => self
+                .pin
+                .packages
+                .iter()
+                .map(|package| Subject::Area(package.name.clone()))
+                .collect(),
+            (_, None | Some(ForEach::Finding)) => vec![Subject::Target],
+        };
+        let is_open_ended = node.for_each != Some(ForEach::Hypothesis);
+        let instructions = is_open_ended.then(|| self.campaign.instructions_hash(node));
+        let attempts = subjects.iter().flat_map(|subject| {
+            (0..node.loops).map(|attempt| self.task(node, subject.clone(), attempt, instructions))
+        });
+        attempts.collect()
+    }
+
+    fn task(&self, node: &Node, subject: Subject, attempt: u32, instructions: Option<Id>) -> Task {
+        let kind = (node.role != Role::Gate).then_some(self.kind);
+        let revision = self.pin.revision;
+        Task {
+            id: Task::derive_id(&node.id, kind, &subject, revision, attempt, instructions),
+            role: node.role,
+            node: node.id.clone(),
+            kind,
+            subject,
+            attempt,
+            revision,
+        }
+    }
+
+    fn hypotheses(&self) -> Vec<Subject> {
+        let priority =
+            |id: &Id| self.ledger.hypotheses[id].statement.priority.unwrap_or(Level::Medium);
+        let ours = self.ledger.keys.iter().filter(|((kind, _), _)| *kind == self.kind);
+        let mut keys: Vec<_> =
+            ours.map(|((_, key), ids)| (Reverse(ids.iter().map(priority).max()), key)).collect();
+        keys.sort();
+        keys.into_iter().map(|(_, key)| Subject::Hypothesis(key.clone())).collect()
+    }
+
+    fn gate_tasks(&self, node: &Node) -> Vec<Task> {
+        let ours = self.findings.values().filter(|standing| standing.finding.kind == self.kind);
+        ours.map(|standing| self.task(node, Subject::Finding(standing.id), 0, None)).collect()
+    }
+
+    /// The seats that are used, and as many more as the panel needs whichever way they vote.
+    fn seats(&self, node: &Node, standing: &Standing) -> Vec<Task> {
+        if !standing.passed_gate() || standing.state == State::Duplicate {
+            return Vec::new();
+        }
+        let triage = self.campaign.settings.triage;
+        let seats = (0..triage.panel_size)
+            .map(|seat| self.task(node, Subject::Finding(standing.id), seat, None));
+        let has_voted = |seat: &Task| standing.votes.iter().any(|vote| vote.seat == seat.attempt);
+        let (mut used, free): (Vec<Task>, Vec<Task>) =
+            seats.partition(|seat| has_voted(seat) || Progress::of(self.ledger, seat.id).is_over());
+        let empty = used.iter().filter(|seat| !has_voted(seat)).count() as u32;
+        if let Ruling::Needs(more) = (Tally { empty, ..standing.tally() }).ruling(triage) {
+            used.extend(free.into_iter().take(more as usize));
+        }
+        used
+    }
+}

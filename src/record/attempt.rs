@@ -1,0 +1,116 @@
+//! One try at a task, however it ended.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Provenance, Task, keyword_enum};
+
+keyword_enum! {
+    Outcome {
+        Done = "done",
+        /// The agent wrote no result, or one that it could not repair.
+        InvalidOutput = "invalid-output",
+        TimedOut = "timed-out",
+        /// Something unforeseen went wrong in the worker.
+        Error = "error",
+        /// The agent has no way to do this task, and trying again will not help.
+        Unable = "unable",
+        /// This machine could not run the task. It costs no try.
+        Blocked = "blocked",
+        /// The worker died or let its lease run out.
+        Abandoned = "abandoned",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Attempt {
+    #[serde(flatten)]
+    pub task: Task,
+    /// The nonce of the claim under which it ran.
+    pub nonce: String,
+    pub outcome: Outcome,
+    /// Why it was not done.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// It arrived after its claim was taken over, so it neither finishes nor fails the task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
+    #[serde(flatten)]
+    pub notes: Notes,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hypotheses: Vec<Id>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Id>,
+    /// The hash of each file in the folder that has this record's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub artifacts: BTreeMap<String, Id>,
+    pub seconds: f64,
+    /// Null when the cost is unknown.
+    pub cost_usd: Option<f64>,
+    pub provenance: Provenance,
+}
+
+impl Attempt {
+    pub fn new(task: Task, nonce: &str, outcome: Outcome, provenance: Provenance) -> Self {
+        Self {
+            task,
+            nonce: nonce.to_owned(),
+            outcome,
+            detail: String::new(),
+            late: false,
+            notes: Notes::default(),
+            hypotheses: Vec::new(),
+            findings: Vec::new(),
+            artifacts: BTreeMap::new(),
+            seconds: 0.0,
+            cost_usd: None,
+            provenance,
+        }
+    }
+
+    pub fn finishes_task(&self) -> bool {
+        self.outcome == Outcome::Done && !self.late
+    }
+}
+
+/// An agent's account of its work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Notes {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub summary: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examined: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_examined: Vec<Note>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<Note>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Note {
+    pub what: String,
+    pub why: String,
+}
+
+impl Note {
+    pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { what: what.into(), why: why.into() }
+    }
+}
+
+/// How hard a fuzzing engine looked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Effort {
+    pub executions: u64,
+    /// Control-flow edges covered.
+    pub edges: u64,
+    /// The search was stopped while it was still reaching new code.
+    pub still_growing: bool,
+}

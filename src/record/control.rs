@@ -1,0 +1,79 @@
+//! Records that steer the audit as a whole.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentKind, Id, Provenance, Toolchain};
+
+/// `stakeout.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    pub format: u32,
+    /// Random. It tells this hub from an earlier one at the same path.
+    pub hub: String,
+}
+
+impl Manifest {
+    pub const FORMAT: u32 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Control {
+    Pin(Pin),
+    Round(Round),
+    Retry(Retry),
+}
+
+/// The exact code under audit, and what it builds against.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pin {
+    /// The folder, URL or package that the snapshot was taken from.
+    pub source: String,
+    /// The hash of the snapshot's files. They are on the branch `target/<revision>`.
+    pub revision: Id,
+    /// The git commit that was checked out, if any. The snapshot may also hold uncommitted edits.
+    pub commit: Option<String>,
+    pub toolchain: Toolchain,
+    /// Versions, by tool.
+    pub versions: BTreeMap<String, String>,
+    pub packages: Vec<Package>,
+    /// The resolved dependencies, in the toolchain's own format.
+    pub lockfile: String,
+    /// The pins that this one replaces.
+    pub supersedes: Vec<Id>,
+    pub provenance: Provenance,
+}
+
+/// A library of the target that a reproducer can call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    /// The name under which code imports it.
+    pub library: String,
+    /// Its folder from the target's root; empty for the root.
+    pub path: String,
+}
+
+/// Closes a round of recon and hunting. Whatever finishes later joins the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Round {
+    pub kind: AgentKind,
+    pub revision: Id,
+    /// The results that belong to it.
+    pub inputs: Vec<Id>,
+    /// The rounds before it.
+    pub supersedes: Vec<Id>,
+    pub provenance: Provenance,
+}
+
+/// Gives failed tasks their tries back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Retry {
+    /// The results that no longer count against their tasks.
+    pub supersedes: Vec<Id>,
+    pub provenance: Provenance,
+}

@@ -1,0 +1,47 @@
+//! The `result.json` that an agent writes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Effort, Note, Notes, Statement, Vote};
+
+/// Every key is optional. An unknown one is refused, so that a misspelt list is not read as "nothing found".
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HandIn {
+    pub hypotheses: Option<Vec<Statement>>,
+    pub candidates: Option<Vec<Candidate>>,
+    /// Only the validate role votes.
+    pub vote: Option<Vote>,
+    /// The files that were read or run.
+    pub examined: Option<Vec<String>>,
+    /// What was in scope but could not be looked at.
+    pub not_examined: Option<Vec<Note>>,
+    /// Failures that were seen and judged to be no bug.
+    pub set_aside: Option<Vec<Note>>,
+    /// What a person could supply to help.
+    pub needs: Option<Vec<String>>,
+    pub summary: Option<String>,
+    pub effort: Option<Effort>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Candidate {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// A folder under `$STAKEOUT_OUT`.
+    pub reproducer: String,
+}
+
+impl HandIn {
+    pub fn take_notes(&mut self) -> Notes {
+        Notes {
+            summary: self.summary.take().unwrap_or_default(),
+            examined: self.examined.take().unwrap_or_default(),
+            not_examined: self.not_examined.take().unwrap_or_default(),
+            set_aside: self.set_aside.take().unwrap_or_default(),
+            needs: self.needs.take().unwrap_or_default(),
+            effort: self.effort.take(),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A testable statement about the target.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentKind, Level, Provenance};
+
+const LONGEST_FIELD: usize = 8000;
+const LONGEST_KEY: usize = 500;
+
+/// What hypotheses and findings both say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Statement {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// The kind of bug, such as `bounds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// What should always hold.
+    pub invariant: String,
+    /// How the code breaks it.
+    pub mechanism: String,
+    /// What would be seen if it does.
+    pub success: String,
+    /// The same for every report of one cause. Letter case and spacing make no difference.
+    pub dedup: String,
+    /// Hunts are taken from `high` to `low`; `medium` if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Level>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harness: Option<Harness>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Location {
+    /// A file of the target, from its root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let file = self.file.as_ref().map(|file| match self.line {
+            Some(line) => format!("{file}:{line}"),
+            None => file.clone(),
+        });
+        match (&self.symbol, file) {
+            (Some(symbol), Some(file)) => write!(formatter, "{symbol} ({file})"),
+            (symbol, file) => formatter.write_str(&symbol.clone().or(file).unwrap_or_default()),
+        }
+    }
+}
+
+/// What the `fuzz` agent runs to test a hypothesis of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Harness {
+    pub package: String,
+    /// The public function to call.
+    pub entry: String,
+    /// 1 the first time; later passes search for longer.
+    pub pass: u32,
+}
+
+impl Statement {
+    pub fn key(&self) -> String {
+        self.dedup.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    }
+
+    /// Checks the fields, and writes a named file as it is spelled in the target.
+    pub fn check(&mut self, is_target_file: impl Fn(&str) -> bool) -> Result<(), String> {
+        for (name, text, limit) in [
+            ("invariant", &self.invariant, LONGEST_FIELD),
+            ("mechanism", &self.mechanism, LONGEST_FIELD),
+            ("success", &self.success, LONGEST_FIELD),
+            ("dedup", &self.dedup, LONGEST_KEY),
+        ] {
+            if text.trim().is_empty() {
+                return Err(format!("`{name}` is empty; it must say something"));
+            }
+            if text.len() > limit {
+                return Err(format!("`{name}` is longer than the limit of {limit} bytes"));
+            }
+        }
+        let Some(file) = self.location.as_mut().and_then(|location| location.file.as_mut()) else {
+            return Ok(());
+        };
+        let path = file.trim().replace('\\', "/");
+        let path = path.trim_start_matches("./");
+        let stays_inside = path.split('/').all(|part| !matches!(part, "" | ".."));
+        if !stays_inside || !is_target_file(path) {
+            return Err(format!(
+                "`location.file` names `{file}`, which is not a file of the target; \
+                 give a path from the target's root, or leave it out"
+            ));
+        }
+        *file = path.to_owned();
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hypothesis {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// The kind of agent that is to hunt it.
+    pub kind: AgentKind,
+    pub provenance: Provenance,
+}

@@ -1,0 +1,36 @@
+//! The stored types, their ids and their places in the hub. No I/O.
+
+mod attempt;
+mod claim;
+mod control;
+mod event;
+mod finding;
+mod handin;
+mod hypothesis;
+mod id;
+mod keyword;
+pub mod layout;
+mod ledger;
+mod provenance;
+mod reproducer;
+#[cfg(test)]
+mod schema;
+mod task;
+mod verdict;
+
+pub use attempt::{Attempt, Effort, Note, Notes, Outcome};
+pub use claim::{Claim, Reservation};
+pub use control::{Control, Manifest, Package, Pin, Retry, Round};
+pub use event::{Event, EventKind};
+#[cfg(test)]
+pub use finding::VoteClass;
+pub use finding::{Finding, Level, Vote, VoteRecord};
+pub use handin::{Candidate, HandIn};
+pub use hypothesis::{Harness, Hypothesis, Location, Statement};
+pub use id::Id;
+pub(crate) use keyword::keyword_enum;
+pub use ledger::{FindingRecords, Ledger};
+pub use provenance::Provenance;
+pub use reproducer::{Expect, Files, ReproSpec, Reproducer, Toolchain};
+pub use task::{AgentKind, Role, Subject, Task};
+pub use verdict::{Check, CheckStatus, GateRecord, GateReport, Reason, Verdict};

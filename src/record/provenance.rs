@@ -1,0 +1,53 @@
+//! Who made a record, and with what.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Id;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Provenance {
+    /// When, by the writer's clock.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    pub worker: String,
+    pub host: String,
+    /// The version of stakeout.
+    pub stakeout: String,
+    /// The snapshot of the target that the record is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Id>,
+    /// The task that gave rise to the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The hash of the rendered prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Id>,
+    /// Versions, by tool.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub toolchain: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u32>,
+    /// `bwrap`, or `none` where the user chose to do without.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+}
+
+impl Provenance {
+    pub fn new(worker: &str, host: &str, at: Timestamp) -> Self {
+        Self {
+            at,
+            worker: worker.to_owned(),
+            host: host.to_owned(),
+            stakeout: env!("CARGO_PKG_VERSION").to_owned(),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A unit of work. Tasks are derived from the records, and stored only inside claims and results.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Id, keyword_enum};
+
+keyword_enum! {
+    /// In the order in which workers take them: judging goes before generating.
+    Role {
+        Gate = "gate",
+        Validate = "validate",
+        Hunt = "hunt",
+        Recon = "recon",
+        GapFill = "gap-fill",
+    }
+}
+
+impl Role {
+    pub fn judges(self) -> bool {
+        matches!(self, Self::Gate | Self::Validate)
+    }
+}
+
+keyword_enum! {
+    /// Each kind of agent has its own recon, hunts and rounds.
+    AgentKind {
+        /// The `fuzz` agent.
+        Engine = "engine",
+        /// Every other agent.
+        Reasoner = "reasoner",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    /// The whole target.
+    Target,
+    /// A package of the target, by name.
+    Area(String),
+    /// All the hypotheses that have this dedup key.
+    Hypothesis(String),
+    Finding(Id),
+    Round(Id),
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Target => write!(formatter, "the target"),
+            Self::Area(name) | Self::Hypothesis(name) => write!(formatter, "{name}"),
+            Self::Finding(id) => write!(formatter, "finding {}", id.short()),
+            Self::Round(id) => write!(formatter, "round {}", id.short()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    #[serde(rename = "task")]
+    pub id: Id,
+    pub role: Role,
+    /// The node of the campaign's topology.
+    pub node: String,
+    /// The kind of agent that it takes. The gate needs none.
+    pub kind: Option<AgentKind>,
+    pub subject: Subject,
+    /// The loop index or the panel seat, from 0. Retries share it.
+    pub attempt: u32,
+    pub revision: Id,
+}
+
+impl Task {
+    /// The id that every worker derives for the same work.
+    ///
+    /// `instructions` is the hash of the prompt and scope, for tasks that an edit should run again.
+    pub fn derive_id(
+        node: &str,
+        kind: Option<AgentKind>,
+        subject: &Subject,
+        revision: Id,
+        attempt: u32,
+        instructions: Option<Id>,
+    ) -> Id {
+        let (subject_type, subject) = match subject {
+            Subject::Target => ("target", String::new()),
+            Subject::Area(name) => ("area", name.clone()),
+            Subject::Hypothesis(key) => ("hypothesis", key.clone()),
+            Subject::Finding(id) => ("finding", id.to_string()),
+            Subject::Round(id) => ("round", id.to_string()),
+        };
+        Id::of_fields([
+            node,
+            kind.map_or("", AgentKind::as_str),
+            subject_type,
+            &subject,
+            &revision.to_string(),
+            &attempt.to_string(),
+            &instructions.map(|id| id.to_string()).unwrap_or_default(),
+        ])
+    }
+}

@@ -1,0 +1,143 @@
+//! One finding, gate verdict, hypothesis or task in full.
+
+use super::finding::severity;
+use super::indent;
+use crate::base::text::{self, one_line};
+use crate::plan::{Plan, Progress, Standing};
+use crate::record::{
+    CheckStatus, Files, GateReport, Hypothesis, Id, Ledger, Provenance, Statement, Task, layout,
+};
+
+const LONGEST_FILE: usize = 8000;
+
+/// Indented, so that quoted text cannot pose as a heading.
+fn field(label: &str, value: &str) -> String {
+    format!("{label:<11}{}\n", indent(value, 11).trim())
+}
+
+fn statement_text(statement: &Statement) -> String {
+    let location = statement.location.as_ref().map(ToString::to_string);
+    let fields = [
+        ("Location", location.as_ref()),
+        ("Class", statement.class.as_ref()),
+        ("Invariant", Some(&statement.invariant)),
+        ("Mechanism", Some(&statement.mechanism)),
+        ("Success", Some(&statement.success)),
+        ("Dedup", Some(&statement.dedup)),
+    ];
+    fields.into_iter().filter_map(|(label, value)| Some(field(label, value?))).collect()
+}
+
+fn provenance_text(provenance: &Provenance) -> String {
+    let mut parts = vec![format!("{} at {:.0}", provenance.worker, provenance.at)];
+    parts.extend(provenance.agent.iter().map(|agent| format!("{agent} agent")));
+    parts.extend(provenance.seed.map(|seed| format!("seed {seed}")));
+    parts.extend(provenance.toolchain.iter().map(|(tool, version)| format!("{tool} {version}")));
+    parts.extend(provenance.sandbox.iter().map(|sandbox| format!("sandbox {sandbox}")));
+    parts.join(", ")
+}
+
+pub fn gate_text(report: &GateReport) -> String {
+    let reason = report.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let mut text = format!("{}{reason}: {}\n", report.verdict, indent(&report.detail, 2).trim());
+    for check in &report.checks {
+        let mark = if check.status == CheckStatus::Passed { "ok" } else { "FAILED" };
+        text += &format!("  {mark:<7}{:<10}{}\n", check.name, one_line(&check.detail, 200));
+    }
+    if !report.output.is_empty() {
+        text += &format!("\n  Its output:\n{}", indent(&report.output, 4));
+    }
+    text
+}
+
+pub fn finding_text(standing: &Standing, plan: &Plan, reproducer: &Files) -> String {
+    let mut text = format!("Finding {}\n\n", standing.id);
+    text += &field("State", &format!("{}, {}", standing.state, severity(standing)));
+    if let Some(original) = standing.duplicate_of {
+        text += &field("Same as", &original.short());
+    }
+    text += &statement_text(&standing.finding.statement);
+    text += &field("Found by", &provenance_text(&standing.finding.provenance));
+    let twins: Vec<String> = plan
+        .findings
+        .values()
+        .filter(|one| one.duplicate_of == Some(standing.id))
+        .map(|one| one.id.short())
+        .collect();
+    if !twins.is_empty() {
+        text += &field("Also as", &twins.join(", "));
+    }
+    for (name, bytes) in reproducer {
+        let contents = str::from_utf8(bytes)
+            .map_or(format!("({} bytes, not text)", bytes.len()), |source| {
+                text::clip(source, LONGEST_FILE)
+            });
+        text += &format!("\n{name}\n{}", indent(&contents, 4));
+    }
+    text += &format!(
+        "\nGate: {}",
+        standing.gate.map_or("not run yet\n".to_owned(), |gate| gate_text(&gate.report))
+    );
+    if !standing.votes.is_empty() {
+        let tally = standing.tally();
+        text += &format!("\nPanel: {} for, {} against\n", tally.support, tally.against);
+    }
+    for record in &standing.votes {
+        let vote = &record.vote;
+        let reach = if vote.reachable { "reachable" } else { "not reachable" };
+        let levels = [("cost", vote.attacker_cost), ("damage", vote.damage)];
+        let levels: String = levels
+            .iter()
+            .filter_map(|(name, level)| Some(format!(", {name} {}", (*level)?)))
+            .collect();
+        text += &format!(
+            "  seat {}: {}, {reach}{levels}\n{}",
+            record.seat + 1,
+            vote.class,
+            indent(&vote.why, 4)
+        );
+    }
+    text
+}
+
+pub fn hypothesis_text(id: Id, hypothesis: &Hypothesis) -> String {
+    let from = field("From", &provenance_text(&hypothesis.provenance));
+    format!("Hypothesis {id}\n\n{}{from}", statement_text(&hypothesis.statement))
+}
+
+pub fn task_text(task: &Task, ledger: &Ledger) -> String {
+    let mut text = format!("Task {}\n\n", task.id);
+    text += &field("Work", &format!("{} of {}", task.node, task.subject));
+    text += &field("State", Progress::of(ledger, task.id).as_str());
+    if let Some(claim) = ledger.claims.get(&task.id) {
+        text += &field("Owner", &format!("{} until {:.0}", claim.worker, claim.expires_at));
+    }
+    let mut attempts: Vec<_> = ledger.attempts_at(task.id).collect();
+    attempts.sort_by_key(|(_, attempt)| attempt.provenance.at);
+    for (id, attempt) in attempts {
+        let late = if attempt.late { ", late" } else { "" };
+        text += &format!(
+            "\n{}",
+            field("Attempt", &format!("{}{late}, after {:.1}s", attempt.outcome, attempt.seconds))
+        );
+        let ids = |ids: &[Id]| ids.iter().map(Id::short).collect::<Vec<_>>().join(", ");
+        let folder = layout::artifact_folder(task.id, *id);
+        let files: Vec<String> =
+            attempt.artifacts.keys().map(|name| format!("{folder}/{name}")).collect();
+        let fields = [
+            ("By", provenance_text(&attempt.provenance)),
+            ("Why", attempt.detail.clone()),
+            ("Summary", attempt.notes.summary.clone()),
+            ("Hypotheses", ids(&attempt.hypotheses)),
+            ("Findings", ids(&attempt.findings)),
+            ("In the hub", files.join("\n")),
+        ];
+        text.extend(
+            fields
+                .iter()
+                .filter(|(_, value)| !value.is_empty())
+                .map(|(label, value)| field(label, value)),
+        );
+    }
+    text
+}

@@ -1,0 +1,114 @@
+//! Findings in a list.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::WIDTH;
+use crate::base::text::one_line;
+use crate::plan::{Plan, Standing, State, Tally};
+use crate::record::{GateReport, Id, Location, Provenance, VoteRecord, layout};
+
+/// One element of `findings --json`.
+#[derive(Serialize)]
+pub struct FindingView<'a> {
+    id: Id,
+    state: State,
+    severity: &'static str,
+    class: Option<&'a str>,
+    invariant: &'a str,
+    mechanism: &'a str,
+    success: &'a str,
+    /// Its folder on the hub's branch.
+    reproducer: String,
+    dedup: &'a str,
+    location: Option<&'a Location>,
+    gate: Option<&'a GateReport>,
+    tally: Tally,
+    votes: &'a [&'a VoteRecord],
+    duplicate_of: Option<Id>,
+    provenance: &'a Provenance,
+}
+
+impl<'a> FindingView<'a> {
+    pub fn new(standing: &'a Standing<'a>) -> Self {
+        let statement = &standing.finding.statement;
+        Self {
+            id: standing.id,
+            state: standing.state,
+            severity: severity(standing),
+            class: statement.class.as_deref(),
+            invariant: &statement.invariant,
+            mechanism: &statement.mechanism,
+            success: &statement.success,
+            reproducer: layout::reproducer_folder(standing.id),
+            dedup: &statement.dedup,
+            location: statement.location.as_ref().or(standing.location()),
+            gate: standing.gate.map(|gate| &gate.report),
+            tally: standing.tally(),
+            votes: &standing.votes,
+            duplicate_of: standing.duplicate_of,
+            provenance: &standing.finding.provenance,
+        }
+    }
+}
+
+pub fn severity(standing: &Standing) -> &'static str {
+    standing.severity.map_or("unrated", |level| level.as_str())
+}
+
+/// By state, then severity. A panic on purpose comes after the accidents, which are more likely news.
+pub fn in_reading_order<'a, 'b>(plan: &'a Plan<'b>) -> Vec<&'a Standing<'b>> {
+    let mut findings: Vec<&Standing> = plan.findings.values().collect();
+    findings.sort_by_key(|one| {
+        let is_deliberate = one.finding.statement.class.as_deref() == Some("assertion");
+        (
+            one.state,
+            std::cmp::Reverse(one.severity),
+            is_deliberate,
+            one.location().map(|place| (&place.file, place.line)),
+        )
+    });
+    findings
+}
+
+pub fn count_by_state<'a>(
+    findings: impl IntoIterator<Item = &'a Standing<'a>>,
+) -> BTreeMap<State, usize> {
+    let mut counts = BTreeMap::new();
+    findings.into_iter().for_each(|one| *counts.entry(one.state).or_default() += 1);
+    counts
+}
+
+pub fn counts_text(counts: &BTreeMap<State, usize>) -> String {
+    let parts = counts
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(state, count)| format!("{count} {state}"));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+pub fn list_text(findings: &[&Standing]) -> String {
+    findings.iter().map(|standing| entry_text(standing)).collect::<Vec<_>>().join("\n")
+}
+
+fn entry_text(standing: &Standing) -> String {
+    let statement = &standing.finding.statement;
+    let place = standing.location().map_or(statement.dedup.clone(), Location::to_string);
+    let mut lines =
+        vec![("expected", statement.invariant.clone()), ("observed", statement.success.clone())];
+    let gate = standing.gate.map(|gate| &gate.report);
+    lines
+        .extend(gate.and_then(|gate| Some(("gate", format!("{}: {}", gate.reason?, gate.detail)))));
+    lines.extend(standing.duplicate_of.map(|original| ("same as", original.short())));
+    let heading = format!(
+        "{}  {}, {}  {}\n",
+        standing.id.short(),
+        standing.state,
+        severity(standing),
+        one_line(&place, WIDTH)
+    );
+    lines.iter().fold(heading, |text, (label, line)| {
+        format!("{text}  {label:<9}{}\n", one_line(line, WIDTH))
+    })
+}

@@ -1,0 +1,30 @@
+//! The audit as data for programs and as text for people. Nothing here prints.
+
+mod detail;
+mod finding;
+mod status;
+mod summary;
+
+pub use detail::{finding_text, gate_text, hypothesis_text, task_text};
+pub use finding::{FindingView, in_reading_order, list_text};
+pub use status::Status;
+pub use summary::Summary;
+
+use crate::base::text;
+
+/// The widest that a line quoting a target or an agent gets in a list.
+const WIDTH: usize = 150;
+
+fn indent(text: &str, spaces: usize) -> String {
+    text.lines().map(|line| format!("{:spaces$}{line}", "").trim_end().to_owned() + "\n").collect()
+}
+
+/// `a, b, c and 4 more`
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>, most: usize) -> String {
+    let names: Vec<&str> = names.into_iter().collect();
+    let shown: Vec<String> = names.iter().take(most).map(|name| text::one_line(name, 80)).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

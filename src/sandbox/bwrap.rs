@@ -1,0 +1,92 @@
+//! The bubblewrap command line.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Access, Job, MIB, NoSandbox, Sandbox};
+
+const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
+/// What compilers and the dynamic linker need from `/etc`.
+const SYSTEM_SETTINGS: [&str; 4] =
+    ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
+const TMP_SIZE: u64 = 2048 * MIB;
+const WAY_OUT: &str = "or pass `--sandbox none` if you trust the target and the agent";
+
+pub fn check(sandbox: &Sandbox) -> Result<()> {
+    let scratch = sandbox.scratch()?;
+    let trial = sandbox.run(&Job::new("true", scratch.path(), Duration::from_secs(60)))?;
+    if trial.succeeded() {
+        return Ok(());
+    }
+    Err(NoSandbox(format!(
+        "bubblewrap cannot start ({}). Allow unprivileged user namespaces, {WAY_OUT}",
+        trial.stderr.trim()
+    )))?
+}
+
+pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
+    let mut bwrap = Command::new(locate()?);
+    bwrap.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
+    bwrap.args(["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]);
+    // Root needs no capability to change kernel settings, only a writable /proc/sys.
+    bwrap.args(["--ro-bind", "/proc/sys", "/proc/sys"]);
+    bwrap.args(["--size", &TMP_SIZE.to_string(), "--tmpfs", "/tmp"]);
+    for path in SYSTEM.iter().chain(&SYSTEM_SETTINGS) {
+        match fs::read_link(path) {
+            Ok(link) => bwrap.arg("--symlink").arg(link).arg(path),
+            Err(_) => bwrap.args(["--ro-bind-try", path, path]),
+        };
+    }
+
+    // A later mount covers an earlier one, so parents go first. `None` hides a folder.
+    let mut mounts: Vec<(PathBuf, Option<Access>)> =
+        job.mounts.iter().map(|(path, access)| (path.clone(), Some(*access))).collect();
+    mounts.extend(private_system_folders().map(|folder| (folder, None)));
+    for (mount, _) in &job.mounts {
+        let real = mount.canonicalize().unwrap_or_else(|_| mount.clone());
+        let inside = hidden.iter().filter_map(|folder| folder.strip_prefix(&real).ok());
+        mounts.extend(inside.map(|folder| (mount.join(folder), None)));
+    }
+    let in_system = hidden.iter().filter(|folder| folder.starts_with("/usr"));
+    mounts.extend(in_system.map(|folder| (folder.clone(), None)));
+    let is_hidden = |path: &Path| hidden.iter().any(|folder| folder == path);
+    mounts
+        .sort_by_key(|(path, access)| (path.clone(), access.is_none() && is_hidden(path), *access));
+    mounts.dedup();
+    for (path, access) in mounts {
+        match access {
+            Some(Access::Read) => bwrap.arg("--ro-bind").arg(&path).arg(&path),
+            Some(Access::Write) => bwrap.arg("--bind").arg(&path).arg(&path),
+            None => bwrap.arg("--tmpfs").arg(&path),
+        };
+    }
+    bwrap.args(["--remount-ro", "/", "--chdir"]).arg(&job.folder);
+    bwrap.arg("--").arg(&job.program).args(&job.args);
+    Ok(bwrap)
+}
+
+/// Container images often keep the user's sources and credentials under `/usr`.
+fn private_system_folders() -> impl Iterator<Item = PathBuf> {
+    let own = ["HOME", "CARGO_HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+    let folders =
+        own.chain([PathBuf::from("/usr/src")]).filter_map(|path| path.canonicalize().ok());
+    let holds_programs = |folder: &Path| {
+        ["/usr", "/usr/bin", "/usr/sbin"].iter().any(|own| folder == Path::new(own))
+    };
+    folders.filter(move |folder| folder.starts_with("/usr") && !holds_programs(folder))
+}
+
+/// Looks on the user's PATH, since the job's own is different.
+fn locate() -> Result<PathBuf, NoSandbox> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("bwrap"));
+    candidates.find(|file| file.is_absolute() && file.is_file()).ok_or_else(|| {
+        NoSandbox(format!(
+            "bubblewrap is not installed. Run `apt-get install bubblewrap`, {WAY_OUT}"
+        ))
+    })
+}

@@ -1,0 +1,221 @@
+//! Runs a process with limits and nothing else. All Linux-only process handling is here.
+
+mod bwrap;
+mod capture;
+mod process;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use process::{ask_to_stop, end_with_parent};
+
+use crate::base::cancel::Cancel;
+use crate::base::files::Scratch;
+use crate::record::keyword_enum;
+
+pub const MIB: u64 = 1024 * 1024;
+pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+keyword_enum! {
+    SandboxKind { Bwrap = "bwrap", None = "none" }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no sandbox: {0}")]
+pub struct NoSandbox(String);
+
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    kind: SandboxKind,
+    /// Folders that stay out of sight even when they lie inside a mount.
+    hidden: Vec<PathBuf>,
+    /// Where this process may make temporary folders.
+    scratch: PathBuf,
+    cancel: Cancel,
+}
+
+/// A program, and all that it may see. Paths are the same inside and outside.
+#[derive(Clone, Debug)]
+pub struct Job {
+    program: PathBuf,
+    args: Vec<OsString>,
+    folder: PathBuf,
+    env: Vec<(OsString, OsString)>,
+    mounts: Vec<(PathBuf, Access)>,
+    stdin: Vec<u8>,
+    time: Duration,
+    memory: u64,
+    kept_output: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// As a shell reports it: 128 plus the number for a signal.
+    Exited(i32),
+    TimedOut,
+    TooMuchOutput,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub end: End,
+    pub stdout: String,
+    pub stderr: String,
+    pub elapsed: Duration,
+}
+
+impl Sandbox {
+    /// Checks that the sandbox works on this machine.
+    pub fn new(kind: SandboxKind, scratch: &Path, hidden: Vec<PathBuf>) -> Result<Self> {
+        let sandbox = Self { kind, hidden, scratch: scratch.to_owned(), cancel: Cancel::default() };
+        if kind == SandboxKind::Bwrap {
+            bwrap::check(&sandbox)?;
+        }
+        Ok(sandbox)
+    }
+
+    /// The same sandbox, whose jobs end when `cancel` is raised.
+    pub fn cancelled_by(&self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self.clone() }
+    }
+
+    pub fn kind(&self) -> SandboxKind {
+        self.kind
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        Scratch::new_in(&self.scratch)
+    }
+
+    /// Runs the job to its end, and leaves none of its processes alive.
+    pub fn run(&self, job: &Job) -> Result<Finished> {
+        self.cancel.check()?;
+        let bare_home;
+        let (mut command, home) = match self.kind {
+            SandboxKind::Bwrap => (bwrap::command(job, &self.hidden)?, Path::new("/tmp")),
+            SandboxKind::None => {
+                bare_home = self.scratch()?;
+                let mut command = std::process::Command::new(&job.program);
+                command.args(&job.args).current_dir(&job.folder);
+                (command, bare_home.path())
+            }
+        };
+        command.env_clear().env("PATH", SYSTEM_PATH).env("LANG", "C.UTF-8");
+        command.env("HOME", home).env("TMPDIR", home).envs(job.env.iter().cloned());
+        let finished = process::supervise(command, job, &self.cancel)?;
+        tracing::debug!(
+            "{:?} {:?} {} after {:.2?}",
+            job.program,
+            job.args,
+            finished.end,
+            finished.elapsed
+        );
+        Ok(finished)
+    }
+}
+
+impl Job {
+    /// A job that starts in `folder`, which it can read.
+    pub fn new(program: impl Into<PathBuf>, folder: &Path, time: Duration) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            folder: folder.to_owned(),
+            env: Vec::new(),
+            mounts: vec![(folder.to_owned(), Access::Read)],
+            stdin: Vec::new(),
+            time,
+            memory: 8192 * MIB,
+            kept_output: 128 * 1024,
+        }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Puts a folder of programs ahead of the system's.
+    pub fn search_first(self, folder: &Path) -> Self {
+        let mut path = folder.as_os_str().to_owned();
+        path.push(format!(":{SYSTEM_PATH}"));
+        self.env("PATH", path)
+    }
+
+    pub fn read(mut self, path: &Path) -> Self {
+        self.mounts.push((path.to_owned(), Access::Read));
+        self
+    }
+
+    pub fn write(mut self, path: &Path) -> Self {
+        self.mounts.push((path.to_owned(), Access::Write));
+        self
+    }
+
+    pub fn stdin(self, stdin: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: stdin.into(), ..self }
+    }
+
+    pub fn time(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+
+    /// The heap that each of its processes may have.
+    pub fn memory(self, memory: u64) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// For output that is parsed, where the usual cut through the middle would break it.
+    pub fn keep_all_output(self) -> Self {
+        Self { kept_output: capture::MOST_OUTPUT, ..self }
+    }
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.end == End::Exited(0)
+    }
+
+    pub fn output(&self) -> String {
+        let streams = [self.stdout.trim_end(), self.stderr.trim()];
+        streams.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(status) => write!(formatter, "exited with status {status}"),
+            Self::TimedOut => write!(formatter, "ran out of time"),
+            Self::TooMuchOutput => {
+                write!(
+                    formatter,
+                    "printed more than the limit of {} MiB",
+                    capture::MOST_OUTPUT as u64 / MIB
+                )
+            }
+        }
+    }
+}

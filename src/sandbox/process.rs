@@ -1,0 +1,150 @@
+//! Owns one child from spawn to reaping: its limits, its output and its process group.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
+
+use super::capture::Capture;
+use super::{End, Finished, Job, MIB};
+use crate::base::cancel::Cancel;
+
+const LARGEST_FILE: u64 = 4096 * MIB;
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// Without a sandbox, a process that left the group can hold the pipes open for ever.
+const WAIT_FOR_PIPES: Duration = Duration::from_secs(2);
+
+/// Has the kernel send SIGTERM to the child when the calling thread ends, however it ends.
+pub fn end_with_parent(command: &mut Command) {
+    let arm = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?);
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(arm) };
+}
+
+/// Signals a child that has not been reaped.
+pub fn ask_to_stop(child: u32, by_force: bool) {
+    if let Some(child) = child.try_into().ok().and_then(Pid::from_raw) {
+        // It may have ended already.
+        rustix::process::kill_process(child, if by_force { Signal::KILL } else { Signal::TERM })
+            .ok();
+    }
+}
+
+pub fn supervise(mut command: Command, job: &Job, cancel: &Cancel) -> Result<Finished> {
+    let limits =
+        [(Resource::Data, job.memory), (Resource::Core, 0), (Resource::Fsize, LARGEST_FILE)];
+    let set_limits = move || {
+        for (resource, limit) in limits {
+            let limit =
+                Some(limit.min(rustix::process::getrlimit(resource).maximum.unwrap_or(limit)));
+            rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only system calls and allocates nothing.
+    unsafe { command.pre_exec(set_limits) };
+    end_with_parent(&mut command);
+    // Its own group keeps a Ctrl-C from reaching it before the worker has decided what to do.
+    command
+        .process_group(0)
+        .stdin(input_file(&job.stdin)?)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+
+    let started = Instant::now();
+    let child =
+        command.spawn().with_context(|| format!("cannot start {}", job.program.display()))?;
+    let mut group = Group(child);
+    let exit = rustix::process::pidfd_open(Pid::from_child(&group.0), PidfdFlags::empty())?;
+    let pipes =
+        [group.0.stdout.take().map(OwnedFd::from), group.0.stderr.take().map(OwnedFd::from)];
+    let mut streams = pipes.map(|pipe| Stream {
+        pipe: pipe.map(File::from),
+        capture: Capture::keeping(job.kept_output),
+    });
+
+    let stopped_by = loop {
+        cancel.check()?;
+        if pump(&mut streams, Some(&exit))? {
+            break None;
+        } else if streams.iter().any(|stream| stream.capture.overflowed()) {
+            break Some(End::TooMuchOutput);
+        } else if started.elapsed() > job.time {
+            break Some(End::TimedOut);
+        }
+    };
+    let elapsed = started.elapsed();
+    group.kill();
+    while streams.iter().any(|stream| stream.pipe.is_some())
+        && started.elapsed() < elapsed + WAIT_FOR_PIPES
+    {
+        pump(&mut streams, None)?;
+    }
+    let status = group.0.wait()?;
+    let status = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1);
+    let [stdout, stderr] = streams.map(|stream| stream.capture.into_text());
+    Ok(Finished { end: stopped_by.unwrap_or(End::Exited(status)), stdout, stderr, elapsed })
+}
+
+/// A file never blocks the writer, whether or not the child reads it.
+fn input_file(bytes: &[u8]) -> Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("stdin", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+struct Stream {
+    /// `None` once it has ended.
+    pipe: Option<File>,
+    capture: Capture,
+}
+
+/// Waits a moment for output or for the child's exit. Returns whether the child has exited.
+fn pump(streams: &mut [Stream; 2], exit: Option<&OwnedFd>) -> Result<bool> {
+    let pipes =
+        streams.iter().flat_map(|stream| &stream.pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN));
+    let mut watched: Vec<PollFd> =
+        pipes.chain(exit.map(|exit| PollFd::new(exit, PollFlags::IN))).collect();
+    rustix::io::retry_on_intr(|| poll(&mut watched, Some(&POLL_INTERVAL)))?;
+    let ready: Vec<bool> = watched.iter().map(|one| !one.revents().is_empty()).collect();
+
+    let mut ready = ready.into_iter();
+    let mut buffer = [0; 65536];
+    for stream in streams {
+        if let Some(pipe) = &mut stream.pipe
+            && ready.next() == Some(true)
+        {
+            match pipe.read(&mut buffer)? {
+                0 => stream.pipe = None,
+                length => stream.capture.push(&buffer[..length]),
+            }
+        }
+    }
+    Ok(ready.next() == Some(true))
+}
+
+/// A child that leads a process group, which is killed on every way out.
+struct Group(Child);
+
+impl Group {
+    /// The leader is not reaped yet, so its id cannot have been given to another group.
+    fn kill(&self) {
+        rustix::process::kill_process_group(Pid::from_child(&self.0), Signal::KILL).ok();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if matches!(self.0.try_wait(), Ok(None)) {
+            self.kill();
+            self.0.wait().ok();
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! TARGET as it is typed: a folder, a git URL or a published crate.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+
+use crate::base::error::bad_input;
+use crate::base::host::{self, MissingTool};
+use crate::toolchain::cargo::{self, Rust};
+
+static CRATE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([A-Za-z][\w-]*)(?:@v?(\d[\w.+-]*))?$"));
+/// `scheme://…`, or `user@host:path` as ssh writes it.
+static URL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:[a-z][a-z+]*://|[\w.][\w.-]*@[\w.-]+:)"));
+static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(https?://)[^/\s]*@"));
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is a constant")
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Folder(PathBuf),
+    Git { url: String, rev: Option<String> },
+    Crate { name: String, version: Option<String> },
+}
+
+/// A source as files on this machine.
+pub struct Fetched {
+    pub name: String,
+    pub folder: PathBuf,
+    pub commit: Option<String>,
+    /// A published package ships all its files, whatever its `.gitignore` says.
+    pub is_published: bool,
+}
+
+impl Source {
+    pub fn parse(target: &str, rev: Option<&str>) -> Result<Self> {
+        if rev.is_some_and(|rev| rev.starts_with('-')) {
+            return Err(bad_input!("--rev takes a branch, a tag or a commit"));
+        }
+        let git = |url: String| Ok(Self::Git { url, rev: rev.map(str::to_owned) });
+        let (scheme, rest) = target.split_once(':').unwrap_or_default();
+        match scheme.to_lowercase().as_str() {
+            "crate" if rev.is_some() => {
+                Err(bad_input!("--rev is for git; write crate:NAME@VERSION"))
+            }
+            "crate" => match CRATE.captures(rest) {
+                Some(parts) => Ok(Self::Crate {
+                    name: parts[1].to_owned(),
+                    version: parts.get(2).map(|version| version.as_str().to_owned()),
+                }),
+                None => Err(bad_input!("`{target}` is no crate; write crate:NAME@VERSION")),
+            },
+            "pypi" | "npm" => {
+                Err(bad_input!("{scheme} packages are not supported; only Rust crates are"))
+            }
+            _ if is_url(target) => git(target.to_owned()),
+            _ => {
+                let folder = existing_folder(target)?;
+                let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+                if rev.is_some() || is_bare {
+                    git(folder.to_string_lossy().into_owned())
+                } else {
+                    Ok(Self::Folder(folder))
+                }
+            }
+        }
+    }
+
+    /// The source without any password in its URL.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Folder(folder) => folder.display().to_string(),
+            Self::Git { url, rev: None } => without_credentials(url),
+            Self::Git { url, rev: Some(rev) } => format!("{} at {rev}", without_credentials(url)),
+            Self::Crate { name, version: None } => format!("crate:{name}"),
+            Self::Crate { name, version: Some(version) } => format!("crate:{name}@{version}"),
+        }
+    }
+
+    /// `scratch` is an empty folder for what has to be downloaded.
+    pub fn fetch(&self, scratch: &Path) -> Result<Fetched> {
+        let folder = match self {
+            Self::Folder(folder) => folder.clone(),
+            Self::Git { url, rev } => clone(url, rev.as_deref(), scratch)?,
+            Self::Crate { name, version } => {
+                let (folder, version) =
+                    cargo::download(&Rust::locate()?, name, version.as_deref(), scratch)?;
+                return Ok(Fetched {
+                    name: format!("crate:{name}@{version}"),
+                    folder,
+                    commit: None,
+                    is_published: true,
+                });
+            }
+        };
+        let head =
+            host::output(host::git().current_dir(&folder).args(["rev-parse", "--verify", "HEAD"]));
+        let commit = head.ok().map(|id| String::from_utf8_lossy(&id).trim().to_owned());
+        Ok(Fetched { name: self.name(), folder, commit, is_published: false })
+    }
+}
+
+pub fn is_url(text: &str) -> bool {
+    URL.is_match(text)
+}
+
+fn existing_folder(target: &str) -> Result<PathBuf> {
+    let kinds = "TARGET is a folder, a git URL or crate:NAME@VERSION";
+    let path = Path::new(target)
+        .canonicalize()
+        .map_err(|cause| bad_input!("cannot open `{target}`: {cause}. {kinds}"))?;
+    if !path.is_dir() {
+        return Err(bad_input!("`{target}` is a file. {kinds}"));
+    }
+    Ok(path)
+}
+
+fn without_credentials(text: &str) -> String {
+    CREDENTIALS.replace_all(text, "$1").into_owned()
+}
+
+fn clone(url: &str, rev: Option<&str>, folder: &Path) -> Result<PathBuf> {
+    let git = |args: &[&str]| {
+        let mut git = host::git();
+        // The same bytes on every machine, and no download from a server that the target picks.
+        git.args(["-c", "core.autocrlf=false"]).env("GIT_LFS_SKIP_SMUDGE", "1");
+        host::output(git.current_dir(folder).args(args))
+    };
+    let explain = |what: &str, cause: anyhow::Error| {
+        if cause.is::<MissingTool>() {
+            return cause;
+        }
+        let message = without_credentials(&format!("{what} {url}:\n{cause}"));
+        let is_absent = [
+            "does not exist",
+            "not found",
+            "not appear to be a git repository",
+            "invalid reference",
+        ];
+        if is_absent.iter().any(|phrase| message.contains(phrase)) {
+            bad_input!("{message}")
+        } else {
+            anyhow::anyhow!(message)
+        }
+    };
+    let extent = if rev.is_some() { "--no-checkout" } else { "--depth=1" };
+    git(&["clone", "--quiet", extent, "--", url, "."])
+        .map_err(|cause| explain("cannot clone", cause))?;
+    if let Some(rev) = rev {
+        let checkout = git(&["checkout", "--quiet", "--force", rev, "--"]);
+        checkout.map_err(|cause| {
+            bad_input!("--rev {rev} is not in {}: {cause}", without_credentials(url))
+        })?;
+    }
+    let submodules =
+        git(&["submodule", "update", "--quiet", "--init", "--recursive", "--checkout"]);
+    submodules.map_err(|cause| explain("cannot fetch the submodules of", cause))?;
+    Ok(folder.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_normalised_and_keep_no_password() {
+        for (typed, name) in [
+            ("Crate:semver@v1.0.0", "crate:semver@1.0.0"),
+            ("https://me:secret@example.invalid/a.git", "https://example.invalid/a.git"),
+            ("git@example.invalid:a/b.git", "git@example.invalid:a/b.git"),
+        ] {
+            assert_eq!(Source::parse(typed, None).unwrap().name(), name);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Turns return addresses into functions, and says whose code each one is.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use crate::record::Location;
+
+/// What the compiler is told to call the target's folder, and the calling program's.
+pub const TARGET_ROOT: &str = "/target";
+pub const CALLER_ROOT: &str = "/reproducer";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Target,
+    /// The reproducer or the harness.
+    Caller,
+    /// The standard library or a dependency, which acts for whoever called it.
+    Library,
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub owner: Owner,
+    /// The name alone, with no path or type parameters.
+    pub function: String,
+    /// For the target's frames, a path from its root.
+    pub file: String,
+    pub line: Option<u32>,
+}
+
+impl Frame {
+    pub fn is_closure(&self) -> bool {
+        self.function.starts_with('{')
+    }
+
+    pub fn location(&self) -> Location {
+        Location {
+            file: Some(self.file.clone()),
+            symbol: Some(self.function.clone()),
+            line: self.line,
+        }
+    }
+}
+
+pub fn target_file(path: &str) -> Option<&str> {
+    path.strip_prefix(TARGET_ROOT)?.strip_prefix('/')
+}
+
+/// The line tables of one binary.
+pub struct Symbols(addr2line::Loader);
+
+impl Symbols {
+    pub fn load(binary: &Path) -> Result<Self> {
+        let loader = addr2line::Loader::new(binary);
+        Ok(Self(loader.map_err(|cause| anyhow!("cannot read the program's line tables: {cause}"))?))
+    }
+
+    /// Innermost first, with inlined calls spelled out.
+    pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for address in addresses {
+            let Ok(mut inlined) = self.0.find_frames(*address) else { continue };
+            while let Ok(Some(frame)) = inlined.next() {
+                let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
+                let path =
+                    frame.location.as_ref().and_then(|location| location.file).unwrap_or_default();
+                let (owner, file) = match target_file(path) {
+                    Some(file) => (Owner::Target, file),
+                    None if Path::new(path).starts_with(CALLER_ROOT) => (Owner::Caller, path),
+                    None => (Owner::Library, path),
+                };
+                frames.push(Frame {
+                    owner,
+                    function: bare_name(&name.unwrap_or_default()),
+                    file: file.to_owned(),
+                    line: frame.location.and_then(|location| location.line),
+                });
+            }
+        }
+        frames
+    }
+}
+
+/// `parse` from `<a::B as c::D>::parse<e::F>`.
+fn bare_name(name: &str) -> String {
+    let mut depth = 0usize;
+    let mut outside = String::new();
+    for c in name.replace("->", "").chars() {
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => outside.push(c),
+            _ => {}
+        }
+    }
+    outside.rsplit("::").find(|part| !part.is_empty()).unwrap_or_default().to_owned()
+}
+
+#[test]
+fn names_lose_their_paths_and_parameters() {
+    for name in ["parse", "parse<&[u8]>", "a::b::parse", "<a::B as c::D>::parse::<fn() -> e::F>"] {
+        assert_eq!(bare_name(name), "parse");
+    }
+}

@@ -1,0 +1,34 @@
+//! How one fuzzer input is cut into a call's arguments. Harnesses and stakeout both compile this file.
+
+/// The width of a field whose length varies.
+pub const VARIABLE: usize = 0;
+/// The largest value of an integer that is kept small because it may be a size.
+pub const LARGEST_SMALL: u8 = 32;
+
+/// Fixed fields come first, and are cut short if the input is. Then come the variable ones: the
+/// last takes the rest, and each other starts with its length in two bytes.
+pub fn split<'a>(mut input: &'a [u8], widths: &[usize]) -> Vec<&'a [u8]> {
+    let mut take = |length: usize| {
+        let (field, rest) = input.split_at(length.min(input.len()));
+        input = rest;
+        field
+    };
+    let mut fields: Vec<&[u8]> = widths.iter().map(|width| take(*width)).collect();
+    let last = widths.iter().rposition(|width| *width == VARIABLE);
+    for (index, _) in widths.iter().enumerate().filter(|(_, width)| **width == VARIABLE) {
+        let length = if Some(index) == last { usize::MAX } else { number(take(2), false) as usize };
+        fields[index] = take(length);
+    }
+    fields
+}
+
+pub fn number(field: &[u8], keep_small: bool) -> u128 {
+    if keep_small {
+        return field.first().map_or(0, |low| low % (LARGEST_SMALL + 1)).into();
+    }
+    field.iter().rev().fold(0, |number, byte| number << 8 | u128::from(*byte))
+}
+
+pub fn character(number: u128) -> char {
+    char::from_u32(number as u32 % 0x11_0000).unwrap_or(char::REPLACEMENT_CHARACTER)
+}
