@@ -58,6 +58,8 @@ pub enum Command {
     },
     /// Show the tasks, the workers and what is left
     Status,
+    /// List the tasks that are due, with their ids and states
+    Tasks,
     /// List the findings
     Findings {
         /// Only validated, reproduced, undecided, candidate, blocked, duplicate or rejected ones

@@ -49,6 +49,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Work(args) => work::work(&context, &args),
         Command::Add { file } => add::add(&context, &file),
         Command::Status => read::status(&context),
+        Command::Tasks => read::tasks(&context),
         Command::Findings { state } => read::findings(&context, &state),
         Command::Show { id } => read::show(&context, &id),
         Command::Coverage => read::coverage(&context),

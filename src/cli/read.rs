@@ -19,6 +19,27 @@ pub fn status(context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+pub fn tasks(context: &Context) -> Result<Exit> {
+    let hub = context.open_hub()?;
+    let plan = hub.view().plan();
+    let kinds = context::status(&hub, &plan, None).kinds;
+    let state = |task: &Task| Progress::of(&hub.view().ledger, task.id);
+    let tasks = plan.tasks.iter().filter(|task| task.kind.is_none_or(|kind| kinds.contains(&kind)));
+    let data: Vec<_> = tasks.clone().map(|task| task_json(task, state(task))).collect();
+    let line = |task: &Task| {
+        let subject = one_line(&task.subject.to_string(), 120);
+        format!("{}  {:<8}{:<9}{subject}\n", task.id.short(), state(task), task.role)
+    };
+    context.answer(&data, || tasks.map(line).collect())?;
+    Ok(Exit::Done)
+}
+
+fn task_json(task: &Task, state: Progress) -> serde_json::Value {
+    let mut data = json!(task);
+    data["state"] = json!(state);
+    data
+}
+
 pub fn findings(context: &Context, states: &[State]) -> Result<Exit> {
     let hub = context.open_hub()?;
     let plan = hub.view().plan();
@@ -89,8 +110,7 @@ pub fn show(context: &Context, prefix: &str) -> Result<Exit> {
             report::hypothesis_text(id, hypothesis) + &hunts.collect::<String>()
         })?;
     } else if let Some(task) = tasks.into_iter().find(|task| task.id == id) {
-        let mut data = json!(task);
-        data["state"] = json!(Progress::of(ledger, id));
+        let mut data = task_json(task, Progress::of(ledger, id));
         data["claim"] = json!(ledger.claims.get(&id));
         data["attempts"] = ledger.attempts_at(id).map(|(_, attempt)| json!(attempt)).collect();
         context.answer(&data, || report::task_text(task, ledger))?;

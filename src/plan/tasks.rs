@@ -117,7 +117,8 @@ impl Lane<'_> {
         let ours = self.ledger.keys.iter().filter(|((kind, _), _)| *kind == self.kind);
         let mut keys: Vec<_> =
             ours.map(|((_, key), ids)| (Reverse(ids.iter().map(priority).max()), key)).collect();
-        keys.sort();
+        // Among equals, short keys go first: an API's main entrances have the short names.
+        keys.sort_by_key(|(priority, key)| (*priority, key.len()));
         keys.into_iter().map(|(_, key)| Subject::Hypothesis(key.clone())).collect()
     }
 

@@ -65,7 +65,7 @@ fn recon(subject: &Subject, bench: &Bench, project: &Project) -> Result<Work> {
         work.notes.not_examined.extend(listing.out_of_reach);
     }
     separate_twins(&mut work.hypotheses);
- work.notes.summary = format!(
+    work.notes.summary = format!(
         "{} can be fuzzed, and {} cannot.",
         text::count(work.hypotheses.len(), "entry point", "entry points"),
         work.notes.not_examined.len()
@@ -93,7 +93,7 @@ fn hypothesis(entry: &Entry, package: &str) -> Statement {
         ),
         success: "a panic, a crash, a hang or a memory blow-up in a release build".to_owned(),
         dedup: text::one_line(&entry.name, 100),
- priority: Some(entry.priority),
+        priority: Some(entry.priority),
         harness: Some(harness),
     }
 }
@@ -124,8 +124,8 @@ fn gap_fill(brief: &Brief) -> Work {
         let harness = Harness { pass: harness.pass.saturating_add(1), ..harness.clone() };
         let statement = hunt.hypothesis.clone()?;
         let first_key = statement.dedup.split(LATER_PASS).next().unwrap_or_default();
-let dedup = format!("{first_key}{LATER_PASS}{}", harness.pass);
-Some(Statement { dedup, harness: Some(harness), ..statement })
+        let dedup = format!("{first_key}{LATER_PASS}{}", harness.pass);
+        Some(Statement { dedup, harness: Some(harness), ..statement })
     });
     let hypotheses: Vec<Statement> = again.collect();
     let growing = text::count(hypotheses.len(), "entry point", "entry points");

@@ -98,6 +98,7 @@ impl Search<'_> {
         let mut may_stop = !self.plan.thorough;
         loop {
             let time = (FIRST_SLICE * scale).min(until.saturating_duration_since(Instant::now()));
+            let was_thorough = may_stop;
             let slice = self.slice(small, FIRST_SLICE_RUNS * u64::from(scale), time, triage)?;
             if slice.sizes & !small != 0 {
                 small |= slice.sizes;
@@ -113,7 +114,7 @@ impl Search<'_> {
                 return Ok(());
             }
             if Instant::now() >= until {
-                self.effort.still_growing |= slice.grew;
+                self.effort.still_growing |= slice.grew || !was_thorough;
                 return Ok(());
             }
         }

@@ -64,6 +64,18 @@ impl<'c, 'a> Builder<'c, 'a> {
                     Number::named(name).map(Shape::Number).or(other.map(|(_, shape)| shape));
                 Ok(self.slot(shape.ok_or_else(cannot)?, site))
             }
+            // Such text is written by the programmer, so it is no input.
+            Type::BorrowedRef { lifetime: Some(lifetime), is_mutable: false, type_ }
+                if lifetime == "'static" =>
+            {
+                match &**type_ {
+                    Type::Primitive(name) if name == "str" => Ok(r#""a""#.to_owned()),
+                    Type::Slice(item) if self.number(item) == Some(Number::BYTE) => {
+                        Ok(r#"b"a".as_slice()"#.to_owned())
+                    }
+                    _ => Err(cannot()),
+                }
+            }
             Type::BorrowedRef { is_mutable, type_, .. } => self.reference(type_, *is_mutable, site),
             Type::Array { type_, len } => {
                 match (self.number(type_), len.parse().map_err(|_| cannot())?) {
@@ -208,14 +220,20 @@ impl<'c, 'a> Builder<'c, 'a> {
             ("Range", Some(inner)) => {
                 format!("{}..{}", self.value(inner, site).ok()?, self.value(inner, site).ok()?)
             }
-            ("Duration", _) => {
-                let [seconds, nanos] = ["u64", "u32"].map(|name| {
-                    Number::named(name).map(|number| self.slot(Shape::Number(number), site))
-                });
-                format!("std::time::Duration::new({}, {} % 1_000_000_000)", seconds?, nanos?)
+            ("Duration", _) => self.duration(site)?,
+            ("SystemTime", _) => {
+                let time = format!("std::time::UNIX_EPOCH.checked_add({})", self.duration(site)?);
+                self.bind(Wrapper::Option, site.name, &time)
             }
             _ => return None,
         })
+    }
+
+    fn duration(&mut self, site: &Site) -> Option<String> {
+        let mut part =
+            |name, ty| Some(self.slot(Shape::Number(Number::named(ty)?), &Site { name, ..*site }));
+        let (seconds, nanos) = (part("seconds", "u64")?, part("nanos", "u32")?);
+        Some(format!("std::time::Duration::new({seconds}, {nanos} % 1_000_000_000)"))
     }
 
     /// Tries each way to get one of the crate's own types, and keeps the best.

@@ -29,9 +29,15 @@ pub fn entry<'a>(
     }
     let reads_input = builder.readers.last() == Some(&callable.name);
     let has_data = builder.slots.iter().any(|slot| slot.shape.is_data());
+    // A function that can refuse its input is most likely a parser.
+    let may_refuse =
+        catalogue.output(callable).is_some_and(|(wrapper, _)| wrapper != Wrapper::Bare);
+    let is_front_door = callable.block.is_none()
+        || (may_refuse && !callable.trait_path().is_some_and(|_| callable.takes_self()));
     let priority = match (builder.reads_data_directly, reads_input, has_data) {
-        (true, ..) => Level::High,
-        (_, true, _) => Level::Medium,
+        (true, ..) if is_front_door => Level::High,
+        (true, ..) => Level::Medium,
+        (_, true, _) if is_front_door => Level::Medium,
         // A method that consumes or changes a value made from data, such as a decoder.
         (_, _, true)
             if !matches!(

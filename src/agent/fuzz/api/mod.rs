@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::entry::Entry;
-use crate::record::{Location, Note, Package};
+use crate::record::{Level, Location, Note, Package};
 use catalogue::{Callable, Catalogue};
 
 #[derive(Default)]
@@ -24,12 +24,20 @@ pub fn list(api: &rustdoc_types::Crate, package: &Package, checkout: &Path) -> L
     let catalogue = Catalogue::new(api, &package.library);
     let mut listing = Listing::default();
     let mut seen = BTreeSet::new();
+    let mut bodies = BTreeSet::new();
     for callable in &catalogue.callables {
         if !callable.is_worth_fuzzing() || !seen.insert(&callable.name) {
             continue;
         }
         match call::entry(&catalogue, callable, location(callable, checkout)) {
-            Ok(entry) => listing.entries.push(entry),
+            Ok(mut entry) => {
+                // A macro can stamp out one body hundreds of times. Its copies go last.
+                let place = (entry.location.file.clone(), entry.location.line, callable.method());
+                if !bodies.insert(place) {
+                    entry.priority = Level::Low;
+                }
+                listing.entries.push(entry);
+            }
             Err(why) => listing.out_of_reach.push(Note::new(&callable.name, why)),
         }
     }

@@ -1,0 +1,136 @@
+//! The keyless agent, with real libFuzzer.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::world::{NOTHING, World, text};
+
+const ZOO: &str = include_str!("../fixtures/zoo.rs");
+
+fn reproduced(world: &World) -> Vec<Value> {
+    world.json(&["findings", "--state", "reproduced"]).as_array().unwrap().clone()
+}
+
+fn signatures(findings: &[Value]) -> BTreeSet<String> {
+    findings.iter().map(|finding| text(&finding["gate"]["signature"])).collect()
+}
+
+fn program(world: &World, finding: &Value) -> String {
+    world.hub_file(&format!("{}/repro.rs", text(&finding["reproducer"])))
+}
+
+#[test]
+fn every_marked_bug_is_found_once_and_nothing_else() {
+    let world = World::new();
+    world.write_crate("zoo", ZOO);
+    let run = world.run(&["run", "zoo", "--workers", "2", "--fail-on", "high"]).exits(1);
+
+    let marked = ZOO.lines().enumerate().filter(|(_, line)| !line.starts_with("//"));
+    let expected = marked.filter_map(|(index, line)| {
+        Some(match line.split_once("// BUG")?.1.trim() {
+            "hang" => "hang in src/lib.rs:skip_header".to_owned(),
+            "stack-overflow" => "stack-overflow in src/lib.rs:nesting".to_owned(),
+            _ if line.contains("with_capacity") => format!("memory at src/lib.rs:{}", index + 1),
+            _ => format!("panic at src/lib.rs:{}", index + 1),
+        })
+    });
+    let findings = reproduced(&world);
+    assert_eq!(signatures(&findings), expected.collect(), "{}", run.stdout);
+    assert_eq!(world.states(), vec!["reproduced"; findings.len()], "it never votes");
+
+    let coverage = world.json(&["coverage"]);
+    let noted = |list: &str, what: &str, why: &str| {
+        let mut notes = coverage[list].as_array().unwrap().iter();
+        assert!(
+            notes.any(|note| note["what"] == what && text(&note["why"]).contains(why)),
+            "{what}: {:#}",
+            coverage[list]
+        );
+    };
+    noted("set_aside", "zoo::documented", "documentation says");
+    noted("set_aside", "zoo::documented_and_not", "documentation says");
+    noted("set_aside", "zoo::buffer", "asks for with `size`");
+    noted("could_not_look", "zoo::later", "async");
+    noted("could_not_look", "zoo::with_callback", "`fn`");
+    assert_eq!(coverage["could_not_look"].as_array().unwrap().len(), 2);
+
+    let relocated = findings
+        .iter()
+        .find(|finding| text(&finding["invariant"]).contains("zoo::relocated"))
+        .unwrap();
+    let program = program(&world, relocated);
+    assert!(
+        program.contains(r#"else { "magic-word=" };"#) && program.lines().count() <= 12,
+        "{program}"
+    );
+
+    // A reasoner then does its own recon, and sits on the panel.
+    world
+        .run(&["work", "--until-idle", "--role", "recon", "--agent-cmd", NOTHING])
+        .exits(0)
+        .says("finished 1 task");
+}
+
+#[test]
+fn a_real_bug_in_a_published_crate_is_found_with_no_hint() {
+    let world = World::new();
+    world
+        .run(&["run", "crate:blurhash@0.1.1", "--workers", "4"])
+        .exits(0)
+        .says("decode (src/base83.rs:26)");
+    let findings = reproduced(&world);
+    assert_eq!(signatures(&findings).len(), findings.len());
+    for class in ["unwrap", "char-boundary"] {
+        assert_eq!(
+            findings.iter().filter(|finding| finding["class"] == class).count(),
+            1,
+            "{class}"
+        );
+    }
+    let unwrap = findings.iter().find(|finding| finding["class"] == "unwrap").unwrap();
+    world.run(&["reproduce", &text(&unwrap["id"])]).exits(0).says("on a `None` value");
+}
+
+#[test]
+fn a_crate_with_nothing_to_fuzz_is_not_called_clean() {
+    let world = World::new();
+    world.write_crate("inert", "pub fn visit(callback: fn()) { callback() }");
+    world
+        .run(&["run", "inert"])
+        .exits(3)
+        .says("inert::visit")
+        .says("Nothing was tested")
+        .never_says("No findings");
+}
+
+#[test]
+fn a_sound_crate_has_no_findings_and_says_what_was_examined() {
+    let world = World::new();
+    world.write_crate(
+        "sound",
+        "pub fn first(bytes: &[u8]) -> Option<u8> { bytes.first().copied() }",
+    );
+    world
+        .run(&["run", "sound", "--fail-on", "low"])
+        .exits(0)
+        .says("No findings in what was examined")
+        .says("sound::first");
+    assert_eq!(world.json(&["status"])["tasks"]["open"], 0);
+}
+
+#[test]
+#[ignore = "a long corpus: scripts/test --full"]
+fn a_real_hang_behind_a_reader_is_found_and_its_fix_is_seen() {
+    let world = World::new();
+    world.run(&["run", "crate:kamadak-exif@0.5.2", "--workers", "2", "--time", "3m"]).exits(0);
+    let findings = reproduced(&world);
+    let hang = findings
+        .iter()
+        .find(|finding| finding["gate"]["signature"] == "hang in src/util.rs:discard_exact");
+    let id = text(&hang.unwrap_or_else(|| panic!("{:?}", signatures(&findings)))["id"]);
+    world
+        .run(&["reproduce", &id, "--target", "crate:kamadak-exif@0.5.3"])
+        .exits(1)
+        .says("did-not-fail");
+}

@@ -1,0 +1,226 @@
+//! Many workers on one hub, and what happens when they die, stall or are stopped.
+
+use std::os::unix::process::CommandExt;
+
+use rustix::process::{Signal, kill_process_group};
+
+use crate::history::replay;
+use crate::world::{Background, HUB, NOTHING, Ran, World, is_running, wait_until};
+
+fn hunter<'a>(agent: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    [&["work", "--until-idle", "--role", "hunt", "--agent-cmd", agent], more].concat()
+}
+
+/// An agent that answers once the test has made the file `gate/open`.
+fn waiting_agent(world: &World) -> (String, String) {
+    world.write("gate/shut", "");
+    let folder = world.absolute("gate");
+    (format!("until [ -e {folder}/open ]; do sleep 0.05; done; {NOTHING}"), folder)
+}
+
+#[test]
+fn sixteen_workers_drain_500_hypotheses() {
+    let world = World::with_hypotheses(500);
+    let workers: Vec<Background> = (0..16).map(|_| world.spawn(&hunter(NOTHING, &[]))).collect();
+    workers.into_iter().for_each(|worker| assert_eq!(worker.wait(), Some(0)));
+
+    let replay = replay(&world);
+    replay.assert_each_finished_once(500);
+    assert!(replay.owners.len() > 8, "only {} workers got a task", replay.owners.len());
+    assert_eq!((world.events("claim").len(), world.events("finish").len()), (500, 500));
+    assert_eq!(world.json(&["status"])["tasks"]["done"], 500);
+}
+
+#[test]
+fn one_commit_carries_all_of_a_workers_slots_and_finishes_and_claims_together() {
+    let world = World::with_hypotheses(20);
+    world.run(&hunter(NOTHING, &["-j", "8"])).exits(0).says("1 recon: open");
+    let (claims, finishes) = (world.events("claim"), world.events("finish"));
+    assert!(claims[..8].iter().all(|claim| claim["commit"] == claims[0]["commit"]));
+    assert_eq!(claims[8]["commit"], finishes[0]["commit"]);
+    replay(&world).assert_each_finished_once(20);
+}
+
+#[test]
+fn a_killed_workers_claim_is_taken_over_at_once_on_its_machine() {
+    let world = World::with_hypotheses(1);
+    let (agent, folder) = waiting_agent(&world);
+    let victim = world.spawn(&hunter(&agent, &["--mount", &folder, "--lease", "10h"]));
+    world.wait_for_claims(1);
+    victim.signal(Signal::KILL);
+    victim.wait();
+    assert_eq!(world.json(&["status"])["workers"], serde_json::json!([]));
+
+    world.run(&hunter(NOTHING, &[])).exits(0);
+    assert_eq!(world.events("take-over").len(), 1);
+    replay(&world).assert_each_finished_once(1);
+}
+
+#[test]
+fn a_result_that_comes_after_a_take_over_is_kept_as_late() {
+    let world = World::with_hypotheses(1);
+    let (agent, folder) = waiting_agent(&world);
+    let sleeper = world.spawn(&hunter(&agent, &["--mount", &folder, "--lease", "2s"]));
+    world.wait_for_claims(1);
+    // Stopped while it holds the writers' lock, it would hold up its rescuer too.
+    let queue = std::fs::File::open(world.path(HUB).join("stakeout-writers.lock")).unwrap();
+    queue.lock().unwrap();
+    sleeper.signal(Signal::STOP);
+    drop(queue);
+
+    world.run(&hunter(NOTHING, &[])).exits(0).says("take-over");
+    world.write("gate/open", "");
+    sleeper.signal(Signal::CONT);
+    assert_eq!(sleeper.wait(), Some(0));
+    assert_eq!((world.events("late").len(), world.events("finish").len()), (1, 1));
+    replay(&world).assert_each_finished_once(1);
+}
+
+#[test]
+fn a_long_task_renews_its_lease() {
+    let world = World::with_hypotheses(1);
+    let (agent, folder) = waiting_agent(&world);
+    let worker = world.spawn(&hunter(&agent, &["--mount", &folder, "--lease", "1s"]));
+    wait_until("renewals", || world.events("renew").len() >= 2);
+    world.write("gate/open", "");
+    assert_eq!(worker.wait(), Some(0));
+    replay(&world).assert_each_finished_once(1);
+}
+
+#[test]
+fn a_result_that_the_hub_never_got_is_delivered_from_the_outbox() {
+    let world = World::with_hypotheses(1);
+    let (agent, folder) = waiting_agent(&world);
+    let victim = world.spawn(&hunter(&agent, &["--mount", &folder]));
+    world.wait_for_claims(1);
+    let queue = std::fs::File::open(world.path(HUB).join("stakeout-writers.lock")).unwrap();
+    queue.lock().unwrap();
+    world.write("gate/open", "");
+    wait_until("the outbox", || {
+        let mut files = walkdir::WalkDir::new(world.state()).into_iter().flatten();
+        files.any(|file| file.path().extension().is_some_and(|end| end == "json"))
+    });
+    drop((victim, queue));
+
+    world.run(&hunter("exit 1", &[])).exits(0);
+    assert_eq!((world.events("claim").len(), world.events("take-over").len()), (1, 0));
+    replay(&world).assert_each_finished_once(1);
+}
+
+#[test]
+fn a_ref_lock_that_a_killed_writer_left_is_cleared() {
+    let world = World::with_hypotheses(1);
+    world.write(&format!("{HUB}/stakeout-writers.lock"), "refs/heads/stakeout");
+    world.write(&format!("{HUB}/refs/heads/stakeout.lock"), "");
+    world.run(&hunter(NOTHING, &[])).exits(0);
+    replay(&world).assert_each_finished_once(1);
+}
+
+#[test]
+fn a_task_that_keeps_killing_its_worker_fails() {
+    let world = World::with_hypotheses(1);
+    let deadly = hunter("kill -9 $PPID", &["--sandbox", "none"]);
+    for _ in 0..5 {
+        world.run(&deadly).exits(-1);
+    }
+    world.run(&deadly).exits(0).says("1 hunt: failed");
+    assert_eq!(world.json(&["status"])["tasks"]["failed"], 1);
+
+    world.run(&hunter(NOTHING, &["--retry-failed"])).exits(0);
+    replay(&world).assert_each_finished_once(1);
+}
+
+fn survive_kills(kills: usize, hypotheses: usize) {
+    let world = World::with_hypotheses(hypotheses);
+    let mut random = fastrand::Rng::with_seed(1);
+    let start = || world.spawn(&hunter(NOTHING, &["-j", "2", "--retry-failed"]));
+    let mut workers: Vec<Background> = (0..3).map(|_| start()).collect();
+    for _ in 0..kills {
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(0..250)));
+        workers[random.usize(..3)] = start();
+    }
+    drop(workers);
+    world.run(&hunter(NOTHING, &["-j", "4"])).exits(0);
+    world.run(&hunter(NOTHING, &["-j", "4", "--retry-failed"])).exits(0);
+    replay(&world).assert_each_finished_once(hypotheses);
+}
+
+#[test]
+fn kills_at_random_instants_lose_and_repeat_nothing() {
+    survive_kills(25, 80);
+}
+
+#[test]
+#[ignore = "a soak: scripts/test --full"]
+fn many_kills_at_random_instants_lose_and_repeat_nothing() {
+    survive_kills(400, 1500);
+}
+
+#[test]
+fn ctrl_c_releases_the_claims_and_a_second_run_resumes() {
+    let world = World::with_hypotheses(3);
+    let (agent, folder) = waiting_agent(&world);
+    let run = Background::start(
+        world
+            .command(&["run", "--workers", "2", "--agent-cmd", &agent, "--mount", &folder])
+            .process_group(0),
+    );
+    world.wait_for_claims(2);
+    // A terminal signals the whole group.
+    kill_process_group(run.pid(), Signal::INT).unwrap();
+    assert_eq!(run.wait(), Some(130));
+    assert_eq!((world.hub_files(".lock").len(), world.events("release").len()), (0, 2));
+    assert_eq!(world.hub_files("results/"), [""; 0], "an interrupt costs no try");
+    wait_until("the agents to end", || !is_running(&folder));
+
+    world
+        .run(&["run", "frames", "--agent-cmd", NOTHING])
+        .exits(0)
+        .says("Resuming")
+        .says("Examined: 3 hypotheses");
+}
+
+#[test]
+fn workers_do_not_outlive_a_killed_run() {
+    let world = World::with_hypotheses(2);
+    let (agent, folder) = waiting_agent(&world);
+    let run = world.spawn(&["run", "--workers", "2", "--agent-cmd", &agent, "--mount", &folder]);
+    world.wait_for_claims(2);
+    drop(run);
+    world.wait_for_claims(0);
+    wait_until("the workers to end", || !is_running(&folder));
+}
+
+#[test]
+fn a_run_ends_when_its_time_is_up() {
+    let world = World::with_hypotheses(1);
+    let run = world.run(&["run", "--time", "2s", "--agent-cmd", "sleep 1000"]);
+    run.exits(3).says("The time was up").says("not done yet").never_says("No findings");
+    assert_eq!(world.hub_files(".lock").len(), 0);
+}
+
+#[test]
+fn progress_is_live_on_a_terminal_and_plain_in_a_pipe() {
+    let agent = format!("sleep 0.5; {NOTHING}");
+    let world = World::with_hypotheses(1);
+    world.run(&["run", "--agent-cmd", &agent]).exits(0).says("finish hunt").never_says("\u{1b}");
+
+    let world = World::with_hypotheses(1);
+    let mut terminal = world.program("script");
+    terminal.args([
+        "-qec",
+        r#"stty rows 40 cols 100; "$STAKEOUT" run --agent-cmd "$AGENT""#,
+        "/dev/null",
+    ]);
+    terminal
+        .env("STAKEOUT", env!("CARGO_BIN_EXE_stakeout"))
+        .env("AGENT", agent)
+        .env("TERM", "xterm")
+        .env("SHELL", "/bin/sh");
+    Ran::of(&mut terminal)
+        .exits(0)
+        .says("\u{1b}[2K")
+        .says("tasks: ")
+        .says("Examined: 1 hypothesis")
+        .never_says("finish hunt");
+}

@@ -1,0 +1,125 @@
+//! What goes into a snapshot, from each kind of target.
+
+use crate::world::{FRAMES, HUB, NOTHING, Ran, World, text};
+
+fn snapshot(world: &World, hub: &str) -> Vec<String> {
+    let branch = format!("target/{}", text(&world.json(&["status", "--hub", hub])["revision"]));
+    world.git(hub, &["ls-tree", "-r", "--name-only", &branch]).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn the_target_is_untouched_and_its_ignored_files_stay_out() {
+    let world = World::new();
+    world.write_crate("frames", "");
+    world.write("frames/.gitignore", ".env\n*.log\n");
+    world.write("frames/gone.txt", "");
+    world.write("frames/forced.log", "");
+    world.commit_all("frames");
+    world.git("frames", &["add", "--force", "forced.log"]);
+    std::fs::remove_file(world.path("frames/gone.txt")).unwrap();
+    for (name, contents) in
+        [(".env", "CANARY"), ("debug.log", "CANARY"), ("src/lib.rs", FRAMES), ("new.txt", "")]
+    {
+        world.write(&format!("frames/{name}"), contents);
+    }
+    let changes = || world.git("frames", &["status", "--porcelain"]);
+    let before = changes();
+
+    for hub in [HUB, "elsewhere.git"] {
+        let mut run = world.command(&["run", ".", "--hub", hub, "--agent-cmd", NOTHING]);
+        Ran::of(run.current_dir(world.path("frames"))).exits(0);
+        assert_eq!(changes(), before);
+        let hub = format!("frames/{hub}");
+        assert_eq!(
+            snapshot(&world, &hub),
+            [".gitignore", "Cargo.toml", "forced.log", "new.txt", "src/lib.rs"]
+        );
+        let everything = world.git(&hub, &["log", "-p", "--all"]);
+        assert!(everything.contains("fn payload") && !everything.contains("CANARY"));
+    }
+    world.git("frames", &["add", "."]);
+    assert_eq!(world.git("frames", &["ls-files"]).lines().count(), 5);
+    Ran::of(world.command(&["status"]).current_dir(world.path("frames/src"))).exits(0);
+}
+
+#[test]
+fn a_plain_folder_keeps_its_secrets_and_build_output_out_too() {
+    let world = World::new();
+    world.write_crate("a b/frames", FRAMES);
+    for name in [".env", "target/CACHEDIR.TAG", "target/big", "notes.txt"] {
+        world.write(&format!("a b/frames/{name}"), "");
+    }
+    world.write("a b/frames/.gitignore", "notes.txt\r\n");
+    world.run(&["init", "a b/frames"]).exits(0);
+    assert_eq!(snapshot(&world, HUB), [".gitignore", "Cargo.toml", "src/lib.rs"]);
+}
+
+#[test]
+fn a_git_url_is_pinned_at_the_revision_asked_for() {
+    let world = World::new();
+    world.write_crate("frames", FRAMES);
+    world.commit_all("frames");
+    world.git("frames", &["tag", "v1"]);
+    world.write("frames/later.txt", "");
+    world.commit_all("frames");
+    let url = format!("file://{}", world.absolute("frames"));
+
+    world.run(&["init", &url, "--rev", "v9"]).exits(2).says("--rev v9 is not in");
+    world.run(&["init", &url, "--rev", "v1"]).exits(0);
+    assert_eq!(snapshot(&world, HUB), ["Cargo.toml", "src/lib.rs"]);
+    assert!(
+        world
+            .hub_file(&world.hub_files("control/")[0])
+            .contains(world.git("frames", &["rev-parse", "v1"]).trim())
+    );
+    world.run(&["init", &url, "--hub", "tip.git"]).exits(0);
+    assert_eq!(snapshot(&world, "tip.git"), ["Cargo.toml", "later.txt", "src/lib.rs"]);
+}
+
+#[test]
+fn a_submodule_is_part_of_the_snapshot() {
+    let world = World::new();
+    world.write_crate("inner", "pub const ONE: u8 = 1;");
+    world.commit_all("inner");
+    world.write_crate_with(
+        "outer",
+        "pub use inner::ONE;",
+        "[dependencies]\ninner = { path = 'inner' }\n",
+    );
+    world.commit_all("outer");
+    world.git(
+        "outer",
+        &[
+            "-c",
+            "protocol.file.allow=always",
+            "submodule",
+            "--quiet",
+            "add",
+            &world.absolute("inner"),
+        ],
+    );
+    world.run(&["init", "outer"]).exits(0);
+    assert_eq!(
+        snapshot(&world, HUB),
+        [".gitmodules", "Cargo.toml", "inner/Cargo.toml", "inner/src/lib.rs", "src/lib.rs"]
+    );
+}
+
+#[test]
+fn a_workspace_is_audited_against_its_pinned_dependencies() {
+    let world = World::new();
+    world.write("all/Cargo.toml", "[workspace]\nmembers = ['one', 'two']\nresolver = '2'\n[workspace.dependencies]\nhex = '=0.4.2'\n");
+    world.write_crate("all/one", "pub fn one() {}");
+    let source = "pub fn key(text: &str) -> Vec<u8> { hex::decode(text).unwrap() }";
+    world.write_crate_with("all/two", source, "[dependencies]\nhex.workspace = true\n");
+    world.run(&["init", "all/two"]).exits(2).says("workspace's root");
+
+    world.run(&["run", "all"]).exits(0).says("key (two/src/lib.rs:1)");
+    assert!(
+        world
+            .hub_files("control/")
+            .iter()
+            .any(|path| world.hub_file(path).contains(r#"name = \"hex\"\nversion = \"0.4.2\""#))
+    );
+    assert!(!world.path("all/Cargo.lock").exists());
+}
