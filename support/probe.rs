@@ -52,7 +52,10 @@ extern "C" {
     fn setitimer(which: c_int, new: *const [[i64; 2]; 2], old: *mut c_void) -> c_int;
     fn raise(signal: c_int) -> c_int;
     fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize;
-    fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Stack) -> c_int, stack: &mut Stack) -> c_int;
+    fn _Unwind_Backtrace(
+        visit: extern "C" fn(*mut c_void, &mut Stack) -> c_int,
+        stack: &mut Stack,
+    ) -> c_int;
     fn _Unwind_GetIPInfo(context: *mut c_void, is_exact: &mut c_int) -> usize;
 }
 
@@ -69,7 +72,8 @@ extern "C" fn before_main() {
     // SAFETY: the memory is leaked, so it outlives the process's use of it.
     unsafe { sigaltstack(&SignalStack { base, flags: 0, size: SIGNAL_STACK }, null_mut()) };
 
-    let patience = std::env::var("STAKEOUT_PROBE_SAMPLE_MS").ok().and_then(|text| text.parse().ok());
+    let patience =
+        std::env::var("STAKEOUT_PROBE_SAMPLE_MS").ok().and_then(|text| text.parse().ok());
     if let (Some(file), Some(patience)) = (std::env::var_os("STAKEOUT_PROBE"), patience) {
         watch(Path::new(&file), patience);
     }
@@ -85,7 +89,8 @@ pub fn watch(file: &Path, patience_ms: u64) {
         let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-        let first_line: String = message.chars().take_while(|c| !c.is_control()).take(300).collect();
+        let first_line: String =
+            message.chars().take_while(|c| !c.is_control()).take(300).collect();
         let (file, line) = panic.location().map_or(("", 0), |place| (place.file(), place.line()));
         record("panic", format_args!("{file}\t{line}\t{first_line}"));
         print_as_usual(panic);
@@ -100,7 +105,8 @@ pub fn watch(file: &Path, patience_ms: u64) {
 
 /// `None` is the default action. Either way the handler, or its successor, gets the signal stack.
 pub fn set_handler(signal: c_int, handler: Option<Handler>) {
-    let action = SignalAction { handler, flags: SA_SIGINFO | SA_ONSTACK | SA_RESTART, ..Default::default() };
+    let action =
+        SignalAction { handler, flags: SA_SIGINFO | SA_ONSTACK | SA_RESTART, ..Default::default() };
     // SAFETY: the struct has the layout that glibc and musl use on 64-bit Linux.
     unsafe { sigaction(signal, &action, null_mut()) };
 }
@@ -144,7 +150,8 @@ pub struct Stack {
 impl Stack {
     /// The innermost `limit` frames of the calling thread.
     pub fn capture(limit: usize) -> Self {
-        let mut stack = Self { addresses: [0; DEEPEST_STACK], depth: 0, limit: limit.min(DEEPEST_STACK) };
+        let mut stack =
+            Self { addresses: [0; DEEPEST_STACK], depth: 0, limit: limit.min(DEEPEST_STACK) };
         // SAFETY: the callback only writes to `stack`.
         unsafe { _Unwind_Backtrace(visit_frame, &mut stack) };
         stack
@@ -162,7 +169,9 @@ extern "C" fn visit_frame(context: *mut c_void, stack: &mut Stack) -> c_int {
     }
     let mut is_exact = 0;
     // SAFETY: the unwinder passed this context, and the linker defines the symbol.
-    let (address, base) = unsafe { (_Unwind_GetIPInfo(context, &mut is_exact), &__executable_start as *const u8 as usize) };
+    let (address, base) = unsafe {
+        (_Unwind_GetIPInfo(context, &mut is_exact), &__executable_start as *const u8 as usize)
+    };
     // A return address is the instruction after the call.
     let offset = address.wrapping_sub(base).wrapping_sub(usize::from(is_exact == 0));
     stack.addresses[stack.depth] = u32::try_from(offset).unwrap_or(u32::MAX);

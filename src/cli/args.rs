@@ -24,7 +24,7 @@ Exit status: 0 done, 1 the answer is no, 2 wrong usage or input, 3 could not do 
 /// Audit a Rust crate with a swarm of workers. A finding counts only when its reproducer fails
 /// against the real code.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(version, after_help = EXAMPLES, max_term_width = 100, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Access, Job, MIB, NoSandbox, Sandbox};
+use super::{Access, Job, NoSandbox, Sandbox};
 
 const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What compilers and the dynamic linker need from `/etc`.
 const SYSTEM_SETTINGS: [&str; 4] =
     ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
-const TMP_SIZE: u64 = 2048 * MIB;
+
 const WAY_OUT: &str = "or pass `--sandbox none` if you trust the target and the agent";
 
 pub fn check(sandbox: &Sandbox) -> Result<()> {
@@ -34,7 +34,7 @@ pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
     bwrap.args(["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]);
     // Root needs no capability to change kernel settings, only a writable /proc/sys.
     bwrap.args(["--ro-bind", "/proc/sys", "/proc/sys"]);
-    bwrap.args(["--size", &TMP_SIZE.to_string(), "--tmpfs", "/tmp"]);
+    bwrap.args(["--tmpfs", "/tmp"]);
     for path in SYSTEM.iter().chain(&SYSTEM_SETTINGS) {
         match fs::read_link(path) {
             Ok(link) => bwrap.arg("--symlink").arg(link).arg(path),

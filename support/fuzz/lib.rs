@@ -9,7 +9,7 @@ mod wire;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::ffi::{c_char, c_int, CString};
+use std::ffi::{CString, c_char, c_int};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -107,7 +107,12 @@ pub fn run(widths: &'static [usize], call: fn(&Input)) {
     match args.as_slice() {
         [program, mode, found, small, flags @ ..] if mode == "search" => {
             let sites = Mutex::default();
-            SEARCH.get_or_init(|| Search { harness, small: number(small), found: found.into(), sites });
+            SEARCH.get_or_init(|| Search {
+                harness,
+                small: number(small),
+                found: found.into(),
+                sites,
+            });
             search(std::iter::once(program).chain(flags));
         }
         [_, mode, patience, inputs @ ..] if mode == "replay" => {
@@ -174,8 +179,10 @@ fn replay(harness: Harness, input: &str, patience_ms: u64) -> bool {
     }
 
     let end = wait_for(child, Duration::from_millis(patience_ms * WALL_FACTOR));
-    let mut trace = std::fs::File::options().append(true).create(true).open(trace).expect("a writable folder");
-    let _ = writeln!(trace, "end\t\t{}", end.map_or("timeout".to_owned(), |status| status.to_string()));
+    let mut trace =
+        std::fs::File::options().append(true).create(true).open(trace).expect("a writable folder");
+    let _ =
+        writeln!(trace, "end\t\t{}", end.map_or("timeout".to_owned(), |status| status.to_string()));
     end.is_some()
 }
 

@@ -17,7 +17,7 @@ fn an_agent_sees_its_copy_and_its_mounts_and_nothing_else() {
         r#"try() {{ if (eval "$2") >/dev/null 2>&1; then echo "$1"; fi; }}
         {{
             try reads-mount 'cat {work}/ideas.jsonl'
-            try writes-copy 'echo changed >> src/lib.rs'
+            try writes-copy 'echo // changed >> src/lib.rs'
             try builds-copy 'cargo build'
             try passed-variable 'test "$GIVEN" = yes'
             try other-variable 'test -n "$CANARY"'

@@ -68,7 +68,7 @@ fn spread(items: Vec<Vec<u8>>, most: usize) -> Vec<Vec<u8>> {
 
 fn literals(source: &str) -> Vec<Vec<u8>> {
     let byte = |text: &str| match text.trim() {
-        text if text.starts_with("b'") => text.bytes().nth(2),
+        text if text.starts_with("b'") => text.as_bytes().get(2).copied(),
         text => text
             .strip_prefix("0x")
             .map_or(text.parse().ok(), |hex| u8::from_str_radix(hex, 16).ok()),

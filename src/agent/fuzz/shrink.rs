@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::entry::{Shape, Slot};
 use super::harness::{Harness, Replayed};
+use super::seeds::LONGEST_INPUT;
 use super::value::Value;
 
 const BATCH: usize = 32;
@@ -97,7 +98,11 @@ impl Trials<'_> {
         let slots = &self.harness.entry.slots;
         let borrowed = corpus.iter().flat_map(|other| other.iter().cloned().enumerate());
         let borrowed = borrowed.take(4 * BATCH).map(|(slot, value)| Edit::Set(slot, value));
-        let edits = repairs(slots, failing).into_iter().chain(borrowed);
+        let emptied = slots
+            .iter()
+            .enumerate()
+            .map(|(index, slot)| Edit::Set(index, Value::plain(&slot.shape)));
+        let edits = repairs(slots, failing).into_iter().chain(emptied).chain(borrowed);
         let plain = slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
         let candidates =
             edits.map(|edit| edit.apply(failing)).chain([plain]).chain(corpus.iter().cloned());
@@ -222,10 +227,13 @@ fn repairs(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
                 };
                 edits.extend(others.map(|bits| Edit::Set(index, Value::Scalar(bits))));
             }
+            Value::Units(units) if units.len() > LONGEST_INPUT => {
+                edits.extend([8, 2, 1].map(|kept| Edit::Splice(index, kept..units.len(), None)));
+            }
             Value::Units(units) => {
                 let unusual = (0..units.len()).rev().filter(|at| units[*at] != filler).take(PLACES);
                 edits.extend(unusual.map(|at| Edit::Splice(index, at..at + 1, Some(filler))));
-                if slot.shape.is_data() && units.len() <= super::seeds::LONGEST_INPUT {
+                if slot.shape.is_data() {
                     let padded =
                         (1..=PLACES).map(|more| [units.clone(), vec![filler; more]].concat());
                     edits.extend(padded.map(|units| Edit::Set(index, Value::Units(units))));

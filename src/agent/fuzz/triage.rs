@@ -22,8 +22,8 @@ const SHRINKING_TIME: Duration = Duration::from_secs(5);
 /// No honest size of this many items takes seconds or gigabytes.
 const MODEST_SIZE: u128 = 8;
 const MOST_CANDIDATES: usize = 20;
-const NESTING_DEPTH: usize = 200_000;
-const NESTINGS_TRIED: usize = 32;
+const NESTING_DEPTH: usize = 1_000_000;
+const NESTINGS_TRIED: usize = 12;
 
 pub struct Triage<'a> {
     harness: &'a Harness<'a>,
@@ -203,8 +203,12 @@ impl<'a> Triage<'a> {
             values
         });
         let overflows = |replayed: &Replayed| matches!(replayed, Replayed::Failed(failure) if failure.kind == FailureKind::StackOverflow);
-        if let Some((_, values)) = self.trials(until).first(nested, overflows)? {
-            self.take_in(values)?;
+        // One at a time, since each is megabytes long.
+        let trials = self.trials(until);
+        for values in nested.take_while(|_| Instant::now() < trials.until) {
+            if overflows(&self.harness.replay_one(&values, trials.patience)?) {
+                return self.take_in(values).map(drop);
+            }
         }
         Ok(())
     }

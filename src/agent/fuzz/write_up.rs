@@ -80,10 +80,9 @@ impl Crash {
                 ("does not crash", format!("the process dies of {}", self.failure.message))
             }
             FailureKind::Hang => ("returns promptly", format!("no return within {HANG_SECONDS} s")),
-            FailureKind::Memory => (
-                "needs memory in proportion to its input",
-                "a request for more than 1 GiB".to_owned(),
-            ),
+            FailureKind::Memory => {
+                ("does not exhaust memory", "a request for more than 1 GiB".to_owned())
+            }
         };
         let cause = match self.class {
             Class::Bounds => "indexes past the end",

@@ -9,6 +9,8 @@ use crate::record::Location;
 /// What the compiler is told to call the target's folder, and the calling program's.
 pub const TARGET_ROOT: &str = "/target";
 pub const CALLER_ROOT: &str = "/reproducer";
+/// In bytes of machine code.
+const LONGEST_GAP: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -26,6 +28,7 @@ pub struct Frame {
     pub function: String,
     /// For the target's frames, a path from its root.
     pub file: String,
+    /// `None` if the frame is a guess from the code nearby.
     pub line: Option<u32>,
 }
 
@@ -58,27 +61,34 @@ impl Symbols {
 
     /// Innermost first, with inlined calls spelled out.
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
+        addresses.iter().flat_map(|address| self.frames_at(*address).unwrap_or_default()).collect()
+    }
+
+    fn frames_at(&self, address: u64) -> Option<Vec<Frame>> {
+        let symbol = self.0.find_symbol_info(address)?;
+        // Code that the compiler merged has no line. It goes with the nearest line before it.
+        let has_line =
+            |at: &u64| matches!(self.0.find_location(*at), Ok(Some(place)) if place.line.is_some());
+        let placed = (symbol.address()..=address).rev().take(LONGEST_GAP).find(has_line)?;
+
         let mut frames = Vec::new();
-        for address in addresses {
-            let Ok(mut inlined) = self.0.find_frames(*address) else { continue };
-            while let Ok(Some(frame)) = inlined.next() {
-                let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
-                let path =
-                    frame.location.as_ref().and_then(|location| location.file).unwrap_or_default();
-                let (owner, file) = match target_file(path) {
-                    Some(file) => (Owner::Target, file),
-                    None if Path::new(path).starts_with(CALLER_ROOT) => (Owner::Caller, path),
-                    None => (Owner::Library, path),
-                };
-                frames.push(Frame {
-                    owner,
-                    function: bare_name(&name.unwrap_or_default()),
-                    file: file.to_owned(),
-                    line: frame.location.and_then(|location| location.line),
-                });
-            }
+        let mut inlined = self.0.find_frames(placed).ok()?;
+        while let Ok(Some(frame)) = inlined.next() {
+            let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
+            // Line tables name only the functions that have others inlined in them.
+            let name = name.unwrap_or_else(|| addr2line::demangle_auto(symbol.name().into(), None));
+            let path =
+                frame.location.as_ref().and_then(|location| location.file).unwrap_or_default();
+            let (owner, file) = match target_file(path) {
+                Some(file) => (Owner::Target, file),
+                None if Path::new(path).starts_with(CALLER_ROOT) => (Owner::Caller, path),
+                None => (Owner::Library, path),
+            };
+            let line =
+                frame.location.and_then(|location| location.line).filter(|_| placed == address);
+            frames.push(Frame { owner, function: bare_name(&name), file: file.to_owned(), line });
         }
-        frames
+        Some(frames)
     }
 }
 

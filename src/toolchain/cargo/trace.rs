@@ -120,7 +120,7 @@ impl Trace {
             let frames = symbols.frames(&record.stack).into_iter().rev();
             frames.filter(|frame| frame.owner != Owner::Library).collect()
         };
-        // A sample on an instruction that the compiler gave no line has lost its inlined frames.
+        // One guessed frame would be enough to cut the shared part short.
         let is_exact =
             |frames: &Vec<Frame>| frames.last().is_some_and(|frame| frame.line.is_some());
         let mut samples: Vec<Vec<Frame>> = self.all("sample").map(outermost_first).collect();

@@ -152,6 +152,7 @@ impl<'a> Catalogue<'a> {
             qualifier =
                 format!("<{owner} as {}>", types::describe(&Type::ResolvedPath(path.clone())));
         }
+        let is_self = |ty: &Type| *ty == block.for_ || *ty == Type::Generic("Self".to_owned());
         for item in members {
             let name = format!("{qualifier}::{}", item.name.as_deref().unwrap_or_default());
             match (&item.inner, &block.for_) {
@@ -163,13 +164,11 @@ impl<'a> Catalogue<'a> {
                     block_docs,
                 }),
                 (ItemEnum::AssocConst { type_, .. }, Type::ResolvedPath(of))
-                    if block.trait_.is_none() && self.paths.contains_key(&of.id) =>
+                    if block.trait_.is_none()
+                        && self.paths.contains_key(&of.id)
+                        && is_self(type_) =>
                 {
-                    if matches!(type_, Type::Generic(name) if name == "Self")
-                        || *type_ == block.for_
-                    {
-                        self.constants.entry(of.id).or_default().push(name);
-                    }
+                    self.constants.entry(of.id).or_default().push(name);
                 }
                 _ => {}
             }

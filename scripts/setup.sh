@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what a fresh Debian or Ubuntu machine lacks, and says so.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+# Takes COMMAND:PACKAGE pairs.
+need() {
+    local pair packages=() as_root=()
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || packages+=("${pair#*:}")
+    done
+    [ ${#packages[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-env}" >/dev/null; then
+        say "Install these packages as root, then run this again: ${packages[*]}"
+        exit 3
+    fi
+    say "Installing with apt-get: ${packages[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+has_recent_rust() {
+    local version
+    version=$(cargo --version 2>/dev/null | cut -d' ' -f2) && [ -n "$version" ] &&
+        printf '%s\n' "$rust_version" "$version" | sort --version-sort --check=quiet
+}
+
+need_rust() {
+    has_recent_rust && return 0
+    export PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+    has_recent_rust && return 0
+    if command -v rustup >/dev/null; then
+        say "Installing Rust $rust_version with rustup, beside your default toolchain"
+        rustup toolchain install "$rust_version" --profile minimal --component clippy,rustfmt
+        export RUSTUP_TOOLCHAIN=$rust_version
+    else
+        need curl:curl
+        say "Installing Rust $rust_version with rustup, in ${CARGO_HOME:-$HOME/.cargo}"
+        curl --proto '=https' --tlsv1.2 -fsS https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --default-toolchain "$rust_version" \
+                --profile minimal --component clippy,rustfmt
+    fi
+}
+
+# Found out now, not after a long build. Loosening the machine's security is left to its owner.
+need_sandbox() {
+    bwrap --unshare-all --ro-bind / / --proc /proc true && return 0
+    say "bubblewrap cannot make a sandbox here. See \"When there is no sandbox\" in docs/sandbox.md."
+    exit 3
+}
+
+# /usr/sbin is not on a plain user's PATH, so the certificates are looked for by path.
+need git:git cc:gcc c++:g++ bwrap:bubblewrap /usr/sbin/update-ca-certificates:ca-certificates
+need_rust
+need_sandbox
