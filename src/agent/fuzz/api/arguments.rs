@@ -186,6 +186,10 @@ impl<'c, 'a> Builder<'c, 'a> {
                 Some(format!("{}.chars()", self.slot(Shape::Text, site)))
             }
             StandIn::Items(ty) => Some(format!("{}.into_iter()", self.vector(ty, site).ok()?)),
+            StandIn::OneOf(types) => types
+                .into_iter()
+                .take(MAKERS_TRIED[0])
+                .find_map(|ty| self.attempt(|builder| builder.value(ty, site).ok())),
             StandIn::Plain => Some(self.slot(Shape::Number(Number::BYTE), site)),
         }
     }

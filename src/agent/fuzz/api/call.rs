@@ -130,7 +130,7 @@ pub fn expression<'a>(
 }
 
 /// The type before the `::` of an associated function.
-fn owner(catalogue: &Catalogue, callable: &Callable) -> Result<String, String> {
+fn owner<'a>(catalogue: &Catalogue<'a>, callable: &Callable<'a>) -> Result<String, String> {
     let block = callable.block.ok_or("it is a free function")?;
     let parameter = if generics::undetermined(callable, &block.generics).is_empty() {
         if let Type::ResolvedPath(path) = &block.for_

@@ -1,6 +1,6 @@
 //! Picks a concrete type for a type parameter, from its bounds.
 
-use rustdoc_types::{GenericParamDefKind, Generics, Path, Type, WherePredicate};
+use rustdoc_types::{GenericParamDefKind, Generics, ItemEnum, Path, Type, WherePredicate};
 
 use super::catalogue::{Callable, Catalogue};
 use super::types::{self, item_type, mentions, type_arguments};
@@ -38,10 +38,24 @@ pub enum StandIn<'a> {
     Reference(&'a Type),
     /// An iterator over this type.
     Items(&'a Type),
+    /// The crate's own types that have one of its own traits.
+    OneOf(Vec<&'a Type>),
     Plain,
 }
 
-pub fn stand_in<'a>(catalogue: &Catalogue, bounds: &[&'a Path]) -> Option<StandIn<'a>> {
+pub fn stand_in<'a>(catalogue: &Catalogue<'a>, bounds: &[&'a Path]) -> Option<StandIn<'a>> {
+    if let Some(ItemEnum::Trait(own)) = bounds.iter().find_map(|bound| catalogue.item(bound.id)) {
+        let implementors =
+            own.implementations.iter().filter_map(|id| match catalogue.item(*id)? {
+                ItemEnum::Impl(block)
+                    if block.generics.params.iter().all(|one| one.name.starts_with('\'')) =>
+                {
+                    Some(&block.for_)
+                }
+                _ => None,
+            });
+        return Some(StandIn::OneOf(implementors.collect()));
+    }
     let mut chosen = StandIn::Plain;
     for bound in bounds {
         let argument = || type_arguments(bound).first().copied();
@@ -107,7 +121,11 @@ pub fn undetermined<'a>(callable: &Callable<'a>, generics: &'a Generics) -> Vec<
 }
 
 /// Whether `PLAIN_TYPE` can fill every parameter of an `impl` block.
-pub fn are_all_plain(catalogue: &Catalogue, callable: &Callable, generics: &Generics) -> bool {
+pub fn are_all_plain<'a>(
+    catalogue: &Catalogue<'a>,
+    callable: &Callable<'a>,
+    generics: &Generics,
+) -> bool {
     generics.params.iter().all(|parameter| match parameter.kind {
         GenericParamDefKind::Lifetime { .. } => true,
         GenericParamDefKind::Const { .. } => false,
