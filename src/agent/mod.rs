@@ -32,6 +32,8 @@ pub struct Brief {
     pub subject: serde_json::Map<String, serde_json::Value>,
     /// For a hunt.
     pub hypothesis: Option<Statement>,
+    /// How many hunts, each proposing the next, led to this one.
+    pub follow_up_depth: usize,
     /// For a vote or the gate.
     pub reproducer: Option<Files>,
     /// For a vote: the findings that this one may duplicate.

@@ -68,6 +68,9 @@ impl Context {
                 "there is no hub in this folder or above it; start an audit with `stakeout run TARGET`, or give --hub"
             ));
         }
+        if self.given_hub.is_none() {
+            crate::target::check_untracked(&self.campaign_folder(&path))?;
+        }
         let hub = Hub::open(&path)?;
         for (file, why) in &hub.view().ledger.damaged {
             console::say(&format!("warning: passing over {file} in the hub: {why}"));

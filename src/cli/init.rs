@@ -24,7 +24,7 @@ pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     let workspace = Workspace::create()?;
     let hub = if Hub::exists(&path) {
         let hub = Hub::open(&path)?;
-        check_same_target(&hub, &source, &workspace)?;
+        has_changed(&hub, &source, &workspace)?;
         console::say("The hub exists already, and is left as it is.");
         hub
     } else {
@@ -92,14 +92,14 @@ pub fn create(
 }
 
 /// Refuses another target than the hub's, and warns if the same one has changed since it was pinned.
-pub fn check_same_target(hub: &Hub, source: &Source, workspace: &Workspace) -> Result<()> {
+pub fn has_changed(hub: &Hub, source: &Source, workspace: &Workspace) -> Result<bool> {
     let pin = &hub.view().pin;
-    if source.name() == pin.source && !matches!(source, Source::Folder(_)) {
-        return Ok(());
+    if source.name() == pin.source && matches!(source, Source::Crate { .. }) {
+        return Ok(false);
     }
     let snapshot = Snapshot::take(source, Some(hub.path()), workspace.path())?;
     if snapshot.revision == pin.revision {
-        return Ok(());
+        return Ok(false);
     }
     if snapshot.name != pin.source {
         return Err(bad_input!(
@@ -114,5 +114,5 @@ pub fn check_same_target(hub: &Hub, source: &Source, workspace: &Workspace) -> R
          Try a fix with `stakeout reproduce ID --target FOLDER`, or audit the new code with --hub NEW_PATH.",
         pin.source
     ));
-    Ok(())
+    Ok(true)
 }

@@ -68,10 +68,6 @@ impl Progress {
         }
     }
 
-    pub fn heard_of_errors(&self) -> bool {
-        self.said.iter().any(|message| message.starts_with("error:"))
-    }
-
     pub fn update(&mut self, hub: &mut Hub) -> Result<()> {
         if hub.refresh()? {
             self.tell_news(hub)?;

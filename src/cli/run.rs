@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
@@ -17,9 +17,9 @@ use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::text;
-use crate::hub::Hub;
+use crate::hub::{Entry, Hub};
 use crate::plan::{Coverage, State};
-use crate::record::AgentKind;
+use crate::record::{AgentKind, EventKind};
 use crate::report::Summary;
 use crate::sandbox::{self, Sandbox};
 use crate::target::Source;
@@ -57,6 +57,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         text::count(workers.into(), "worker", "workers"),
         agent.name()
     ));
+    let first_tip = hub.tip();
     let ending = worker::block_on(watch(&mut hub, args, workers, agent.kind()))?;
 
     let plan = hub.view().plan();
@@ -65,36 +66,44 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         format!("\n{}{}", summary.text(), next_steps(context, args, &summary, ending))
     })?;
 
-    let own = Coverage::of(&hub.view().ledger, &plan, &[agent.kind()].into());
     let is_severe = |threshold| {
         let mut findings = summary.standings.iter().filter(|one| one.state.counts());
         findings.any(|one| one.severity.is_none_or(|severity| severity >= threshold))
     };
-    let could_not = |why: &str| {
-        console::say(&format!("error: {why}"));
-        Exit::CouldNot
-    };
-    Ok(match ending {
-        Ending::Interrupted => Exit::Interrupted,
-        _ if args.fail_on.is_some_and(is_severe) => Exit::No,
-        Ending::WorkersLost => {
-            could_not("every worker ended before its work did; run again to resume")
-        }
-        _ if own.examined.is_empty()
-            && !(own.could_not_look.is_empty() && own.not_yet.is_empty()) =>
-        {
-            could_not("no hunt could be done, so the target has not been audited")
-        }
-        _ if summary.standings.iter().any(|one| one.state == State::Blocked)
-            && !summary
-                .standings
-                .iter()
-                .any(|one| one.gate.is_some() && one.state != State::Blocked) =>
-        {
-            could_not("the gate could not run, so no candidate has been judged")
-        }
-        _ => Exit::Done,
-    })
+    if ending == Ending::Interrupted {
+        return Ok(Exit::Interrupted);
+    } else if args.fail_on.is_some_and(is_severe) {
+        return Ok(Exit::No);
+    }
+    let own = Coverage::of(&hub.view().ledger, &plan, &[agent.kind()].into());
+    match shortfall(args, &summary, &own, &hub.history(Some(first_tip))?, ending) {
+        Some(why) => Err(anyhow!(why)),
+        None => Ok(Exit::Done),
+    }
+}
+
+/// Why this run must not pass for an audit that found nothing.
+fn shortfall(
+    args: &RunArgs,
+    summary: &Summary,
+    own: &Coverage,
+    events: &[Entry],
+    ending: Ending,
+) -> Option<&'static str> {
+    let happened = |kind| events.iter().any(|entry| entry.event.kind == kind);
+    let any_finding = |is: fn(State) -> bool| summary.standings.iter().any(|one| is(one.state));
+    let has_unjudged = any_finding(|state| matches!(state, State::Candidate | State::Blocked));
+    if own.examined.is_empty() && !(own.could_not_look.is_empty() && own.not_yet.is_empty()) {
+        Some("no hunt could be done, so the target has not been audited")
+    } else if happened(EventKind::Fail) && !happened(EventKind::Finish) {
+        Some("no task could be done in this run")
+    } else if ending == Ending::WorkersLost {
+        Some("every worker ended before its work did; run again to resume")
+    } else if has_unjudged && (args.fail_on.is_some() || !any_finding(State::counts)) {
+        Some("the gate has not judged every candidate, so they may be real")
+    } else {
+        None
+    }
 }
 
 fn open_or_create(
@@ -120,7 +129,12 @@ fn open_or_create(
     crate::campaign::builtin(&args.pin.campaign)?;
     let hub = context.open_hub()?;
     if let Some(source) = source {
-        init::check_same_target(&hub, source, workspace)?;
+        // A pass for code that was never looked at would be worse than no answer.
+        if init::has_changed(&hub, source, workspace)? && args.fail_on.is_some() {
+            return Err(bad_input!(
+                "--fail-on would judge the pinned copy, not the code as it is now"
+            ));
+        }
     }
     console::say(&format!("Resuming the audit of {}", hub.view().pin.source));
     let edited = crate::campaign::read_folder(&context.campaign_folder(&path));
@@ -178,11 +192,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
         }
     }
     for worker in &mut workers {
-        let status = worker.wait().await?;
-        survivors += usize::from(
-            status.success()
-                || status.code() == Some(Exit::CouldNot as i32) && !progress.heard_of_errors(),
-        );
+        survivors += usize::from(worker.wait().await?.success());
     }
     progress.finish(hub)?;
     Ok(match args.worker.time {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::subject::{Run, Subject};
 use crate::base::text;
 use crate::record::{Check, CheckStatus, Expect, GateReport, Reason, Reproducer, Verdict};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{End, Sandbox};
 use crate::toolchain::cargo::{Profile, Project};
 
 const RUNS: usize = 3;
@@ -135,7 +135,11 @@ impl Trial {
         let mut runs = Vec::new();
         for _ in 0..RUNS {
             let time = reproducer.timeout.max(SHORTEST_HANG);
-            let control = subject.run(&spec.control_args, time)?;
+            let mut control = subject.run(&spec.control_args, time)?;
+            if control.finished.end == End::TimedOut {
+                // The machine may have been busy, and a rejection is final.
+                control = subject.run(&spec.control_args, time * 2)?;
+            }
             if !control.finished.succeeded() {
                 return Ok(Err(control));
             }

@@ -23,7 +23,7 @@ pub struct Delivery {
 }
 
 /// Whether the lock at the tip is still the one that was taken with `claim`.
-pub fn is_held(ledger: &Ledger, claim: &Claim) -> bool {
+fn is_held(ledger: &Ledger, claim: &Claim) -> bool {
     ledger.claims.get(&claim.task.id).is_some_and(|lock| lock.nonce == claim.nonce)
 }
 
@@ -33,14 +33,12 @@ pub fn claim(batch: &mut Batch, claim: &Claim) {
     batch.events.push(Event::on_task(EventKind::Claim, &claim.task, ""));
 }
 
-/// Moves the end of a lease. Returns false if the claim has been taken over.
-pub fn renew(ledger: &Ledger, batch: &mut Batch, claim: &Claim, expires_at: Timestamp) -> bool {
-    let held = is_held(ledger, claim);
-    if held {
+/// Moves the end of a lease. If the claim has been taken over, the task runs on and ends late.
+pub fn renew(ledger: &Ledger, batch: &mut Batch, claim: &Claim, expires_at: Timestamp) {
+    if is_held(ledger, claim) {
         batch.edits.put_claim(&Claim { expires_at, ..claim.clone() });
         batch.events.push(Event::on_task(EventKind::Renew, &claim.task, ""));
     }
-    held
 }
 
 /// Gives a task back at no cost to its tries.

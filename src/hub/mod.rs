@@ -37,6 +37,7 @@ pub struct View {
     pub ledger: Ledger,
     pub campaign: Arc<Campaign>,
     pub pin: Arc<Pin>,
+    pub pin_id: Id,
 }
 
 impl View {
@@ -69,12 +70,17 @@ impl Hub {
             read_manifest(&manifest.ok_or_else(|| not_a_hub("it has no stakeout.json"))?)?;
         let mut ledger = Ledger::default();
         read_changes(&repo, repo.empty_tree().id, tree, &mut ledger)?;
-        let view = View { campaign: parse_campaign(&ledger)?, pin: current_pin(&ledger)?, ledger };
+        let (pin_id, pin) = current_pin(&ledger)?;
+        let view = View { campaign: parse_campaign(&ledger)?, pin, pin_id, ledger };
         Ok(Self { repo, path, manifest, tip, tree, view })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn id(&self) -> &str {
+        &self.manifest.hub
     }
 
     /// Names this hub among those that a machine has worked on.
@@ -106,7 +112,7 @@ impl Hub {
             self.view.campaign = parse_campaign(ledger)?;
         }
         if ledger.pins.len() != pins {
-            self.view.pin = current_pin(ledger)?;
+            (self.view.pin_id, self.view.pin) = current_pin(ledger)?;
         }
         (self.tip, self.tree) = (tip, tree);
         Ok(true)
@@ -154,7 +160,10 @@ fn read_changes(
 ) -> Result<()> {
     for change in objects::changed_files(repo, old, new)? {
         let path = change.path.to_string();
-        if let Some(place) = Place::of(&path) {
+        if let (layout::MANIFEST, Some(blob)) = (path.as_str(), change.blob) {
+            // A newer stakeout may upgrade the hub while this one is at work on it.
+            read_manifest(&repo.find_blob(blob)?.data)?;
+        } else if let Some(place) = Place::of(&path) {
             let blob = change.blob.map(|id| repo.find_blob(id)).transpose();
             let blob = blob.with_context(|| format!("cannot read {path} from the hub"))?;
             ledger.apply(&path, place, blob.as_ref().map(|blob| blob.data.as_slice()));
@@ -167,6 +176,7 @@ fn parse_campaign(ledger: &Ledger) -> Result<Arc<Campaign>> {
     Ok(Arc::new(Campaign::parse(&ledger.campaign).context("the hub's campaign cannot be read")?))
 }
 
-fn current_pin(ledger: &Ledger) -> Result<Arc<Pin>> {
-    Ok(Arc::new(ledger.pin().context("the hub has no readable pin of a target")?.clone()))
+fn current_pin(ledger: &Ledger) -> Result<(Id, Arc<Pin>)> {
+    let (id, pin) = ledger.pin().context("the hub has no readable pin of a target")?;
+    Ok((*id, Arc::new(pin.clone())))
 }

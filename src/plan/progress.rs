@@ -22,6 +22,9 @@ impl Progress {
     pub fn of(ledger: &Ledger, task: Id) -> Self {
         if ledger.attempts_at(task).any(|(_, attempt)| attempt.finishes_task()) {
             Self::Done
+        } else if ledger.unreadable_tasks.values().any(|unreadable| *unreadable == task) {
+            // It may be owned or finished, so nobody may claim it.
+            Self::Failed
         } else if ledger.claims.contains_key(&task) {
             Self::Claimed
         } else if is_exhausted(Self::setbacks(ledger, task).map(|(_, attempt)| attempt.outcome)) {

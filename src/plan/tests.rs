@@ -121,7 +121,7 @@ impl Audit {
 
     fn vote(&mut self, finding: Id, seat: u32, vote: Vote) {
         self.write(|edits, provenance| {
-            edits.add_vote(finding, &VoteRecord { vote, seat, provenance })
+            edits.add_vote(finding, &VoteRecord { vote, panel: String::new(), seat, provenance })
         });
     }
 

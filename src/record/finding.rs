@@ -73,6 +73,8 @@ impl Vote {
 pub struct VoteRecord {
     #[serde(flatten)]
     pub vote: Vote,
+    /// The id of the hub in which the panel sat.
+    pub panel: String,
     /// The panel seat, from 0. A seat counts once.
     pub seat: u32,
     pub provenance: Provenance,

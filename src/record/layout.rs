@@ -32,7 +32,7 @@ pub enum Place {
     Claim { task: Id },
     Control(Id),
     Hypothesis(Id),
-    Attempt(Id),
+    Attempt { task: Id, id: Id },
     Finding(Id),
     Gate { finding: Id, id: Id },
     Vote { finding: Id, id: Id },
@@ -48,7 +48,9 @@ impl Place {
             ["claims", _, name] => Self::Claim { task: name.strip_suffix(".lock")?.parse().ok()? },
             ["control", name] => Self::Control(json(name)?),
             ["hypotheses", _, name] => Self::Hypothesis(json(name)?),
-            ["results", _, _, name] => Self::Attempt(json(name)?),
+            ["results", _, task, name] => {
+                Self::Attempt { task: task.parse().ok()?, id: json(name)? }
+            }
             ["findings", _, id, "finding.json"] => Self::Finding(id.parse().ok()?),
             ["findings", _, finding, "gate", name] => {
                 Self::Gate { finding: finding.parse().ok()?, id: json(name)? }

@@ -26,6 +26,8 @@ pub struct Ledger {
     pub findings: BTreeMap<Id, FindingRecords>,
     /// Why each unreadable file was passed over.
     pub damaged: BTreeMap<String, String>,
+    /// The tasks whose lock or result is among them.
+    pub unreadable_tasks: BTreeMap<String, Id>,
     /// Rises with every change other than to claims and results.
     pub generation: u64,
     /// Rises with every result.
@@ -46,11 +48,16 @@ impl Ledger {
     /// Takes in the new contents of a file; `None` if it was removed.
     pub fn apply(&mut self, path: &str, place: Place, bytes: Option<&[u8]>) {
         self.damaged.remove(path);
-        if !matches!(place, Place::Claim { .. } | Place::Attempt(_)) {
+        let task = match place {
+            Place::Claim { task } | Place::Attempt { task, .. } => Some(task),
+            _ => None,
+        };
+        if self.unreadable_tasks.remove(path).is_some() || task.is_none() {
             self.generation += 1;
         }
         if let Err(why) = self.index(place, bytes) {
             self.damaged.insert(path.to_owned(), why);
+            self.unreadable_tasks.extend(task.map(|task| (path.to_owned(), task)));
         }
     }
 
@@ -84,7 +91,7 @@ impl Ledger {
                 self.keys.entry(key).or_default().insert(id);
                 self.hypotheses.insert(id, hypothesis);
             }
-            Place::Attempt(id) => {
+            Place::Attempt { id, .. } => {
                 let attempt: Attempt = named(id, bytes)?;
                 self.results_generation += 1;
                 self.attempts.entry(attempt.task.id).or_default().insert(id, attempt);
@@ -103,9 +110,9 @@ impl Ledger {
     }
 
     /// The pin that no other replaces.
-    pub fn pin(&self) -> Option<&Pin> {
+    pub fn pin(&self) -> Option<(&Id, &Pin)> {
         let replaced = |id: &Id| self.pins.values().any(|pin| pin.supersedes.contains(id));
-        self.pins.iter().find(|(id, _)| !replaced(id)).map(|(_, pin)| pin)
+        self.pins.iter().find(|(id, _)| !replaced(id))
     }
 
     pub fn attempts_at(&self, task: Id) -> impl Iterator<Item = (&Id, &Attempt)> {

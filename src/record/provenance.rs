@@ -20,6 +20,9 @@ pub struct Provenance {
     /// The snapshot of the target that the record is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Id>,
+    /// The pin, which also fixes the dependencies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Id>,
     /// The task that gave rise to the record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Id>,

@@ -11,7 +11,7 @@ use super::finding::{count_by_state, counts_text};
 use crate::base::text::{self, one_line};
 use crate::hub::View;
 use crate::plan::{Plan, Progress, State};
-use crate::record::{AgentKind, Claim, Id, Ledger, Outcome, Role, Task};
+use crate::record::{AgentKind, Claim, Id, Ledger, Outcome, Role, Subject, Task};
 use crate::worker::is_stale;
 
 #[derive(Serialize)]
@@ -110,6 +110,23 @@ impl Status {
                 *left.entry((task.role, why)).or_default() += 1;
             }
         }
+        let has_seat = |id: Id| {
+            plan.tasks.iter().any(|task| {
+                task.role == Role::Validate
+                    && task.subject == Subject::Finding(id)
+                    && Progress::of(ledger, task.id) != Progress::Done
+            })
+        };
+        let has_panel = view.campaign.nodes.iter().any(|node| node.role == Role::Validate);
+        for finding in plan
+            .findings
+            .values()
+            .filter(|one| has_panel && one.state == State::Reproduced && !has_seat(one.id))
+        {
+            let why =
+                format!("the panel on {} handed in too few votes to decide", finding.id.short());
+            left.insert((Role::Validate, why), 0);
+        }
         status.left =
             left.into_iter().map(|((role, why), tasks)| Left { role, tasks, why }).collect();
         status
@@ -123,7 +140,10 @@ impl Status {
         running: Option<AgentKind>,
     ) -> Option<String> {
         let takes_part = task.kind.is_none_or(|kind| self.kinds.contains(&kind));
-        let setback = || Progress::last_setback(ledger, task.id).map_or("", |last| &last.detail);
+        let setback = || {
+            Progress::last_setback(ledger, task.id)
+                .map_or("a record of it is damaged", |last| &last.detail)
+        };
         let why = match Progress::of(ledger, task.id) {
             Progress::Done => return None,
             Progress::Failed => {
@@ -164,7 +184,8 @@ impl Status {
 
     pub fn left_text(&self) -> String {
         let line = |left: &Left| {
-            format!("  {} {}: {}\n", left.tasks, left.role, one_line(&left.why, 2 * WIDTH))
+            let count = if left.tasks > 0 { format!("{} ", left.tasks) } else { String::new() };
+            format!("  {count}{}: {}\n", left.role, one_line(&left.why, 2 * WIDTH))
         };
         let more =
             (self.left.len() > 10).then(|| "  and more; see `stakeout status --json`\n".to_owned());

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::source::Fetched;
 use crate::base::error::bad_input;
@@ -17,17 +17,8 @@ const MOST_BYTES: u64 = 2 << 30;
 /// Paths from the folder's root: what git tracks, and whatever else it does not ignore.
 pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> {
     let root = &fetched.folder;
-    let tracked = if fetched.is_published { None } else { tracked_files(root) };
-    if let Some(file) =
-        tracked.iter().flatten().find(|file| file.iter().any(|part| part == dirs::PROJECT))
-    {
-        return Err(bad_input!(
-            "git tracks {} in the target, where it could publish findings or pose as an audit; \
-             remove it with `git rm -r --cached {}`",
-            file.display(),
-            dirs::PROJECT
-        ));
-    }
+    let tracked = if fetched.is_published { None } else { tracked_files(root)? };
+    refuse_tracked_audit(tracked.as_deref().unwrap_or_default())?;
 
     let honours_git = !fetched.is_published;
     let mut walk = ignore::WalkBuilder::new(root);
@@ -73,15 +64,43 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> 
 }
 
 /// `None` outside a git repository.
-fn tracked_files(root: &Path) -> Option<Vec<PathBuf>> {
-    let names = host::output(host::git().current_dir(root).args([
+fn tracked_files(root: &Path) -> Result<Option<Vec<PathBuf>>> {
+    if !root.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Ok(None);
+    }
+    let names = match host::output(host::git().current_dir(root).args([
         "ls-files",
         "-z",
         "--recurse-submodules",
-    ]))
-    .ok()?;
+    ])) {
+        Err(cause) if cause.to_string().contains("not a git repository") => return Ok(None),
+        // Carrying on without git could put ignored secrets in the hub.
+        names => {
+            names.with_context(|| format!("git cannot list the files in {}", root.display()))?
+        }
+    };
     let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    Some(names.map(|name| PathBuf::from(OsStr::from_bytes(name))).collect())
+    Ok(Some(names.map(|name| PathBuf::from(OsStr::from_bytes(name))).collect()))
+}
+
+/// Refuses a `.stakeout/` that came with a checkout.
+pub fn check_untracked(audit_folder: &Path) -> Result<()> {
+    let tracked = tracked_files(audit_folder).unwrap_or_default().into_iter().flatten();
+    refuse_tracked_audit(
+        &tracked.map(|file| Path::new(dirs::PROJECT).join(file)).collect::<Vec<_>>(),
+    )
+}
+
+fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
+    let Some(file) = tracked.iter().find(|file| file.iter().any(|part| part == dirs::PROJECT))
+    else {
+        return Ok(());
+    };
+    Err(bad_input!(
+        "git tracks {}, where it could publish findings or pose as an audit; remove it with `git rm -r --cached {}`",
+        file.display(),
+        dirs::PROJECT
+    ))
 }
 
 /// Left out even where no `.gitignore` says so, unless git tracks it.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use checkout::from_hub;
+pub use listing::check_untracked;
 pub use source::{Source, is_url};
 
 use crate::base::error::bad_input;

@@ -10,7 +10,7 @@ use crate::base::text;
 use crate::campaign::PromptContext;
 use crate::hub::{Hub, View};
 use crate::plan::{Coverage, Standing, State};
-use crate::record::{Id, Role, Subject, Task};
+use crate::record::{Id, Ledger, Role, Subject, Task};
 
 /// Lists in a prompt are cut to this length, so that a long audit does not outgrow a model's context.
 const LONGEST_LIST: usize = 200;
@@ -41,6 +41,7 @@ pub fn brief(hub: &Hub, task: &Task) -> Result<Brief> {
         brief.known.insert(standing.finding.statement.key());
         brief.known.extend(standing.gate.and_then(|gate| gate.report.signature.clone()));
     }
+    brief.follow_up_depth = follow_up_depth(&view.ledger, task);
     if task.role == Role::GapFill {
         brief.coverage = Coverage::of(&view.ledger, &view.plan(), &BTreeSet::from_iter(task.kind));
     }
@@ -98,6 +99,18 @@ fn subject(
         }
     };
     Ok([fields, more].iter().filter_map(Value::as_object).flat_map(Map::clone).collect())
+}
+
+fn follow_up_depth(ledger: &Ledger, hunt: &Task) -> usize {
+    let proposer = |task: &&Task| {
+        let Subject::Hypothesis(key) = &task.subject else { return None };
+        let proposer = ledger.hypotheses_with_key(task.kind?, key).first()?.1.provenance.task?;
+        ledger
+            .attempts_at(proposer)
+            .map(|(_, attempt)| &attempt.task)
+            .find(|task| task.role == Role::Hunt)
+    };
+    std::iter::successors(Some(hunt), proposer).skip(1).take(LONGEST_LIST).count()
 }
 
 fn may_share_cause(one: &Standing, other: &Standing) -> bool {

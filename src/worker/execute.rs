@@ -11,9 +11,10 @@ use jiff::Timestamp;
 use super::Options;
 use crate::agent::{Agent, Bench, Brief, Work};
 use crate::base::cancel::Cancel;
+use crate::hub::Hub;
 use crate::hub::lease::Delivery;
 use crate::record::{
-    AgentKind, Attempt, Claim, Finding, GateRecord, GateReport, Hypothesis, Id, Outcome, Pin,
+    AgentKind, Attempt, Claim, Finding, GateRecord, GateReport, Hypothesis, Id, Note, Outcome, Pin,
     Provenance, Reproducer, Role, Verdict, Vote, VoteRecord, layout,
 };
 use crate::sandbox::Sandbox;
@@ -21,15 +22,20 @@ use crate::toolchain::Blocked;
 use crate::toolchain::cargo::Project;
 use crate::{gate, target};
 
+/// Hunts that each propose another would otherwise keep a round from ever closing.
+const DEEPEST_FOLLOW_UP: usize = 2;
+
 pub struct Assignment {
     pub claim: Claim,
     pub pin: Arc<Pin>,
+    pub pin_id: Id,
     pub brief: Result<Brief>,
     pub cancel: Cancel,
 }
 
 pub struct Executor {
     hub: PathBuf,
+    panel: String,
     sandbox: Sandbox,
     agent: Agent,
     task_time: Duration,
@@ -46,7 +52,7 @@ pub fn open_project(hub: &Path, pin: &Pin, cancel: &Cancel) -> Result<Project> {
 
 impl Executor {
     pub fn new(
-        hub: &Path,
+        hub: &Hub,
         sandbox: &Sandbox,
         options: &Options,
         deadline: Option<Instant>,
@@ -54,7 +60,8 @@ impl Executor {
     ) -> Self {
         let (agent, task_time) = (options.agent.clone(), options.task_time);
         Self {
-            hub: hub.to_owned(),
+            hub: hub.path().to_owned(),
+            panel: hub.id().to_owned(),
             sandbox: sandbox.clone(),
             agent,
             task_time,
@@ -66,12 +73,13 @@ impl Executor {
 
     /// `None` if the task was cancelled, and its claim is to be released.
     pub fn execute(&self, assignment: Assignment) -> Option<Delivery> {
-        let Assignment { claim, pin, brief, cancel } = assignment;
+        let Assignment { claim, pin, pin_id, brief, cancel } = assignment;
         let started = Instant::now();
         let sandbox = self.sandbox.cancelled_by(&cancel);
         let mut provenance = Provenance {
             revision: Some(claim.task.revision),
             task: Some(claim.task.id),
+            pin: Some(pin_id),
             sandbox: Some(sandbox.kind().to_string()),
             ..self.worker.clone()
         };
@@ -95,7 +103,7 @@ impl Executor {
             return None;
         }
         provenance.at = Timestamp::now();
-        let mut delivery = into_records(&claim, work, gate, &provenance);
+        let mut delivery = into_records(&claim, work, gate, &self.panel, &provenance);
         delivery.attempt.seconds = started.elapsed().as_millis() as f64 / 1000.0;
         Some(delivery)
     }
@@ -138,6 +146,13 @@ impl Executor {
         };
         let mut work = self.agent.work(&claim.task, brief, &bench, project)?;
         work.vote.iter_mut().for_each(|vote| spell_out_duplicate(vote, &brief.related));
+        if brief.follow_up_depth >= DEEPEST_FOLLOW_UP {
+            let postponed = work
+                .hypotheses
+                .drain(..)
+                .map(|one| Note::new(one.dedup, "a follow-up of follow-ups, left to gap-filling"));
+            work.notes.not_examined.extend(postponed);
+        }
         Ok((work, None))
     }
 
@@ -167,6 +182,7 @@ fn into_records(
     claim: &Claim,
     work: Work,
     gate: Option<GateReport>,
+    panel: &str,
     provenance: &Provenance,
 ) -> Delivery {
     let task = &claim.task;
@@ -200,6 +216,7 @@ fn into_records(
         gate: gate.map(|report| GateRecord { report, provenance: provenance() }),
         vote: work.vote.map(|vote| VoteRecord {
             vote,
+            panel: panel.to_owned(),
             seat: task.attempt,
             provenance: provenance(),
         }),

@@ -24,7 +24,7 @@ use crate::base::cancel::Cancel;
 use crate::base::text;
 use crate::hub::lease::{self, Delivery};
 use crate::hub::{Batch, Hub, View};
-use crate::record::{AgentKind, Claim, Id, Outcome, Role, Task};
+use crate::record::{AgentKind, Claim, Outcome, Role, Task};
 use crate::sandbox::Sandbox;
 use execute::{Assignment, Executor};
 use picker::{Picker, Wish};
@@ -36,6 +36,10 @@ const LONGEST_POLL: Duration = Duration::from_millis(400);
 const JUDGING_GRACE: Duration = Duration::from_secs(45);
 /// How long a worker that is told to stop waits for its tasks to end before it releases them anyway.
 const STOPPING_GRACE: Duration = Duration::from_secs(5);
+
+/// A worker with only some roles waits this long for a busy neighbour's next claim before it is idle.
+const SETTLING_TIME: Duration = Duration::from_millis(700);
+const MOST_BLOCKED: usize = 3;
 
 pub struct Options {
     pub agent: Agent,
@@ -49,9 +53,12 @@ pub struct Options {
 }
 
 impl Options {
+    fn has_role(&self, role: Role) -> bool {
+        self.roles.is_empty() || self.roles.contains(&role)
+    }
+
     fn accepts(&self, task: &Task) -> bool {
-        (self.roles.is_empty() || self.roles.contains(&task.role))
-            && task.kind.is_none_or(|kind| kind == self.agent.kind())
+        self.has_role(task.role) && task.kind.is_none_or(|kind| kind == self.agent.kind())
     }
 }
 
@@ -68,8 +75,8 @@ pub struct Shift {
 struct Running {
     claim: Claim,
     cancel: Cancel,
-    /// `None` once the claim has been taken over. The task runs on, and its result is kept as late.
-    renew_at: Option<Instant>,
+    /// On the wall clock, as the lease is, so that it comes due after a suspend.
+    renew_at: Timestamp,
 }
 
 struct Worker<'a> {
@@ -86,7 +93,9 @@ struct Worker<'a> {
     to_deliver: Vec<Delivery>,
     to_release: Vec<Claim>,
     /// Tasks that this machine could not run. Another may.
-    blocked: BTreeSet<Id>,
+    blocked: Vec<Task>,
+    /// When the tip last moved.
+    quiet_since: Instant,
     shift: Shift,
 }
 
@@ -94,7 +103,7 @@ pub async fn work(hub: &mut Hub, sandbox: &Sandbox, options: &Options) -> Result
     let mut signals = StopSignals::listen()?;
     let presence = Arc::new(Presence::announce(hub)?);
     let deadline = options.time.map(|time| Instant::now() + time);
-    let executor = Executor::new(hub.path(), sandbox, options, deadline, presence.provenance());
+    let executor = Executor::new(hub, sandbox, options, deadline, presence.provenance());
     let mut worker = Worker {
         hub,
         options,
@@ -108,13 +117,20 @@ pub async fn work(hub: &mut Hub, sandbox: &Sandbox, options: &Options) -> Result
         slots: JoinSet::new(),
         to_deliver: Vec::new(),
         to_release: Vec::new(),
-        blocked: BTreeSet::new(),
+        blocked: Vec::new(),
+        quiet_since: Instant::now(),
     };
     let ended = worker.run(&mut signals).await;
     worker.running.values().for_each(|running| running.cancel.cancel());
     ended?;
     worker.presence.leave(&worker.hub.view().ledger);
     Ok(worker.shift)
+}
+
+/// After a few tasks of one role the trouble is clearly with the machine, and the rest are left alone.
+fn is_blocked(blocked: &[Task], task: &Task) -> bool {
+    let of_role = blocked.iter().filter(|other| other.role == task.role);
+    of_role.clone().count() >= MOST_BLOCKED || of_role.into_iter().any(|other| other.id == task.id)
 }
 
 impl Worker<'_> {
@@ -126,6 +142,9 @@ impl Worker<'_> {
             dead.extend(self.presence.neighbours().dead_owners(&self.hub.view().ledger));
             self.cancel_overdue();
             let has_written = self.step(&dead)?;
+            if has_moved || has_written {
+                self.quiet_since = Instant::now();
+            }
             if !has_written && self.is_finished(&dead) {
                 return Ok(());
             }
@@ -176,8 +195,11 @@ impl Worker<'_> {
     fn is_finished(&self, dead: &BTreeSet<String>) -> bool {
         let now = Timestamp::now();
         let mut claims = self.hub.view().ledger.claims.values();
-        let is_idle =
-            self.options.until_idle && claims.all(|claim| picker::is_stale(claim, dead, now));
+        let has_settled =
+            self.options.roles.is_empty() || self.quiet_since.elapsed() > SETTLING_TIME;
+        let is_idle = self.options.until_idle
+            && has_settled
+            && claims.all(|claim| picker::is_stale(claim, dead, now));
         self.running.is_empty()
             && (is_idle || self.stopping_since.is_some() || self.overtime().is_some())
     }
@@ -186,56 +208,42 @@ impl Worker<'_> {
     fn step(&mut self, dead: &BTreeSet<String>) -> Result<bool> {
         // A dead neighbour's finished work goes in before anyone redoes its task.
         let inherited = self.presence.neighbours().undelivered(dead);
-        let now = Instant::now();
-        let due =
-            self.running.values().filter(|running| running.renew_at.is_some_and(|at| at <= now));
-        let to_renew: Vec<&Claim> = due.map(|running| &running.claim).collect();
-
-        let (options, blocked, is_overtime) =
-            (self.options, &self.blocked, self.overtime().is_some());
+        let (options, now) = (self.options, Timestamp::now());
+        let is_overtime = self.overtime().is_some();
+        let free_slots = options.slots.saturating_sub(self.running.len());
         let wish = Wish {
-            slots: if self.stopping_since.is_some() {
-                0
-            } else {
-                options.slots.saturating_sub(self.running.len())
-            },
+            slots: if self.stopping_since.is_some() { 0 } else { free_slots },
             accepts: &|task| {
-                options.accepts(task)
-                    && !blocked.contains(&task.id)
-                    && (!is_overtime || task.role == Role::Gate)
+                let is_in_time = !is_overtime || task.role == Role::Gate;
+                is_in_time && options.accepts(task) && !is_blocked(&self.blocked, task)
             },
-            closes_rounds_of: (options.roles.is_empty() || options.roles.contains(&Role::GapFill))
-                .then(|| options.agent.kind())
-                .filter(|_| !is_overtime),
+            closes_rounds_of: (options.has_role(Role::GapFill) && !is_overtime)
+                .then(|| options.agent.kind()),
             dead,
             lease: options.lease,
             task_time: options.task_time,
         };
         let mut decide = |view: &View, batch: &mut Batch| {
-            let provenance = self.presence.provenance();
-            let ledger = &view.ledger;
-            inherited
-                .iter()
-                .chain(&self.to_deliver)
-                .for_each(|one| lease::deliver(ledger, batch, one, provenance.at));
-            self.to_release.iter().for_each(|claim| lease::release(ledger, batch, claim));
-            let expires_at = provenance.at + options.lease;
-            let lost: Vec<String> = to_renew
-                .iter()
-                .filter(|claim| !lease::renew(ledger, batch, claim, expires_at))
-                .map(|claim| claim.nonce.clone())
-                .collect();
-            let claims = self.picker.pick(view, batch, &wish, &provenance);
-            (claims, lost, batch.events.clone())
+            let (ledger, provenance) = (&view.ledger, self.presence.provenance());
+            for delivery in inherited.iter().chain(&self.to_deliver) {
+                lease::deliver(ledger, batch, delivery, provenance.at);
+            }
+            for claim in &self.to_release {
+                lease::release(ledger, batch, claim);
+            }
+            for running in self.running.values().filter(|running| running.renew_at <= now) {
+                lease::renew(ledger, batch, &running.claim, provenance.at + options.lease);
+            }
+            (self.picker.pick(view, batch, &wish, &provenance), batch.events.clone())
         };
 
         // An idle worker looks first, so that it does not queue for the lock with nothing to write.
-        let has_news =
-            !self.to_deliver.is_empty() || !self.to_release.is_empty() || !to_renew.is_empty();
-        let (claims, lost, events) =
-            match has_news || !decide(self.hub.view(), &mut Batch::default()).2.is_empty() {
-                true => self.hub.transact(self.presence.name(), decide)?,
-                false => Default::default(),
+        let has_news = !self.to_deliver.is_empty();
+        let (claims, events) =
+            if has_news || !decide(self.hub.view(), &mut Batch::default()).1.is_empty() {
+                self.hub.transact(self.presence.name(), decide)?
+            } else {
+                Default::default()
             };
         for event in &events {
             tracing::info!("{}: {}", event.heading(), text::one_line(&event.about, 240));
@@ -244,14 +252,11 @@ impl Worker<'_> {
         self.to_deliver.drain(..).for_each(|delivery| self.presence.clear(&delivery));
         self.to_release.clear();
         self.presence.neighbours().bury(dead, &self.hub.view().ledger);
-        for running in
-            self.running.values_mut().filter(|running| running.renew_at.is_some_and(|at| at <= now))
-        {
-            running.renew_at =
-                (!lost.contains(&running.claim.nonce)).then(|| now + options.lease / 3);
+        for running in self.running.values_mut().filter(|running| running.renew_at <= now) {
+            running.renew_at = now + options.lease / 3;
         }
         claims.into_iter().for_each(|claim| self.start(claim));
-        Ok(has_news || !events.is_empty())
+        Ok(!events.is_empty())
     }
 
     fn start(&mut self, claim: Claim) {
@@ -260,6 +265,7 @@ impl Worker<'_> {
         let assignment = Assignment {
             claim: claim.clone(),
             pin: self.hub.view().pin.clone(),
+            pin_id: self.hub.view().pin_id,
             brief,
             cancel: cancel.clone(),
         };
@@ -272,7 +278,7 @@ impl Worker<'_> {
                 delivery.map(|delivery| presence.post(&delivery).map(|()| delivery)).transpose(),
             )
         });
-        let renew_at = Some(Instant::now() + self.options.lease / 3);
+        let renew_at = claim.claimed_at + self.options.lease / 3;
         self.running.insert(claim.nonce.clone(), Running { claim, cancel, renew_at });
     }
 
@@ -290,7 +296,7 @@ impl Worker<'_> {
             self.shift.last_trouble = Some(attempt.detail.clone());
         }
         if attempt.outcome == Outcome::Blocked {
-            self.blocked.insert(attempt.task.id);
+            self.blocked.push(attempt.task.clone());
         }
         self.to_deliver.push(delivery);
         Ok(())

@@ -102,21 +102,28 @@ impl Neighbours {
     }
 
     pub(super) fn undelivered(&self, workers: &BTreeSet<String>) -> Vec<Delivery> {
-        let entries = workers
-            .iter()
-            .flat_map(|name| fs::read_dir(self.folder.join(name)).into_iter().flatten().flatten());
-        let results = entries
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|end| end == "json"));
-        results.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect()
+        workers.iter().flat_map(|name| self.outbox(name)).flatten().collect()
+    }
+
+    /// `None` for a result that this version of stakeout cannot read.
+    fn outbox(&self, worker: &str) -> impl Iterator<Item = Option<Delivery>> + use<> {
+        let paths = fs::read_dir(self.folder.join(worker))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let results = paths.filter(|path| path.extension().is_some_and(|end| end == "json"));
+        results.map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok())
     }
 
     /// Removes what dead workers left, once their results are in the hub. The proof of a death
     /// stays for as long as a claim needs it.
     pub(super) fn bury(&self, dead: &BTreeSet<String>, ledger: &Ledger) {
-        for name in
-            dead.iter().filter(|name| !ledger.claims.values().any(|claim| claim.worker == **name))
-        {
+        let is_needed = |name: &str| {
+            ledger.claims.values().any(|claim| claim.worker == name)
+                || self.outbox(name).any(|result| result.is_none())
+        };
+        for name in dead.iter().filter(|name| !is_needed(name)) {
             // Another worker may be removing the same folder.
             files::remove_tree(&self.folder.join(name)).ok();
         }

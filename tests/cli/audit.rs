@@ -96,6 +96,9 @@ fn a_bug_goes_from_recon_to_validated_and_gap_filling_yields_a_second() {
     world.run(&["reproduce", &id, "--target", "frames"]).exits(1).says("did-not-fail");
     world.run(&["reproduce", &id]).exits(0);
     audit(&world, "yyyyy", &["frames"]).exits(0).says("has changed since it was pinned");
+    audit(&world, "yyyyy", &["frames", "--fail-on", "high"])
+        .exits(2)
+        .says("not the code as it is now");
 }
 
 #[test]
@@ -221,6 +224,28 @@ fn an_invalid_result_gets_one_repair_turn_and_is_kept() {
     world.run(&["work", "--until-idle", "--role", "hunt", "--agent-cmd", agent]).exits(0);
     assert_eq!(world.json(&["coverage"])["examined"][0]["summary"], "mended");
     assert!(world.hub_file(&world.hub_files("before-repair/")[0]).contains("sumary"));
+}
+
+#[test]
+fn hunts_that_each_propose_another_still_come_to_an_end() {
+    let world = World::with_hypotheses(1);
+    let agent = r#"jq 'if .role == "hunt" then {hypotheses: [.subject | .dedup += "+"]} else {} end' \
+        "$STAKEOUT_TASK" > "$STAKEOUT_OUT/result.json""#;
+    world.run(&["run", "--agent-cmd", agent]).exits(0).says("Examined: 3 hypotheses").says("h0+++");
+}
+
+#[test]
+fn a_candidate_that_the_gate_cannot_judge_is_no_clean_result() {
+    let world = World::with_hypotheses(1);
+    let agent = r#"cd "$STAKEOUT_OUT"; mkdir r; touch r/main.py
+        printf "toolchain='python'\nentry='main.py'\ncontrol_args=[]\nexpect='hang'" > r/repro.toml
+        jq 'if .role == "hunt" then {candidates: [.subject + {reproducer: "r"}]} else {} end' "$STAKEOUT_TASK" > result.json"#;
+    world
+        .run(&["run", "--agent-cmd", agent])
+        .exits(3)
+        .says("has not judged")
+        .never_says("No findings");
+    assert_eq!(world.states(), ["blocked"]);
 }
 
 #[test]

@@ -183,4 +183,9 @@ fn a_worker_that_could_do_nothing_says_so_and_a_mended_one_carries_on() {
         .run(&["run", "--agent-cmd", NOTHING, "--retry-failed"])
         .exits(0)
         .says("No findings in what was examined");
+
+    // Old successes do not cover for a run that did nothing.
+    world.write("more.jsonl", hypothesis("more").to_string());
+    world.run(&["add", "more.jsonl"]).exits(0);
+    world.run(&["run", "--agent-cmd", "false"]).exits(3).says("no task could be done in this run");
 }

@@ -53,7 +53,8 @@ fn every_marked_bug_is_found_once_and_nothing_else() {
     noted("set_aside", "zoo::buffer", "asks for with `size`");
     noted("could_not_look", "zoo::later", "async");
     noted("could_not_look", "zoo::with_callback", "`fn`");
-    assert_eq!(coverage["could_not_look"].as_array().unwrap().len(), 2);
+    noted("could_not_look", "<zoo::Binary as Alphabet>::letters", "takes no bytes");
+    assert_eq!(coverage["could_not_look"].as_array().unwrap().len(), 3);
 
     let relocated = findings
         .iter()

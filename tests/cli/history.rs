@@ -183,6 +183,14 @@ fn a_damaged_record_is_named_and_a_newer_format_is_refused() {
     let status = world.run(&["status", "--json"]).exits(0).says(&record).json();
     assert_eq!(status["tasks"]["open"], 2, "the other hypothesis and recon");
 
+    let task = text(&world.json(&["tasks"])[0]["task"]);
+    push(&format!("claims/{}/{task}.lock", &task[..2]), "garbage");
+    world
+        .run(&["work", "--until-idle", "--role", "hunt", "--agent-cmd", NOTHING])
+        .exits(0)
+        .says("finished 0 tasks")
+        .says("damaged");
+
     push("stakeout.json", r#"{"format": 99}"#);
     world.run(&["status"]).exits(3).says("upgrade stakeout");
 }

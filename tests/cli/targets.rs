@@ -77,6 +77,31 @@ fn a_git_url_is_pinned_at_the_revision_asked_for() {
 }
 
 #[test]
+fn a_crate_in_a_subfolder_honours_the_repositorys_ignore_rules() {
+    let world = World::new();
+    world.write_crate("mono/frames", FRAMES);
+    world.write("mono/.gitignore", "*.pem\n");
+    world.write("mono/frames/key.pem", "");
+    world.commit_all("mono");
+    world.run(&["init", "mono/frames"]).exits(0);
+    assert_eq!(snapshot(&world, HUB), ["Cargo.toml", "src/lib.rs"]);
+
+    world.write("mono/.git/index", "garbage that is long enough to be read as an index");
+    world.run(&["init", "mono/frames", "--hub", "other.git"]).exits(3).says("git cannot list");
+}
+
+#[test]
+fn a_published_crate_is_found_through_a_linked_cargo_folder() {
+    let world = World::new();
+    let usual = std::env::home_dir().unwrap().join(".cargo");
+    let cargo_home = std::env::var_os("CARGO_HOME").map_or(usual, Into::into);
+    std::os::unix::fs::symlink(cargo_home, world.path("linked")).unwrap();
+    Ran::of(world.command(&["init", "crate:hex@0.4.2"]).env("CARGO_HOME", world.path("linked")))
+        .exits(0);
+    assert!(snapshot(&world, HUB).contains(&"src/lib.rs".to_owned()));
+}
+
+#[test]
 fn a_submodule_is_part_of_the_snapshot() {
     let world = World::new();
     world.write_crate("inner", "pub const ONE: u8 = 1;");

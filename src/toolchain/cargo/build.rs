@@ -1,23 +1,21 @@
-//! Builds the target once per machine, then compiles small programs against that read-only build.
+//! Builds the target with cargo, once per machine and profile.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
 use super::Project;
 use super::driver::{self, CargoTarget};
-use super::stack::{CALLER_ROOT, TARGET_ROOT};
+use super::stack::TARGET_ROOT;
 use crate::base::{files, text};
-use crate::record::Id;
-use crate::sandbox::{Finished, Job, Sandbox};
+use crate::record::{Id, Package};
+use crate::sandbox::{Finished, Sandbox};
 use crate::toolchain::Blocked;
 
 const PROBE: &str = include_str!("../../../support/probe.rs");
 const LINK_FLAGS: &str = "link-flags.json";
-const COMPILE_TIME: Duration = Duration::from_mins(5);
 const COVERAGE_FLAGS: [&str; 7] = [
     "-Cpasses=sancov-module",
     "-Cllvm-args=-sanitizer-coverage-level=4",
@@ -28,9 +26,6 @@ const COVERAGE_FLAGS: [&str; 7] = [
     "-Cllvm-args=-max-loads-per-memcmp=0",
     "-Ccodegen-units=1",
 ];
-/// The compiler's codes for using an item or a field that is not public.
-const PRIVACY_ERRORS: [&str; 6] = ["unsafe_code", "E0451", "E0603", "E0616", "E0624", "E0639"];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
     /// As the target ships.
@@ -42,24 +37,10 @@ pub enum Profile {
 
 #[derive(Clone, Debug)]
 pub struct Build {
-    project: Project,
+    pub(super) project: Project,
     profile: Profile,
-    folder: PathBuf,
-    link_flags: Vec<String>,
-}
-
-/// A single-file program that calls the target.
-pub struct Program<'a> {
-    pub folder: &'a Path,
-    pub entry: &'a str,
-    pub flags: &'a [String],
-    /// Further folders that the compiler may read.
-    pub reads: &'a [&'a Path],
-}
-
-pub enum Compiled {
-    Binary { path: PathBuf, uses_target: bool },
-    Refused { errors: String, for_private_access: bool },
+    pub(super) folder: PathBuf,
+    pub(super) link_flags: Vec<String>,
 }
 
 impl Project {
@@ -116,7 +97,7 @@ impl Build {
         self.folder.join("cargo")
     }
 
-    fn compiler_flags(&self) -> Vec<String> {
+    pub(super) fn compiler_flags(&self) -> Vec<String> {
         let project = &self.project;
         // The same paths in panics and line tables on every machine.
         let roots = [(&project.checkout, TARGET_ROOT), (&project.folder, "/dependencies")];
@@ -173,7 +154,7 @@ impl Build {
                     flags.push(format!("-Coverflow-checks={}", profile.overflow_checks));
                 }
                 CargoMessage::CompilerArtifact { manifest_path, target, filenames, .. } => {
-                    let is_it = |package: &&crate::record::Package| {
+                    let is_it = |package: &&Package| {
                         target.is_library()
                             && project.checkout.join(&package.path).join("Cargo.toml")
                                 == manifest_path
@@ -197,100 +178,6 @@ impl Build {
         }
         Ok(flags)
     }
-
-    fn rustc(&self, folder: &Path) -> Job {
-        let rustc =
-            Job::new(self.project.rust.tool("rustc"), folder, COMPILE_TIME).read(&self.folder);
-        let probe = format!("-L{}", self.folder.join("probe").display());
-        self.project.rust.equip(rustc).args(["--edition=2021", &probe])
-    }
-
-    /// Compiles one of stakeout's own libraries, whose root is `lib.rs`, into `folder`.
-    pub fn build_support(
-        &self,
-        sandbox: &Sandbox,
-        folder: &Path,
-        name: &str,
-        sources: &[(&str, &str)],
-    ) -> Result<()> {
-        for (file, source) in sources {
-            files::write(&folder.join(file), source)?;
-        }
-        let job = self.rustc(folder).write(folder).args([
-            "--crate-type=rlib",
-            "-O",
-            "--crate-name",
-            name,
-            "lib.rs",
-        ]);
-        let rustc = sandbox.run(&job)?;
-        if !rustc.succeeded() {
-            let (version, complaint) =
-                (&self.project.rust.version, text::clip(&rustc.stderr, 2000));
-            return Err(Blocked::toolchain_missing(format!(
-                "rustc {version} cannot build {name}; update Rust.\n{complaint}"
-            )));
-        }
-        Ok(())
-    }
-
-    /// Compiles `program` with the probe linked in. The binary goes in `out`.
-    pub fn compile(&self, sandbox: &Sandbox, program: &Program, out: &Path) -> Result<Compiled> {
-        let sources = out.join("sources");
-        files::copy_tree(program.folder, &sources)?;
-        let entry = sources.join(program.entry);
-        let source = text::decode(&fs::read(&entry)?, program.entry)?;
-        files::write(
-            &entry,
-            source + "\n#[allow(unused_extern_crates)] extern crate stakeout_probe as _;\n",
-        )?;
-
-        let binary = out.join("program");
-        let mut job =
-            self.rustc(&sources).write(out).read(&self.project.driver()).keep_all_output();
-        job = program.reads.iter().fold(job, |job, folder| job.read(folder));
-        job = job
-            .args(self.compiler_flags().iter().chain(&self.link_flags).chain(program.flags))
-            .arg(format!("--remap-path-prefix={}={CALLER_ROOT}", sources.display()))
-            .args([
-                "--crate-name=repro",
-                "--crate-type=bin",
-                "-Cdebuginfo=line-tables-only",
-                "--error-format=json",
-            ])
-            .args(["--force-warn=unused-crate-dependencies", "-o"])
-            .arg(&binary)
-            .args(["--", program.entry]);
-        let rustc = sandbox.run(&job).context("cannot run rustc")?;
-        Ok(self.read_diagnostics(&rustc, binary))
-    }
-
-    fn read_diagnostics(&self, rustc: &Finished, binary: PathBuf) -> Compiled {
-        let diagnostics: Vec<Diagnostic> =
-            rustc.stderr.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        if rustc.succeeded() {
-            let is_unused = |library: &str| {
-                let mut unused =
-                    diagnostics.iter().filter(|one| one.code() == "unused_crate_dependencies");
-                unused.any(|one| one.message.contains(&format!("crate `{library}` is unused")))
-            };
-            let uses_target =
-                self.project.packages.iter().any(|package| !is_unused(&package.library));
-            return Compiled::Binary { path: binary, uses_target };
-        }
-        let errors: Vec<&Diagnostic> =
-            diagnostics.iter().filter(|one| one.level == "error").collect();
-        let rendered: String =
-            errors.iter().filter_map(|error| error.rendered.as_deref()).collect();
-        Compiled::Refused {
-            errors: if errors.is_empty() {
-                format!("rustc {}\n{}", rustc.end, rustc.stderr)
-            } else {
-                rendered
-            },
-            for_private_access: errors.iter().any(|error| PRIVACY_ERRORS.contains(&error.code())),
-        }
-    }
 }
 
 pub(super) fn does_not_build(what: &str, cargo: &Finished, checkout: &Path) -> anyhow::Error {
@@ -301,23 +188,4 @@ pub(super) fn does_not_build(what: &str, cargo: &Finished, checkout: &Path) -> a
         cargo.end,
         text::clip(&complaint, 4000)
     ))
-}
-
-#[derive(Deserialize)]
-struct Diagnostic {
-    message: String,
-    level: String,
-    code: Option<DiagnosticCode>,
-    rendered: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct DiagnosticCode {
-    code: String,
-}
-
-impl Diagnostic {
-    fn code(&self) -> &str {
-        self.code.as_ref().map_or("", |code| &code.code)
-    }
 }

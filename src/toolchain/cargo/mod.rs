@@ -5,6 +5,7 @@
 
 mod api;
 mod build;
+mod compile;
 mod driver;
 mod install;
 mod libfuzzer;
@@ -13,7 +14,8 @@ mod registry;
 mod stack;
 mod trace;
 
-pub use build::{Compiled, Profile, Program};
+pub use build::Profile;
+pub use compile::{Compiled, Program};
 pub use driver::{libraries, resolve};
 pub use install::Rust;
 pub use project::Project;

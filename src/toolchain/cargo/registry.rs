@@ -54,5 +54,5 @@ pub fn download(
     let package = package.ok_or_else(|| {
         bad_input!("{wanted} is no exact version; write it in full, like {name}@1.2.3")
     })?;
-    Ok((package.folder().to_owned(), package.version))
+    Ok((package.folder().canonicalize()?, package.version))
 }

@@ -2,7 +2,7 @@
 
 use rustdoc_types::{ItemEnum, Type};
 
-use super::arguments::{Builder, Site};
+use super::builder::{Builder, Site};
 use super::catalogue::{Callable, Catalogue, Wrapper};
 use super::generics::{self, PLAIN_TYPE};
 use super::types::{self, type_arguments};

@@ -1,8 +1,10 @@
 //! From rustdoc's listing of a crate to the entry points that can be fuzzed.
 
 mod arguments;
+mod builder;
 mod call;
 mod catalogue;
+mod constructors;
 mod generics;
 mod types;
 

@@ -1,0 +1,110 @@
+//! The slots and statements of a harness while it is being written.
+
+use rustdoc_types::Id;
+
+use super::call;
+use super::catalogue::{Callable, Catalogue, Wrapper, identifier};
+use crate::agent::fuzz::entry::{Shape, Slot};
+
+const RESERVED: [&str; 3] = ["control", "black_box", "item"];
+
+#[derive(Clone)]
+pub struct Builder<'c, 'a> {
+    pub catalogue: &'c Catalogue<'a>,
+    pub slots: Vec<Slot>,
+    pub steps: Vec<String>,
+    pub readers: Vec<String>,
+    /// The entry point itself, and not only a constructor, is handed text or bytes.
+    pub reads_data_directly: bool,
+    names: Vec<String>,
+    /// The types being built, outermost first.
+    pub chain: Vec<Id>,
+}
+
+/// The parameter that a value is for.
+#[derive(Clone, Copy)]
+pub struct Site<'s, 'a> {
+    pub callable: &'s Callable<'a>,
+    pub name: &'s str,
+    /// Prefer a constructor that takes data to one that takes nothing.
+    pub wants_input: bool,
+}
+
+impl<'c, 'a> Builder<'c, 'a> {
+    pub fn new(catalogue: &'c Catalogue<'a>) -> Self {
+        Self {
+            catalogue,
+            slots: Vec::new(),
+            steps: Vec::new(),
+            readers: Vec::new(),
+            reads_data_directly: false,
+            names: RESERVED.map(String::from).to_vec(),
+            chain: Vec::new(),
+        }
+    }
+
+    /// Leaves no trace if it fails.
+    pub fn attempt(&mut self, build: impl FnOnce(&mut Self) -> Option<String>) -> Option<String> {
+        let mut trial = self.clone();
+        let value = build(&mut trial)?;
+        *self = trial;
+        Some(value)
+    }
+
+    pub fn slot(&mut self, shape: Shape, site: &Site) -> String {
+        if self.readers.last() != Some(&site.callable.name) {
+            self.readers.push(site.callable.name.clone());
+        }
+        self.reads_data_directly |= self.chain.is_empty() && shape.is_data();
+        let name = self.fresh_name(site.name);
+        self.slots.push(Slot { name: name.clone(), shape });
+        name
+    }
+
+    pub fn bind(&mut self, wrapper: Wrapper, name: &str, value: &str) -> String {
+        let name = self.fresh_name(name);
+        self.steps.push(call::binding(wrapper, &name, value));
+        name
+    }
+
+    /// A variable that holds `value`, which may already be one.
+    pub fn variable(&mut self, value: String, name: &str, is_mutable: bool) -> String {
+        let is_slot = self.slots.iter().any(|slot| slot.name == value);
+        let name = match self.names.contains(&value) {
+            true if is_slot && is_mutable => {
+                self.steps.push(format!("let mut {value} = {value};"));
+                return value;
+            }
+            true => value,
+            false => self.bind(Wrapper::Bare, name, &value),
+        };
+        for start in ["let ", "let Ok(", "let Some("].into_iter().filter(|_| is_mutable) {
+            let binds_it = |step: &&mut String| {
+                [' ', ')'].iter().any(|end| step.starts_with(&format!("{start}{name}{end}")))
+            };
+            self.steps
+                .iter_mut()
+                .filter(binds_it)
+                .for_each(|step| step.insert_str(start.len(), "mut "));
+        }
+        name
+    }
+
+    pub fn fresh_name(&mut self, wanted: &str) -> String {
+        let wanted = wanted.trim_start_matches('_');
+        let is_usable = wanted.starts_with(|c: char| c.is_ascii_lowercase())
+            && wanted.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && wanted != "self"
+            && identifier(wanted) == wanted;
+        let base = if is_usable { wanted } else { "input" };
+        let mut name = base.to_owned();
+        for number in 2.. {
+            if !self.names.contains(&name) {
+                break;
+            }
+            name = format!("{base}_{number}");
+        }
+        self.names.push(name.clone());
+        name
+    }
+}

@@ -1,0 +1,149 @@
+//! Compiles small programs with rustc alone, against a build that they cannot alter.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+use super::build::Build;
+use super::stack::CALLER_ROOT;
+use crate::base::{files, text};
+use crate::sandbox::{Finished, Job, Sandbox};
+use crate::toolchain::Blocked;
+
+const COMPILE_TIME: Duration = Duration::from_mins(5);
+/// The compiler's codes for using an item or a field that is not public.
+const PRIVACY_ERRORS: [&str; 6] = ["unsafe_code", "E0451", "E0603", "E0616", "E0624", "E0639"];
+
+/// A single-file program that calls the target.
+pub struct Program<'a> {
+    pub folder: &'a Path,
+    pub entry: &'a str,
+    pub flags: &'a [String],
+    /// Further folders that the compiler may read.
+    pub reads: &'a [&'a Path],
+}
+
+pub enum Compiled {
+    Binary { path: PathBuf, uses_target: bool },
+    Refused { errors: String, for_private_access: bool },
+}
+
+impl Build {
+    fn rustc(&self, folder: &Path) -> Job {
+        let rustc =
+            Job::new(self.project.rust.tool("rustc"), folder, COMPILE_TIME).read(&self.folder);
+        let probe = format!("-L{}", self.folder.join("probe").display());
+        self.project.rust.equip(rustc).args(["--edition=2021", &probe])
+    }
+
+    /// Compiles one of stakeout's own libraries, whose root is `lib.rs`, into `folder`.
+    pub fn build_support(
+        &self,
+        sandbox: &Sandbox,
+        folder: &Path,
+        name: &str,
+        sources: &[(&str, &str)],
+    ) -> Result<()> {
+        for (file, source) in sources {
+            files::write(&folder.join(file), source)?;
+        }
+        let job = self.rustc(folder).write(folder).args([
+            "--crate-type=rlib",
+            "-O",
+            "--crate-name",
+            name,
+            "lib.rs",
+        ]);
+        let rustc = sandbox.run(&job)?;
+        if !rustc.succeeded() {
+            let (version, complaint) =
+                (&self.project.rust.version, text::clip(&rustc.stderr, 2000));
+            return Err(Blocked::toolchain_missing(format!(
+                "rustc {version} cannot build {name}; update Rust.\n{complaint}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Compiles `program` with the probe linked in. The binary goes in `out`.
+    pub fn compile(&self, sandbox: &Sandbox, program: &Program, out: &Path) -> Result<Compiled> {
+        let sources = out.join("sources");
+        files::copy_tree(program.folder, &sources)?;
+        let entry = sources.join(program.entry);
+        let source = text::decode(&fs::read(&entry)?, program.entry)?;
+        files::write(
+            &entry,
+            source + "\n#[allow(unused_extern_crates)] extern crate stakeout_probe as _;\n",
+        )?;
+
+        let binary = out.join("program");
+        let mut job =
+            self.rustc(&sources).write(out).read(&self.project.driver()).keep_all_output();
+        job = program.reads.iter().fold(job, |job, folder| job.read(folder));
+        job = job
+            .args(self.compiler_flags().iter().chain(&self.link_flags).chain(program.flags))
+            .arg(format!("--remap-path-prefix={}={CALLER_ROOT}", sources.display()))
+            .args([
+                "--crate-name=repro",
+                "--crate-type=bin",
+                "-Cdebuginfo=line-tables-only",
+                "--error-format=json",
+            ])
+            .args(["--force-warn=unused-crate-dependencies", "-o"])
+            .arg(&binary)
+            .args(["--", program.entry]);
+        let rustc = sandbox.run(&job).context("cannot run rustc")?;
+        self.read_diagnostics(&rustc, binary)
+    }
+
+    fn read_diagnostics(&self, rustc: &Finished, binary: PathBuf) -> Result<Compiled> {
+        let diagnostics: Vec<Diagnostic> =
+            rustc.stderr.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        if rustc.succeeded() {
+            let is_unused = |library: &str| {
+                let mut unused =
+                    diagnostics.iter().filter(|one| one.code() == "unused_crate_dependencies");
+                unused.any(|one| one.message.contains(&format!("crate `{library}` is unused")))
+            };
+            let uses_target =
+                self.project.packages.iter().any(|package| !is_unused(&package.library));
+            return Ok(Compiled::Binary { path: binary, uses_target });
+        }
+        let errors: Vec<&Diagnostic> =
+            diagnostics.iter().filter(|one| one.level == "error").collect();
+        let rendered: String =
+            errors.iter().filter_map(|error| error.rendered.as_deref()).collect();
+        // A compiler that was killed, or a disk that is full, is no fault of the program.
+        let is_the_machine = |error: &&Diagnostic| {
+            error.message.starts_with("linking with") || error.message.contains("(os error 28)")
+        };
+        if errors.is_empty() || errors.iter().any(is_the_machine) {
+            let complaint = if errors.is_empty() { &rustc.stderr } else { &rendered };
+            bail!("rustc {}: {}", rustc.end, text::clip(complaint, 2000));
+        }
+        let for_private_access = errors.iter().any(|error| PRIVACY_ERRORS.contains(&error.code()));
+        Ok(Compiled::Refused { errors: rendered, for_private_access })
+    }
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    message: String,
+    level: String,
+    code: Option<DiagnosticCode>,
+    rendered: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct DiagnosticCode {
+    code: String,
+}
+
+impl Diagnostic {
+    fn code(&self) -> &str {
+        self.code.as_ref().map_or("", |code| &code.code)
+    }
+}
