@@ -7,6 +7,8 @@ use tracing::level_filters::LevelFilter;
 
 use crate::base::text::printable;
 
+const NARROWEST_TERMINAL: u16 = 40;
+
 /// Progress and errors, on standard error.
 pub fn say(line: &str) {
     // There is nowhere left to report a failure to.
@@ -16,6 +18,20 @@ pub fn say(line: &str) {
 /// The answer, on standard output.
 pub fn print(text: &str) -> Result<()> {
     write_out(&printable(text))
+}
+
+/// On a terminal, breaks long lines between words and indents what is carried over.
+pub fn wrap(text: &str) -> String {
+    let width = rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| size.ws_col);
+    if width < NARROWEST_TERMINAL {
+        return text.to_owned();
+    }
+    let fill = |line: &str| {
+        let indent = " ".repeat(line.len() - line.trim_start().len() + 4);
+        let options = textwrap::Options::new(width.into()).subsequent_indent(&indent);
+        textwrap::fill(line, options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+    };
+    text.lines().map(fill).collect()
 }
 
 /// JSON escapes control characters itself, and must otherwise stay exact.

@@ -7,7 +7,7 @@ use super::context::{self, Context, resolve};
 use super::{Exit, console};
 use crate::base::cancel::Cancel;
 use crate::base::owned::Workspace;
-use crate::record::{Reproducer, Verdict};
+use crate::record::{Reason, Reproducer, Verdict};
 use crate::sandbox::SandboxKind;
 use crate::target::{Snapshot, Source};
 use crate::toolchain::cargo::Project;
@@ -68,7 +68,13 @@ fn judge(
     let workspace = Workspace::create()?;
     let verdict =
         gate::run(reproducer, || Ok((context.sandbox(sandbox, &workspace)?, open(&workspace)?)))?;
-    context.answer(&verdict, || report::gate_text(&verdict))?;
+    let is_cured = matches!(verdict.reason, Some(Reason::DidNotFail | Reason::DebugOnly));
+    let conclusion = if is_cured {
+        "\nThe reproducer runs cleanly on this target, built as it ships.\n"
+    } else {
+        ""
+    };
+    context.answer(&verdict, || report::gate_text(&verdict) + conclusion)?;
     Ok(match verdict.verdict {
         Verdict::Reproduced => Exit::Done,
         Verdict::Rejected => Exit::No,

@@ -60,6 +60,14 @@ impl Progress {
         }
     }
 
+    /// Goes over to plain lines. The terminal's echo of Ctrl-C has moved the cursor, so the panel cannot be redrawn.
+    pub fn freeze(&mut self) {
+        if !self.live.is_hidden() {
+            self.live.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+            console::say("");
+        }
+    }
+
     /// For what workers print, since they all meet the same trouble.
     pub fn say_once(&mut self, message: String) {
         if !self.said.contains(&message) {
@@ -92,7 +100,11 @@ impl Progress {
                 event.kind,
                 EventKind::Finish | EventKind::CloseRound | EventKind::Release
             );
-            if is_trouble || (is_routine && self.live.is_hidden()) {
+            // One cause often fails many tasks, each several times.
+            let cause = event.about.split_once(" (").map_or(&*event.about, |(_, cause)| cause);
+            if (is_trouble && self.said.insert(cause.to_owned()))
+                || (is_routine && self.live.is_hidden())
+            {
                 self.say(&one_line(
                     &format!("{}: {}", event.heading(), event.about),
                     2 * LINE_WIDTH,

@@ -15,7 +15,7 @@ use crate::report::{self, FindingView, Summary};
 pub fn status(context: &Context) -> Result<Exit> {
     let hub = context.open_hub()?;
     let status = context::status(&hub, &hub.view().plan(), None);
-    context.answer(&status, || status.text())?;
+    context.answer(&status, || console::wrap(&status.text()))?;
     Ok(Exit::Done)
 }
 
@@ -48,11 +48,11 @@ pub fn findings(context: &Context, states: &[State]) -> Result<Exit> {
     let views: Vec<FindingView> =
         findings.iter().map(|finding| FindingView::new(finding)).collect();
     context.answer(&views, || match (states.is_empty(), findings.is_empty()) {
-        (true, _) => {
-            Summary::new(hub.view(), &plan, context::status(&hub, &plan, None)).findings_text()
-        }
+        (true, _) => console::wrap(
+            &Summary::new(hub.view(), &plan, context::status(&hub, &plan, None)).findings_text(),
+        ),
         (false, true) => "No finding is in that state.\n".to_owned(),
-        (false, false) => report::list_text(&findings),
+        (false, false) => console::wrap(&report::list_text(&findings)),
     })?;
     Ok(Exit::Done)
 }
@@ -61,7 +61,7 @@ pub fn coverage(context: &Context) -> Result<Exit> {
     let hub = context.open_hub()?;
     let plan = hub.view().plan();
     let summary = Summary::new(hub.view(), &plan, context::status(&hub, &plan, None));
-    context.answer(&summary.coverage, || summary.coverage_text(usize::MAX))?;
+    context.answer(&summary.coverage, || console::wrap(&summary.coverage_text(usize::MAX)))?;
     Ok(Exit::Done)
 }
 
@@ -96,12 +96,13 @@ pub fn show(context: &Context, prefix: &str) -> Result<Exit> {
             format!("{}\nNext: {next}\n", report::finding_text(standing, &plan, &reproducer))
         })?;
     } else if let Some(hypothesis) = ledger.hypotheses.get(&id) {
-        let subject = Subject::Hypothesis(hypothesis.statement.key());
-        let hunts: Vec<&Task> = plan
-            .tasks
-            .iter()
-            .filter(|task| task.kind == Some(hypothesis.kind) && task.subject == subject)
-            .collect();
+        let is_its_hunt = |task: &&Task| match (&task.subject, task.kind) {
+            (Subject::Hypothesis(key), Some(kind)) => {
+                ledger.hypotheses_with_key(kind, key).iter().any(|(shared, _)| *shared == id)
+            }
+            _ => false,
+        };
+        let hunts: Vec<&Task> = plan.tasks.iter().filter(is_its_hunt).collect();
         let mut data = json!(hypothesis);
         data["id"] = json!(id);
         data["hunts"] = hunts.iter().map(|task| json!(task.id)).collect();

@@ -63,7 +63,11 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let plan = hub.view().plan();
     let summary = Summary::new(hub.view(), &plan, context::status(&hub, &plan, Some(agent.kind())));
     context.answer(&summary, || {
-        format!("\n{}{}", summary.text(), next_steps(context, args, &summary, ending))
+        format!(
+            "\n{}{}",
+            console::wrap(&summary.text()),
+            next_steps(context, args, &summary, ending)
+        )
     })?;
 
     let is_severe = |threshold| {
@@ -94,7 +98,7 @@ fn shortfall(
     let any_finding = |is: fn(State) -> bool| summary.standings.iter().any(|one| is(one.state));
     let has_unjudged = any_finding(|state| matches!(state, State::Candidate | State::Blocked));
     if own.examined.is_empty() && !(own.could_not_look.is_empty() && own.not_yet.is_empty()) {
-        Some("no hunt could be done, so the target has not been audited")
+        Some("this agent could do no hunt, so it has not audited the target")
     } else if happened(EventKind::Fail) && !happened(EventKind::Finish) {
         Some("no task could be done in this run")
     } else if ending == Ending::WorkersLost {
@@ -152,7 +156,7 @@ fn prepare(hub: &Hub, agent: &Agent, sandbox: &Sandbox) -> Result<()> {
     let project = worker::open_project(hub.path(), &hub.view().pin, &Cancel::default())?;
     project.build(sandbox, Profile::Release)?;
     if agent.kind() == AgentKind::Engine {
-        console::say("Building it for the fuzzer (the first time on a machine, libFuzzer too)");
+        console::say("Preparing the fuzzer (about half a minute the first time)");
     }
     agent.prepare(sandbox, &project)
 }
@@ -179,17 +183,18 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
     // The channel closes when the last worker's standard error does.
     loop {
         tokio::select! {
-            () = signals.next() => {
-                interrupts += 1;
-                progress.say(if interrupts == 1 { "Stopping, and releasing the claims. Ctrl-C again kills the workers." } else { "Killing the workers." });
-                workers.iter().filter_map(Child::id).for_each(|worker| sandbox::ask_to_stop(worker, interrupts > 1));
-            }
-            message = messages.recv() => match message {
-                Some(message) => progress.say_once(message),
-                None => break,
-            },
-            () = tokio::time::sleep(POLL) => progress.update(hub)?,
-        }
+                    () = signals.next() => {
+                        interrupts += 1;
+        progress.freeze();
+                        progress.say(if interrupts == 1 { "Stopping, and releasing the claims. Ctrl-C again kills the workers." } else { "Killing the workers." });
+                        workers.iter().filter_map(Child::id).for_each(|worker| sandbox::ask_to_stop(worker, interrupts > 1));
+                    }
+                    message = messages.recv() => match message {
+                        Some(message) => progress.say_once(message),
+                        None => break,
+                    },
+                    () = tokio::time::sleep(POLL) => progress.update(hub)?,
+                }
     }
     for worker in &mut workers {
         survivors += usize::from(worker.wait().await?.success());

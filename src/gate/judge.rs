@@ -93,15 +93,25 @@ pub fn judge(sandbox: &Sandbox, project: &Project, reproducer: &Reproducer) -> R
             &output,
         ));
     }
+    let mut placed = run.failure.clone();
     if let Some(stray) = failed.iter().find(|run| !judges_itself && origin(run).is_none()) {
-        let detail = format!("the program {}", stray.describe());
-        return Ok(checks.reject(
-            "in-target",
-            Reason::NotInTarget,
-            &detail,
-            &stray.finished.output(),
-        ));
+        // A target function that ends in a call leaves no frame in a release build. In a debug build it does.
+        let kind = |run: &Run| run.failure.as_ref().map(|failure| failure.kind);
+        let in_debug = fails_in_debug(sandbox, project, reproducer)?;
+        match in_debug.filter(|debug| origin(debug).is_some() && kind(debug) == kind(stray)) {
+            Some(debug) => placed = debug.failure,
+            None => {
+                let detail = format!("the program {}", stray.describe());
+                return Ok(checks.reject(
+                    "in-target",
+                    Reason::NotInTarget,
+                    &detail,
+                    &stray.finished.output(),
+                ));
+            }
+        }
     }
+    let run = &Run { failure: placed, finished: run.finished.clone() };
     let location = origin(run);
     let seen = location.as_ref().map(|place| format!("it arose in {place}"));
     checks.pass(

@@ -7,7 +7,7 @@ use super::panel::{Ruling, Tally};
 use super::rounds::{Closing, Rounds};
 use super::{Progress, Standing, State};
 use crate::campaign::{Campaign, ForEach, Node};
-use crate::record::{AgentKind, Id, Ledger, Level, Pin, Role, Subject, Task};
+use crate::record::{AgentKind, Id, Ledger, Level, Pin, Role, Statement, Subject, Task};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -112,14 +112,17 @@ impl Lane<'_> {
     }
 
     fn hypotheses(&self) -> Vec<Subject> {
-        let priority =
-            |id: &Id| self.ledger.hypotheses[id].statement.priority.unwrap_or(Level::Medium);
+        let priority = |statement: &Statement| statement.priority.unwrap_or(Level::Medium);
         let ours = self.ledger.keys.iter().filter(|((kind, _), _)| *kind == self.kind);
-        let mut keys: Vec<_> =
-            ours.map(|((_, key), ids)| (Reverse(ids.iter().map(priority).max()), key)).collect();
+        let most_urgent = ours.filter_map(|(_, ids)| {
+            ids.iter()
+                .map(|id| &self.ledger.hypotheses[id].statement)
+                .max_by_key(|one| priority(one))
+        });
+        let mut statements: Vec<&Statement> = most_urgent.collect();
         // Among equals, short keys go first: an API's main entrances have the short names.
-        keys.sort_by_key(|(priority, key)| (*priority, key.len()));
-        keys.into_iter().map(|(_, key)| Subject::Hypothesis(key.clone())).collect()
+        statements.sort_by_key(|one| (Reverse(priority(one)), one.dedup.len()));
+        statements.into_iter().map(|one| Subject::Hypothesis(one.dedup.clone())).collect()
     }
 
     fn gate_tasks(&self, node: &Node) -> Vec<Task> {

@@ -55,6 +55,11 @@ impl std::fmt::Display for Location {
     }
 }
 
+/// A dedup key as it is compared.
+pub fn key(dedup: &str) -> String {
+    dedup.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
 /// What the `fuzz` agent runs to test a hypothesis of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Harness {
@@ -67,7 +72,7 @@ pub struct Harness {
 
 impl Statement {
     pub fn key(&self) -> String {
-        self.dedup.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+        key(&self.dedup)
     }
 
     /// Checks the fields, and writes a named file as it is spelled in the target.

@@ -129,7 +129,7 @@ impl Ledger {
 
     /// The hypotheses that share a hunt, oldest first.
     pub fn hypotheses_with_key(&self, kind: AgentKind, key: &str) -> Vec<(Id, &Hypothesis)> {
-        let ids = self.keys.get(&(kind, key.to_owned())).into_iter().flatten();
+        let ids = self.keys.get(&(kind, super::hypothesis::key(key))).into_iter().flatten();
         let mut shared: Vec<_> = ids.map(|id| (*id, &self.hypotheses[id])).collect();
         shared.sort_by_key(|(_, hypothesis)| hypothesis.provenance.at);
         shared

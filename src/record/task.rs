@@ -39,7 +39,7 @@ pub enum Subject {
     Target,
     /// A package of the target, by name.
     Area(String),
-    /// All the hypotheses that have this dedup key.
+    /// All the hypotheses that have this dedup key, in any letter case and spacing.
     Hypothesis(String),
     Finding(Id),
     Round(Id),
@@ -86,7 +86,7 @@ impl Task {
         let (subject_type, subject) = match subject {
             Subject::Target => ("target", String::new()),
             Subject::Area(name) => ("area", name.clone()),
-            Subject::Hypothesis(key) => ("hypothesis", key.clone()),
+            Subject::Hypothesis(key) => ("hypothesis", super::hypothesis::key(key)),
             Subject::Finding(id) => ("finding", id.to_string()),
             Subject::Round(id) => ("round", id.to_string()),
         };

@@ -184,8 +184,9 @@ impl Status {
 
     pub fn left_text(&self) -> String {
         let line = |left: &Left| {
-            let count = if left.tasks > 0 { format!("{} ", left.tasks) } else { String::new() };
-            format!("  {count}{}: {}\n", left.role, one_line(&left.why, 2 * WIDTH))
+            let tasks = format!(" ({})", text::count(left.tasks, "task", "tasks"));
+            let tasks = if left.tasks > 0 { &tasks } else { "" };
+            format!("  {}{tasks}: {}\n", left.role, one_line(&left.why, 2 * WIDTH))
         };
         let more =
             (self.left.len() > 10).then(|| "  and more; see `stakeout status --json`\n".to_owned());

@@ -109,17 +109,14 @@ impl<'a> Summary<'a> {
             coverage.could_not_look.iter().cloned().chain(not_yet).collect();
         text += &match (not_examined.len(), runs) {
             (0, 0) => "\nNot examined: whatever no hypothesis named\n".to_owned(),
-            (0, _) => "\nNot examined: no entry point was left out\n".to_owned(),
+            (0, _) => "\nEvery public function that takes input was fuzzed.\n".to_owned(),
             (number, _) => format!("\nNot examined: {number}\n{}", notes_text(&not_examined, most)),
         };
         if runs > 0 {
             text += "  The fuzzer sees crashes, hangs and blow-ups in one call, not wrong answers or call sequences.\n";
         }
         if !coverage.set_aside.is_empty() {
-            text += &format!(
-                "\nSeen, and set aside as no bug\n{}",
-                notes_text(&coverage.set_aside, most)
-            );
+            text += &format!("\nSeen, and set aside\n{}", notes_text(&coverage.set_aside, most));
         }
         if !coverage.needs.is_empty() {
             text += &format!(

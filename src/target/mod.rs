@@ -42,7 +42,13 @@ impl Snapshot {
             let is_manifest = |file: &&PathBuf| file.ends_with("Cargo.toml");
             let nearest =
                 files.iter().filter(is_manifest).min_by_key(|file| file.components().count());
+            let above = fetched
+                .folder
+                .ancestors()
+                .map(|folder| folder.join("Cargo.toml"))
+                .find(|file| file.is_file());
             let hint = nearest
+                .or(above.as_ref())
                 .map(|file| format!(" There is one at {}.", file.display()))
                 .unwrap_or_default();
             return Err(bad_input!(

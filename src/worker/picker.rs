@@ -124,7 +124,7 @@ impl Picker {
             self.closing.iter().filter(|closing| Some(closing.kind) == wish.closes_rounds_of)
         {
             let Closing { kind, inputs, supersedes } = closing.clone();
-            let about = format!("{} of the {kind}", text::count(inputs.len(), "result", "results"));
+            let results = text::count(inputs.len(), "result", "results");
             let round = Round {
                 kind,
                 revision: view.pin.revision,
@@ -135,7 +135,7 @@ impl Picker {
             let id = batch.edits.add_control(&Control::Round(round));
             batch.events.push(Event::new(
                 EventKind::CloseRound,
-                format!("round {} holds {about}", id.short()),
+                format!("round {} ends with {results}", id.short()),
             ));
         }
     }

@@ -30,8 +30,9 @@ fn every_marked_bug_is_found_once_and_nothing_else() {
     let expected = marked.filter_map(|(index, line)| {
         Some(match line.split_once("// BUG")?.1.trim() {
             "hang" => "hang in src/lib.rs:skip_header".to_owned(),
+            "memory" => format!("memory at src/lib.rs:{}", index + 1),
             "stack-overflow" => "stack-overflow in src/lib.rs:nesting".to_owned(),
-            _ if line.contains("with_capacity") => format!("memory at src/lib.rs:{}", index + 1),
+
             _ => format!("panic at src/lib.rs:{}", index + 1),
         })
     });
@@ -54,7 +55,8 @@ fn every_marked_bug_is_found_once_and_nothing_else() {
     noted("could_not_look", "zoo::later", "async");
     noted("could_not_look", "zoo::with_callback", "`fn`");
     noted("could_not_look", "<zoo::Binary as Alphabet>::letters", "takes no bytes");
-    assert_eq!(coverage["could_not_look"].as_array().unwrap().len(), 3);
+    noted("could_not_look", "zoo::Decoder::skip_header", "cut short");
+    assert!(!coverage.to_string().contains("does not compile"), "{coverage:#}");
 
     let relocated = findings
         .iter()
@@ -91,6 +93,18 @@ fn a_real_bug_in_a_published_crate_is_found_with_no_hint() {
     }
     let unwrap = findings.iter().find(|finding| finding["class"] == "unwrap").unwrap();
     world.run(&["reproduce", &text(&unwrap["id"])]).exits(0).says("on a `None` value");
+}
+
+#[test]
+fn generated_code_and_a_dependency_behind_a_tail_call_count_as_the_targets() {
+    let world = World::new();
+    let source = "include!(concat!(env!(\"OUT_DIR\"), \"/table.rs\"));\npub fn picture(hash: &str, width: u32, height: u32, punch: f32) -> Vec<u8> { blurhash::decode(hash, width, height, punch) }";
+    world.write_crate_with("wire", source, "[dependencies]\nblurhash = '=0.1.1'\n");
+    let generated = "pub fn name(code: u8) -> char { ['a', 'b'][usize::from(code)] }";
+    world.write("wire/build.rs", format!("fn main() {{ std::fs::write(std::env::var(\"OUT_DIR\").unwrap() + \"/table.rs\", {generated:?}).unwrap() }}"));
+    world.run(&["run", "wire"]).exits(0);
+    let expected = ["panic at $OUT_DIR/table.rs:1", "panic at src/lib.rs:2"];
+    assert_eq!(signatures(&reproduced(&world)), expected.map(String::from).into());
 }
 
 #[test]

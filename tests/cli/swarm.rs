@@ -34,7 +34,7 @@ fn sixteen_workers_drain_500_hypotheses() {
 #[test]
 fn one_commit_carries_all_of_a_workers_slots_and_finishes_and_claims_together() {
     let world = World::with_hypotheses(20);
-    world.run(&hunter(NOTHING, &["-j", "8"])).exits(0).says("1 recon: open");
+    world.run(&hunter(NOTHING, &["-j", "8"])).exits(0).says("recon (1 task): open");
     let (claims, finishes) = (world.events("claim"), world.events("finish"));
     assert!(claims[..8].iter().all(|claim| claim["commit"] == claims[0]["commit"]));
     assert_eq!(claims[8]["commit"], finishes[0]["commit"]);
@@ -123,7 +123,7 @@ fn a_task_that_keeps_killing_its_worker_fails() {
     for _ in 0..5 {
         world.run(&deadly).exits(-1);
     }
-    world.run(&deadly).exits(0).says("1 hunt: failed");
+    world.run(&deadly).exits(0).says("hunt (1 task): failed");
     assert_eq!(world.json(&["status"])["tasks"]["failed"], 1);
 
     world.run(&hunter(NOTHING, &["--retry-failed"])).exits(0);

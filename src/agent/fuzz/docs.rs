@@ -48,19 +48,37 @@ fn sentences(text: &str) -> Vec<String> {
     sentences.filter(|sentence| !sentence.is_empty()).collect()
 }
 
-/// A promise covers every deliberate check. It covers an accidental panic too, unless a deliberate
-/// check was seen that it may refer to and its words do not fit the accident.
-pub fn covers(promise: &str, class: Class, saw_deliberate_check: bool) -> bool {
+const ANY_BAD_INPUT: [&str; 4] = ["invalid", "malformed", "not valid", "not a valid"];
+
+/// Whether the words of a promise fit a panic of this class. They fit every deliberate check.
+pub fn describes(promise: &str, class: Class) -> bool {
     let words: &[&str] = match class {
         Class::Assertion => return true,
-        Class::Unreachable => return false,
-        Class::Bounds => &["bound", "index", "out of range", "too short", "too small", "len"],
+        Class::Bounds => &["bound", "index", "out of range", "short", "small", "len", "empty"],
         Class::CharBoundary => &["boundar", "ascii", "utf"],
-        Class::Arithmetic => &["zero", "overflow", "divi"],
+        Class::Arithmetic => &["zero", "overflow", "divi", "empty"],
+        // `get(..).unwrap()` and `copy_from_slice` are other ways to find an input too short.
+        Class::Unwrap | Class::Panic => &["bound", "short", "small", "len", "empty"],
         _ => &[],
     };
-    let any_bad_input = ["invalid", "malformed", "not valid", "not a valid"];
-    !saw_deliberate_check || words.iter().chain(&any_bad_input).any(|word| promise.contains(word))
+    words.iter().chain(&ANY_BAD_INPUT).any(|word| promise.contains(word))
+}
+
+pub fn has_one_condition(promise: &str) -> bool {
+    ![" or ", ". ", "also", "- ", "* "]
+        .iter()
+        .chain(&ANY_BAD_INPUT)
+        .any(|word| promise.contains(word))
+}
+
+/// Whether the one condition that a promise gives is that the argument `name` is too short.
+pub fn promises_only_for_short(promise: &str, name: &str) -> bool {
+    let says = |words: &[&str]| words.iter().any(|word| promise.contains(word));
+
+    let names_it = promise.contains(&format!("`{name}")) || !promise.contains('`');
+    has_one_condition(promise)
+        && names_it
+        && says(&["is empty", "an empty", "too short", "shorter than", "fewer than"])
 }
 
 #[cfg(test)]
@@ -90,8 +108,10 @@ mod tests {
     #[test]
     fn one_documented_check_does_not_excuse_another_bug() {
         let promise = promise("# Panics\nIf `radix` is above 36.").unwrap();
-        assert!(covers(&promise, Class::Assertion, true));
-        assert!(!covers(&promise, Class::Bounds, true));
-        assert!(covers(&promise, Class::Bounds, false));
+        assert!(describes(&promise, Class::Assertion));
+        assert!(!describes(&promise, Class::Bounds));
+        assert!(promises_only_for_short("if `out` is empty.", "out"));
+        assert!(!promises_only_for_short("if `out` is empty.", "input"));
+        assert!(!promises_only_for_short("if `out` is empty or unaligned.", "out"));
     }
 }

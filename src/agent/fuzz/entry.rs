@@ -6,6 +6,8 @@ use crate::record::{Level, Location};
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
+    /// How a sentence refers to what is run: the function, or the iterator or reader that it returns.
+    pub subject: String,
     pub location: Location,
     pub priority: Level,
     /// The function's documentation, with that of its trait or type where they speak of panics.

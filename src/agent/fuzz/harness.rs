@@ -82,7 +82,14 @@ impl<'a> Harness<'a> {
             Id::of(format!("{:?} {:?}", entry.readers, entry.widths())).short()
         ));
         files::create_dir(&corpus)?;
-        Ok(Ok(Self { entry, sandbox, corpus, symbols: Symbols::load(&binary)?, binary, scratch }))
+        Ok(Ok(Self {
+            entry,
+            sandbox,
+            corpus,
+            symbols: Symbols::load(&binary, &project.packages)?,
+            binary,
+            scratch,
+        }))
     }
 
     pub fn folder(&self) -> &Path {
@@ -131,7 +138,11 @@ impl<'a> Harness<'a> {
         let end = trace.last("end")?.first()?.parse().map_or(End::TimedOut, End::Exited);
         Some(match (trace.failure(end, &self.symbols), end) {
             _ if trace.last("call").is_none() => Replayed::NotCalled,
-            (Some(failure), _) => Replayed::Failed(failure),
+            (Some(mut failure), _) => {
+                // A harness runs nothing but the target, so a stack with no frame of it lost one to a tail call.
+                failure.origin.get_or_insert_with(|| self.entry.location.clone());
+                Replayed::Failed(failure)
+            }
             (None, End::Exited(status)) if trace.last("return").is_none() => {
                 Replayed::Exited(status)
             }

@@ -174,13 +174,16 @@ fn hunt(wanted: &Harness, brief: &Brief, bench: &Bench, project: &Project) -> Re
     if !verdicts.call_was_reached {
         return unable("no input got past the constructors that its arguments need".to_owned());
     }
-    let summary = format!(
+    let mut summary = format!(
         "{} runs covered {} edges: {} new, {} known.",
         effort.executions,
         effort.edges,
         text::count(verdicts.candidates.len(), "failure", "failures"),
         verdicts.already_known,
     );
+    if !entry.setup.is_empty() {
+        summary += &format!(" Its arguments were built in one way only: {}", entry.setup.join(" "));
+    }
     let notes = Notes {
         summary,
         examined: entry.location.file.iter().cloned().collect(),

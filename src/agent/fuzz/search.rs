@@ -111,6 +111,7 @@ impl Search<'_> {
                 scale = (scale * 2).min(1000);
             }
             if deaths >= MOST_DEATHS {
+                triage.note_cut_short();
                 return Ok(());
             }
             if Instant::now() >= until {

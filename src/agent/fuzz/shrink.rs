@@ -125,7 +125,14 @@ impl Trials<'_> {
     }
 }
 
-pub fn filler(shape: &Shape) -> u64 {
+pub fn padded(shape: &Shape, value: &Value, more: usize) -> Value {
+    match value {
+        Value::Units(units) => Value::Units([units.clone(), vec![filler(shape); more]].concat()),
+        Value::Scalar(_) => value.clone(),
+    }
+}
+
+fn filler(shape: &Shape) -> u64 {
     if *shape == Shape::Text { '0'.into() } else { 0 }
 }
 
@@ -234,9 +241,9 @@ fn repairs(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
                 let unusual = (0..units.len()).rev().filter(|at| units[*at] != filler).take(PLACES);
                 edits.extend(unusual.map(|at| Edit::Splice(index, at..at + 1, Some(filler))));
                 if slot.shape.is_data() {
-                    let padded =
-                        (1..=PLACES).map(|more| [units.clone(), vec![filler; more]].concat());
-                    edits.extend(padded.map(|units| Edit::Set(index, Value::Units(units))));
+                    edits.extend(
+                        (1..=PLACES).map(|more| Edit::Set(index, padded(&slot.shape, value, more))),
+                    );
                     let kept = (0..units.len().min(PLACES)).rev();
                     edits.extend(kept.map(|length| Edit::Splice(index, length..units.len(), None)));
                 }

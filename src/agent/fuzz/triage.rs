@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::entry::Slot;
 use super::harness::{Harness, Replayed};
 use super::shrink::{self, Trials};
 use super::value::{self, Value};
 use super::write_up::{Class, Crash, HANG_SECONDS};
 use super::{docs, search};
+use crate::base::text;
 use crate::record::{Files, Statement};
 use crate::toolchain::FailureKind;
 
@@ -21,6 +23,7 @@ const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
 const SHRINKING_TIME: Duration = Duration::from_secs(5);
 /// No honest size of this many items takes seconds or gigabytes.
 const MODEST_SIZE: u128 = 8;
+const AMPLE_LENGTH: usize = 60_000;
 const MOST_CANDIDATES: usize = 20;
 const NESTING_DEPTH: usize = 1_000_000;
 const NESTINGS_TRIED: usize = 12;
@@ -55,10 +58,19 @@ impl<'a> Triage<'a> {
         let replayed = self.harness.replay_one(&values, PATIENCE)?;
         self.verdicts.call_was_reached |= replayed != Replayed::NotCalled;
         match replayed {
-            Replayed::Failed(failure) => match Crash::new(failure, values.clone(), self.checkout) {
-                Some(crash) => self.take_in_crash(crash),
-                None => Ok(self.large_slots(&values)),
-            },
+            Replayed::Failed(failure) => {
+                match Crash::new(failure.clone(), values.clone(), self.checkout) {
+                    Some(crash) => self.take_in_crash(crash),
+                    None => {
+                        let why = format!(
+                            "it failed where no line of the target could be named ({} {})",
+                            failure.kind, failure.message
+                        );
+                        self.verdicts.unfinished.insert(why);
+                        Ok(self.large_slots(&values))
+                    }
+                }
+            }
             Replayed::Exited(status) => {
                 self.verdicts
                     .set_aside
@@ -117,6 +129,12 @@ impl<'a> Triage<'a> {
         Ok(matches!(replayed, Replayed::Failed(failure) if failure.kind == crash.failure.kind))
     }
 
+    pub fn note_cut_short(&mut self) {
+        let why =
+            "its search was cut short by a failure that ends the process, which may hide others";
+        self.verdicts.unfinished.insert(why.to_owned());
+    }
+
     pub fn finish(mut self, until: Instant) -> Result<Verdicts> {
         let entry = self.harness.entry;
         let inputs = search::read_inputs(&self.harness.corpus);
@@ -138,20 +156,24 @@ impl<'a> Triage<'a> {
             (&one.origin.file, one.origin.line).cmp(&(&other.origin.file, other.origin.line))
         });
         let promise = docs::promise(&entry.docs);
-        let saw_deliberate_check = crashes.iter().any(|crash| crash.class == Class::Assertion);
+        let is_accounted_for = promise.as_ref().is_some_and(|promise| {
+            docs::has_one_condition(promise)
+                && crashes.iter().any(|crash| docs::describes(promise, crash.class))
+        });
         let mut covered = BTreeSet::new();
         for crash in crashes {
             if covered.contains(&crash.signature) || !covered.insert(crash.dedup()) {
                 continue;
             }
             covered.extend(self.same_shortage(&crash, until)?);
-            let is_promised =
-                |promise: &String| docs::covers(promise, crash.class, saw_deliberate_check);
-            if crash.failure.kind == FailureKind::Panic && promise.as_ref().is_some_and(is_promised)
+            if let Some(promise) = &promise
+                && self.is_promised(&crash, promise, is_accounted_for)?
             {
-                self.verdicts
-                    .set_aside
-                    .insert(format!("its documentation says that it panics ({})", crash.signature));
+                let message = text::one_line(&crash.failure.message, 80);
+                self.verdicts.set_aside.insert(format!(
+                    "its documentation says that it panics ({}: {message})",
+                    crash.signature
+                ));
             } else if self.known.contains(&crash.signature)
                 || self.known.contains(&crash.dedup().to_lowercase())
             {
@@ -165,6 +187,30 @@ impl<'a> Triage<'a> {
             }
         }
         Ok(self.verdicts)
+    }
+
+    /// `is_accounted_for` says that the promise has one condition, and some panic of this search fits it.
+    fn is_promised(&self, crash: &Crash, promise: &str, is_accounted_for: bool) -> Result<bool> {
+        if crash.failure.kind != FailureKind::Panic || crash.class == Class::Unreachable {
+            return Ok(false);
+        }
+        // A panic that is promised for a short input must go away when that input is long.
+        let slots = &self.harness.entry.slots;
+        let is_short = |slot: &Slot| {
+            slot.shape.is_data() && docs::promises_only_for_short(promise, &slot.name)
+        };
+        if crash.class != Class::Assertion && slots.iter().any(is_short) {
+            let padded = slots.iter().zip(&crash.values).map(|(slot, value)| {
+                if is_short(slot) {
+                    shrink::padded(&slot.shape, value, AMPLE_LENGTH)
+                } else {
+                    value.clone()
+                }
+            });
+            let ample = clamp(&padded.collect::<Vec<_>>(), self.large_slots(&crash.values));
+            return Ok(!crash.recurs_in(&self.harness.replay_one(&ample, PATIENCE)?));
+        }
+        Ok(docs::describes(promise, crash.class) || !is_accounted_for)
     }
 
     fn trials(&self, until: Instant) -> Trials<'a> {
@@ -222,9 +268,7 @@ impl<'a> Triage<'a> {
         {
             let longer = (1..=64).map(|more| {
                 let mut values = crash.values.clone();
-                if let Value::Units(units) = &mut values[index] {
-                    units.extend(vec![shrink::filler(&slot.shape); more]);
-                }
+                values[index] = shrink::padded(&slot.shape, &values[index], more);
                 values
             });
             self.trials(until).first(longer, |replayed| {
@@ -266,7 +310,6 @@ impl<'a> Triage<'a> {
 
     /// `None` if what looked like a hang ends when it is given more time.
     fn shrink(&self, crash: &Crash, until: Instant) -> Result<Option<Crash>> {
-        let is_same = |replayed: &Replayed| matches!(replayed, Replayed::Failed(failure) if failure.signature().as_ref() == Some(&crash.signature));
         // A release build has smaller frames, so deep nesting keeps its margin.
         let is_deep = crash
             .values
@@ -275,7 +318,7 @@ impl<'a> Triage<'a> {
         let shrunk = if is_deep {
             crash.values.clone()
         } else {
-            self.trials(until).shrink(crash.values.clone(), is_same)?
+            self.trials(until).shrink(crash.values.clone(), |replayed| crash.recurs_in(replayed))?
         };
 
         let is_hang = crash.failure.kind == FailureKind::Hang;

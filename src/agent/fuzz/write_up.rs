@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::entry::Entry;
+use super::harness::Replayed;
 use super::value::Value;
 use crate::base::{files, text};
 use crate::record::{
@@ -57,6 +58,10 @@ impl Crash {
         Some(Self { signature: failure.signature()?, failure, origin, class, values, source_line })
     }
 
+    pub fn recurs_in(&self, replayed: &Replayed) -> bool {
+        matches!(replayed, Replayed::Failed(failure) if failure.signature().as_ref() == Some(&self.signature))
+    }
+
     /// A function that cuts text at byte offsets has one bug, on however many lines it does so.
     pub fn dedup(&self) -> String {
         let line = self.origin.line.filter(|_| self.class != Class::CharBoundary);
@@ -105,7 +110,7 @@ impl Crash {
         Statement {
             location: Some(self.origin.clone()),
             class: Some(self.class.to_string()),
-            invariant: format!("`{}` {promise}, whatever its input", entry.name),
+            invariant: format!("{} {promise}, whatever its input", entry.subject),
             mechanism: format!("{} {cause}{quoted}", self.origin),
             success,
             dedup: self.dedup(),
@@ -150,8 +155,14 @@ impl Crash {
                 _ => slot.binding(&format!("if control {{\n        {harmless}\n    }} else {{\n        {failing}\n    }}")),
             }
         });
+        // The optimiser would drop an allocation or a loop that it can prove useless for a constant input.
+        let names: Vec<&str> = entry.slots.iter().map(|slot| slot.name.as_str()).collect();
+        let names =
+            if names.len() == 1 { names.concat() } else { format!("({})", names.join(", ")) };
+        let hide = (self.failure.kind != FailureKind::Panic)
+            .then(|| format!("let {names} = black_box({names});"));
         let body: Vec<String> =
-            bindings.chain(entry.setup.iter().chain(&entry.call).cloned()).collect();
+            bindings.chain(hide).chain(entry.setup.iter().chain(&entry.call).cloned()).collect();
         let body = body.join("\n    ");
         let verb = match self.failure.kind {
             FailureKind::Panic => "panics",
@@ -160,7 +171,7 @@ impl Crash {
             FailureKind::Hang => "hangs",
             FailureKind::Memory => "exhausts memory",
         };
-        let heading = text::one_line(&format!("`{}` {verb} in {}.", entry.name, self.origin), 300);
+        let heading = text::one_line(&format!("{} {verb} in {}.", entry.subject, self.origin), 300);
         let import = if body.contains("black_box(") { "use std::hint::black_box;\n\n" } else { "" };
         format!(
             "//! {heading}\n//! With the argument `control`, the same call gets a harmless input.\n\n{import}\

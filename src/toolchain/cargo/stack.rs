@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use crate::record::Location;
+use crate::record::{Location, Package};
 
 /// What the compiler is told to call the target's folder, and the calling program's.
 pub const TARGET_ROOT: &str = "/target";
@@ -46,17 +46,29 @@ impl Frame {
     }
 }
 
-pub fn target_file(path: &str) -> Option<&str> {
-    path.strip_prefix(TARGET_ROOT)?.strip_prefix('/')
+/// The line tables of one binary.
+pub struct Symbols {
+    tables: addr2line::Loader,
+    packages: Vec<String>,
 }
 
-/// The line tables of one binary.
-pub struct Symbols(addr2line::Loader);
-
 impl Symbols {
-    pub fn load(binary: &Path) -> Result<Self> {
-        let loader = addr2line::Loader::new(binary);
-        Ok(Self(loader.map_err(|cause| anyhow!("cannot read the program's line tables: {cause}"))?))
+    pub fn load(binary: &Path, packages: &[Package]) -> Result<Self> {
+        let tables = addr2line::Loader::new(binary);
+        let tables =
+            tables.map_err(|cause| anyhow!("cannot read the program's line tables: {cause}"))?;
+        Ok(Self { tables, packages: packages.iter().map(|package| package.name.clone()).collect() })
+    }
+
+    /// The path from the target's root, if the compiler's `path` is the target's. What the target's
+    /// build script generated is its code too.
+    pub fn target_file(&self, path: &str) -> Option<String> {
+        if let Ok(file) = Path::new(path).strip_prefix(TARGET_ROOT) {
+            return Some(file.to_string_lossy().into_owned());
+        }
+        let (folder, file) = path.split_once("/build/")?.1.split_once("/out/")?;
+        let (package, _hash) = folder.rsplit_once('-')?;
+        self.packages.iter().any(|own| own == package).then(|| format!("$OUT_DIR/{file}"))
     }
 
     /// Innermost first, with inlined calls spelled out.
@@ -65,28 +77,29 @@ impl Symbols {
     }
 
     fn frames_at(&self, address: u64) -> Option<Vec<Frame>> {
-        let symbol = self.0.find_symbol_info(address)?;
+        let symbol = self.tables.find_symbol_info(address)?;
         // Code that the compiler merged has no line. It goes with the nearest line before it.
-        let has_line =
-            |at: &u64| matches!(self.0.find_location(*at), Ok(Some(place)) if place.line.is_some());
+        let has_line = |at: &u64| matches!(self.tables.find_location(*at), Ok(Some(place)) if place.line.is_some());
         let placed = (symbol.address()..=address).rev().take(LONGEST_GAP).find(has_line)?;
 
         let mut frames = Vec::new();
-        let mut inlined = self.0.find_frames(placed).ok()?;
+        let mut inlined = self.tables.find_frames(placed).ok()?;
         while let Ok(Some(frame)) = inlined.next() {
             let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
             // Line tables name only the functions that have others inlined in them.
             let name = name.unwrap_or_else(|| addr2line::demangle_auto(symbol.name().into(), None));
             let path =
                 frame.location.as_ref().and_then(|location| location.file).unwrap_or_default();
-            let (owner, file) = match target_file(path) {
+            let (owner, file) = match self.target_file(path) {
                 Some(file) => (Owner::Target, file),
-                None if Path::new(path).starts_with(CALLER_ROOT) => (Owner::Caller, path),
-                None => (Owner::Library, path),
+                None if Path::new(path).starts_with(CALLER_ROOT) => {
+                    (Owner::Caller, path.to_owned())
+                }
+                None => (Owner::Library, path.to_owned()),
             };
             let line =
                 frame.location.and_then(|location| location.line).filter(|_| placed == address);
-            frames.push(Frame { owner, function: bare_name(&name), file: file.to_owned(), line });
+            frames.push(Frame { owner, function: bare_name(&name), file, line });
         }
         Some(frames)
     }

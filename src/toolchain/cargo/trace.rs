@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::stack::{Frame, Owner, Symbols, target_file};
+use super::stack::{Frame, Owner, Symbols};
 use crate::base::files;
 use crate::record::Location;
 use crate::sandbox::{End, Job, MIB};
@@ -75,11 +75,10 @@ impl Trace {
             let frames = symbols.frames(&record.stack);
             let mut origin = innermost(&frames);
             // The compiler merges panicking paths, so the panic's own line is more exact than the stack's.
-            if let Some(file) = target_file(file) {
+            if let Some(file) = symbols.target_file(file) {
                 let in_file = frames.iter().find(|frame| frame.file == file && !frame.is_closure());
                 let symbol = in_file.map(|frame| frame.function.clone());
-                origin =
-                    Some(Location { file: Some(file.to_owned()), symbol, line: line.parse().ok() });
+                origin = Some(Location { file: Some(file), symbol, line: line.parse().ok() });
             }
             Some(Failure { kind: FailureKind::Panic, message: message.clone(), origin })
         };

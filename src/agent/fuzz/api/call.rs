@@ -49,10 +49,11 @@ pub fn entry<'a>(
         }
         _ => Level::Low,
     };
-    let call = use_result(&mut builder, callable, &call);
+    let (subject, call) = use_result(&mut builder, callable, &call);
     let Builder { slots, steps: setup, readers, .. } = builder;
     Ok(Entry {
         name: callable.name.clone(),
+        subject,
         location,
         priority,
         docs: docs(catalogue, callable),
@@ -77,10 +78,9 @@ pub fn expression<'a>(
     if function.header.is_async {
         return Err("it is async".to_owned());
     }
-    if !generics::undetermined(callable, &function.generics).is_empty() {
-        return Err("its caller must choose a type for it".to_owned());
-    }
     let catalogue = builder.catalogue;
+    let turbofish =
+        generics::turbofish(catalogue, callable).ok_or("its caller must choose a type for it")?;
     let standard_trait = callable.trait_path().and_then(|path| catalogue.standard_name(path));
     let inputs = &function.sig.inputs
         [..if standard_trait == Some("Display") { 1 } else { function.sig.inputs.len() }];
@@ -97,12 +97,12 @@ pub fn expression<'a>(
             builder.value(ty, &Site { callable, name, wants_input: wants_input && !has_data })?;
     }
 
-    let method = callable.method();
+    let method = callable.method() + &turbofish;
     let receiver =
         arguments.first().map(|first| first.trim_start_matches("&mut ").trim_start_matches('&'));
     let all = arguments.join(", ");
     Ok(match (callable.trait_path(), standard_trait, receiver.filter(|_| callable.takes_self())) {
-        _ if callable.block.is_none() => format!("{}({all})", callable.name),
+        _ if callable.block.is_none() => format!("{}{turbofish}({all})", callable.name),
         (None, _, Some(receiver)) | (_, Some("Extend"), Some(receiver)) => {
             format!("{receiver}.{method}({})", arguments[1..].join(", "))
         }
@@ -149,12 +149,12 @@ fn owner<'a>(catalogue: &Catalogue<'a>, callable: &Callable<'a>) -> Result<Strin
     spelled.ok_or_else(|| format!("no harness can name `{}`", types::describe(&block.for_)))
 }
 
-/// Iterators and readers do their work when they are drained, so they are.
+/// Iterators and readers do their work when they are drained, so they are. Returns `Entry::subject` too.
 fn use_result<'a>(
     builder: &mut Builder<'_, 'a>,
     callable: &Callable<'a>,
     call: &str,
-) -> Vec<String> {
+) -> (String, Vec<String>) {
     let catalogue = builder.catalogue;
     let (wrapper, name, drain) = match catalogue.output(callable) {
         Some((wrapper, ty)) if catalogue.implements(ty, ITERATOR) => {
@@ -175,9 +175,12 @@ fn use_result<'a>(
                 ),
             )
         }
-        _ => return vec![format!("_ = black_box({call});")],
+        _ => return (format!("`{}`", callable.name), vec![format!("_ = black_box({call});")]),
     };
-    vec![binding(wrapper, &name, call), drain]
+    (
+        format!("`{}`, with its result read to the end,", callable.name),
+        vec![binding(wrapper, &name, call), drain],
+    )
 }
 
 /// Binds a value, or ends the run quietly if the target refuses to make it.

@@ -1,12 +1,14 @@
 //! Picks a concrete type for a type parameter, from its bounds.
 
-use rustdoc_types::{GenericParamDefKind, Generics, ItemEnum, Path, Type, WherePredicate};
+use rustdoc_types::{
+    GenericParamDef, GenericParamDefKind, Generics, ItemEnum, Path, Type, WherePredicate,
+};
 
 use super::catalogue::{Callable, Catalogue};
 use super::types::{self, item_type, mentions, type_arguments};
 
 /// Traits that every stand-in has, or near enough for the compiler to settle it.
-const ORDINARY: [&str; 15] = [
+const ORDINARY: [&str; 16] = [
     "Sized",
     "Send",
     "Sync",
@@ -22,6 +24,7 @@ const ORDINARY: [&str; 15] = [
     "Ord",
     "Hash",
     "ToString",
+    "FromStr",
 ];
 
 /// The type that unconstrained parameters become.
@@ -120,13 +123,37 @@ pub fn undetermined<'a>(callable: &Callable<'a>, generics: &'a Generics) -> Vec<
     open.map(|parameter| parameter.name.as_str()).collect()
 }
 
+/// `::<_, u8>` for the function's own parameters, or nothing if the arguments settle them all.
+pub fn turbofish<'a>(catalogue: &Catalogue<'a>, callable: &Callable<'a>) -> Option<String> {
+    let generics = &callable.function.generics;
+    let open = undetermined(callable, generics);
+    if open.is_empty() {
+        return Some(String::new());
+    }
+    let arguments = generics.params.iter().filter_map(|parameter| match parameter.kind {
+        GenericParamDefKind::Lifetime { .. }
+        | GenericParamDefKind::Type { is_synthetic: true, .. } => None,
+        _ if !open.contains(&parameter.name.as_str()) => Some(Some("_")),
+        _ => Some(is_plain(catalogue, callable, parameter).then_some(PLAIN_TYPE)),
+    });
+    Some(format!("::<{}>", arguments.collect::<Option<Vec<_>>>()?.join(", ")))
+}
+
 /// Whether `PLAIN_TYPE` can fill every parameter of an `impl` block.
 pub fn are_all_plain<'a>(
     catalogue: &Catalogue<'a>,
     callable: &Callable<'a>,
     generics: &Generics,
 ) -> bool {
-    generics.params.iter().all(|parameter| match parameter.kind {
+    generics.params.iter().all(|parameter| is_plain(catalogue, callable, parameter))
+}
+
+fn is_plain<'a>(
+    catalogue: &Catalogue<'a>,
+    callable: &Callable<'a>,
+    parameter: &GenericParamDef,
+) -> bool {
+    match parameter.kind {
         GenericParamDefKind::Lifetime { .. } => true,
         GenericParamDefKind::Const { .. } => false,
         GenericParamDefKind::Type { .. } => {
@@ -135,5 +162,5 @@ pub fn are_all_plain<'a>(
                 Some(StandIn::Plain)
             )
         }
-    })
+    }
 }
