@@ -1,7 +1,8 @@
 //! The part of every harness that does not depend on the target. It is built with no coverage counters.
 //!
-//! `HARNESS search FOUND SMALL FLAGS…` runs libFuzzer, and saves in the folder `FOUND` the shortest input
-//! for each place that panics. Bit `n` of `SMALL` keeps field `n` small.
+//! `HARNESS search FOUND SMALL FLAGS…` runs libFuzzer. In the folder `FOUND` it saves the shortest
+//! input for each place that panics, and the shortest on which the call returned.
+//! Bit `n` of `SMALL` keeps field `n` small.
 //!
 //! `HARNESS replay PATIENCE_MS INPUT…` runs each input in a child and writes `INPUT.trace`.
 
@@ -20,6 +21,8 @@ use std::time::{Duration, Instant};
 extern crate stakeout_probe as probe;
 
 const MOST_SITES: usize = 100;
+/// The site of a call that did not panic.
+const RETURNED: u64 = 0;
 const FRAMES_IN_SITE: usize = 12;
 const ITIMER_PROF: c_int = 2;
 const SIGKILL: c_int = 9;
@@ -148,13 +151,16 @@ extern "C" fn try_input(data: *const u8, length: usize) -> c_int {
     let Some(search) = SEARCH.get() else { return 0 };
     // SAFETY: libFuzzer passes `length` readable bytes.
     let bytes = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, length) } };
-    if search.harness.panics_on(bytes, search.small) && SETUP_IS_DONE.load(Relaxed) {
-        let site = LAST_SITE.load(Relaxed);
-        let Ok(mut sites) = search.sites.lock() else { return 0 };
-        if sites.get(&site).map_or(sites.len() < MOST_SITES, |shortest| length < *shortest) {
-            sites.insert(site, length);
-            let _ = std::fs::write(search.found.join(format!("panic-{site:016x}")), bytes);
-        }
+    let panicked = search.harness.panics_on(bytes, search.small);
+    let Ok(mut sites) = search.sites.lock() else { return 0 };
+    let site = if panicked { LAST_SITE.load(Relaxed) } else { RETURNED };
+    let is_best = |sites: &HashMap<u64, usize>| {
+        sites.get(&site).map_or(sites.len() < MOST_SITES, |shortest| length < *shortest)
+    };
+    if SETUP_IS_DONE.load(Relaxed) && is_best(&sites) {
+        sites.insert(site, length);
+        let name = if panicked { format!("panic-{site:016x}") } else { "returned".to_owned() };
+        let _ = std::fs::write(search.found.join(name), bytes);
     }
     0
 }

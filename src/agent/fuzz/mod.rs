@@ -7,6 +7,7 @@ mod api;
 mod docs;
 mod entry;
 mod harness;
+mod nesting;
 mod search;
 mod seeds;
 mod shrink;
@@ -175,10 +176,10 @@ fn hunt(wanted: &Harness, brief: &Brief, bench: &Bench, project: &Project) -> Re
         return unable("no input got past the constructors that its arguments need".to_owned());
     }
     let mut summary = format!(
-        "{} runs covered {} edges: {} new, {} known.",
+        "{} runs covered {} edges: {}, and {} already known.",
         effort.executions,
         effort.edges,
-        text::count(verdicts.candidates.len(), "failure", "failures"),
+        text::count(verdicts.candidates.len(), "new failure", "new failures"),
         verdicts.already_known,
     );
     if !entry.setup.is_empty() {

@@ -163,11 +163,16 @@ impl Search<'_> {
 
         let mut slice = Slice { grew: self.count(&run), died: run.end != End::Exited(0), sizes: 0 };
         for (name, input) in read_inputs(&found) {
+            let values = value::decode(&harness.entry.slots, &input, small);
+            if name == "returned" {
+                triage.take_in_harmless(values);
+                continue;
+            }
             if !name.starts_with("panic-") {
                 // A seed that ends the process would end every restart too.
                 fs::remove_file(self.seed_path(&input)).ok();
             }
-            slice.sizes |= triage.take_in(value::decode(&harness.entry.slots, &input, small))?;
+            slice.sizes |= triage.take_in(values)?;
         }
         Ok(slice)
     }

@@ -235,7 +235,8 @@ fn repairs(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
                 edits.extend(others.map(|bits| Edit::Set(index, Value::Scalar(bits))));
             }
             Value::Units(units) if units.len() > LONGEST_INPUT => {
-                edits.extend([8, 2, 1].map(|kept| Edit::Splice(index, kept..units.len(), None)));
+                edits
+                    .extend([32, 8, 2, 1].map(|kept| Edit::Splice(index, kept..units.len(), None)));
             }
             Value::Units(units) => {
                 let unusual = (0..units.len()).rev().filter(|at| units[*at] != filler).take(PLACES);

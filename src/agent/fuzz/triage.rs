@@ -11,7 +11,7 @@ use super::harness::{Harness, Replayed};
 use super::shrink::{self, Trials};
 use super::value::{self, Value};
 use super::write_up::{Class, Crash, HANG_SECONDS};
-use super::{docs, search};
+use super::{docs, nesting, search};
 use crate::base::text;
 use crate::record::{Files, Statement};
 use crate::toolchain::FailureKind;
@@ -25,8 +25,6 @@ const SHRINKING_TIME: Duration = Duration::from_secs(5);
 const MODEST_SIZE: u128 = 8;
 const AMPLE_LENGTH: usize = 60_000;
 const MOST_CANDIDATES: usize = 20;
-const NESTING_DEPTH: usize = 1_000_000;
-const NESTINGS_TRIED: usize = 12;
 
 pub struct Triage<'a> {
     harness: &'a Harness<'a>,
@@ -34,6 +32,8 @@ pub struct Triage<'a> {
     known: &'a BTreeSet<String>,
     /// By signature.
     crashes: BTreeMap<String, Crash>,
+    /// Inputs on which the call returned.
+    harmless: Vec<Vec<Value>>,
     verdicts: Verdicts,
 }
 
@@ -50,7 +50,19 @@ pub struct Verdicts {
 
 impl<'a> Triage<'a> {
     pub fn new(harness: &'a Harness<'a>, checkout: &'a Path, known: &'a BTreeSet<String>) -> Self {
-        Self { harness, checkout, known, crashes: BTreeMap::new(), verdicts: Verdicts::default() }
+        Self {
+            harness,
+            checkout,
+            known,
+            crashes: BTreeMap::new(),
+            harmless: Vec::new(),
+            verdicts: Verdicts::default(),
+        }
+    }
+
+    pub fn take_in_harmless(&mut self, values: Vec<Value>) {
+        self.verdicts.call_was_reached = true;
+        self.harmless.push(values);
     }
 
     /// Replays an input that failed in the search. Returns a bit for each slot that proved to be a size.
@@ -138,17 +150,9 @@ impl<'a> Triage<'a> {
     pub fn finish(mut self, until: Instant) -> Result<Verdicts> {
         let entry = self.harness.entry;
         let inputs = search::read_inputs(&self.harness.corpus);
-        let corpus: Vec<Vec<Value>> = inputs
-            .iter()
-            .map(|(_, input)| value::decode(&entry.slots, input, entry.size_mask()))
-            .collect();
-        if !self.verdicts.call_was_reached {
-            let plain = entry.slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
-            let inputs = [plain].into_iter().chain(corpus.iter().rev().cloned());
-            let reached =
-                self.trials(until).first(inputs, |replayed| *replayed != Replayed::NotCalled)?;
-            self.verdicts.call_was_reached = reached.is_some() || entry.setup.is_empty();
-        }
+        let decoded =
+            inputs.iter().map(|(_, input)| value::decode(&entry.slots, input, entry.size_mask()));
+        let corpus: Vec<Vec<Value>> = self.harmless.drain(..).chain(decoded).collect();
         self.try_deep_nesting(&corpus, until)?;
 
         let mut crashes: Vec<Crash> = std::mem::take(&mut self.crashes).into_values().collect();
@@ -221,33 +225,8 @@ impl<'a> Triage<'a> {
         }
     }
 
-    /// Unbounded recursion needs far more nesting than fits in the fuzzer's inputs, so short ones are repeated.
     fn try_deep_nesting(&mut self, corpus: &[Vec<Value>], until: Instant) -> Result<()> {
-        let entry = self.harness.entry;
-        let Some(slot) = entry.slots.iter().rposition(|slot| slot.shape.is_data()) else {
-            return Ok(());
-        };
-        let mut openings = BTreeMap::new();
-        for values in corpus {
-            let Value::Units(units) = &values[slot] else { continue };
-            // The fuzzer keeps an input that repeats its opening when each repeat runs code once more.
-            let repeats = |length: &usize| {
-                units.len() >= 2 * length && units[..*length] == units[*length..2 * length]
-            };
-            if let Some(length) = (1..=8).find(repeats) {
-                let depth =
-                    units.chunks(length).take_while(|chunk| **chunk == units[..length]).count();
-                let deepest = openings.entry(&units[..length]).or_insert((depth, values));
-                *deepest = std::cmp::max_by_key(*deepest, (depth, values), |(depth, _)| *depth);
-            }
-        }
-        let mut openings: Vec<_> = openings.into_iter().collect();
-        openings.sort_by_key(|(_, (depth, _))| std::cmp::Reverse(*depth));
-        let nested = openings.into_iter().take(NESTINGS_TRIED).map(|(opening, (_, values))| {
-            let mut values = values.clone();
-            values[slot] = Value::Units(opening.repeat(NESTING_DEPTH));
-            values
-        });
+        let nested = nesting::deepen(&self.harness.entry.slots, corpus);
         let overflows = |replayed: &Replayed| matches!(replayed, Replayed::Failed(failure) if failure.kind == FailureKind::StackOverflow);
         // One at a time, since each is megabytes long.
         let trials = self.trials(until);
@@ -314,7 +293,7 @@ impl<'a> Triage<'a> {
         let is_deep = crash
             .values
             .iter()
-            .any(|value| matches!(value, Value::Units(units) if units.len() >= NESTING_DEPTH));
+            .any(|value| matches!(value, Value::Units(units) if units.len() >= nesting::DEPTH));
         let shrunk = if is_deep {
             crash.values.clone()
         } else {

@@ -74,13 +74,24 @@ impl Value {
                 format!("[{}; {}]", units[0], units.len())
             }
             (Self::Units(units), Shape::Array(_)) => format!("*{}", units_literal(units, shape)),
-            (Self::Units(units), _) => match period(units) {
-                Some(period) => {
-                    let once = units_literal(&units[..period], shape);
-                    format!("&{}.repeat({})", once.trim_start_matches('&'), units.len() / period)
+            (Self::Units(units), _) => {
+                let Some((start, period)) = long_run(units) else {
+                    return units_literal(units, shape);
+                };
+                let unit = units_literal(&units[start..start + period], shape);
+                let run = format!(
+                    "&{}.repeat({})",
+                    unit.trim_start_matches('&'),
+                    (units.len() - start) / period
+                );
+                match (start, units_literal(&units[..start], shape)) {
+                    (0, _) => run,
+                    (_, prefix) if *shape == Shape::Text => format!("&[{prefix}, {run}].concat()"),
+                    (_, prefix) => {
+                        format!("&[&{}[..], {run}].concat()", prefix.trim_start_matches('&'))
+                    }
                 }
-                None => units_literal(units, shape),
-            },
+            }
         }
     }
 }
@@ -116,9 +127,14 @@ fn string(units: &[u64]) -> String {
     units.iter().map(|unit| wire::character((*unit).into())).collect()
 }
 
-fn period(units: &[u64]) -> Option<usize> {
-    let repeats = |period: &usize| units.chunks(*period).all(|chunk| *chunk == units[..*period]);
-    (1..=8).filter(|_| units.len() >= LONG_RUN).find(repeats)
+/// The start and the period of a long run that ends the list.
+fn long_run(units: &[u64]) -> Option<(usize, usize)> {
+    (1..=8).find_map(|period| {
+        let last = units.rchunks_exact(period).next()?;
+        let length =
+            period * units.rchunks_exact(period).take_while(|chunk| *chunk == last).count();
+        (length >= LONG_RUN).then_some((units.len() - length, period))
+    })
 }
 
 fn units_literal(units: &[u64], shape: &Shape) -> String {
@@ -182,6 +198,16 @@ mod tests {
             (number("f64"), Value::Scalar(f64::NAN.to_bits().into()), "f64::NAN"),
             (Shape::Text, Value::text("é\"\u{202e}"), r#""é\"\u{202e}""#),
             (Shape::Text, Value::text(&"[(".repeat(50)), r#"&"[(".repeat(50)"#),
+            (
+                Shape::Text,
+                Value::text(&format!("a={}", "[".repeat(99))),
+                r#"&["a=", &"[".repeat(99)].concat()"#,
+            ),
+            (
+                bytes.clone(),
+                Value::text(&format!("a={}", "[".repeat(99))),
+                r#"&[&b"a="[..], &b"[".repeat(99)].concat()"#,
+            ),
             (bytes, Value::Units(vec![b'\''.into(), 0xff]), r#"b"'\xff""#),
             (Shape::Array(4), Value::Units(vec![0; 4]), "[0; 4]"),
         ] {

@@ -16,12 +16,13 @@ use crate::toolchain::Blocked;
 
 const PROBE: &str = include_str!("../../../support/probe.rs");
 const LINK_FLAGS: &str = "link-flags.json";
-const COVERAGE_FLAGS: [&str; 7] = [
+const COVERAGE_FLAGS: [&str; 8] = [
     "-Cpasses=sancov-module",
     "-Cllvm-args=-sanitizer-coverage-level=4",
     "-Cllvm-args=-sanitizer-coverage-inline-8bit-counters",
     "-Cllvm-args=-sanitizer-coverage-pc-table",
     "-Cllvm-args=-sanitizer-coverage-trace-compares",
+    "-Cllvm-args=-sanitizer-coverage-stack-depth",
     // Short slice comparisons stay calls to memcmp, where libFuzzer sees both sides.
     "-Cllvm-args=-max-loads-per-memcmp=0",
     "-Ccodegen-units=1",

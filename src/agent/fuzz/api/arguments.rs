@@ -143,7 +143,7 @@ impl<'a> Builder<'_, 'a> {
             StandIn::IoWriter => Some("std::io::Cursor::new(Vec::new())".to_owned()),
             StandIn::TextWriter => Some("String::new()".to_owned()),
             StandIn::Value(ty) => self.value(ty, site).ok(),
-            StandIn::Reference(ty) => self.reference(ty, false, site).ok(),
+            StandIn::Reference { to, is_mutable } => self.reference(to, is_mutable, site).ok(),
             StandIn::Items(Type::Primitive(name)) if name == "char" => {
                 Some(format!("{}.chars()", self.slot(Shape::Text, site)))
             }

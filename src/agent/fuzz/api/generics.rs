@@ -38,7 +38,10 @@ pub enum StandIn<'a> {
     /// The parameter converts to this type, so a value of it will do.
     Value(&'a Type),
     /// The parameter lends out this type, so a reference to it will do.
-    Reference(&'a Type),
+    Reference {
+        to: &'a Type,
+        is_mutable: bool,
+    },
     /// An iterator over this type.
     Items(&'a Type),
     /// The crate's own types that have one of its own traits.
@@ -68,7 +71,9 @@ pub fn stand_in<'a>(catalogue: &Catalogue<'a>, bounds: &[&'a Path]) -> Option<St
             "Seek" | "Write" if matches!(chosen, StandIn::Reader) => continue,
             "Write" if catalogue.full_path(bound).contains("fmt") => StandIn::TextWriter,
             "Seek" | "Write" => StandIn::IoWriter,
-            "AsRef" | "Borrow" => StandIn::Reference(argument()?),
+            name @ ("AsRef" | "Borrow" | "AsMut") => {
+                StandIn::Reference { to: argument()?, is_mutable: name == "AsMut" }
+            }
             "Into" => StandIn::Value(argument()?),
             "Iterator" | "IntoIterator" => StandIn::Items(item_type(bound)?),
             _ => return None,
@@ -133,8 +138,14 @@ pub fn turbofish<'a>(catalogue: &Catalogue<'a>, callable: &Callable<'a>) -> Opti
     let arguments = generics.params.iter().filter_map(|parameter| match parameter.kind {
         GenericParamDefKind::Lifetime { .. }
         | GenericParamDefKind::Type { is_synthetic: true, .. } => None,
-        _ if !open.contains(&parameter.name.as_str()) => Some(Some("_")),
-        _ => Some(is_plain(catalogue, callable, parameter).then_some(PLAIN_TYPE)),
+        _ if !open.contains(&parameter.name.as_str()) => Some(Some("_".to_owned())),
+        _ if is_plain(catalogue, callable, parameter) => Some(Some(PLAIN_TYPE.to_owned())),
+        _ => Some(match stand_in(catalogue, &bounds_of(callable, &parameter.name)) {
+            Some(StandIn::OneOf(types)) => {
+                types.into_iter().find_map(|ty| catalogue.spell(ty, None))
+            }
+            _ => None,
+        }),
     });
     Some(format!("::<{}>", arguments.collect::<Option<Vec<_>>>()?.join(", ")))
 }
