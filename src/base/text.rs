@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::error::bad_input;
 
-/// Decodes a text file. A byte order mark and CRLF line ends make no difference.
+/// Decodes a text file. A byte order mark and the kind of line end make no difference.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         return Err(bad_input!("{name} is not UTF-8 text; save it as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Spells out the characters with which text could drive a terminal or reorder a line.
@@ -46,6 +46,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     let head = &text[..text.floor_char_boundary(limit / 2)];
     let tail = &text[text.ceil_char_boundary(text.len() - limit / 2)..];
     format!("{head}\n[… cut …]\n{tail}")
+}
+
+/// For a pattern that is written in the source.
+pub fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is a constant")
 }
 
 pub fn count(number: usize, one: &str, many: &str) -> String {

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use crate::base::error::bad_input;
 use crate::base::host::{self, MissingTool};
+use crate::base::text::pattern;
 use crate::toolchain::cargo::{self, Rust};
 
 static CRATE: LazyLock<Regex> =
@@ -16,10 +17,6 @@ static CRATE: LazyLock<Regex> =
 static URL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:[a-z][a-z+]*://|[\w.][\w.-]*@[\w.-]+:)"));
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(https?://)[^/\s]*@"));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {

@@ -81,7 +81,8 @@ fn a_real_bug_in_a_published_crate_is_found_with_no_hint() {
     world
         .run(&["run", "crate:blurhash@0.1.1", "--workers", "4"])
         .exits(0)
-        .says("decode (src/base83.rs:26)");
+        .says("decode (src/base83.rs:26)")
+        .says("multiply_basis_function (src/lib.rs:109)");
     let findings = reproduced(&world);
     assert_eq!(signatures(&findings).len(), findings.len());
     for class in ["unwrap", "char-boundary"] {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::write_up::Class;
+use crate::base::text::pattern;
 
 static CODE_BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)```.*?```"));
 static PANICS_SECTION: LazyLock<Regex> =
@@ -14,10 +15,6 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
         r"\b(?:never|not|n't|cannot|no|non|without|instead of|rather than)[ -](?:\w+ ){0,2}panic|n't panic|panic[ -]free|^\s*(?:never|none)\W*$",
     )
 });
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
-}
 
 /// What the documentation says about when the function panics, in lower case. `None` if it promises none.
 pub fn promise(docs: &str) -> Option<String> {

@@ -24,9 +24,8 @@ const FIRST_SLICE: Duration = Duration::from_secs(2);
 /// A failure that ends the process, such as a hang, tends to do so again and again.
 const MOST_DEATHS: u32 = 3;
 
-static STATUS_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)").expect("the pattern is a constant")
-});
+static STATUS_LINE: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)"));
 
 pub struct Plan<'a> {
     pub until: Instant,

@@ -22,7 +22,7 @@ static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     let source = format!(
         r##"(?s)r#"(.*?)"#|'(?:\\.|[^\\'])'|"((?:[^"\\]|\\.)*)"|\[\s*({byte}(?:\s*,\s*{byte})+)\s*,?\s*\]"##
     );
-    Regex::new(&source).expect("the pattern is a constant")
+    crate::base::text::pattern(&source)
 });
 
 #[derive(Debug, Default)]

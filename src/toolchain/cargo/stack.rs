@@ -76,6 +76,24 @@ impl Symbols {
         addresses.iter().flat_map(|address| self.frames_at(*address).unwrap_or_default()).collect()
     }
 
+    /// The target's function that holds a line, searched for in the code of the functions on a stack.
+    pub fn function_with(&self, stack: &[u64], file: &str, line: u32) -> Option<String> {
+        stack.iter().find_map(|address| {
+            let start = self.tables.find_symbol_info(*address)?.address();
+            let rows = self
+                .tables
+                .find_location_range(start, address.saturating_add(LONGEST_GAP as u64))
+                .ok()?;
+            let mut on_line = rows.filter(|(.., place)| place.line == Some(line));
+            on_line.find_map(|(at, ..)| {
+                let frames = self.frames_at(at)?;
+                let named =
+                    frames.iter().find(|frame| frame.owner == Owner::Target && !frame.is_closure());
+                named.filter(|_| frames[0].file == file).map(|frame| frame.function.clone())
+            })
+        })
+    }
+
     fn frames_at(&self, address: u64) -> Option<Vec<Frame>> {
         let symbol = self.tables.find_symbol_info(address)?;
         // Code that the compiler merged has no line. It goes with the nearest line before it.

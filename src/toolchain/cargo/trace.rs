@@ -77,8 +77,10 @@ impl Trace {
             // The compiler merges panicking paths, so the panic's own line is more exact than the stack's.
             if let Some(file) = symbols.target_file(file) {
                 let in_file = frames.iter().find(|frame| frame.file == file && !frame.is_closure());
-                let symbol = in_file.map(|frame| frame.function.clone());
-                origin = Some(Location { file: Some(file), symbol, line: line.parse().ok() });
+                let line = line.parse().ok();
+                let exact = line.and_then(|line| symbols.function_with(&record.stack, &file, line));
+                let symbol = exact.or(in_file.map(|frame| frame.function.clone()));
+                origin = Some(Location { file: Some(file), symbol, line });
             }
             Some(Failure { kind: FailureKind::Panic, message: message.clone(), origin })
         };
