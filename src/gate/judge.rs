@@ -83,8 +83,6 @@ pub fn judge(sandbox: &Sandbox, project: &Project, reproducer: &Reproducer) -> R
         _ => checks.pass("fails", &format!("in the stated way, {RUNS} of {RUNS} times")),
     }
 
-    let judges_itself = reproducer.spec.expect == Expect::WrongResult;
-    let origin = |run: &Run| run.failure.as_ref().and_then(|failure| failure.origin.clone());
     if !subject.uses_target {
         return Ok(checks.reject(
             "in-target",
@@ -93,14 +91,18 @@ pub fn judge(sandbox: &Sandbox, project: &Project, reproducer: &Reproducer) -> R
             &output,
         ));
     }
-    let mut placed = run.failure.clone();
-    if let Some(stray) = failed.iter().find(|run| !judges_itself && origin(run).is_none()) {
-        // A target function that ends in a call leaves no frame in a release build. In a debug build it does.
-        let kind = |run: &Run| run.failure.as_ref().map(|failure| failure.kind);
-        let in_debug = fails_in_debug(sandbox, project, reproducer)?;
-        match in_debug.filter(|debug| origin(debug).is_some() && kind(debug) == kind(stray)) {
-            Some(debug) => placed = debug.failure,
-            None => {
+    if reproducer.spec.expect == Expect::WrongResult {
+        checks.pass("in-target", "it uses the target; the comparison is its own");
+        return Ok(checks.accept("reported a wrong result", run));
+    }
+    let in_debug;
+    let placed = match failed.iter().find(|run| run.origin().is_none()) {
+        None => *run,
+        Some(stray) => {
+            // A target function that ends in a call leaves no frame in a release build. In a debug build it does.
+            in_debug = fails_in_debug(sandbox, project, reproducer)?;
+            let is_placed = |debug: &&Run| debug.origin().is_some() && debug.fails_as(stray);
+            let Some(debug) = in_debug.as_ref().filter(is_placed) else {
                 let detail = format!("the program {}", stray.describe());
                 return Ok(checks.reject(
                     "in-target",
@@ -108,29 +110,13 @@ pub fn judge(sandbox: &Sandbox, project: &Project, reproducer: &Reproducer) -> R
                     &detail,
                     &stray.finished.output(),
                 ));
-            }
+            };
+            debug
         }
-    }
-    let run = &Run { failure: placed, finished: run.finished.clone() };
-    let location = origin(run);
-    let seen = location.as_ref().map(|place| format!("it arose in {place}"));
-    checks.pass(
-        "in-target",
-        seen.as_deref().unwrap_or("it uses the target; the comparison is its own"),
-    );
-
-    Ok(GateReport {
-        verdict: Verdict::Reproduced,
-        reason: None,
-        detail: format!(
-            "the program {}, {RUNS} of {RUNS} times, and its control passed",
-            if judges_itself { "reported a wrong result".to_owned() } else { run.describe() }
-        ),
-        signature: run.failure.as_ref().and_then(|failure| failure.signature()),
-        checks: checks.0,
-        location,
-        output: text::clip(&output, KEPT_OUTPUT),
-    })
+    };
+    checks.pass("in-target", &format!("it {}", placed.describe()));
+    let run = Run { failure: placed.failure.clone(), finished: run.finished.clone() };
+    Ok(checks.accept(&run.describe(), &run))
 }
 
 /// The runs on the failing input, each made after a control run that passed.
@@ -189,6 +175,18 @@ impl Checks {
             status: CheckStatus::Passed,
             detail: detail.to_owned(),
         });
+    }
+
+    fn accept(self, what: &str, run: &Run) -> GateReport {
+        GateReport {
+            verdict: Verdict::Reproduced,
+            reason: None,
+            detail: format!("the program {what}, {RUNS} of {RUNS} times, and its control passed"),
+            signature: run.failure.as_ref().and_then(|failure| failure.signature()),
+            checks: self.0,
+            location: run.origin().cloned(),
+            output: text::clip(&run.finished.output(), KEPT_OUTPUT),
+        }
     }
 
     fn reject(mut self, name: &str, reason: Reason, detail: &str, output: &str) -> GateReport {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{MEMORY_LIMIT, write_folder};
 use crate::base::files::Scratch;
-use crate::record::{Expect, Reproducer};
+use crate::record::{Expect, Location, Reproducer};
 use crate::sandbox::{End, Finished, Job, Sandbox};
 use crate::toolchain::cargo::{Compiled, Profile, Program, Project, Symbols, Trace};
 use crate::toolchain::{Failure, FailureKind};
@@ -103,6 +103,16 @@ impl<'a> Subject<'a> {
 }
 
 impl Run {
+    pub fn origin(&self) -> Option<&Location> {
+        self.failure.as_ref()?.origin.as_ref()
+    }
+
+    /// The same kind of failure with the same message, wherever each was placed.
+    pub fn fails_as(&self, other: &Self) -> bool {
+        let both = self.failure.as_ref().zip(other.failure.as_ref());
+        both.is_some_and(|(one, other)| (one.kind, &one.message) == (other.kind, &other.message))
+    }
+
     /// Completes "the program …".
     pub fn describe(&self) -> String {
         let Some(failure) = &self.failure else { return self.finished.end.to_string() };

@@ -92,6 +92,12 @@ fn each_false_pass_is_rejected_for_its_own_reason() {
         ("crash", "out of range", "frames::payload(&[9]);", "control-failed"),
         ("crash", "overflow", LARGE_AREA, "debug-only"),
         ("crash", "out of range", pasted, "not-in-target"),
+        (
+            "crash",
+            "overflow",
+            &format!("{LARGE_AREA} assert!(!bad, \"overflow\");"),
+            "not-in-target",
+        ),
         ("crash", "mine", "frames::each_byte(&[1], |_| assert!(!bad, \"mine\"));", "not-in-target"),
         ("hang", "", "frames::area(1, 1); while std::hint::black_box(bad) {}", "not-in-target"),
         ("wrong-result", "left", "assert_eq!(bad, false);", "not-in-target"),
