@@ -106,9 +106,12 @@ impl Trials<'_> {
         let plain = slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
         let candidates =
             edits.map(|edit| edit.apply(failing)).chain([plain]).chain(corpus.iter().cloned());
-        let found = self.first(candidates.filter(|values| values != failing), |one| {
-            *one == Replayed::Returned
-        })?;
+        let returns = |replayed: &Replayed| *replayed == Replayed::Returned;
+        let found = match self.first(candidates.filter(|values| values != failing), returns)? {
+            // The neighbours of a hang can use up all the time. The corpus starts with harmless inputs.
+            None => self.first(corpus.iter().cloned(), returns)?,
+            found => found,
+        };
         let Some((_, mut control)) = found else { return Ok(None) };
 
         // Whatever can be put back to the failing value is no part of the cause.
@@ -204,17 +207,24 @@ fn simpler_units(slot: usize, shape: &Shape, units: &[u64]) -> Vec<Edit> {
         // From the most readable down; a character is only replaced by one before it in this list.
         let readable = [filler, 'a'.into(), '!'.into(), 'é'.into(), '€'.into()];
         for (at, unit) in units.iter().enumerate().take(MOST_CHARACTERS_REWRITTEN) {
-            // A format may fix the length in bytes.
-            let bytes = super::wire::character((*unit).into()).len_utf8();
-            if bytes > 1 {
-                let same_length = [&units[..at], &vec![filler; bytes], &units[at + 1..]].concat();
-                edits.push(Edit::Set(slot, Value::Units(same_length)));
-            }
+            edits.extend(['0', '!'].into_iter().filter_map(|last| as_ascii(slot, units, at, last)));
             let better = readable.iter().take_while(|one| *one != unit).skip(1);
             edits.extend(better.map(|one| Edit::Splice(slot, at..at + 1, Some(*one))));
         }
     }
     edits
+}
+
+/// Replaces a wide character with as many bytes of ASCII, since a format may fix the length in bytes.
+fn as_ascii(slot: usize, units: &[u64], at: usize, last: char) -> Option<Edit> {
+    let bytes = super::wire::character(units[at].into()).len_utf8();
+    let padding = vec![filler(&Shape::Text); bytes - 1];
+    (bytes > 1).then(|| {
+        Edit::Set(
+            slot,
+            Value::Units([&units[..at], &padding, &[last.into()], &units[at + 1..]].concat()),
+        )
+    })
 }
 
 /// Small changes that may make a failing input harmless.
@@ -240,6 +250,8 @@ fn repairs(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
             }
             Value::Units(units) => {
                 let unusual = (0..units.len()).rev().filter(|at| units[*at] != filler).take(PLACES);
+                let in_text = unusual.clone().filter(|_| slot.shape == Shape::Text);
+                edits.extend(in_text.filter_map(|at| as_ascii(index, units, at, '0')));
                 edits.extend(unusual.map(|at| Edit::Splice(index, at..at + 1, Some(filler))));
                 if slot.shape.is_data() {
                     edits.extend(

@@ -106,7 +106,10 @@ pub fn expression<'a>(
         (None, _, Some(receiver)) | (_, Some("Extend"), Some(receiver)) => {
             format!("{receiver}.{method}({})", arguments[1..].join(", "))
         }
-        (_, Some("Display"), Some(receiver)) => format!("{receiver}.to_string()"),
+        (_, Some("Display"), Some(receiver)) => {
+            // Unlike `to_string`, this does not panic when the target returns an error.
+            format!(r#"std::fmt::write(&mut String::new(), format_args!("{{}}", {receiver}))"#)
+        }
         (_, Some("FromStr"), _) => format!("{all}.parse::<{}>()", owner(catalogue, callable)?),
         (_, Some("Write"), _) => format!("std::io::Write::write({all})"),
         (_, Some("Hasher"), _) => format!("std::hash::Hasher::write({all})"),
