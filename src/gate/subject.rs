@@ -57,7 +57,7 @@ impl<'a> Subject<'a> {
                 Err(BuildFailure { errors, for_private_access })
             }
             Compiled::Binary { path, uses_target } => {
-                let symbols = Symbols::load(&path, &project.packages)?;
+                let symbols = Symbols::load(&path, project)?;
                 Ok(Self { sandbox, reproducer, scratch, binary: path, symbols, uses_target })
             }
         })

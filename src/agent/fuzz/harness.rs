@@ -86,7 +86,7 @@ impl<'a> Harness<'a> {
             entry,
             sandbox,
             corpus,
-            symbols: Symbols::load(&binary, &project.packages)?,
+            symbols: Symbols::load(&binary, project)?,
             binary,
             scratch,
         }))

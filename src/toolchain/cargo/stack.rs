@@ -1,16 +1,24 @@
 //! Turns return addresses into functions, and says whose code each one is.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 
-use crate::record::{Location, Package};
+use super::Project;
+use crate::base::{files, text};
+use crate::record::Location;
 
 /// What the compiler is told to call the target's folder, and the calling program's.
 pub const TARGET_ROOT: &str = "/target";
 pub const CALLER_ROOT: &str = "/reproducer";
 /// In bytes of machine code.
 const LONGEST_GAP: usize = 512;
+const LARGEST_SOURCE: u64 = 16 << 20;
+
+/// A name that starts with `$` is a macro's, and known only to the compiler.
+static FUNCTION: LazyLock<regex::Regex> =
+    LazyLock::new(|| text::pattern(r"^[^/]*?\bfn\s+(\$?\w+)"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -50,14 +58,19 @@ impl Frame {
 pub struct Symbols {
     tables: addr2line::Loader,
     packages: Vec<String>,
+    checkout: PathBuf,
 }
 
 impl Symbols {
-    pub fn load(binary: &Path, packages: &[Package]) -> Result<Self> {
+    pub fn load(binary: &Path, project: &Project) -> Result<Self> {
         let tables = addr2line::Loader::new(binary);
         let tables =
             tables.map_err(|cause| anyhow!("cannot read the program's line tables: {cause}"))?;
-        Ok(Self { tables, packages: packages.iter().map(|package| package.name.clone()).collect() })
+        Ok(Self {
+            tables,
+            packages: project.packages.iter().map(|package| package.name.clone()).collect(),
+            checkout: project.checkout.clone(),
+        })
     }
 
     /// The path from the target's root, if the compiler's `path` is the target's. What the target's
@@ -76,22 +89,10 @@ impl Symbols {
         addresses.iter().flat_map(|address| self.frames_at(*address).unwrap_or_default()).collect()
     }
 
-    /// The target's function that holds a line, searched for in the code of the functions on a stack.
-    pub fn function_with(&self, stack: &[u64], file: &str, line: u32) -> Option<String> {
-        stack.iter().find_map(|address| {
-            let start = self.tables.find_symbol_info(*address)?.address();
-            let rows = self
-                .tables
-                .find_location_range(start, address.saturating_add(LONGEST_GAP as u64))
-                .ok()?;
-            let mut on_line = rows.filter(|(.., place)| place.line == Some(line));
-            on_line.find_map(|(at, ..)| {
-                let frames = self.frames_at(at)?;
-                let named =
-                    frames.iter().find(|frame| frame.owner == Owner::Target && !frame.is_closure());
-                named.filter(|_| frames[0].file == file).map(|frame| frame.function.clone())
-            })
-        })
+    /// The function that holds a line of the target. Optimised code often names the wrong one.
+    pub fn function_with(&self, file: &str, line: u32) -> Option<String> {
+        let source = files::read_inside(&self.checkout, file, LARGEST_SOURCE).ok()?;
+        enclosing_function(&String::from_utf8_lossy(&source), line as usize)
     }
 
     fn frames_at(&self, address: u64) -> Option<Vec<Frame>> {
@@ -121,6 +122,33 @@ impl Symbols {
         }
         Some(frames)
     }
+}
+
+/// Goes up from a line, and outward by indentation, to the nearest `fn`.
+fn enclosing_function(source: &str, line: usize) -> Option<String> {
+    let lines: Vec<&str> = source.lines().take(line).collect();
+    let mut depth = usize::MAX;
+    for text in lines.into_iter().rev() {
+        let code = text.trim_start();
+        let indent = text.len() - code.len();
+        // The end of a long signature is indented as far as its `fn` is.
+        let is_filler =
+            code.is_empty() || code.starts_with([')', '{', '/']) || code.starts_with("where");
+        if indent < depth && !is_filler {
+            if let Some(found) = FUNCTION.captures(text) {
+                return Some(found[1].to_owned()).filter(|name| !name.starts_with('$'));
+            }
+            depth = indent;
+        }
+    }
+    None
+}
+
+#[test]
+fn a_line_belongs_to_the_function_around_it() {
+    let source = "fn outer(\n    a: u8,\n) -> u8\nwhere\n    A: B,\n{\n    fn inner() {\n        x\n    }\n\n    y\n}\nfn $made() { z }";
+    let names = [8, 11, 13].map(|line| enclosing_function(source, line));
+    assert_eq!(names, [Some("inner".to_owned()), Some("outer".to_owned()), None]);
 }
 
 /// `parse` from `<a::B as c::D>::parse<e::F>`.

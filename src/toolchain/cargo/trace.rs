@@ -78,7 +78,7 @@ impl Trace {
             if let Some(file) = symbols.target_file(file) {
                 let in_file = frames.iter().find(|frame| frame.file == file && !frame.is_closure());
                 let line = line.parse().ok();
-                let exact = line.and_then(|line| symbols.function_with(&record.stack, &file, line));
+                let exact = line.and_then(|line| symbols.function_with(&file, line));
                 let symbol = exact.or(in_file.map(|frame| frame.function.clone()));
                 origin = Some(Location { file: Some(file), symbol, line });
             }
