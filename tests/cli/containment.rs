@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::TcpListener;
 
-use crate::world::{FRAMES, HUB, NOTHING, Ran, World, is_running, wait_until};
+use crate::world::{FRAMES, HUB, NOTHING, Ran, World, hunter, is_running, wait_until};
 
 #[test]
 fn an_agent_sees_its_copy_and_its_mounts_and_nothing_else() {
@@ -29,18 +29,7 @@ fn an_agent_sees_its_copy_and_its_mounts_and_nothing_else() {
         setsid sh -c 'sleep 600' {work}/straggler &
         {NOTHING}"#
     );
-    let mut worker = world.command(&[
-        "work",
-        "--until-idle",
-        "--role",
-        "hunt",
-        "--agent-cmd",
-        &agent,
-        "--mount",
-        &work,
-        "--env",
-        "GIVEN",
-    ]);
+    let mut worker = world.command(&hunter(&agent, &["--mount", &work, "--env", "GIVEN"]));
     Ran::of(worker.env("GIVEN", "yes").env("CANARY", "secret")).exits(0);
 
     assert_eq!(
@@ -81,16 +70,7 @@ fn secrets_and_linked_files_never_enter_the_hub() {
         echo "{{\"summary\": \"used $MODEL_KEY\"}}" > "$STAKEOUT_OUT/result.json""#,
         world.absolute("canary")
     );
-    let mut worker = world.command(&[
-        "work",
-        "--until-idle",
-        "--role",
-        "hunt",
-        "--agent-cmd",
-        &agent,
-        "--env",
-        "MODEL_KEY",
-    ]);
+    let mut worker = world.command(&hunter(&agent, &["--env", "MODEL_KEY"]));
     Ran::of(worker.env("MODEL_KEY", "not-a-real-key")).exits(0);
     let everything = world.git(HUB, &["log", "-p", "--all"]);
     assert!(
@@ -103,7 +83,7 @@ fn secrets_and_linked_files_never_enter_the_hub() {
 #[test]
 fn without_a_sandbox_it_stops_unless_the_user_chooses_none() {
     let world = World::with_hypotheses(1);
-    let work = ["work", "--until-idle", "--role", "hunt", "--agent-cmd", NOTHING];
+    let work = hunter(NOTHING, &[]);
     Ran::of(world.command(&work).env("PATH", world.path("nowhere")))
         .exits(3)
         .says("install bubblewrap")

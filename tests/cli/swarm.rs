@@ -5,11 +5,7 @@ use std::os::unix::process::CommandExt;
 use rustix::process::{Signal, kill_process_group};
 
 use crate::history::replay;
-use crate::world::{Background, HUB, NOTHING, Ran, World, is_running, wait_until};
-
-fn hunter<'a>(agent: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-    [&["work", "--until-idle", "--role", "hunt", "--agent-cmd", agent], more].concat()
-}
+use crate::world::{Background, HUB, NOTHING, Ran, World, hunter, is_running, wait_until};
 
 /// An agent that answers once the test has made the file `gate/open`.
 fn waiting_agent(world: &World) -> (String, String) {

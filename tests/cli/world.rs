@@ -157,6 +157,11 @@ impl World {
     }
 }
 
+/// The arguments of a worker that hunts with this command until nothing is left.
+pub fn hunter<'a>(agent: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    [&["work", "--until-idle", "--role", "hunt", "--agent-cmd", agent], more].concat()
+}
+
 pub fn hypothesis(dedup: &str) -> Value {
     json!({"invariant": "it holds", "mechanism": "it may not", "success": "a panic", "dedup": dedup})
 }
