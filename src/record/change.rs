@@ -26,6 +26,23 @@ pub struct Change {
     pub callers: BTreeSet<String>,
     /// A unified diff of the source, cut to size.
     pub patch: String,
+    /// What has to run before the change counts as tried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
+    /// `reach` by distance: first the changed definitions, then those that use them, and so on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<BTreeMap<String, String>>")]
+    pub steps: Vec<BTreeMap<String, LineSet>>,
+}
+
+/// A changed statement, declaration, data file or manifest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Edit {
+    /// Its name for a person, such as `src/a.py:12 in parse`.
+    pub what: String,
+    /// By file: the lines of which at least one must have run for the edit to count as tried.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub tried_by: BTreeMap<String, LineSet>,
 }
 
 keyword_enum! {
@@ -61,6 +78,16 @@ impl Change {
         let is_wide = BugClass::of(statement.class.as_deref()) != BugClass::Crash;
         let line = place.and_then(|place| place.line).filter(|_| !is_wide);
         self.reach.get(file).is_some_and(|lines| line.is_none_or(|line| lines.contains(line)))
+    }
+
+    /// The number of uses that lead from a hypothesis's definition to a changed one, or `u32::MAX` if that is unknown.
+    pub fn distance(&self, statement: &Statement) -> u32 {
+        let Some(place) = &statement.location else { return u32::MAX };
+        let holds = |step: &BTreeMap<String, LineSet>| {
+            let lines = place.file.as_ref().and_then(|file| step.get(file));
+            lines.is_some_and(|lines| place.line.is_none_or(|line| lines.contains(line)))
+        };
+        self.steps.iter().position(holds).map_or(u32::MAX, |steps| steps as u32)
     }
 
     pub fn is_named_in(&self, text: &str) -> bool {

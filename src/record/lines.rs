@@ -92,6 +92,29 @@ impl LineSet {
         self.0.get(next).is_some_and(|(start, _)| *start <= last)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each line, in order.
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().flat_map(|(first, last)| *first..=*last)
+    }
+
+    /// The first and last line of each run of lines.
+    pub fn ranges(&self) -> &[(u32, u32)] {
+        &self.0
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        let shared = self.0.iter().flat_map(|&(first, last)| {
+            let from = other.0.partition_point(|(_, end)| *end < first);
+            let met = other.0[from..].iter().take_while(move |(start, _)| *start <= last);
+            met.map(move |&(start, end)| (start.max(first), end.min(last)))
+        });
+        Self(shared.collect())
+    }
+
     pub fn count(&self) -> u32 {
         self.0
             .iter()
@@ -137,6 +160,11 @@ mod tests {
             let set = LineSet::of(ranges);
             assert_eq!(set.count() as usize, lines.len());
             assert!((0..41).all(|line| set.contains(line) == lines.contains(&line)));
+            assert!(set.iter().eq(lines.iter().copied()));
+            let other = LineSet::of((0..3).map(|_| (random.u32(..40), random.u32(..40))).collect());
+            let shared = lines.iter().filter(|line| other.contains(**line));
+            let shared = LineSet::of(shared.map(|line| (*line, *line)).collect());
+            assert_eq!(set.intersection(&other), shared);
             assert_eq!(LineSet::try_from(String::from(set.clone())).unwrap(), set);
         }
     }

@@ -31,7 +31,7 @@ pub use attempt::{Attempt, Effort, Note, Notes, Outcome};
 pub use budget::{
     Amount, Budget, Estimate, Limits, Reservation, Tokens, Unit, dollars, microdollars,
 };
-pub use change::{Change, Origin};
+pub use change::{Change, Edit, Origin};
 pub use claim::Claim;
 pub use class::BugClass;
 pub use control::{Area, Control, Manifest, Order, Package, Pin, Retry, Round, Steer};

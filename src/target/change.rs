@@ -84,6 +84,8 @@ pub fn compare(since: &str, base: Pin, before: &Path, after: &Path) -> Change {
         changed,
         callers: BTreeSet::new(),
         patch: text::clip(&patch, LONGEST_PATCH),
+        edits: Vec::new(),
+        steps: Vec::new(),
     };
     follow(&mut change, &after);
     change
