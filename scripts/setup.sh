@@ -76,6 +76,12 @@ need_python() {
     export PATH=$venv/bin:$PATH
 }
 
+# What `scripts/eval diff` reads source with.
+need_parsers() {
+    need_python tree-sitter==0.27.0 tree-sitter-python==0.25.0 tree-sitter-javascript==0.25.0 \
+        tree-sitter-rust==0.24.2 tree-sitter-solidity==1.2.13
+}
+
 # Debian 12 and Ubuntu 24.04 ship Node 18.
 need_node() {
     need node:nodejs npm:npm
