@@ -6,6 +6,8 @@ mod base;
 
 mod record;
 
+mod syntax;
+
 mod campaign;
 
 mod plan;

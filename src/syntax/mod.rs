@@ -1,0 +1,122 @@
+//! Reads source with tree-sitter: its definitions, the names that they use, and which statements differ between
+//! two versions. `language.rs` says how to add a language.
+
+mod definitions;
+mod imports;
+mod language;
+mod statements;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use definitions::{Definition, Kind};
+
+use language::{FUNCTION, RAISE};
+use statements::Statement;
+use tree::Tree;
+
+/// A parsed source file. Items that are built only for tests are left out of it.
+pub struct File<'a> {
+    tree: Tree<'a>,
+    statements: Vec<Statement>,
+    pub definitions: Vec<Definition>,
+    /// By statement: the innermost definition that holds it.
+    holders: Vec<Option<usize>>,
+}
+
+impl<'a> File<'a> {
+    /// `None` if there is no grammar for the extension of `path`.
+    pub fn parse(path: &str, source: &'a str) -> Option<Self> {
+        let tree = Tree::parse(path, source)?;
+        let statements = statements::split(&tree);
+        let (definitions, holders) = definitions::find(path, &tree, &statements);
+        Some(Self { tree, statements, definitions, holders })
+    }
+
+    /// The definition that a statement is, as against one that it is only a part of.
+    fn definition_at(&self, statement: usize) -> Option<&Definition> {
+        let holder = self.holders[statement]?;
+        (self.holders[self.statements[statement].parent] != Some(holder))
+            .then(|| &self.definitions[holder])
+    }
+
+    fn documentation(&self, function: &Statement) -> String {
+        let (tree, marks) = (&self.tree, self.tree.language.table.doc_marks);
+        let body = tree.child(function.main, "body");
+        let mut lines = Vec::new();
+        for comment in &tree.comments {
+            let text = tree.source.get(comment.bytes.clone()).unwrap_or_default();
+            let wrapper = tree.nodes[function.main].parent;
+            let start = if tree.nodes[wrapper].kind == "pair" { wrapper } else { function.start };
+            if comment.is_docstring && body.is_some_and(|body| comment.before == body + 1) {
+                lines.extend(definitions::unquoted(text).lines().map(str::trim));
+            } else if (start..=function.main).contains(&comment.before)
+                && let Some(mark) = language::leading_mark(marks, text)
+            {
+                let inner = match text.strip_suffix(']').filter(|_| mark.starts_with('#')) {
+                    Some(attribute) => definitions::unquoted(attribute),
+                    None => text[mark.len()..].trim_end_matches("*/"),
+                };
+                let margin: &[char] = if mark.ends_with('*') { &['*'] } else { &[] };
+                let inner = inner.trim_end().split('\n');
+                lines.extend(inner.map(|line| line.trim().trim_start_matches(margin).trim_start()));
+            }
+        }
+        lines.join("\n").trim().to_owned()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    pub name: String,
+    /// The class, type or contract that it is a method of.
+    pub owner: Option<String>,
+    /// Its decorators and attributes are part of it, and the comments above it are not.
+    pub first_line: u32,
+    pub last_line: u32,
+    /// Its documentation comments or docstring, without their marks.
+    pub documentation: String,
+}
+
+/// The innermost named function around a line.
+pub fn function_at(path: &str, source: &str, line: u32) -> Option<Function> {
+    let file = File::parse(path, source)?;
+    file.statements.iter().enumerate().rev().find_map(|(index, statement)| {
+        let found = file.definition_at(index).filter(|found| {
+            found.kind == Kind::Function && (found.first_line..=found.last_line).contains(&line)
+        })?;
+        let outer = std::iter::successors(found.parent, |outer| file.definitions[*outer].parent);
+        let mut outer = outer.map(|outer| &file.definitions[outer]);
+        let owner = outer.find(|outer| outer.kind == Kind::Type).and_then(Definition::name);
+        Some(Function {
+            name: found.name()?.to_owned(),
+            owner: found.receiver.as_deref().or(owner).map(String::from),
+            first_line: found.first_line,
+            last_line: found.last_line,
+            documentation: file.documentation(statement),
+        })
+    })
+}
+
+/// Whether a line is part of a `raise`, `throw`, `revert` or `require` that the author wrote.
+/// An assertion or a panic is not one.
+pub fn is_deliberate_raise(path: &str, source: &str, line: u32) -> bool {
+    let Some(tree) = Tree::parse(path, source) else { return false };
+    let mut is_raise = false;
+    for (index, node) in tree.nodes.iter().enumerate() {
+        if (node.first_line..=node.last_line).contains(&line) {
+            let is_refusal =
+                node.kind.ends_with("call_expression") || node.kind == "yul_function_call";
+            let is_refusal = is_refusal
+                && language::lists(tree.language.table.raising_calls, tree.text(index + 1));
+            let is_inner_function = node.roles & FUNCTION != 0 && node.first_line < line;
+            is_raise = (is_raise && !is_inner_function) || node.roles & RAISE != 0 || is_refusal;
+        }
+    }
+    is_raise
+}
+
+/// The runs of characters in a text that could be identifiers.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c)).filter(|word| !word.is_empty())
+}
