@@ -151,12 +151,9 @@ impl Collector<'_> {
         let mut artifacts = Files::new();
         let mut left_out = String::new();
         let mut room = ARTIFACT_BYTES;
-        let entries = WalkDir::new(self.out)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten()
-            .take(10 * MOST_ARTIFACTS);
-        for entry in entries.filter(|entry| !entry.file_type().is_dir() && !skip(entry.path())) {
+        let mut entries = WalkDir::new(self.out).sort_by_file_name().into_iter().flatten();
+        let listed = entries.by_ref().take(10 * MOST_ARTIFACTS);
+        for entry in listed.filter(|entry| !entry.file_type().is_dir() && !skip(entry.path())) {
             let name =
                 entry.path().strip_prefix(self.out).unwrap_or(entry.path()).to_string_lossy();
             let fits = artifacts.len() < MOST_ARTIFACTS && layout::is_storable(&name);
@@ -167,6 +164,9 @@ impl Collector<'_> {
                 }
                 _ => left_out += &(text::one_line(&name, 200) + "\n"),
             }
+        }
+        if let more @ 1.. = entries.count() {
+            left_out += &format!("and {more} more files and folders\n");
         }
         if !left_out.is_empty() {
             artifacts.insert("left-out.txt".to_owned(), self.redactor.log(left_out.as_bytes()));

@@ -260,8 +260,8 @@ impl Status {
             let tasks = if left.tasks > 0 { &tasks } else { "" };
             format!("  {}{tasks}: {}\n", left.role, one_line(&left.why, 2 * WIDTH))
         };
-        let more =
-            (shown.len() > 10).then(|| "  and more; see `stakeout status --json`\n".to_owned());
+        let more = (shown.len() > 10)
+            .then(|| format!("  and {} more; see `stakeout status --json`\n", shown.len() - 10));
         shown.into_iter().take(10).map(line).chain(more).collect()
     }
 

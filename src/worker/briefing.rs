@@ -319,6 +319,13 @@ fn coverage_outline(coverage: &Coverage, areas: &[Area]) -> Value {
         "source": areas.collect::<Vec<_>>(),
         "files_examined": coverage.files.iter().take(5 * LONGEST_LIST).collect::<Vec<_>>(),
         "hunts_in_all": coverage.examined.len(),
+        "whole_length_of": {
+            "gaps_by_area": coverage.map.len(),
+            "gaps_by_file": coverage.map.iter().map(|area| area.files.len()).sum::<usize>(),
+            "files_examined": coverage.files.len(),
+            "set_aside": coverage.set_aside.len(),
+            "left_out_by_some_task": coverage.could_not_look.len(),
+        },
         "hunts": hunts.collect::<Vec<_>>(),
         "set_aside": coverage.set_aside.iter().take(LONGEST_LIST).collect::<Vec<_>>(),
         "left_out_by_some_task": coverage.could_not_look.iter().take(LONGEST_LIST).collect::<Vec<_>>(),

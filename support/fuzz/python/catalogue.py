@@ -19,6 +19,7 @@ from .cases import label
 from .channel import Channel, Json
 
 NOT_PUBLIC = re.compile(r"_.*|tests?|testing|test_.*|conftest|vendor(ed)?|compat|internal|cli")
+TESTS = re.compile(r"tests?|test_.*|conftest")
 OPERATORS = ("call", "getitem", "setitem", "delitem", "contains", "len", "iter", "str", "repr")
 LONGEST_DOC = 4000
 COMPILED = (
@@ -117,6 +118,8 @@ class Lister:
                 is_fronted = exported > 0 and (listed is not None or whole in loaded)
                 is_listed = inner.name in (listed or ())
                 self.visit(whole, (is_behind_facade or is_fronted) and not is_listed)
+            elif is_plain(inner.name) and not TESTS.fullmatch(inner.name):
+                self.skip(f"{name}.{inner.name}", "by its name it is not for users to call")
 
     def signature(self, member: Any, name: Json, what: str, how: str = "call") -> Json | None:
         source = inspect.unwrap(member)
@@ -234,6 +237,8 @@ def serve(channel: Channel) -> None:
             elif inspect.isroutine(inspect.unwrap(member)):
                 found = lister.signature(member, lister.names[id(member)], what)
                 functions += [found] if found else []
+            else:
+                lister.skip(what, "it can be called, but is neither a function nor a class")
         except Exception as error:  # noqa: BLE001 (looking at an object may run any code)
             lister.skip(what, f"it cannot be inspected: {type(error).__name__}: {error}")
     catalogue = {

@@ -30,6 +30,8 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern("[A-Z]+[a-z]*|[a-z
 pub struct Oracles {
     pub balances: Vec<Balance>,
     pub sums: Vec<Sum>,
+    /// The balances that are over the limit, and that no oracle reads.
+    pub unchecked: Vec<Balance>,
 }
 
 /// A getter that takes an account, and the position of the number among its results.
@@ -59,7 +61,7 @@ impl Oracles {
         let getters = || methods.iter().filter(|method| !method.changes_state());
         let mut balances: Vec<Balance> = getters().filter_map(Balance::new).collect();
         balances.sort_by_key(|balance| !HOLDINGS.contains(&&*balance.stem));
-        balances.truncate(MOST_BALANCES);
+        let unchecked = balances.split_off(balances.len().min(MOST_BALANCES));
         let totals: Vec<(&String, String)> = getters()
             .filter(|one| {
                 one.inputs.is_empty() && one.outputs.len() == 1 && one.outputs[0].is_unsigned()
@@ -89,7 +91,7 @@ impl Oracles {
                 _ => {}
             }
         }
-        Self { balances, sums }
+        Self { balances, sums, unchecked }
     }
 }
 

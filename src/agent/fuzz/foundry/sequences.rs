@@ -120,6 +120,10 @@ impl Hunt<'_> {
         self.haul.not_examined.extend(refused.iter().map(|(_, method)| {
             Note::new(format!("{name}.{}", method.label()), "no generated call of it succeeded")
         }));
+        self.haul.not_examined.extend(oracles.unchecked.iter().map(|balance| {
+            let why = format!("only {} balances of a contract are checked", oracles.balances.len());
+            Note::new(format!("{name}.{}", balance.name), why)
+        }));
         if taken.is_empty() && !refused.is_empty() && self.muted.is_empty() {
             let why = "the contract refused every call that would change its state";
             self.search.effort.vacuous = Some(why.to_owned());

@@ -49,8 +49,8 @@ pub fn list(
     let walk = WalkDir::new(checkout.join(package)).sort_by_file_name().into_iter();
     let paths =
         walk.filter_entry(|entry| entry.depth() == 0 || !is_elsewhere(entry.path())).flatten();
-    let sources = paths.filter(|entry| entry.path().extension().is_some_and(|end| end == "rs"));
-    for path in sources.take(MOST_FILES) {
+    let mut sources = paths.filter(|entry| entry.path().extension().is_some_and(|end| end == "rs"));
+    for path in sources.by_ref().take(MOST_FILES) {
         let Some(file) = path.path().strip_prefix(checkout).ok().and_then(Path::to_str) else {
             continue;
         };
@@ -73,6 +73,10 @@ pub fn list(
                 )
             })),
         }
+    }
+    if let more @ 1.. = sources.count() {
+        let why = format!("only the first {MOST_FILES} files are read for fuzz targets");
+        notes.push(Note::new(text::count(more, "Rust file", "Rust files"), why));
     }
     (entries, notes)
 }

@@ -88,6 +88,17 @@ impl Catalogue {
             .collect()
     }
 
+    /// The public functions that are in none of the [`Self::entries`].
+    pub fn without_search(&self) -> impl Iterator<Item = Note> {
+        let is_maker = |name: &Name| {
+            self.classes.iter().flat_map(|class| &class.makers).any(|maker| maker.name == *name)
+        };
+        let functions = self.functions.iter();
+        functions
+            .filter(move |one| one.parameters.is_empty() && !one.stateful && !is_maker(&one.name))
+            .map(|one| Note::new(one.name.to_string(), "it takes no argument, so it is not fuzzed"))
+    }
+
     fn round_trip<'a>(&'a self, encoder: &'a Signature) -> Option<Entry<'a>> {
         let takes_one = |one: &Signature| !one.parameters.is_empty() && one.required().count() <= 1;
         let doc = encoder.doc.to_lowercase();

@@ -44,6 +44,7 @@ impl<Project: Scripted> Engine for Project {
         let mut gaps: Vec<Note> = programs
             .map(|name| Note::new(name, "it is a program, and the fuzzer calls only libraries"))
             .chain(catalogue.out_of_reach.iter().cloned())
+            .chain(catalogue.without_search())
             .collect();
         for entry in catalogue.entries() {
             match planner.plan(&entry)? {

@@ -12,8 +12,6 @@ use crate::base::text;
 use crate::gate::{self, Revision};
 use crate::record::{BugClass, Effort, Files, Note, Notes, Reproducer, Statement, Verdict};
 
-const MOST_NOTES: usize = 40;
-
 pub struct Verdicts<'a> {
     pub driver: &'a Driver<'a>,
     pub rig: &'a Rig<'a>,
@@ -123,7 +121,7 @@ impl<'a> Verdicts<'a> {
         let notes = Notes {
             summary,
             examined,
-            set_aside: self.set_aside.into_iter().take(MOST_NOTES).collect(),
+            set_aside: self.set_aside.into_iter().collect(),
             not_examined: self.not_examined.into_iter().collect(),
             classes,
             effort: Some(effort),

@@ -105,6 +105,11 @@ fn machine(catalogue: &Catalogue, id: Id, checkout: &Path) -> Option<Machine> {
         catalogue.makers(id).filter(|one| !(one.takes_self() && one.owner() == Some(id))).collect();
     makers.sort_by_key(|maker| (maker.takes_self(), maker.function.sig.inputs.len()));
     let (mut steps, mut left_out) = (Vec::<Step>::new(), Vec::new());
+    let surplus = methods.iter().skip(MOST_METHODS).map(|(method, _)| method);
+    left_out.extend(makers.iter().skip(MOST_CONSTRUCTORS).chain(surplus).map(|one| {
+        let most = format!("{MOST_CONSTRUCTORS} constructors and {MOST_METHODS} methods");
+        Note::new(&one.name, format!("no sequence calls it: a search takes at most {most}"))
+    }));
     let constructors =
         makers.into_iter().take(MOST_CONSTRUCTORS).map(|maker| (maker, Role::Constructs));
     // Recon has said that these are out of reach.

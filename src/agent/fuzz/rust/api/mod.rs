@@ -59,7 +59,19 @@ pub fn list(project: &Project, package: &Package, sandbox: &Sandbox) -> Result<L
             listing.promises.insert((file, symbol));
         }
         let name = &callable.name;
-        if !callable.is_worth_fuzzing() || !seen.insert(name) || take_handles.contains(name) {
+        if !seen.insert(name) || take_handles.contains(name) {
+            continue;
+        }
+        if !callable.is_worth_fuzzing() {
+            // A constructor runs in the searches of its type's methods.
+            let is_maker = callable
+                .owner()
+                .is_some_and(|id| catalogue.makers(id).any(|one| one.name == *name));
+            if !is_maker && !catalogue.is_incidental(callable) {
+                listing
+                    .out_of_reach
+                    .push(Note::new(name, "it takes no argument, so it is not fuzzed"));
+            }
             continue;
         }
         match call::entry(&catalogue, callable, location(callable, checkout)) {
