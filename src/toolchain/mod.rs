@@ -3,6 +3,7 @@
 mod built;
 pub mod cargo;
 mod command;
+pub mod documented;
 mod failure;
 pub mod foundry;
 mod frame;

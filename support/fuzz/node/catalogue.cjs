@@ -182,8 +182,10 @@ class Lister {
     }));
     const chosen = read.find(({ parameters }) => parameters[0]?.shape.kind === 'text') ?? read[0];
     const docs = [symbol, chosen?.signature].filter(Boolean).flatMap((one) => {
-      const tags = one.getJsDocTags().flatMap((/** @type {any} */ tag) => tag.text ?? []);
-      return ts.displayPartsToString([...one.getDocumentationComment(this.checker), ...tags]);
+      const tags = one
+        .getJsDocTags()
+        .map((/** @type {any} */ tag) => `@${tag.name} ${ts.displayPartsToString(tag.text)}`);
+      return [ts.displayPartsToString(one.getDocumentationComment(this.checker)), ...tags];
     });
     const place = placeOf(value);
     const described = {

@@ -12,6 +12,8 @@ use super::shape::Signature;
 use super::value::{Case, simpler_cases};
 use super::verdicts::Verdicts;
 use super::write_up::{HANG_SECONDS, WriteUp};
+use crate::record::Toolchain;
+use crate::toolchain::documented::Raised;
 
 const SHRINKING_TIME: Duration = Duration::from_secs(8);
 const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
@@ -45,7 +47,7 @@ impl Triage<'_> {
         let mut slow = 0;
         for (case, failure) in suspects {
             slow += usize::from(matches!(failure.kind, Kind::Hang | Kind::Memory));
-            if self.is_documented(&case, &failure) {
+            if self.is_documented(&case, &failure, verdicts.driver.project.toolchain()) {
                 verdicts.put_aside(format!("its documentation speaks of {}", failure.name));
             } else if verdicts.knows(&failure) {
                 verdicts.already_known += 1;
@@ -58,23 +60,15 @@ impl Triage<'_> {
         Ok(())
     }
 
-    fn is_documented(&self, case: &Case, failure: &Failure) -> bool {
+    fn is_documented(&self, case: &Case, failure: &Failure, toolchain: Toolchain) -> bool {
         let ends = [case.first(), case.last()];
-        let called = self
+        let mut called = self
             .plan
             .signatures()
             .filter(|one| ends.iter().flatten().any(|call| call.name == one.name));
-        let family = if ["IndexError", "KeyError"].contains(&&*failure.name) {
-            "LookupError"
-        } else {
-            &failure.name
-        };
-        // In JavaScript a documented TypeError is one that the target throws itself.
-        let is_telling = !failure.name.is_empty() && !failure.message.starts_with("Cannot ");
-        is_telling
-            && called
-                .into_iter()
-                .any(|one| one.doc.contains(&failure.name) || one.doc.contains(family))
+        let types = std::slice::from_ref(&failure.name);
+        let raised = Raised { toolchain, types, is_deliberate: false };
+        called.any(|one| raised.documented_in(&one.doc).is_some())
     }
 
     fn replay(
