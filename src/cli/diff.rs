@@ -25,7 +25,8 @@ pub fn confine(
     let base = before.pin(recipe, context::person(), scratch)?;
     // Its folder was a passing one.
     let base = Pin { source: format!("{} at {since}", pin.source), areas: Vec::new(), ..base };
-    pin.change = Some(Box::new(target::compare(since, base, &before.checkout, &snapshot.checkout)));
+    let change = target::compare(since, base, &before.checkout, pin, &snapshot.checkout);
+    pin.change = Some(Box::new(change));
     Ok(before.checkout)
 }
 

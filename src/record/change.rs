@@ -14,7 +14,8 @@ pub struct Change {
     pub since: String,
     /// The code before the change. The hub has its snapshot too.
     pub base: Pin,
-    /// By file: the lines that are new, or beside some that were removed.
+    /// By changed file: the lines of code that are new, or beside some that was removed.
+    /// A data file, a manifest and a deleted file have none.
     #[schemars(with = "BTreeMap<String, String>")]
     pub lines: BTreeMap<String, LineSet>,
     /// By file: the definitions that have those lines, and all that use them, directly or not.

@@ -28,6 +28,8 @@ pub enum Kind {
     /// A constant, variable, field, macro or type alias.
     Value,
     Import,
+    /// All of a file that has no grammar, or does not parse.
+    File,
     /// Anything else outside a function.
     #[default]
     Statement,
@@ -40,10 +42,12 @@ pub struct Definition {
     pub names: Vec<String>,
     /// The type that it is a method of, if it stands outside that type.
     pub receiver: Option<String>,
-    /// The definition around it, which comes earlier in the list.
+    /// The definition around it.
     pub parent: Option<usize>,
     /// Whether it runs when its type is used, as a constructor, an operator or a field's value does.
     pub is_implicit: bool,
+    /// Whether a base class or `getattr` could call it without its name being in the source.
+    pub may_be_looked_up: bool,
     /// Its decorators and attributes are part of it, and its documentation is not.
     pub first_line: u32,
     pub last_line: u32,
@@ -69,6 +73,7 @@ impl Definition {
         let references: BTreeSet<String> = words(source).map(String::from).collect();
         let quoted = source.split(['"', '\'']).filter(|text| text.len() <= LONGEST_STRING);
         Self {
+            kind: Kind::File,
             names: references.iter().cloned().collect(),
             references,
             strings: quoted.map(String::from).collect(),
@@ -86,7 +91,7 @@ pub fn find(path: &str, tree: &Tree, all: &[Statement]) -> (Vec<Definition>, Vec
     let mut holders: Vec<Option<usize>> = vec![None; all.len()];
     for (index, statement) in all.iter().enumerate().skip(1) {
         holders[index] = holders[statement.parent];
-        let mut name_nodes = Vec::new();
+        let mut name_nodes = BTreeSet::new();
         if let Some(mut definition) = define(path, tree, statement, &mut name_nodes) {
             definition.parent = holders[index];
             definition.body = body_lines(tree, all, statement, tree.language.table.runs_on_load);
@@ -99,6 +104,14 @@ pub fn find(path: &str, tree: &Tree, all: &[Statement]) -> (Vec<Definition>, Vec
         }
     }
     name_statements(&mut found);
+    if tree.language.table.runs_on_load {
+        let has_getattr = found.iter().any(|one| one.references.contains("getattr"));
+        for index in 0..found.len() {
+            let has_base =
+                found[index].parent.is_some_and(|outer| !found[outer].references.is_empty());
+            found[index].may_be_looked_up = has_getattr || has_base;
+        }
+    }
     (found, holders)
 }
 
@@ -106,7 +119,7 @@ fn define(
     path: &str,
     tree: &Tree,
     statement: &Statement,
-    name_nodes: &mut Vec<usize>,
+    name_nodes: &mut BTreeSet<usize>,
 ) -> Option<Definition> {
     let mut definition = Definition {
         first_line: statement.first_line(tree),
@@ -137,6 +150,7 @@ fn define(
         let targets = binders.flat_map(|binder| tree.children(*binder));
         for target in targets.filter(|child| lists(NAME_FIELDS, tree.nodes[*child].field)) {
             definition.names.extend(bound_names(path, tree, &bound(tree, target)));
+            name_nodes.insert(target);
         }
         definition.is_implicit = true;
     }
@@ -182,7 +196,7 @@ fn name_structure(
     tree: &Tree,
     statement: &Statement,
     definition: &mut Definition,
-    name_nodes: &mut Vec<usize>,
+    name_nodes: &mut BTreeSet<usize>,
 ) {
     let (main, kind) = (statement.main, tree.nodes[statement.main].kind);
     let outward = |node: &usize| Some(tree.nodes[*node].parent).filter(|up| tree.has(*up, WRAPPER));
@@ -268,6 +282,10 @@ fn note_use(tree: &Tree, statement: &Statement, node: usize, holder: &mut Defini
     };
     if tree.is_identifier(node) {
         refer(text);
+        // A macro may define functions.
+        if tree.nodes[node - 1].kind == "fn" && tree.parent(node).kind == "token_tree" {
+            holder.names.push(text.to_owned());
+        }
     } else if kind == "preproc_arg" {
         words(text).for_each(refer);
     } else if kind == "comment" {
@@ -296,6 +314,6 @@ fn name_statements(found: &mut [Definition]) {
     let state = found.iter().filter(|one| matches!(one.kind, Kind::Value | Kind::Type));
     let state: BTreeSet<String> = state.flat_map(|one| one.names.clone()).collect();
     for one in found.iter_mut().filter(|one| one.kind == Kind::Statement) {
-        one.names = one.references.iter().filter(|name| state.contains(*name)).cloned().collect();
+        one.names.extend(one.references.iter().filter(|name| state.contains(*name)).cloned());
     }
 }

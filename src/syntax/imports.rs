@@ -24,6 +24,11 @@ pub fn module_names(path: &str) -> impl Iterator<Item = &str> {
     [own].into_iter().chain(folder)
 }
 
+/// A name that stands for all that a module defines.
+pub fn whole_module(name: &str) -> String {
+    format!("all of {name}")
+}
+
 pub fn default_export_of(specifier: &str) -> String {
     format!("{DEFAULT}{}", module_name(specifier))
 }

@@ -2,6 +2,7 @@
 //! two versions. `language.rs` says how to add a language.
 
 mod definitions;
+mod diff;
 mod imports;
 mod language;
 mod statements;
@@ -9,28 +10,37 @@ mod statements;
 mod tests;
 mod tree;
 
+use std::collections::HashSet;
+
 pub use definitions::{Definition, Kind};
+pub use diff::{Difference, TriedBy};
+pub use imports::{module_names, whole_module};
+pub use language::lists;
 
 use language::{FUNCTION, RAISE};
 use statements::Statement;
 use tree::Tree;
 
 /// A parsed source file. Items that are built only for tests are left out of it.
-pub struct File<'a> {
+struct File<'a> {
     tree: Tree<'a>,
     statements: Vec<Statement>,
-    pub definitions: Vec<Definition>,
+    definitions: Vec<Definition>,
     /// By statement: the innermost definition that holds it.
     holders: Vec<Option<usize>>,
+    /// The names of its constants, variables and fields.
+    values: HashSet<String>,
 }
 
 impl<'a> File<'a> {
     /// `None` if there is no grammar for the extension of `path`.
-    pub fn parse(path: &str, source: &'a str) -> Option<Self> {
+    fn parse(path: &str, source: &'a str) -> Option<Self> {
         let tree = Tree::parse(path, source)?;
         let statements = statements::split(&tree);
         let (definitions, holders) = definitions::find(path, &tree, &statements);
-        Some(Self { tree, statements, definitions, holders })
+        let values = definitions.iter().filter(|one| one.kind == Kind::Value);
+        let values = values.flat_map(|one| one.names.clone()).collect();
+        Some(Self { tree, statements, definitions, holders, values })
     }
 
     /// The definition that a statement is, as against one that it is only a part of.
@@ -64,6 +74,57 @@ impl<'a> File<'a> {
         }
         lines.join("\n").trim().to_owned()
     }
+}
+
+/// A file's definitions. If it has no grammar or does not parse, the last of them is the whole file.
+pub fn definitions(path: &str, source: &str) -> Vec<Definition> {
+    let Some(File { tree, mut definitions, .. }) = File::parse(path, source) else {
+        return vec![Definition::whole_file(source)];
+    };
+    if tree.has_error {
+        let (mut whole, mut error_end) = (Definition::whole_file(source), 0);
+        whole.names.clear();
+        // Any name in a part that did not parse may be one that it defines.
+        for (index, node) in tree.nodes.iter().enumerate() {
+            error_end = error_end.max(if node.kind == "ERROR" { node.end } else { 0 });
+            if index < error_end && tree.is_identifier(index) {
+                whole.names.push(tree.text(index).to_owned());
+            }
+        }
+        let last = definitions.len();
+        definitions.iter_mut().for_each(|one| one.parent = one.parent.or(Some(last)));
+        definitions.push(whole);
+    }
+    definitions
+}
+
+/// The statements that differ between two versions of a file, or `None` if it has no grammar.
+/// Comments, documentation, layout and tests make no difference.
+pub fn differences(path: &str, old: &str, new: &str) -> Option<Vec<Difference>> {
+    let (old, new) = (File::parse(path, old)?, File::parse(path, new)?);
+    let mut found = diff::differences(&old, &new);
+    if new.tree.has_error && (!found.is_empty() || !old.tree.has_error) {
+        let definition = Some(new.definitions.len());
+        found.push(Difference { definition, tried_by: TriedBy::Nothing, ..Difference::default() });
+    }
+    Some(found)
+}
+
+/// A hash of a file's tokens and how they nest, less the keyword arguments in the list `ignored`.
+/// `None` if it has no grammar.
+pub fn fingerprint(path: &str, source: &str, ignored: &str) -> Option<u64> {
+    let tree = Tree::parse(path, source)?;
+    let (mut depths, mut sum, mut index) = (vec![0; tree.nodes.len()], 0, 0);
+    while let Some(node) = tree.nodes.get(index) {
+        let is_ignored = (node.kind == "keyword_argument" && lists(ignored, tree.text(index + 1)))
+            || (node.kind == "," && tree.parent(index).kind == "argument_list");
+        depths[index] = depths[node.parent] + 1;
+        if !is_ignored {
+            sum = tree::hash((sum, node.hash, depths[index]));
+        }
+        index = if is_ignored { node.end } else { index + 1 };
+    }
+    Some(sum)
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,8 +168,8 @@ pub fn is_deliberate_raise(path: &str, source: &str, line: u32) -> bool {
         if (node.first_line..=node.last_line).contains(&line) {
             let is_refusal =
                 node.kind.ends_with("call_expression") || node.kind == "yul_function_call";
-            let is_refusal = is_refusal
-                && language::lists(tree.language.table.raising_calls, tree.text(index + 1));
+            let is_refusal =
+                is_refusal && lists(tree.language.table.raising_calls, tree.text(index + 1));
             let is_inner_function = node.roles & FUNCTION != 0 && node.first_line < line;
             is_raise = (is_raise && !is_inner_function) || node.roles & RAISE != 0 || is_refusal;
         }

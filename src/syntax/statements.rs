@@ -94,7 +94,9 @@ fn begin(tree: &Tree, start: usize, parent: usize, outer: Option<&Statement>) ->
     let inmost = std::iter::successors(Some(node), |outer| wrapped(tree, *outer)).last();
     let main = inmost.filter(|inmost| tree.has(*inmost, STRUCTURES)).unwrap_or(node);
     let is_in_function = outer.is_some_and(|outer| {
-        outer.roles & FUNCTION != 0 || (outer.is_in_function && outer.roles & TYPE == 0)
+        outer.roles & FUNCTION != 0
+            || (outer.is_in_function && outer.roles & TYPE == 0)
+            || (tree.nodes[node].kind == "token_tree" && ends_with_signature(tree, outer))
     });
     let mut roles = tree.nodes[main].roles;
     if roles & FUNCTION != 0 && !is_in_function && wraps_module(tree, main) {
@@ -113,6 +115,12 @@ fn begin(tree: &Tree, start: usize, parent: usize, outer: Option<&Statement>) ->
         hash: 0,
         is_in_function,
     }
+}
+
+/// Whether the tokens of a macro so far end with what may be a function's signature.
+fn ends_with_signature(tree: &Tree, statement: &Statement) -> bool {
+    const LONGEST_SIGNATURE: usize = 200;
+    statement.own.iter().rev().take(LONGEST_SIGNATURE).any(|node| tree.nodes[*node].kind == "fn")
 }
 
 fn wrapped(tree: &Tree, outer: usize) -> Option<usize> {

@@ -56,6 +56,8 @@ struct Open {
     /// The first of the attributes that wait for their item.
     attributes: Option<usize>,
     is_before_test: bool,
+    /// The latest comma, if it means nothing should the list end there.
+    optional_comma: Option<usize>,
 }
 
 impl<'a> Tree<'a> {
@@ -128,21 +130,26 @@ impl<'a> Tree<'a> {
         }
         let (around_kind, in_block) =
             (self.nodes[parent.index].kind, self.has(parent.index, BLOCK));
-        let next = || self.source.get(node.end_byte()..).unwrap_or_default().trim_start();
         match kind {
             "line_continuation" | "empty_statement" if in_block || node.is_extra() => false,
             "," | ";" if in_block => false,
             // The statement's own node says where it ends, with or without one.
             ";" if table.runs_on_load => around_kind.starts_with("for"),
             // A last comma matters in a tuple of one, after a hole and to a macro.
-            "," if next().starts_with([')', ']', '}']) => {
+            "," => {
                 let is_list = ["argument", "parameter", "list", "import", "object", "dictionary"]
                     .iter()
                     .any(|word| around_kind.contains(word));
                 let after_item = parent.last_child.is_some_and(|last| self.nodes[last].is_named);
-                !after_item
-                    || around_kind.starts_with("token_")
-                    || (parent.named_children < 2 && !is_list)
+                let is_optional = after_item
+                    && !around_kind.starts_with("token_")
+                    && (parent.named_children > 1 || is_list);
+                parent.optional_comma = is_optional.then_some(self.nodes.len());
+                true
+            }
+            ")" | "]" | "}" if parent.optional_comma == Some(self.nodes.len() - 1) => {
+                self.nodes.pop();
+                true
             }
             _ => !text.trim_start().is_empty(),
         }

@@ -14,7 +14,7 @@ const SOURCE: [&str; 31] = [
     "cc", "cpp", "cxx", "hpp", "go", "java", "kt", "scala", "cs", "swift", "rb", "php", "pl",
     "lua", "zig", "sh",
 ];
-const NOT_SHIPPED: [&str; 9] =
+pub const NOT_SHIPPED: [&str; 9] =
     ["test", "tests", "__tests__", "testdata", "examples", "benches", "benchmarks", "docs", "fuzz"];
 
 /// A file or a folder.

@@ -1,20 +1,22 @@
 //! Compares two snapshots, and follows what changed to all that uses it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use similar::{DiffTag, TextDiff};
-use walkdir::WalkDir;
 
-use super::definitions::{self, Definition};
-use super::{Repository, Snapshot, Source, areas};
+use super::manifests::{self, Development};
+use super::reach::{Graph, SourceFile, Start};
+use super::roles::{self, Role};
+use super::shipped::{Checkout, Shipped};
+use super::{Repository, Snapshot, Source};
 use crate::base::error::bad_input;
-use crate::base::{files, text};
-use crate::record::{Change, LineSet, Pin};
+use crate::base::text;
+use crate::record::{Change, Edit, LineSet, Pin, Toolchain};
+use crate::syntax::{self, Definition, Difference, Kind, TriedBy};
 
-const LARGEST_SOURCE: u64 = 16 << 20;
 const LONGEST_PATCH: usize = 24_000;
 const SHALLOW: &str = "a shallow clone may need `git fetch --unshallow`";
 /// After this long on one file, the diff is right but not the smallest.
@@ -42,157 +44,291 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
     Snapshot::take(&earlier, None, scratch)
 }
 
-pub fn compare(since: &str, base: Pin, before: &Path, after: &Path) -> Change {
-    let (before, after) = (sources(before), sources(after));
-    let (mut lines, mut patch, mut changed) = (BTreeMap::new(), String::new(), BTreeSet::new());
-    for file in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let [old, new] = [&before, &after].map(|files| files.get(file).map_or("", String::as_str));
-        if old == new {
+/// `pin` is that of the code in `after`, and `base` that of the code in `before`.
+pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -> Change {
+    let (before, after) = (Checkout::list(before), Checkout::list(after));
+    let shipped = Shipped::read(pin, &before, &after);
+    let mut development =
+        Development { is_built_in: pin.toolchain == Toolchain::Foundry, ..Development::default() };
+    for checkout in [&before, &after] {
+        let manifests = checkout.files.keys().filter(|path| roles::file_name(path) == "Cargo.toml");
+        let texts = manifests.filter_map(|path| checkout.text(path));
+        texts.for_each(|text| development.note_cargo_manifest(&text));
+    }
+    let mut found = Comparison::new(pin, &shipped);
+    for (&path, &role) in &shipped.roles {
+        let [was, now] = [&before, &after].map(|checkout| checkout.files.get(path));
+        if was == now {
             continue;
         }
-        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
-        patch +=
-            &diff.unified_diff().header(&format!("a/{file}"), &format!("b/{file}")).to_string();
-        let edits: Vec<_> = diff.ops().iter().filter(|edit| edit.tag() != DiffTag::Equal).collect();
-        // A definition that is gone matters to those that still name it.
-        let removed = edits
-            .iter()
-            .map(|edit| (edit.old_range().start as u32 + 1, edit.old_range().end as u32));
-        let removed = LineSet::of(removed.collect());
-        let gone =
-            definitions::split(old).into_iter().filter(|one| removed.contains(one.first_line));
-        changed.extend(gone.map(|one| one.name.to_owned()));
-        let old_lines: Vec<&str> = old.lines().collect();
-        let touched = edits.iter().map(|edit| {
-            let (start, end) = (edit.new_range().start as u32, edit.new_range().end as u32);
-            let last_removed = edit.old_range().next_back().and_then(|at| old_lines.get(at));
-            match last_removed {
-                _ if start < end => (start + 1, end),
-                Some(line) if definitions::is_decorator(line) => (start.max(1), start + 1),
-                _ => (start.max(1), start.max(1)),
+        let texts = before.text(path).zip(after.text(path));
+        let is_code = matches!(role, Role::Source | Role::Extension | Role::Vendored);
+        let counts = match &texts {
+            Some((old, new)) if old == new && was.is_some() == now.is_some() => false,
+            Some((old, new)) if is_code => found.source(path, old, new, now.is_none()),
+            Some((old, new)) if role == Role::Manifest => {
+                manifests::alters_build(path, old, new, &development)
+                    && found.package(path, roles::folder(path))
             }
+            _ => found.data(path, role),
+        };
+        if counts {
+            found.lines.entry(path.to_owned()).or_default();
+            found.add_to_patch(path, texts);
+        }
+    }
+    found.finish(since, base)
+}
+
+/// What has been found of a change so far.
+struct Comparison<'a> {
+    pin: &'a Pin,
+    shipped: &'a Shipped<'a>,
+    graph: &'a Graph,
+    files: HashMap<&'a str, &'a SourceFile>,
+    start: Start,
+    /// The files and folders that are wholly in reach.
+    whole: HashSet<&'a str>,
+    /// The changed files that stand for all the code under each folder.
+    by_folder: BTreeMap<&'a str, Vec<&'a str>>,
+    /// The searches for users that were made, each of which gives at most one edit.
+    searched: HashSet<(Start, &'a str)>,
+    /// The names that a changed declaration has begun to refer to.
+    exposed: BTreeSet<String>,
+    /// The names of the modules and definitions that are gone.
+    removed: BTreeSet<String>,
+    lines: BTreeMap<String, LineSet>,
+    changed: BTreeSet<String>,
+    edits: Vec<Edit>,
+    patch: String,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(pin: &'a Pin, shipped: &'a Shipped) -> Self {
+        let graph = &shipped.graph;
+        Self {
+            pin,
+            shipped,
+            graph,
+            files: graph.files.iter().map(|file| (file.path.as_str(), file)).collect(),
+            start: Start::default(),
+            whole: HashSet::new(),
+            by_folder: BTreeMap::new(),
+            searched: HashSet::new(),
+            exposed: BTreeSet::new(),
+            removed: BTreeSet::new(),
+            lines: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            edits: Vec::new(),
+            patch: String::new(),
+        }
+    }
+
+    fn add_to_patch(&mut self, path: &str, texts: Option<(String, String)>) {
+        if self.patch.len() > LONGEST_PATCH {
+            return;
+        }
+        self.patch += &match texts.filter(|(old, new)| !old.contains('\0') && !new.contains('\0')) {
+            Some((old, new)) => {
+                let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+                diff.unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string()
+            }
+            None => format!("Binary files a/{path} and b/{path} differ\n"),
+        };
+    }
+
+    /// Takes in a source file, and says whether its code changed.
+    fn source(&mut self, path: &'a str, old: &str, new: &str, is_deleted: bool) -> bool {
+        let edited = edited_lines(old, new);
+        let differences = syntax::differences(path, old, new).unwrap_or_else(|| {
+            let tried_by = |lines: &LineSet| TriedBy::Lines(lines.clone());
+            let hunks = edited.ranges().iter().map(|hunk| LineSet::of(vec![*hunk]));
+            let hunks = hunks.map(|lines| Difference {
+                definition: (!is_deleted).then_some(0),
+                tried_by: if is_deleted { TriedBy::Nothing } else { tried_by(&lines) },
+                lines,
+                ..Difference::default()
+            });
+            hunks.collect()
         });
-        lines.extend(
-            after.contains_key(file).then(|| (file.clone(), LineSet::of(touched.collect()))),
+        if is_deleted {
+            self.removed.extend(syntax::module_names(path).map(String::from));
+            self.start.names.extend(syntax::module_names(path).map(String::from));
+        } else if differences.is_empty() {
+            return false;
+        }
+        if self.shipped.roles[path] == Role::Extension {
+            self.by_folder.entry(self.package_of(path)).or_default();
+        }
+        let mut lines = Vec::new();
+        for difference in differences {
+            let new_lines = difference.lines.intersection(&edited);
+            let own = if new_lines.is_empty() { &difference.lines } else { &new_lines };
+            lines.extend(own.ranges().iter().filter(|_| !is_deleted));
+            let line = own.iter().next().filter(|_| !is_deleted);
+            self.difference(path, line, difference);
+        }
+        self.lines.insert(path.to_owned(), LineSet::of(lines));
+        true
+    }
+
+    fn difference(&mut self, path: &'a str, line: Option<u32>, difference: Difference) {
+        let Difference { definition, tried_by, mut names, removed, .. } = difference;
+        let (graph, file) = (self.graph, self.files.get(path).copied());
+        let index = file.zip(definition).map(|(file, index)| file.definitions.start + index);
+        let holder = index.map(|index| &graph.definitions[index]);
+        let name = holder.filter(|one| is_named(one)).and_then(Definition::name);
+        self.changed.extend(name.map(String::from));
+        self.changed.extend(removed.iter().filter(|name| !name.contains(' ')).cloned());
+        let what = match (line, name) {
+            (None, _) => format!("the removal of {path}"),
+            (Some(line), Some(name)) => format!("{path}:{line} in {name}"),
+            (Some(line), None) => format!("{path}:{line}"),
+        };
+        let users =
+            Start { definitions: Vec::from_iter(index), names: names.clone(), ..Start::default() };
+        match tried_by {
+            TriedBy::Nothing => {}
+            TriedBy::Lines(lines) if file.is_some_and(|file| !file.is_vendored) => {
+                self.edits.push(Edit { what, tried_by: [(path.to_owned(), lines)].into() });
+            }
+            _ => self.edit_for_users(what, path, users, difference.is_import),
+        }
+        // Other files have their own `import os`.
+        if difference.is_import {
+            let is_ours = |name: &String| !graph.binders(name).is_empty();
+            let is_alias = |name: &String| {
+                holder.is_some_and(|one| one.aliases.iter().any(|(alias, _)| alias == name))
+            };
+            names.retain(|name| is_ours(name) || is_alias(name));
+        }
+        self.removed.extend(removed.into_iter().filter(|name| names.contains(name)));
+        self.start.definitions.extend(index);
+        self.start.names.extend(names.into_iter().chain(difference.assigned));
+        self.exposed.extend(difference.exposed);
+        self.whole.extend(difference.affects_file.then_some(path));
+    }
+
+    /// Adds an edit that the nearest functions which use it stand for, if there are any.
+    fn edit_for_users(&mut self, what: String, path: &'a str, start: Start, is_import: bool) {
+        if !self.searched.insert((start.clone(), path)) {
+            return;
+        }
+        // A file that defines or imports a name for itself does not use this one's.
+        let binders = start.names.iter().flat_map(|name| self.graph.binders(name));
+        let rivals: HashSet<&str> = binders
+            .filter(|index| self.graph.definitions[**index].parent.is_none())
+            .map(|index| self.graph.file(*index).path.as_str())
+            .collect();
+        let is_ours = !is_import || !rivals.is_empty();
+        let tried_by = self.graph.nearest_bodies(&start, |file| {
+            file.path == path || (is_ours && !rivals.contains(file.path.as_str()))
+        });
+        if !tried_by.is_empty() {
+            self.edits.push(Edit { what, tried_by });
+        }
+    }
+
+    /// Takes in a file that is not code, and says whether shipped code may use it.
+    fn data(&mut self, path: &'a str, role: Role) -> bool {
+        let (exact, loose) = self.shipped.users_of_file(path);
+        if exact.is_empty() && loose.is_empty() {
+            let is_shipped = !matches!(role, Role::Aside | Role::NotShipped(_));
+            return is_shipped && self.package(path, self.package_of(path));
+        }
+        self.start.definitions.extend(&exact);
+        let is_guess = exact.is_empty();
+        let definitions = if is_guess { loose.clone() } else { exact };
+        // Files with the same users are one edit.
+        self.edit_for_users(path.to_owned(), "", Start { definitions, ..Start::default() }, false);
+        if is_guess { &mut self.start.definitions } else { &mut self.start.beside }.extend(loose);
+        true
+    }
+
+    fn package_of(&self, path: &str) -> &'a str {
+        let folders = self.pin.packages.iter().map(|package| package.path.as_str());
+        let around = folders.filter(|folder| Path::new(path).starts_with(folder));
+        around.max_by_key(|folder| folder.len()).unwrap_or_default()
+    }
+
+    /// Has a file reach all the code under a folder.
+    fn package(&mut self, path: &'a str, folder: &'a str) -> bool {
+        self.by_folder.entry(folder).or_default().push(path);
+        true
+    }
+
+    /// Adds to the start what the change reaches other than through a use of a name.
+    fn widen(&mut self) {
+        let graph = self.graph;
+        for (folder, paths) in std::mem::take(&mut self.by_folder) {
+            let definitions = self.shipped.under(folder);
+            self.start.beside.extend(&definitions);
+            let what = match &paths[..] {
+                [] => continue,
+                [one] => (*one).to_owned(),
+                [one, rest @ ..] => {
+                    format!("{one} and {}", text::count(rest.len(), "other file", "other files"))
+                }
+            };
+            self.edit_for_users(what, "", Start { definitions, ..Start::default() }, false);
+        }
+        // A file that imports what is gone may not load.
+        let importers = self.removed.iter().flat_map(|name| graph.importers(name));
+        self.whole.extend(importers.map(|index| graph.file(*index).path.as_str()));
+        self.start.beside.extend(self.exposed.iter().flat_map(|name| graph.binders(name)));
+        for file in &graph.files {
+            let is_exposed = syntax::module_names(&file.path)
+                .any(|name| self.exposed.contains(&syntax::whole_module(name)));
+            if is_exposed || self.whole.contains(file.path.as_str()) {
+                self.start.beside.extend(file.definitions.clone());
+            }
+        }
+    }
+
+    fn finish(mut self, since: &str, base: Pin) -> Change {
+        self.widen();
+        let graph = self.graph;
+        let mut levels: Vec<Vec<usize>> = graph.levels(&self.start).collect();
+        levels.truncate(
+            levels.iter().rposition(|level| !level.is_empty()).map_or(0, |last| last + 1),
         );
-    }
-    let mut change = Change {
-        since: since.to_owned(),
-        base,
-        lines,
-        reach: BTreeMap::new(),
-        changed,
-        callers: BTreeSet::new(),
-        patch: text::clip(&patch, LONGEST_PATCH),
-        edits: Vec::new(),
-        steps: Vec::new(),
-    };
-    follow(&mut change, &after);
-    change
-}
-
-/// With the same line ends, since a checkout may have changed those alone.
-fn sources(checkout: &Path) -> BTreeMap<String, String> {
-    let read = |entry: walkdir::DirEntry| {
-        let path = entry
-            .path()
-            .strip_prefix(checkout)
-            .ok()
-            .filter(|path| areas::is_source(path))?
-            .to_str()?;
-        let bytes = files::read_inside(checkout, path, LARGEST_SOURCE).ok()?;
-        Some((path.to_owned(), String::from_utf8_lossy(&bytes).replace("\r\n", "\n")))
-    };
-    WalkDir::new(checkout).into_iter().flatten().filter_map(read).collect()
-}
-
-fn follow(change: &mut Change, sources: &BTreeMap<String, String>) {
-    let all: Vec<(&String, Definition)> = sources
-        .iter()
-        .flat_map(|(file, source)| {
-            definitions::split(source).into_iter().map(move |one| (file, one))
-        })
-        .collect();
-    let mut users: HashMap<&str, Vec<usize>> = HashMap::new();
-    // What a file imports, it uses further down.
-    for (index, (_, one)) in all.iter().enumerate().filter(|(_, (_, one))| !one.name.is_empty()) {
-        one.words().for_each(|word| users.entry(word).or_default().push(index));
-    }
-    let is_edited = |(file, one): &(&String, Definition)| {
-        !one.lines.is_empty()
-            && change
-                .lines
-                .get(*file)
-                .is_some_and(|lines| lines.meets(one.first_line, one.last_line()))
-    };
-    // An import that has changed may matter anywhere in its file.
-    let whole: BTreeSet<&String> = all
-        .iter()
-        .filter(|one| one.1.name.is_empty() && is_edited(one))
-        .map(|(file, _)| *file)
-        .collect();
-    let mut next: Vec<usize> = (0..all.len())
-        .filter(|index| is_edited(&all[*index]) || whole.contains(all[*index].0))
-        .collect();
-    let edited: Vec<String> = next.iter().map(|index| all[*index].1.name.to_owned()).collect();
-    next.extend(change.changed.iter().flat_map(|name| users.remove(name.as_str())).flatten());
-    change.changed.extend(edited);
-    change.changed.remove("");
-
-    let mut reached = BTreeSet::new();
-    while let Some(index) = next.pop() {
-        if reached.insert(index) {
-            next.extend(all[index].1.within.map(|further_up| index - further_up));
-            let names = [Some(all[index].1.name), all[index].1.stands_for];
-            next.extend(names.into_iter().flatten().flat_map(|name| users.remove(name)).flatten());
+        let reached = || levels.iter().flatten().copied();
+        let span = |one: &Definition| vec![(one.first_line, one.last_line)];
+        let mut reach = graph.lines(reached(), span);
+        // A sequence of calls on an heir runs the methods that it inherits.
+        for (path, heirs) in
+            graph.lines(graph.heirs(reached()).into_iter(), |one| vec![(one.line, one.line)])
+        {
+            let lines = reach.entry(path).or_default();
+            *lines = LineSet::of([lines.ranges(), heirs.ranges()].concat());
+        }
+        let named = reached().map(|index| &graph.definitions[index]).filter(|one| is_named(one));
+        let callers =
+            named.filter_map(Definition::name).filter(|name| !self.changed.contains(*name));
+        let mut known = HashSet::new();
+        self.edits.retain(|edit| known.insert(format!("{:?}", edit.tried_by)));
+        Change {
+            since: since.to_owned(),
+            base,
+            lines: self.lines,
+            reach,
+            callers: callers.map(String::from).collect(),
+            changed: self.changed,
+            patch: text::clip(&self.patch, LONGEST_PATCH),
+            edits: self.edits,
+            steps: levels.iter().map(|level| graph.lines(level.iter().copied(), span)).collect(),
         }
     }
-    let mut spans: BTreeMap<&String, Vec<(u32, u32)>> = BTreeMap::new();
-    for (file, one) in reached.into_iter().map(|index| &all[index]) {
-        spans.entry(file).or_default().push((one.first_line, one.last_line()));
-        if !one.name.is_empty() && !change.changed.contains(one.name) {
-            change.callers.insert(one.name.to_owned());
-        }
-    }
-    change.reach =
-        spans.into_iter().map(|(file, spans)| (file.clone(), LineSet::of(spans))).collect();
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
+fn is_named(definition: &Definition) -> bool {
+    matches!(definition.kind, Kind::Function | Kind::Type | Kind::Value)
+}
 
-    use super::*;
-
-    const USER: &str = "from a import leaf\ndef apart():\n    pass\nclass Box:\n    def __init__(self):\n        leaf()\ndef top():\n    Box()\n";
-
-    fn reach(library: &str, old: &str, new: &str) -> Value {
-        let [before, after] = [library, &library.replace(old, new)].map(|source| {
-            let folder = tempfile::tempdir().unwrap();
-            for (name, text) in [("a.py", source), ("b.py", USER), ("notes.md", source)] {
-                std::fs::write(folder.path().join(name), text).unwrap();
-            }
-            folder
-        });
-        json!(compare("main", Pin::example(), before.path(), after.path()).reach)
-    }
-
-    #[test]
-    fn a_change_reaches_its_callers_and_theirs() {
-        let library =
-            "def leaf():\n    check()\n    return 1\ndef other():\n    # leaf\n    return 2\n";
-        assert_eq!(reach(library, "return 1", "return 3"), json!({"a.py": "1-3", "b.py": "5-8"}));
-        assert_eq!(reach(library, "    check()\n", ""), json!({"a.py": "1-2", "b.py": "5-8"}));
-        assert_eq!(reach(library, "return 2", "return 3"), json!({"a.py": "4-6"}));
-        assert_eq!(reach(library, "\n", "\r\n"), json!({}));
-    }
-
-    #[test]
-    fn a_function_has_its_decorators_and_what_follows_an_inner_one() {
-        let library =
-            "X = 1\n@checked\ndef leaf():\n    def inner():\n        pass\n    return 1\n";
-        for (old, new) in [("return 1", "return 3"), ("checked", "cached"), ("@checked\n", "")] {
-            assert_eq!(reach(library, old, new)["b.py"], "5-8", "{old}");
-        }
-    }
+/// The lines of `new` that are new, or before some that were removed.
+fn edited_lines(old: &str, new: &str) -> LineSet {
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
+    let edits = diff.ops().iter().filter(|edit| edit.tag() != DiffTag::Equal);
+    let ranges = edits.map(|edit| (edit.new_range().start as u32, edit.new_range().end as u32));
+    LineSet::of(ranges.map(|(start, end)| ((start + 1).min(end).max(1), end.max(1))).collect())
 }

@@ -5,9 +5,14 @@ mod areas;
 mod bisect;
 mod change;
 mod checkout;
-mod definitions;
 mod listing;
+mod manifests;
+mod reach;
+mod roles;
+mod shipped;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -36,6 +36,7 @@ mod models;
 mod outcomes;
 mod outside;
 mod provider;
+mod reach;
 mod releases;
 mod remote;
 mod reports;
