@@ -6,8 +6,11 @@ const { fileURLToPath } = require('node:url');
 const { Worker, isMainThread, workerData } = require('node:worker_threads');
 
 const DEEPEST_STACK = 256;
+const LONGEST_MESSAGE = 2000;
 const MOST_SAMPLES = 100;
 const WATCH_INTERVAL_MS = 10;
+/** @type {Function[]} The types of the errors that V8 itself throws. */
+const RUNTIME_ERRORS = [TypeError, RangeError, ReferenceError, SyntaxError, URIError];
 const FRAMES_KEY = 'stakeout.frames';
 
 const settings = workerData?.probe ?? {
@@ -19,9 +22,9 @@ const settings = workerData?.probe ?? {
 
 /** @typedef {[file: string, name: string, line: number | null]} Frame */
 
-/** @param {string} event @param {string} name @param {Frame[]} frames */
-function record(event, name = '', frames = []) {
-  fs.appendFileSync(settings.trace, `${JSON.stringify({ event, name, frames })}\n`);
+/** @param {string} event @param {string} name @param {Frame[]} frames @param {object} more */
+function record(event, name = '', frames = [], more = {}) {
+  fs.appendFileSync(settings.trace, `${JSON.stringify({ event, name, frames, ...more })}\n`);
 }
 
 /** @param {string} url */
@@ -42,9 +45,27 @@ function framesOf(error) {
   return stacks.get(error) ?? [];
 }
 
+/**
+ * The column of each error's innermost frame.
+ * @type {WeakMap<object, number>}
+ */
+const columns = new WeakMap();
+
+/** Whether the code made the error, and not an operation that went wrong. @param {any} error */
+function isThrown(error) {
+  if (!(error instanceof Error)) return true;
+  const [file, , line] = framesOf(error)[0] ?? [];
+  if (!file?.startsWith('/') || !line || !fs.existsSync(file)) return false;
+  const code = fs.readFileSync(file, 'utf8').split('\n')[line - 1] ?? '';
+  const from = code.slice((columns.get(error) ?? 1) - 1);
+  const isOwnType = !RUNTIME_ERRORS.includes(error.constructor);
+  return isOwnType || /^(new\s+)?[\w$.]*(Error|Exception)\s*\(/.test(from);
+}
+
 function keepStacks() {
   Error.stackTraceLimit = DEEPEST_STACK;
   Error.prepareStackTrace = (error, sites) => {
+    columns.set(error, sites[0]?.getColumnNumber() ?? 1);
     stacks.set(
       error,
       sites.map((site) => [
@@ -80,16 +101,24 @@ function loadFailure(error, frames) {
 function recordFailure(error) {
   const frames = framesOf(error);
   const unloaded = loadFailure(error, frames);
-  const message = String(error?.message);
+  const isError = error instanceof Error || typeof error?.message === 'string';
+  const said = isError ? String(error.message) : require('node:util').format('%s', error);
+  const message = Buffer.from(said.slice(0, LONGEST_MESSAGE)).toString();
+  const name = String(error?.name ?? typeof error);
+  // A class that sets no `name` has its parent's, and Node prints both.
+  const type = isError && error.constructor?.name !== name ? `${error.constructor?.name} ` : '';
+  const code = typeof error?.code === 'string' ? ` [${error.code}]` : '';
+  const text = isError ? `${type}${name}: ${message}\n${code && `${name}${code}: ${message}`}` : message;
   if (unloaded) {
     record(error.code === 'ERR_PACKAGE_PATH_NOT_EXPORTED' ? 'unexported' : 'load', unloaded);
-  } else if (message.startsWith('Maximum call stack size')) {
-    record('overflow', '', frames);
-  } else if (message.startsWith('Array buffer allocation failed')) {
-    record('memory', '', frames);
-  } else {
-    record('exception', String(error?.name ?? typeof error), frames);
+    // The loader's own frames are all that a syntax error has.
+    const line = /^\/.*:(\d+)\n/.exec(error.stack ?? '')?.[1];
+    frames.unshift([unloaded, '', Number(line ?? frames.find(([file]) => file === unloaded)?.[2] ?? 1)]);
   }
+  let event = 'exception';
+  if (message.startsWith('Maximum call stack size')) event = 'overflow';
+  if (message.startsWith('Array buffer allocation failed')) event = 'memory';
+  record(event, name, frames, { message, text: text.trimEnd(), is_raised: !unloaded && isThrown(error) });
 }
 
 /** Runs on a second thread, since a busy main thread runs no timer. */

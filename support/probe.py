@@ -15,6 +15,7 @@ import threading
 from types import FrameType, TracebackType
 
 DEEPEST_STACK = 256
+LONGEST_MESSAGE = 2000
 SAMPLES = 100
 TRACE = os.environ.pop("STAKEOUT_PROBE")
 PATIENCE_S = int(os.environ.pop("STAKEOUT_PROBE_SAMPLE_MS")) / 1000
@@ -23,11 +24,14 @@ TARGET = os.environ.pop("STAKEOUT_PROBE_REACH", "")
 failures_in_threads: list[BaseException] = []
 
 
-def record(event: str, name: str = "", frames: list[tuple[str, str, int]] | None = None) -> None:
+def record(
+    event: str, name: str = "", frames: list[tuple[str, str, int]] | None = None, **more: object
+) -> None:
     import json  # Importing it costs more than all the rest of a passing run.
 
     with open(TRACE, "a", encoding="utf-8") as trace:
-        trace.write(json.dumps({"event": event, "name": name, "frames": frames or []}) + "\n")
+        fields = {"event": event, "name": name, "frames": frames or [], **more}
+        trace.write(json.dumps(fields) + "\n")
 
 
 def frames_of(trail: TracebackType | None) -> list[tuple[str, str, int]]:
@@ -39,21 +43,43 @@ def frames_of(trail: TracebackType | None) -> list[tuple[str, str, int]]:
     return frames[::-1][:DEEPEST_STACK]
 
 
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)[:LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
+    except Exception:  # noqa: BLE001 (`__str__` is the target's)
+        return ""
+
+
+def is_raised(error: BaseException) -> bool:
+    """By a `raise` or an `assert`, and not by an operation that went wrong."""
+    import opcode
+
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not last:
+        return False
+    return opcode.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
 def record_failure(error: BaseException) -> None:
     # A task group raises what its tasks raised, in a group.
     while type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup") and error.args[1:]:
         error = error.args[1][0]
-    frames = frames_of(error.__traceback__)
+    kind, frames = type(error), frames_of(error.__traceback__)
     in_files = [frame for frame in frames if not frame[0].startswith("<") and frame[0] != __file__]
     if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
         record("load", error.filename)
+        frames.insert(0, (error.filename, "<module>", error.lineno or 1))
     elif isinstance(error, ImportError) and in_files:
         record("load", in_files[0][0])
-    elif isinstance(error, MemoryError):
-        record("memory", frames=frames)
-    else:
-        event = "overflow" if isinstance(error, RecursionError) else "exception"
-        record(event, type(error).__name__, frames)
+    event = "exception"
+    if isinstance(error, (MemoryError, RecursionError)) and not is_raised(error):
+        event = "memory" if isinstance(error, MemoryError) else "overflow"
+    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    message = message_of(error)
+    text = f"{module}{kind.__qualname__}" + (message and f": {message}")
+    record(event, kind.__name__, frames, message=message, text=text, is_raised=is_raised(error))
 
 
 def note_thread_failure(failure: threading.ExceptHookArgs) -> None:

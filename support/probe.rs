@@ -12,6 +12,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 const DEEPEST_STACK: usize = 256;
+const LONGEST_MESSAGE: usize = 2000;
+const LONGEST_RECORD: usize = 6000;
 const MOST_SAMPLES: u32 = 200;
 const SAMPLE_INTERVAL_MS: u64 = 5;
 const SIGNAL_STACK: usize = 1 << 18;
@@ -89,10 +91,10 @@ pub fn watch(file: &Path, patience_ms: u64) {
         let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-        let first_line: String =
-            message.chars().take_while(|c| !c.is_control()).take(300).collect();
+        let mark = |c: char| if c == '\n' { '\x1e' } else if c.is_control() { ' ' } else { c };
+        let message: String = message.chars().map(mark).take(LONGEST_MESSAGE).collect();
         let (file, line) = panic.location().map_or(("", 0), |place| (place.file(), place.line()));
-        record("panic", format_args!("{file}\t{line}\t{first_line}"));
+        record("panic", format_args!("{file}\t{line}\t{message}"));
         print_as_usual(panic);
     }));
 
@@ -185,8 +187,8 @@ pub fn record(event: &str, fields: std::fmt::Arguments) {
     if output < 0 {
         return;
     }
-    let mut buffer = [0u8; 4096];
-    let mut line = Cursor::new(&mut buffer[..4095]);
+    let mut buffer = [0u8; LONGEST_RECORD + 1];
+    let mut line = Cursor::new(&mut buffer[..LONGEST_RECORD]);
     let _ = write!(line, "{event}\t");
     for address in Stack::capture(DEEPEST_STACK).addresses() {
         let _ = write!(line, "{address:x} ");

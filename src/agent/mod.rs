@@ -27,7 +27,8 @@ pub use session::{Grants, HANDED_OVER, TASK_FILE, describe_task};
 use crate::base::files;
 use crate::plan::Coverage;
 use crate::record::{
-    AgentKind, Estimate, Files, Id, Notes, Outcome, Reservation, Statement, Task, Tokens, Vote,
+    AgentKind, Change, Estimate, Files, Id, Notes, Outcome, Reservation, Statement, Task, Tokens,
+    Vote,
 };
 use crate::sandbox::Sandbox;
 use crate::toolchain::{Blocked, Project};
@@ -62,7 +63,7 @@ pub struct Brief {
     pub is_recheck: bool,
     /// For a vote: the findings and known entries that this one may duplicate.
     pub related: Vec<Id>,
-    /// The dedup keys and signatures of the findings that have passed the gate.
+    /// The findings that have passed the gate: each failure's known key, or else its dedup key.
     pub known: Arc<BTreeSet<String>>,
     /// For the fuzz agent: what earlier hunts of the same entry point left.
     pub corpus: Vec<Vec<u8>>,
@@ -74,6 +75,7 @@ pub struct Brief {
 pub struct Bench<'a> {
     pub sandbox: &'a Sandbox,
     pub checkout: &'a Path,
+    pub before: Option<Before<'a>>,
     pub desks: &'a Desks,
     pub checker: &'a Checker,
     pub time: Duration,
@@ -82,6 +84,13 @@ pub struct Bench<'a> {
     /// When the run ends. An agent that can, hands in what it has by then.
     pub deadline: Option<Instant>,
     pub seed: u32,
+}
+
+/// A change, and the target as it was before it.
+#[derive(Clone, Copy)]
+pub struct Before<'a> {
+    pub change: &'a Change,
+    pub project: &'a dyn Project,
 }
 
 /// What came of an attempt.

@@ -59,6 +59,7 @@ pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) ->
         seed: crc32fast::hash(task.to_string().as_bytes()).max(1),
         // An attempt that left out what others found would hide how far they overlap.
         known: &BTreeSet::new(),
+        before: None,
         corpus: &[],
         time: TIME,
         deadline: None,

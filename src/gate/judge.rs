@@ -50,6 +50,10 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
         _ => place(&subject, &trial, checks)?,
     };
     note_assertion(case, &run, checks)?;
+    if let Some(misuse) = &run.misuse {
+        checks.start("misuse");
+        checks.note(misuse);
+    }
     let cured_in = check_fix(case, revision, checks)?;
 
     let what =
@@ -57,7 +61,8 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
     let who = if spec.service.is_some() && run.is_own_program { "service" } else { "program" };
     Ok(GateReport {
         signature: run.failure.as_ref().and_then(Failure::signature),
-        location: run.origin().cloned(),
+        location: run.origin(),
+        failure: run.failure.clone(),
         output: run.output(),
         intermittent,
         cured_in,
@@ -170,7 +175,7 @@ fn check_reach(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<
 
 fn note_assertion(case: Case, run: &Run, checks: &mut Checks) -> Result<()> {
     let is_assertion = |failure: &Failure| {
-        failure.kind == FailureKind::Exception && failure.message == "AssertionError"
+        failure.kind == FailureKind::Exception && failure.error == "AssertionError"
     };
     if run.failure.as_ref().is_some_and(is_assertion)
         && case.project.has_profile(Profile::WithoutAsserts)

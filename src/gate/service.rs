@@ -94,8 +94,7 @@ pub fn run(subject: &Subject, service: &dyn Program, client: &dyn Program, go: G
         Visit::Made(request) | Visit::Silenced(request) => request,
     };
     if let (None, End::Exited(_)) = (&served.failure, served.finished.end) {
-        served.failure =
-            Some(Failure::new(FailureKind::Exit, served.finished.end.to_string(), None));
+        served.failure = Some(Failure::new(FailureKind::Exit, "", served.finished.end.to_string()));
     }
     served.finished = Finished { elapsed: request.finished.elapsed, ..served.finished };
     Ok(served)

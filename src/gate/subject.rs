@@ -141,7 +141,7 @@ impl<'a> Subject<'a> {
         let is_own_verdict = matches!(run.finished.end, End::Exited(_))
             && matches!(run.kind(), None | Some(Panic | Exception | Revert | Signal))
             && !run.is_in_target()
-            && !run.failure.as_ref().is_some_and(|failure| TYPOS.contains(&&*failure.message));
+            && !run.failure.as_ref().is_some_and(|failure| TYPOS.contains(&&*failure.error));
         let is_stated_kind = match (expect, run.kind()) {
             (Expect::WrongResult, _) => is_own_verdict,
             // A check that crashes the target shows nothing about the check, unless it says that it should.

@@ -141,6 +141,9 @@ pub struct Notes {
     pub not_examined: Vec<Note>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<Note>,
+    /// What keeps the audit from passing: a module that will not load, or a crash with no verdict.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Note>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
     /// The kinds of bug that it could have seen.

@@ -49,6 +49,7 @@ impl HandIn {
             not_examined: self.not_examined.take().unwrap_or_default(),
             set_aside: self.set_aside.take().unwrap_or_default(),
             needs: self.needs.take().unwrap_or_default(),
+            missing: Vec::new(),
             classes: Vec::new(),
             // The rest is only ever what stakeout has measured.
             effort: self.effort.take().map(

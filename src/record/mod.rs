@@ -9,6 +9,7 @@ mod control;
 mod decision;
 mod dependency;
 mod event;
+mod failure;
 mod finding;
 mod handin;
 mod hypothesis;
@@ -38,6 +39,7 @@ pub use control::{Area, Control, Manifest, Order, Package, Pin, Retry, Round, St
 pub use decision::{Call, Decision};
 pub use dependency::{Dependencies, Dependency};
 pub use event::{Event, EventKind};
+pub use failure::{Failure, FailureKind, SourceFrame};
 #[cfg(test)]
 pub use finding::VoteClass;
 pub use finding::{Finding, Level, Vote, VoteRecord};

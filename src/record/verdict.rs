@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Location, Provenance, keyword_enum};
+use super::{Failure, Id, Location, Provenance, keyword_enum};
 
 keyword_enum! {
     Verdict { Reproduced = "reproduced", Holds = "holds", Rejected = "rejected", Blocked = "blocked" }
@@ -58,8 +58,11 @@ pub struct GateReport {
     pub verdict: Verdict,
     pub reason: Option<Reason>,
     pub detail: String,
-    /// The kind and place of the observed failure. Equal signatures mean one bug.
+    /// The kind and place of the observed failure, for people to read.
     pub signature: Option<String>,
+    /// How the deciding run failed. A wrong result has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
     /// The checks that were made, in order. The first to fail ends the gate.
     pub checks: Vec<Check>,
     /// Where in the target the failure arose.
@@ -128,6 +131,7 @@ impl GateReport {
             reason: None,
             detail,
             signature: None,
+            failure: None,
             checks: Vec::new(),
             location: None,
             output: String::new(),

@@ -1,13 +1,18 @@
 //! Whose code a stack frame is, and where in the target a stack places a failure.
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use crate::record::Location;
-use crate::sandbox::Finished;
+use crate::base::{files, text};
+use crate::record::{Failure, FailureKind, Location, SourceFrame};
+use crate::sandbox::{Finished, MIB};
 
 /// What reports call the target's folder and the reproducer's, on every machine.
 pub const TARGET_ROOT: &str = "/target";
 pub const CALLER_ROOT: &str = "/reproducer";
+
+const KEPT_FRAMES: usize = 16;
+const LONGEST_LINE: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -32,6 +37,10 @@ pub struct Frame {
 impl Frame {
     pub fn is_closure(&self) -> bool {
         self.function.is_empty() || self.function.starts_with(['{', '<'])
+    }
+
+    pub fn as_entry(&self) -> String {
+        format!("{}:{}", self.file, self.function)
     }
 
     pub fn location(&self) -> Location {
@@ -77,14 +86,74 @@ impl Roots {
         Frame { owner, function: function.to_owned(), file, line }
     }
 
+    /// Gives a failure the target's frames of a stack, innermost first, and its entry point.
+    pub fn place(&self, failure: Failure, stack: &[Frame]) -> Failure {
+        let is_recursion = failure.kind == FailureKind::StackOverflow;
+        self.place_at(
+            failure,
+            if is_recursion { recursion(stack) } else { innermost(stack) },
+            stack,
+        )
+    }
+
+    /// The same, where something more exact than the stack says where it arose.
+    pub fn place_at(&self, failure: Failure, origin: Option<Location>, stack: &[Frame]) -> Failure {
+        let Some(origin) = origin else { return failure };
+        let outer = inside_target(stack).skip(1).map(Frame::location);
+        let mut frames: Vec<SourceFrame> =
+            [origin].into_iter().chain(outer).map(Into::into).collect();
+        frames.dedup();
+        frames.truncate(KEPT_FRAMES);
+        let mut sources = HashMap::new();
+        for frame in &mut frames {
+            let Some(index) = frame.line.and_then(|line| line.checked_sub(1)) else { continue };
+            let source = sources
+                .entry(frame.file.clone())
+                .or_insert_with(|| read(&self.target, &frame.file));
+            let code = source.lines().nth(index as usize).unwrap_or_default();
+            frame.text =
+                text::one_line(&Vec::from_iter(code.split_whitespace()).join(" "), LONGEST_LINE);
+        }
+        Failure { frames, entry: self.entry(stack), ..failure }
+    }
+
+    /// The outermost function that the caller's code names. A decorator's wrapper may stand outside
+    /// it, and after a tail call the outermost frame is a helper's.
+    fn entry(&self, stack: &[Frame]) -> Option<String> {
+        let caller = stack.iter().find(|frame| frame.owner == Owner::Caller)?;
+        let file = without_dots(&caller.file);
+        let source = read(&self.caller, file.strip_prefix(&self.caller).ok()?.to_str()?);
+        let words = || source.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
+        let is_named =
+            |frame: &&Frame| !frame.is_closure() && words().any(|word| word == frame.function);
+        let frames: Vec<&Frame> = inside_target(stack).collect();
+        frames.into_iter().rfind(is_named).map(Frame::as_entry)
+    }
+
+    /// Takes this machine's folders out of a text.
+    pub fn tidy_text(&self, text: &str) -> String {
+        let text = text.replace(&*self.target.to_string_lossy(), TARGET_ROOT);
+        text.replace(&*self.caller.to_string_lossy(), CALLER_ROOT)
+    }
+
     /// Takes this machine's folders out of what a program printed.
     pub fn tidy(&self, finished: Finished) -> Finished {
-        let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| {
-            let text = text.replace(&*self.target.to_string_lossy(), TARGET_ROOT);
-            text.replace(&*self.caller.to_string_lossy(), CALLER_ROOT)
-        });
+        let [stdout, stderr] =
+            [&finished.stdout, &finished.stderr].map(|text| self.tidy_text(text));
         Finished { stdout, stderr, ..finished }
     }
+}
+
+/// Generated code has no file to read.
+fn read(root: &Path, file: &str) -> String {
+    String::from_utf8_lossy(&files::read_inside(root, file, 16 * MIB).unwrap_or_default())
+        .into_owned()
+}
+
+/// The target's frames, up to the caller's call of it.
+pub fn inside_target(stack: &[Frame]) -> impl Iterator<Item = &Frame> {
+    let called = stack.iter().take_while(|frame| frame.owner != Owner::Caller);
+    called.filter(|frame| frame.owner == Owner::Target)
 }
 
 fn without_dots(path: &str) -> PathBuf {
@@ -106,7 +175,7 @@ pub fn innermost(frames: &[Frame]) -> Option<Location> {
 }
 
 /// The same member of a recursive cycle, wherever in it the stack ran out.
-pub fn recursion(frames: &[Frame]) -> Option<Location> {
+fn recursion(frames: &[Frame]) -> Option<Location> {
     let middle = &frames[frames.len() / 3..frames.len() * 2 / 3];
     // The caller's own recursion may pass through the target, by a callback.
     if middle.iter().any(|frame| frame.owner == Owner::Caller) {
@@ -118,8 +187,8 @@ pub fn recursion(frames: &[Frame]) -> Option<Location> {
     Some(Location { line: None, ..first.map(Frame::location).or_else(|| innermost(frames))? })
 }
 
-/// A loop belongs to the deepest function that every sample of the stack passes through.
-pub fn looping(samples: impl IntoIterator<Item = Vec<Frame>>) -> Option<Location> {
+/// The functions that every sample of the stack passes through. A loop belongs to the deepest.
+pub fn looping(samples: impl IntoIterator<Item = Vec<Frame>>) -> Vec<Frame> {
     let outermost_first = |frames: Vec<Frame>| -> Vec<Frame> {
         frames.into_iter().rev().filter(|frame| frame.owner != Owner::Library).collect()
     };
@@ -136,8 +205,7 @@ pub fn looping(samples: impl IntoIterator<Item = Vec<Frame>>) -> Option<Location
         shared.truncate(shared.iter().zip(&sample).take_while(is_same).count());
         shared
     });
-    let frames: Vec<Frame> = shared.into_iter().flatten().rev().collect();
-    innermost(&frames).map(|origin| Location { line: None, ..origin })
+    shared.into_iter().flatten().rev().map(|frame| Frame { line: None, ..frame }).collect()
 }
 
 #[test]

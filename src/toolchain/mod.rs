@@ -12,6 +12,7 @@ pub mod node;
 mod program;
 pub mod python;
 pub mod script;
+mod signal;
 mod tool;
 
 use std::any::Any;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use failure::{Failure, FailureKind};
+pub use crate::record::{Failure, FailureKind};
 pub use program::{
     CONTROL_MEMORY, Launch, MEMORY_LIMIT, Profile, Program, Programs, Refusal, Request, Run,
     SEARCH_MEMORY,

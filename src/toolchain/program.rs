@@ -110,6 +110,14 @@ pub struct Run {
     pub refusal: Option<Refusal>,
     /// It is a run of one of the target's programs, with none of the reproducer's code in it.
     pub is_own_program: bool,
+    /// The type and message of the error that went uncaught, in its runtime's words.
+    pub error_text: Option<String>,
+    /// An operation of the reproducer's own went wrong, as against a comparison that it made.
+    pub is_accident: bool,
+    /// The reproducer ended by passing on an error that it was given as a value.
+    pub passes_on_error: bool,
+    /// Why the failure may be the caller's own doing.
+    pub misuse: Option<String>,
 }
 
 impl Launch<'_> {
@@ -132,15 +140,24 @@ pub(super) const TRACE: &str = "trace";
 
 impl Run {
     pub fn new(finished: Finished, failure: Option<Failure>) -> Self {
-        Self { finished, failure, refusal: None, is_own_program: false }
+        Self {
+            finished,
+            failure,
+            refusal: None,
+            is_own_program: false,
+            error_text: None,
+            is_accident: false,
+            passes_on_error: false,
+            misuse: None,
+        }
     }
 
     pub fn passed(&self) -> bool {
         self.finished.succeeded()
     }
 
-    pub fn origin(&self) -> Option<&Location> {
-        self.failure.as_ref()?.origin.as_ref()
+    pub fn origin(&self) -> Option<Location> {
+        self.failure.as_ref()?.origin()
     }
 
     pub fn is_in_target(&self) -> bool {
@@ -154,13 +171,13 @@ impl Run {
     /// The same kind of failure with the same message, wherever each was placed.
     pub fn fails_as(&self, other: &Self) -> bool {
         let both = self.failure.as_ref().zip(other.failure.as_ref());
-        both.is_some_and(|(one, other)| (one.kind, &one.message) == (other.kind, &other.message))
+        both.is_some_and(|(one, other)| one.is_like(other) && one.message == other.message)
     }
 
     /// What it printed, and then what a shell would say of a fatal signal.
     pub fn output(&self) -> String {
         let signal = match self.finished.end {
-            crate::sandbox::End::Exited(status) => super::failure::signal(status - 128),
+            crate::sandbox::End::Exited(status) => super::signal::names(status - 128),
             _ => None,
         };
         let last_line = signal.map(|(name, words)| format!("\n{words} ({name})"));
@@ -172,19 +189,19 @@ impl Run {
     /// Completes "the program …".
     pub fn describe(&self) -> String {
         let Some(failure) = &self.failure else { return self.finished.end.to_string() };
-        let message = &failure.message;
+        let Failure { error, message, .. } = failure;
         let what = match failure.kind {
             FailureKind::Panic => "panicked".to_owned(),
-            FailureKind::Exception => format!("raised {message}"),
+            FailureKind::Exception => format!("raised {error}"),
             FailureKind::Revert => "reverted".to_owned(),
             FailureKind::StackOverflow => "overflowed its stack".to_owned(),
-            FailureKind::Signal => format!("died of {message}"),
-            FailureKind::Unsound => format!("met a {message}"),
+            FailureKind::Signal => format!("died of {error}"),
+            FailureKind::Unsound => format!("met a {error}"),
             FailureKind::Hang if message.is_empty() => "ran out of time".to_owned(),
             FailureKind::Hang | FailureKind::Exit => message.clone(),
             FailureKind::Memory => "ran out of memory".to_owned(),
         };
-        match &failure.origin {
+        match failure.origin() {
             Some(origin) => format!("{what} in {origin}"),
             // Its stack is sampled only where a hang is expected.
             None if self.is_own_program || failure.kind == FailureKind::Hang => what,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub use super::built::cached;
 use super::frame::{self, Frame, Owner, Roots};
 use super::program::TRACE;
-use super::{Failure, FailureKind, Launch, Program, Project, Refusal, Run, failure};
+use super::{Failure, FailureKind, Launch, Program, Project, Refusal, Run, signal};
 use crate::base::files;
 use crate::record::{Package, Reason};
 use crate::sandbox::{End, Finished, Job, MIB, Sandbox};
@@ -54,8 +54,15 @@ pub(super) fn copy_changed(from: &Path, to: &Path, (file, contents): (&str, &str
 pub struct Event {
     /// `exception`, `overflow`, `memory`, `signal`, `sample`, `load` or `reached`.
     pub event: String,
-    /// For `load`, the file that could not be loaded, or that asked for one that is missing.
+    /// An exception's type. For `load`, the file that could not be loaded, or that asked for one
+    /// that is missing.
     pub name: String,
+    /// An exception's message.
+    pub message: String,
+    /// Its type and message, as the runtime prints them.
+    pub text: String,
+    /// A statement raised it, as against an operation that went wrong.
+    pub is_raised: bool,
     /// File, function and line, innermost first.
     pub frames: Vec<(String, String, Option<u32>)>,
 }
@@ -82,33 +89,60 @@ impl Interpreted {
             .collect()
     }
 
-    fn failure(&self, end: End, events: &[Event]) -> Option<Failure> {
+    /// The run, with the failure that ended it, if it ended in one and not by its own choice.
+    fn read_run(&self, finished: Finished, events: &[Event]) -> Run {
+        let (end, run) = (finished.end, Run::new(self.roots.tidy(finished), None));
         let last = |names: &[&str]| events.iter().rfind(|event| names.contains(&&*event.event));
         let status = match end {
             End::TimedOut => {
                 let samples = events.iter().filter(|event| event.event == "sample");
-                let origin = frame::looping(samples.map(|event| self.frames(event)));
-                return Some(Failure::new(FailureKind::Hang, "", origin));
+                let stack = frame::looping(samples.map(|event| self.frames(event)));
+                return Run {
+                    failure: Some(self.place(Failure::new(FailureKind::Hang, "", ""), &stack)),
+                    ..run
+                };
             }
             End::Exited(status @ 1..) => status,
-            _ => return None,
+            _ => return run,
         };
-        let signal = failure::signal(status - 128);
+        let signal = signal::names(status - 128);
         let event = match signal {
-            Some(_) => last(&["signal", "memory"])?,
-            None => last(&["exception", "overflow", "memory"])?,
+            Some(_) => last(&["signal", "memory"]),
+            None => last(&["exception", "overflow", "memory"]),
         };
-        let frames = self.frames(event);
-        Some(match (event.event.as_str(), signal) {
-            ("memory", _) => Failure::new(FailureKind::Memory, "", frame::innermost(&frames)),
-            ("overflow", _) => {
-                Failure::new(FailureKind::StackOverflow, "", frame::recursion(&frames))
-            }
-            (_, Some((name, _))) => {
-                Failure::new(FailureKind::Signal, name, frame::innermost(&frames))
-            }
-            _ => Failure::new(FailureKind::Exception, &event.name, frame::innermost(&frames)),
-        })
+        let Some(event) = event else { return run };
+        let (kind, error) = match (event.event.as_str(), signal) {
+            ("memory", _) => (FailureKind::Memory, ""),
+            ("overflow", _) => (FailureKind::StackOverflow, ""),
+            (_, Some((name, _))) => (FailureKind::Signal, name),
+            _ => (FailureKind::Exception, event.name.as_str()),
+        };
+        let stack = self.frames(event);
+        let mut failure =
+            self.place(Failure::new(kind, error, self.roots.tidy_text(&event.message)), &stack);
+        let raiser = stack.first().filter(|_| event.is_raised).map(|frame| frame.owner);
+        // Test libraries raise from their own frames. pytest's `fail` raises `Failed`.
+        let is_assertion = error.contains("Assertion") || error == "Failed";
+        // What is thrown in JavaScript has a stack only if it is an `Error`.
+        let is_check =
+            is_assertion || raiser == Some(Owner::Caller) || (event.is_raised && stack.is_empty());
+        failure.is_deliberate =
+            kind == FailureKind::Exception && raiser == Some(Owner::Target) && !is_assertion;
+        Run {
+            error_text: Some(self.roots.tidy_text(&event.text)).filter(|text| !text.is_empty()),
+            is_accident: failure.frames.is_empty() && !is_check,
+            failure: Some(failure),
+            ..run
+        }
+    }
+
+    /// These stacks lose no frame to a tail call, so an entry point need not be named by the caller.
+    fn place(&self, failure: Failure, stack: &[Frame]) -> Failure {
+        let mut failure = self.roots.place(failure, stack);
+        if stack.iter().any(|frame| frame.owner == Owner::Caller) && failure.entry.is_none() {
+            failure.entry = frame::inside_target(stack).last().map(Frame::as_entry);
+        }
+        failure
     }
 }
 
@@ -119,8 +153,7 @@ impl Program for Interpreted {
 
     fn observe(&self, finished: Finished, traces: &Path) -> Result<Run> {
         let events = self.events(traces);
-        let failure = self.failure(finished.end, &events);
-        let mut run = Run::new(self.roots.tidy(finished), failure);
+        let mut run = self.read_run(finished, &events);
         if let Some(load) =
             events.iter().rfind(|event| event.event == "load" || event.event == "unexported")
         {

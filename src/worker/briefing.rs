@@ -14,7 +14,7 @@ use crate::campaign::{Node, PromptContext};
 use crate::hub::{Hub, View};
 use crate::plan::{self, Coverage, Mark, Row, Standing, State};
 use crate::record::{
-    AgentKind, Area, Call, Change, Id, Known, Ledger, Package, Role, Subject, Task,
+    AgentKind, Area, Call, Change, Failure, Id, Known, Ledger, Package, Role, Subject, Task,
 };
 
 /// Lists in a prompt are cut to this length, so that a long audit does not outgrow a model's context.
@@ -133,11 +133,16 @@ impl Briefer {
         let as_of = Some((view.ledger.changes.upheavals, view.ledger.changes.findings));
         if self.as_of != as_of {
             let standings = standings(view);
-            let mut known = BTreeSet::new();
-            for standing in standings.values().filter(|one| one.passed_gate()) {
-                known.insert(standing.finding.statement.key());
-                known.extend(standing.gate.and_then(|gate| gate.report.signature.clone()));
-            }
+            // An old bug's place says nothing about the inputs that a change has made fail there.
+            let passed =
+                standings.values().filter(|one| one.passed_gate() && view.pin.change.is_none());
+            let known = passed.flat_map(|one| {
+                let failure = one.gate.and_then(|gate| gate.report.failure.as_ref());
+                let engines_own =
+                    [Some(one.finding.statement.key()), one.signature().map(String::from)];
+                engines_own.into_iter().chain([failure.and_then(Failure::known_key)]).flatten()
+            });
+            let known = known.collect();
             *self = Self { as_of, known: Arc::new(known), ..Self::default() };
             for one in worth_showing(&standings) {
                 self.findings.add(one.id, nearby::words_of(&one.finding.statement), hint(one));

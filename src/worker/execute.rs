@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Crew;
 use super::delivery::{self, Judgment};
 use crate::agent::check::Checker;
-use crate::agent::{Bench, Brief, Desks, Work};
+use crate::agent::{Before, Bench, Brief, Desks, Work};
 use crate::base::cancel::Cancel;
 use crate::campaign::{Campaign, Recipe};
 use crate::gate::{Case, Revision};
@@ -100,22 +100,18 @@ impl Executor {
             let project = self.project(pin_id, &pin, &campaign.settings.target, &cancel);
             provenance.toolchain =
                 project.as_ref().map(|project| project.versions()).unwrap_or_default();
-            match claim.task.role {
-                Role::Gate => {
-                    let before = pin.change.as_deref().map(|change| {
-                        (change, || {
-                            open_project(
-                                &self.hub,
-                                &change.base,
-                                &campaign.settings.target,
-                                &cancel,
-                            )
-                        })
-                    });
-                    judge(&brief?, &sandbox, project, before)
-                }
-                _ => Ok((self.attempt(&claim, project, &brief?, &sandbox, &mut provenance)?, None)),
+            let before = pin.change.as_deref().map(|change| {
+                (change, || {
+                    open_project(&self.hub, &change.base, &campaign.settings.target, &cancel)
+                })
+            });
+            if claim.task.role == Role::Gate {
+                return judge(&brief?, &sandbox, project, before);
             }
+            let before = before.filter(|_| claim.task.kind == Some(AgentKind::Engine));
+            let base = before.map(|(change, open)| anyhow::Ok((change, open()?))).transpose()?;
+            let before = base.as_ref().map(|(change, base)| Before { change, project: &**base });
+            Ok((self.attempt(&claim, project, before, &brief?, &sandbox, &mut provenance)?, None))
         });
         let (work, gate) = match catch_unwind(run)
             .unwrap_or_else(|_| Err(anyhow!("stakeout panicked; please report this")))
@@ -150,6 +146,7 @@ impl Executor {
         &self,
         claim: &Claim,
         project: Result<Arc<dyn Project>>,
+        before: Option<Before>,
         brief: &Brief,
         sandbox: &Sandbox,
         provenance: &mut Provenance,
@@ -168,6 +165,7 @@ impl Executor {
         let bench = Bench {
             sandbox,
             checkout: &checkout,
+            before,
             desks: &self.desks,
             checker: &self.checker,
             time: Duration::from_secs(claim.reserved.seconds),

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Bench, Brief, Work};
+use super::{Before, Bench, Brief, Work};
 use crate::base::text;
 use crate::record::{Files, Harness, Outcome, Role, Statement, Subject, Task};
 use crate::sandbox::Sandbox;
@@ -49,7 +49,9 @@ pub struct Rig<'a> {
     pub sandbox: &'a Sandbox,
     pub checkout: &'a Path,
     pub seed: u32,
-    /// The dedup keys and signatures of the findings that have passed the gate.
+    /// The code before the change, where the audit is confined to one.
+    pub before: Option<Before<'a>>,
+    /// The findings that have passed the gate: each failure's known key, or else its dedup key.
     pub known: &'a BTreeSet<String>,
     /// What earlier hunts of the same entry point, on any machine, left in the hub.
     pub corpus: &'a [Vec<u8>],
@@ -99,6 +101,7 @@ pub fn work(task: &Task, brief: &Brief, bench: &Bench, project: &dyn Project) ->
         sandbox: bench.sandbox,
         checkout: bench.checkout,
         seed: bench.seed,
+        before: bench.before,
         known: &brief.known,
         corpus: &brief.corpus,
         time: bench.time,

@@ -271,15 +271,17 @@ fn failure(arena: &[Node], at: &HashMap<&str, &Contract>, reason: &str) -> Optio
     let frame = |node: &&Node| frame_of(&node.trace, at);
     let origin = frame::innermost(&chain.iter().rev().map(frame).collect::<Vec<_>>());
     let status = chain.last()?.trace.status.as_deref().unwrap_or_default();
-    Some(match status.contains("OutOfGas") || status.ends_with("OOG") {
-        true => Failure::new(FailureKind::Hang, "ran out of gas", origin),
+    let failure = match status.contains("OutOfGas") || status.ends_with("OOG") {
+        true => Failure::new(FailureKind::Hang, "", "ran out of gas"),
         // A custom error's arguments differ from one input to the next.
-        false => Failure::new(
-            FailureKind::Revert,
-            text::one_line(reason.split('(').next().unwrap_or_default(), 100),
-            origin,
-        ),
-    })
+        false => {
+            let error = text::one_line(reason.split('(').next().unwrap_or_default(), 100);
+            Failure::new(FailureKind::Revert, error, reason)
+        }
+    };
+    let is_deliberate =
+        origin.is_some() && failure.kind == FailureKind::Revert && !reason.starts_with("panic: ");
+    Some(Failure { frames: Vec::from_iter(origin.map(Into::into)), is_deliberate, ..failure })
 }
 
 #[test]

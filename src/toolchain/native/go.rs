@@ -29,13 +29,17 @@ pub fn failure(finished: &Finished, roots: &Roots) -> Option<Failure> {
     let mut stacks = goroutines.map(stack);
     let stack = stacks.find(|frames| frames.iter().any(|frame| frame.owner != Owner::Library))?;
     let message = one_line(&cause[1], 300);
-    let (kind, origin) = match finished.end {
-        End::TimedOut => return Some(Failure::new(FailureKind::Hang, "", frame::looping([stack]))),
+    let kind = match finished.end {
+        End::TimedOut => {
+            return Some(
+                roots.place(Failure::new(FailureKind::Hang, "", ""), &frame::looping([stack])),
+            );
+        }
         End::Exited(status) if status != 128 + libc::SIGABRT => return None,
         end if end.is_excess() => return None,
-        _ if message == "stack overflow" => (FailureKind::StackOverflow, frame::recursion(&stack)),
-        _ if message.contains("out of memory") => (FailureKind::Memory, frame::innermost(&stack)),
-        _ => (FailureKind::Panic, frame::innermost(&stack)),
+        _ if message == "stack overflow" => FailureKind::StackOverflow,
+        _ if message.contains("out of memory") => FailureKind::Memory,
+        _ => FailureKind::Panic,
     };
-    Some(Failure::new(kind, message, origin))
+    Some(roots.place(Failure::new(kind, "", message), &stack))
 }

@@ -1,5 +1,6 @@
 //! Watching machine code: a probe's records, a sanitizer's report, Go's traceback and a tripwire.
 
+mod ending;
 mod go;
 mod sanitizer;
 mod symbols;
@@ -15,7 +16,7 @@ pub use symbols::Symbols;
 pub use trace::Trace;
 
 use super::program::TRACE;
-use super::{Blocked, Launch, Program, Run, built, tool};
+use super::{Blocked, Failure, Launch, Program, Run, built, tool};
 use crate::base::{files, text};
 use crate::sandbox::{Finished, Job, Sandbox};
 
@@ -72,12 +73,21 @@ impl Watch {
                 let trace = Trace::read(traces, TRACE).with_panic_line(&finished.stderr);
                 let of_go = go::failure(&finished, symbols.roots());
                 match trace.failure(finished.end, symbols) {
-                    Some(failure) if failure.origin.is_some() => Some(failure),
+                    Some(failure) if !failure.frames.is_empty() => Some(failure),
                     unplaced => of_go.or(unplaced),
                 }
             }
         };
-        Run::new(symbols.roots().tidy(finished), failure)
+        let roots = symbols.roots();
+        let failure = failure.map(|one| Failure { message: roots.tidy_text(&one.message), ..one });
+        let finished = roots.tidy(finished);
+        let in_caller = failure.as_ref().filter(|failure| failure.frames.is_empty());
+        Run {
+            error_text: failure.as_ref().and_then(ending::panic_text),
+            is_accident: in_caller.is_some_and(ending::is_accident),
+            passes_on_error: ending::passes_on_error(&finished, failure.as_ref()),
+            ..Run::new(finished, failure)
+        }
     }
 }
 

@@ -51,13 +51,12 @@ pub fn read(traces: &Path, symbols: &Symbols, is_caller_safe: bool) -> Option<(F
     let is_freed_by_caller = stacks
         .clone()
         .any(|(title, stack)| title.starts_with("freed by") && frame::innermost(stack).is_none());
-    let origin = match is_caller_safe {
-        true => stacks.find_map(|(_, stack)| frame::innermost(stack)),
-        false => stacks
-            .next()
-            .and_then(|(_, stack)| frame::innermost(stack))
-            .filter(|_| !is_freed_by_caller),
+    let is_in_target = |(_, stack): &&(&str, Vec<Frame>)| frame::innermost(stack).is_some();
+    let guilty = match is_caller_safe {
+        true => stacks.find(is_in_target),
+        false => stacks.next().filter(|_| !is_freed_by_caller),
     };
+    let guilty = guilty.map_or(&[][..], |(_, stack)| stack);
 
     let mut text = String::new();
     for (line, stack) in &parts {
@@ -67,5 +66,5 @@ pub fn read(traces: &Path, symbols: &Symbols, is_caller_safe: bool) -> Option<(F
         }
     }
     text += &format!("\nSUMMARY: AddressSanitizer: {error}");
-    Some((Failure::new(FailureKind::Unsound, error, origin), text))
+    Some((symbols.roots().place(Failure::new(FailureKind::Unsound, error, ""), guilty), text))
 }

@@ -7,17 +7,21 @@ use super::Symbols;
 use crate::base::{files, text};
 use crate::record::Location;
 use crate::sandbox::{End, MIB};
-use crate::toolchain::frame::{Frame, Owner, innermost, looping, recursion};
-use crate::toolchain::{Failure, FailureKind, failure};
+use crate::toolchain::frame::{Frame, Owner, innermost, looping};
+use crate::toolchain::{Failure, FailureKind, signal};
 
 /// A probe records no more frames than this.
 const DEEPEST_STACK: usize = 256;
+/// The type of a panic in which the caller's code unwrapped an `Err` or a `None`.
+pub(super) const UNWRAP: &str = "unwrap";
+/// A probe writes this for a line break in a panic's message.
+const LINE_MARK: char = '\x1e';
 const PANIC_STATUS: i32 = 101;
 /// Stands before and after the name of the file that the next addresses are in.
 const MODULE_MARK: char = '\x1f';
 
 static PANIC_LINE: LazyLock<regex::Regex> =
-    LazyLock::new(|| text::pattern(r"(?m)^thread .* panicked at (.*):(\d+):\d+:\n(.*)"));
+    LazyLock::new(|| text::pattern(r"(?m)^thread .* panicked at (.*):(\d+):\d+:\n(.*(?:\n .*)*)"));
 
 #[derive(Debug, Default)]
 pub struct Trace {
@@ -86,16 +90,17 @@ impl Trace {
     pub fn failure(&self, end: End, symbols: &Symbols) -> Option<Failure> {
         // C has no rule for what follows a failed allocation.
         if let Some(refused) = self.all("memory").next_back().filter(|_| end != End::Exited(0)) {
-            return Some(Failure::new(
-                FailureKind::Memory,
-                "",
-                innermost(&refused.frames(symbols)),
-            ));
+            let failure = Failure::new(FailureKind::Memory, "", "");
+            return Some(symbols.roots().place(failure, &refused.frames(symbols)));
         }
         match end {
             End::TimedOut => {
                 let samples = self.all("sample").map(|record| record.frames(symbols));
-                Some(Failure::new(FailureKind::Hang, "", looping(samples)))
+                Some(
+                    symbols
+                        .roots()
+                        .place(Failure::new(FailureKind::Hang, "", ""), &looping(samples)),
+                )
             }
             End::Exited(PANIC_STATUS) => self.panic(symbols),
             End::Exited(129..=192) => self.signal(symbols),
@@ -116,7 +121,11 @@ impl Trace {
                 let symbol = exact.or(in_file.map(|frame| frame.function.clone()));
                 origin = Some(Location { file: Some(file), symbol, line });
             }
-            Some(Failure { kind: FailureKind::Panic, message: message.clone(), origin })
+            let unwraps =
+                |frame: &Frame| ["unwrap_failed", "expect_failed"].contains(&&*frame.function);
+            let error = if origin.is_none() && frames.iter().any(unwraps) { UNWRAP } else { "" };
+            let failure = Failure::new(FailureKind::Panic, error, message.replace(LINE_MARK, "\n"));
+            Some(symbols.roots().place_at(failure, origin, &frames))
         };
         // A join or a lock passes on the panic of another thread.
         let is_relay = |panic: &Failure| {
@@ -138,18 +147,20 @@ impl Trace {
                 .any(|frame| frame.owner == Owner::Library && frame.function.contains(name))
         };
         let number: i32 = record.fields.first()?.parse().ok()?;
-        let name = failure::signal(number)?.0;
-        let (kind, origin) = if passes_through("alloc_error") {
-            (FailureKind::Memory, innermost(&frames))
+        let name = signal::names(number)?.0;
+        // Another process can send any signal, at any place.
+        let is_sent = record.fields.get(1).is_some_and(|field| field == "sent");
+        let kind = if passes_through("alloc_error") {
+            FailureKind::Memory
         } else if name == "SIGSEGV" && record.stack.len() == DEEPEST_STACK {
-            (FailureKind::StackOverflow, recursion(&frames))
+            FailureKind::StackOverflow
         } else if let Some(panic) = self.panic(symbols).filter(|_| passes_through("panic")) {
             return Some(panic);
+        } else if is_sent {
+            return Some(Failure::new(FailureKind::Signal, name, ""));
         } else {
-            // Another process can send any signal, at any place.
-            let is_sent = record.fields.get(1).is_some_and(|field| field == "sent");
-            (FailureKind::Signal, innermost(&frames).filter(|_| !is_sent))
+            FailureKind::Signal
         };
-        Some(Failure { kind, message: name.to_owned(), origin })
+        Some(symbols.roots().place(Failure::new(kind, name, ""), &frames))
     }
 }

@@ -236,7 +236,7 @@ fn follow_up(
 fn statement(failed: &FailedTest, proof: &Proof) -> Statement {
     let (test, run) = (failed.test, &proof.seen.run);
     let reason = text::one_line(&proof.seen.reason, 300);
-    let location: Option<Location> = run.origin().or(proof.seen.last_call.as_ref()).cloned();
+    let location: Option<Location> = run.origin().or(proof.seen.last_call.clone());
     let signature = run.failure.as_ref().and_then(|failure| failure.signature());
     let class = match signature {
         Some(_) => "revert",

@@ -95,7 +95,7 @@ impl Check {
 
 /// `None` if the failure is the target's.
 pub fn own_failure(entry: &Entry, failure: &Failure) -> Option<Crash> {
-    let place = failure.origin.as_ref()?;
+    let place = failure.origin()?;
     let (file, line) = (place.file.as_ref()?.strip_prefix(OWN_FOLDER)?, place.line?);
     let (origin, source_line, dedup) = match entry.check.as_ref()? {
         Check::RoundTrip => (entry.location.clone(), String::new(), entry.name.clone()),

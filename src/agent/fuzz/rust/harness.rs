@@ -54,13 +54,14 @@ impl<'a> Harness<'a> {
 
     fn place(&self, mut answer: Answer) -> Replayed {
         if let Replayed::Failed(failure) = &mut answer.replayed
-            && failure.origin.is_none()
+            && failure.frames.is_empty()
         {
-            failure.origin = match &self.entry.check {
+            let origin = match &self.entry.check {
                 Some(check) => answer.panicked_at.and_then(|(file, line)| check.place(&file, line)),
                 // It runs nothing but the target, so a stack with no frame of it lost one to a tail call.
                 None => Some(self.entry.location.clone()),
             };
+            failure.frames.extend(origin.map(Into::into));
         }
         answer.replayed
     }

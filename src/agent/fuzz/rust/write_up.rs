@@ -51,7 +51,7 @@ pub struct Crash {
 
 impl Crash {
     pub fn new(failure: Failure, checkout: &Path) -> Option<Self> {
-        let origin = failure.origin.clone()?;
+        let origin = failure.origin()?;
         let source =
             files::read_inside(checkout, origin.file.as_deref()?, 16 << 20).unwrap_or_default();
         let line = origin.line.and_then(|line| {
@@ -147,13 +147,17 @@ impl Crash {
     /// A reproducer whose entry is `program`.
     pub fn files(&self, program: String) -> Result<Files> {
         let (expect, pattern) = match self.failure.kind {
-            _ if self.class == Class::WrongResult => {
-                (Expect::WrongResult, Some(message_pattern(&self.failure.message)))
-            }
+            _ if self.class == Class::WrongResult => (
+                Expect::WrongResult,
+                Some(message_pattern(self.failure.message.lines().next().unwrap_or_default())),
+            ),
             FailureKind::Panic if self.class == Class::Memory => {
                 (Expect::Crash, Some("capacity overflow".to_owned()))
             }
-            FailureKind::Panic => (Expect::Crash, Some(message_pattern(&self.failure.message))),
+            FailureKind::Panic => (
+                Expect::Crash,
+                Some(message_pattern(self.failure.message.lines().next().unwrap_or_default())),
+            ),
             FailureKind::StackOverflow => (Expect::Crash, Some("overflowed its stack".to_owned())),
             FailureKind::Hang => (Expect::Hang, None),
             FailureKind::Memory => (Expect::Memory, None),

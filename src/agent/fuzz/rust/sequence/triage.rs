@@ -124,8 +124,9 @@ impl<'a> Triage<'a> {
     fn place(&self, calls: &[Call], mut answer: Answer) -> Replayed {
         if let (Replayed::Failed(failure), Some(call)) =
             (&mut answer.replayed, calls.get(answer.position))
+            && failure.frames.is_empty()
         {
-            failure.origin.get_or_insert_with(|| self.machine.steps[call.step].location.clone());
+            failure.frames.push(self.machine.steps[call.step].location.clone().into());
         }
         answer.replayed
     }
