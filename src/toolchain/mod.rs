@@ -4,7 +4,6 @@ mod built;
 pub mod cargo;
 mod command;
 pub mod documented;
-mod failure;
 pub mod foundry;
 mod frame;
 pub mod native;
