@@ -1,6 +1,7 @@
 """Evaluates a file of calls, one a line, against a Python package. `witness.py` gives the output."""
 
 import dis
+import re
 import sys
 from pathlib import Path
 
@@ -32,8 +33,8 @@ def main() -> None:
     print("loaded")
     for line in lines[len(imports) :]:
         try:
-            value = eval(line, names)
-            print(f"returned {value!a}")
+            # An object's address differs from run to run.
+            print("returned", re.sub(r" at 0x\w+", "", ascii(eval(line, names))))
         except Exception as error:  # noqa: BLE001
             print(describe(error, package))
 

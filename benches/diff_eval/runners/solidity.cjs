@@ -40,7 +40,10 @@ async function run() {
   if (refusal) return [refusal.formattedMessage];
 
   const { bytecode, methodIdentifiers } = contracts['Calls.sol'].Calls.evm;
-  const evm = await createEVM({ allowUnlimitedContractSize: true, allowUnlimitedInitCodeSize: true });
+  const evm = await createEVM({
+    allowUnlimitedContractSize: true,
+    allowUnlimitedInitCodeSize: true,
+  });
   const deployed = await evm.runCall({ data: Buffer.from(bytecode.object, 'hex'), gasLimit });
   const lines = ['loaded'];
   if (Object.values(sources).some(({ content }) => content.includes(MARKER.toString(16)))) {
