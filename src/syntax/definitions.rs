@@ -53,7 +53,7 @@ pub struct Definition {
     pub last_line: u32,
     /// The line of its name or first keyword.
     pub line: u32,
-    /// The lines of a function that run only when it is called.
+    /// The lines of a function's statements.
     pub body: LineSet,
     /// The names in it, but for those in inner definitions.
     pub references: BTreeSet<String>,
@@ -94,7 +94,7 @@ pub fn find(path: &str, tree: &Tree, all: &[Statement]) -> (Vec<Definition>, Vec
         let mut name_nodes = BTreeSet::new();
         if let Some(mut definition) = define(path, tree, statement, &mut name_nodes) {
             definition.parent = holders[index];
-            definition.body = body_lines(tree, all, statement, tree.language.table.runs_on_load);
+            definition.body = body_lines(tree, all, statement);
             holders[index] = Some(found.len());
             found.push(definition);
         }
@@ -246,13 +246,7 @@ fn name_structure(
 }
 
 /// The lines from a function's first statement to its last, less those of its signature if that leaves any.
-/// `is_strict` leaves those out in any case.
-pub fn body_lines(
-    tree: &Tree,
-    all: &[Statement],
-    function: &Statement,
-    is_strict: bool,
-) -> LineSet {
+pub fn body_lines(tree: &Tree, all: &[Statement], function: &Statement) -> LineSet {
     let mut parts = function.children.iter().map(|child| &all[*child]);
     let body = parts.find(|part| tree.nodes[part.node].field == "body");
     let Some(body) = body.filter(|_| function.is(FUNCTION)) else { return LineSet::default() };
@@ -264,7 +258,7 @@ pub fn body_lines(
     let (first, last) = (first.first_line(tree), last.last_line(tree));
     let header = function.tokens(tree).filter(|node| *node < body.start).last();
     let after = header.map_or(0, |node| tree.nodes[node].last_line + 1);
-    LineSet::of(vec![(if after <= last || is_strict { first.max(after) } else { first }, last)])
+    LineSet::of(vec![(if after <= last { first.max(after) } else { first }, last)])
 }
 
 pub fn unquoted(literal: &str) -> &str {

@@ -121,7 +121,12 @@ fn align(old: &File, new: &File) -> Alignment {
             hash(file.tree.nodes[file.statements[index].main].kind)
         });
         for (gone, added, next) in pairs.gaps() {
-            let near = added.first().or(news.get(next)).or(news.last()).copied().unwrap_or(after);
+            // What a last clause such as `else` took goes on to the statement that follows.
+            let siblings = &new.statements[now.parent].children;
+            let follows = siblings.get(siblings.partition_point(|sibling| *sibling <= after));
+            let follows = follows.filter(|_| !now.is(BLOCK));
+            let near = added.first().or(news.get(next)).or(follows).or(news.last());
+            let near = near.copied().unwrap_or(after);
             alignment.removed.extend(gone.iter().map(|&gone| Removal {
                 gone,
                 near,
@@ -240,13 +245,19 @@ impl File<'_> {
     fn tried_by(&self, index: usize, witnesses: &[Option<usize>]) -> TriedBy {
         let Some(witness) = witnesses[index] else { return TriedBy::Users };
         let statement = &self.statements[witness];
-        let lines = statement.code_lines(&self.tree);
+        // Some tools report only the line on which a statement starts.
+        let start = self.tree.nodes[statement.node].first_line;
+        let lines =
+            LineSet::of([statement.code_lines(&self.tree).ranges(), &[(start, start)]].concat());
         // A line that it shares with a header runs whether or not it does.
         let parent = &self.statements[statement.parent];
         let headers = [parent, &self.statements[parent.parent]].map(|outer| {
             let at = outer.own.partition_point(|node| *node < statement.start);
             let mut before = outer.own[..at].iter().rev().map(|node| &self.tree.nodes[*node]);
-            before.find(|node| node.is_token).map(|node| node.last_line)
+            before
+                .find(|node| node.is_token)
+                .filter(|_| outer.is_in_function)
+                .map(|node| node.last_line)
         });
         let apart = lines.iter().filter(|line| !headers.contains(&Some(*line)));
         let apart = LineSet::of(apart.map(|line| (line, line)).collect());
@@ -260,7 +271,7 @@ impl File<'_> {
         witnesses: &[Option<usize>],
     ) -> Difference {
         let (tree, statement) = (&self.tree, &self.statements[index]);
-        let body = definitions::body_lines(tree, &self.statements, statement, false);
+        let body = definitions::body_lines(tree, &self.statements, statement);
         let is_frame = statement.is(BLOCK) && statement.code_lines(tree).is_empty();
         let has_parts =
             !body.is_empty() || (statement.is_in_function && witnesses[index] > Some(index));

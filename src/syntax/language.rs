@@ -125,7 +125,7 @@ const JAVASCRIPT: Table = Table {
         (BINDER, "interface_declaration type_alias_declaration enum_declaration"),
         (IMPORT, "import_statement export_clause"),
         (STRING, "string template_string regex"),
-        (SILENT, "catch_clause interface_declaration type_alias_declaration"),
+        (SILENT, "switch_case catch_clause interface_declaration type_alias_declaration"),
         (VARIABLE, "variable_declarator"),
         (ASSIGNMENT, "assignment_expression augmented_assignment_expression"),
         (RAISE, "throw_statement"),

@@ -214,16 +214,20 @@ impl<'a> Comparison<'a> {
         if !self.searched.insert((start.clone(), path)) {
             return;
         }
-        // A file that defines or imports a name for itself does not use this one's.
+        // A file that defines a name for itself does not use this one's.
         let binders = start.names.iter().flat_map(|name| self.graph.binders(name));
         let rivals: HashSet<&str> = binders
             .filter(|index| self.graph.definitions[**index].parent.is_none())
             .map(|index| self.graph.file(*index).path.as_str())
             .collect();
         let is_ours = !is_import || !rivals.is_empty();
-        let tried_by = self.graph.nearest_bodies(&start, |file| {
+        let mut tried_by = self.graph.nearest_bodies(&start, |file| {
             file.path == path || (is_ours && !rivals.contains(file.path.as_str()))
         });
+        // Beside a user in its own file, those elsewhere may only have the name in common.
+        if tried_by.contains_key(path) {
+            tried_by.retain(|file, _| file == path);
+        }
         if !tried_by.is_empty() {
             self.edits.push(Edit { what, tried_by });
         }
@@ -288,7 +292,7 @@ impl<'a> Comparison<'a> {
     fn finish(mut self, since: &str, base: Pin) -> Change {
         self.widen();
         let graph = self.graph;
-        let mut levels: Vec<Vec<usize>> = graph.levels(&self.start).collect();
+        let mut levels: Vec<Vec<usize>> = graph.levels(&self.start, |_| true).collect();
         levels.truncate(
             levels.iter().rposition(|level| !level.is_empty()).map_or(0, |last| last + 1),
         );

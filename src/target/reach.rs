@@ -80,8 +80,12 @@ impl Graph {
         listed(&self.binders, name)
     }
 
-    /// The definitions at each distance from a start, nearest first.
-    pub fn levels<'a>(&'a self, start: &'a Start) -> impl Iterator<Item = Vec<usize>> {
+    /// The definitions at each distance from a start, nearest first, in the files that `counts` accepts.
+    pub fn levels<'a>(
+        &'a self,
+        start: &'a Start,
+        counts: impl Fn(&SourceFile) -> bool,
+    ) -> impl Iterator<Item = Vec<usize>> {
         let (mut seen, mut followed) = (HashSet::new(), HashSet::new());
         let mut last: Option<Vec<usize>> = None;
         let mut is_first_step = true;
@@ -105,7 +109,7 @@ impl Graph {
             } else {
                 level.extend(&start.definitions);
             }
-            level.retain(|index| seen.insert(*index));
+            level.retain(|index| counts(self.file(*index)) && seen.insert(*index));
             last = Some(level.clone());
             Some(level)
         })
@@ -160,20 +164,17 @@ impl Graph {
         heirs
     }
 
-    /// The bodies of the functions nearest to a start, in the files that `counts` accepts.
+    /// The bodies of the functions nearest to a start, by way of the files that `counts` accepts.
     pub fn nearest_bodies(
         &self,
         start: &Start,
         counts: impl Fn(&SourceFile) -> bool,
     ) -> BTreeMap<String, LineSet> {
         let bodies = |level: Vec<usize>| {
-            let own = level.into_iter().filter(|index| {
-                let file = self.file(*index);
-                !file.is_vendored && counts(file)
-            });
+            let own = level.into_iter().filter(|index| !self.file(*index).is_vendored);
             self.lines(own, |one| one.body.ranges().to_vec())
         };
-        self.levels(start).map(bodies).find(|found| !found.is_empty()).unwrap_or_default()
+        self.levels(start, counts).map(bodies).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
     /// By file: some lines of each of `definitions`.

@@ -196,6 +196,7 @@ fn an_edit_is_tried_by_its_own_lines_or_by_the_nearest_that_coverage_reports() {
         (PYTHON, "        second = 2\n", "", "7"),
         (PYTHON, "    check(text)", "        check(text)", "12 13"),
         (PYTHON, "    check(text)", "    if a:\n        b()\n    else:\n        c()", "12 13 15"),
+        (PYTHON, "    else:\n        return go(\n            text)\n", "", "6 9"),
         (PYTHON, "most=1", "most=2", "5-13"),
         (PYTHON, "LIMIT = 3", "LIMIT = 0", "5-13"),
         (PYTHON, "import os\n", "", "14"),
@@ -228,6 +229,21 @@ fn an_edit_is_tried_by_its_own_lines_or_by_the_nearest_that_coverage_reports() {
         found.distance(&serde_json::from_value(statement).unwrap())
     });
     assert_eq!(distances, [0, 1, u32::MAX]);
+}
+
+#[test]
+fn a_name_in_another_file_does_not_stand_for_an_edit() {
+    let other = ("b.py", "import re\ndef leaf():\n    return re.LIMIT\n");
+    let files = [("a.py", "LIMIT = 3\ndef top():\n    leaf(LIMIT)\n"), other];
+    assert_eq!(tried_by(&files, "3", "4"), "3");
+    assert_eq!(tried_by(&files, "LIMIT", "import re\nLIMIT"), "");
+}
+
+#[test]
+fn a_javascript_edit_has_a_line_on_which_a_statement_starts() {
+    let source = "const f = (a) => go(\n  10)\nfunction g(a) {\n  switch (a) {\n    case 11:\n      do {\n        a++\n      } while (a < 12)\n  }\n}\n";
+    let found = ["10", "11", "12"].map(|old| tried_by(&[("a.js", source)], old, "0"));
+    assert_eq!(found, ["1-2", "6,8", "6,8"]);
 }
 
 fn path_of(source: &str) -> &'static str {
