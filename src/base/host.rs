@@ -125,6 +125,10 @@ pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+pub fn user_id() -> u32 {
+    rustix::process::getuid().as_raw()
+}
+
 /// Does two things at once.
 pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|threads| {

@@ -34,11 +34,15 @@ struct Verb {
 const VERBS: [Verb; 5] = [
     Verb {
         name: "claim",
-        about: "Take one task. Returns its token, its folders and its prompt. A null token means that nothing is left.",
+        about: "Take one task. Returns its token, its folders and its prompt. A null token means that nothing is left for you, and `why` gives the reason.",
         parameters: &[
             ("role", "recon, hunt, validate or gap-fill; any if left out"),
             ("lease", "How long you need, such as 30m; 1h if left out"),
-            ("as", "A name that you make up once for this context, and give each time"),
+            (
+                "as",
+                "A name that you make up once for this context, and give each time. A context gets one seat on a panel, \
+                 and none on what it hunted. If left out, all of this user's claims on this machine are one context",
+            ),
             ("model", "Your model's name, for the record"),
             ("profile", "Also take the tasks that the topology gives to this profile"),
         ],

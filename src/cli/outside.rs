@@ -1,5 +1,6 @@
 //! `claim`, `renew`, `submit` and `release`: working a task from outside.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -17,11 +18,10 @@ use crate::base::owned::Workspace;
 use crate::base::text::{self, one_line, parse_duration};
 use crate::hub::{Hub, lease};
 use crate::plan::Progress;
-use crate::record::{AgentKind, Outcome, Role, Task};
-use crate::report::Status;
-use crate::report::order_text;
+use crate::record::{AgentKind, Id, Outcome, Role, Task};
+use crate::report::{Status, order_text, some_of};
 use crate::sandbox::NoSandbox;
-use crate::worker::{self, Loan, Options, Visitor};
+use crate::worker::{self, Conflict, Loan, Options, Visitor};
 
 #[derive(Args)]
 pub struct ClaimArgs {
@@ -31,7 +31,7 @@ pub struct ClaimArgs {
     /// How long the task is yours, unless you renew it
     #[arg(long, value_name = "D", default_value = "1h", value_parser = parse_duration)]
     lease: Duration,
-    /// A name for your context, so that you get no vote on a finding that you hunted or voted on
+    /// A name for your context, which gets one seat on a panel and none on what it hunted [default: one context for this user and machine]
     #[arg(long = "as", value_name = "NAME")]
     name: Option<String>,
     /// The model that does the work, for the record
@@ -137,11 +137,12 @@ fn nothing_to_claim(context: &Context, hub: &Hub, visitor: &Visitor) -> Result<E
         let roles: Vec<&str> = visitor.roles.iter().map(|role| role.as_str()).collect();
         why += &format!(" for --role {}", roles.join(","));
     }
-    let has_seats = status.left.iter().any(|left| left.role == Role::Validate);
-    if visitor.name.is_some() && visitor.wants(Role::Validate) && has_seats {
-        why += "; you get no vote on a finding that you hunted or voted on";
+    let conflicts = visitor.conflicts(hub.view());
+    if !conflicts.is_empty() {
+        why += &conflicts_text(&conflicts, visitor.name.as_deref());
     }
-    context.answer(&json!({"token": null, "why": why, "status": status}), || {
+    let data = json!({"token": null, "why": why, "conflicts": conflicts, "status": status});
+    context.answer(&data, || {
         let mut text = format!("{why}.\n");
         text.extend(
             status.order.iter().map(|order| format!("The audit was {}\n", order_text(order))),
@@ -156,6 +157,27 @@ fn nothing_to_claim(context: &Context, hub: &Hub, visitor: &Visitor) -> Result<E
         text
     })?;
     Ok(Exit::No)
+}
+
+/// Why the open seats are not this context's, and who may take them.
+fn conflicts_text(conflicts: &BTreeMap<Id, Conflict>, name: Option<&str>) -> String {
+    let reason = |(id, conflict): (&Id, &Conflict)| match conflict {
+        Conflict::Hunted => format!("hunted {}", id.short()),
+        Conflict::Voted => format!("has had its vote on {}", id.short()),
+        Conflict::Seated => format!("holds a seat on {}", id.short()),
+    };
+    let reasons: Vec<String> = conflicts.iter().map(reason).collect();
+    let who = match name {
+        Some(name) => format!("the context `{name}`"),
+        None => "this user's claims with no --as on this machine are one context, which".to_owned(),
+    };
+    format!(
+        ". A context gets one seat on a panel, and none on what it hunted: {who} {}. \
+         An agent that has seen neither the hunt nor a vote takes a seat with \
+         `stakeout claim --role validate --as NAME`, under a name of its own. \
+         `stakeout work --role validate --agent AGENT` starts a fresh one for each seat",
+        some_of(reasons.iter().map(String::as_str), 5)
+    )
 }
 
 /// A claim knows its hub, so its commands work from any folder.

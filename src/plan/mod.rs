@@ -20,6 +20,7 @@ mod purse;
 mod rounds;
 mod standing;
 mod tasks;
+mod voters;
 
 pub use backlog::Backlog;
 pub use bugs::standings;
@@ -35,6 +36,7 @@ pub use purse::{Purse, Shortage};
 pub use rounds::Closing;
 pub use standing::{Standing, State};
 pub use tasks::Plan;
+pub use voters::Voters;
 
 #[cfg(test)]
 mod tests;

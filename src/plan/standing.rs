@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::course::{Course, Pins};
 use super::panel::{self, Ruling, Tally};
-use super::{Basis, Match};
+use super::{Basis, Match, Voters};
 use crate::campaign::Triage;
 use crate::record::{
     BugClass, Call, ComparisonRecord, Decision, Finding, FindingRecords, GateRecord, Id, Level,
@@ -54,8 +54,11 @@ pub struct Standing<'a> {
     /// What makes it a duplicate.
     pub basis: Option<Basis>,
     pub known_as: Option<Match<'a>>,
-    /// One a seat, by seat.
+    /// Those that count: one a seat, by seat.
     pub votes: Vec<&'a VoteRecord>,
+    /// The votes of a context that had hunted it or voted on it already. They do not count.
+    pub dependent: Vec<&'a VoteRecord>,
+    pub voters: Voters,
     /// The votes of seats that were filled in two hubs, one for and one against. They do not count.
     pub contested: Vec<&'a VoteRecord>,
     pub(super) ruling: Ruling,
@@ -92,6 +95,10 @@ impl<'a> Standing<'a> {
             records.votes.values().partition(|vote| contested_seats.contains(&vote.seat));
         let by_seat: BTreeMap<u32, &VoteRecord> =
             votes.into_iter().map(|vote| (vote.seat, vote)).collect();
+        let votes: Vec<&VoteRecord> = by_seat.into_values().collect();
+        let voters = Voters::of(&votes, &records.finding.as_ref()?.provenance);
+        let (dependent, votes): (Vec<_>, Vec<_>) =
+            votes.into_iter().partition(|vote| voters.uncounted_seats.contains(&vote.seat));
         let course = Course::of(records, pins);
         let passes =
             records.gates.values().filter(|gate| gate.report.verdict == Verdict::Reproduced);
@@ -105,10 +112,10 @@ impl<'a> Standing<'a> {
             duplicate_of: None,
             basis: None,
             known_as: None,
-            severity: panel::severity(
-                &by_seat.values().map(|record| &record.vote).collect::<Vec<_>>(),
-            ),
-            votes: by_seat.into_values().collect(),
+            severity: panel::severity(&Vec::from_iter(votes.iter().map(|record| &record.vote))),
+            votes,
+            dependent,
+            voters,
             contested,
             ruling: Ruling::Split,
             decisions: calls.iter().map(|(_, decision)| *decision).collect(),
@@ -259,8 +266,13 @@ impl<'a> Standing<'a> {
 
     pub fn tally(&self) -> Tally {
         let support = self.votes.iter().filter(|record| record.vote.supports()).count() as u32;
-        let contested: BTreeSet<u32> = self.contested.iter().map(|vote| vote.seat).collect();
-        Tally { support, against: self.votes.len() as u32 - support, empty: contested.len() as u32 }
+        let empty = self.void_seats().len() as u32;
+        Tally { support, against: self.votes.len() as u32 - support, empty }
+    }
+
+    /// The seats that hold only votes that do not count.
+    pub(super) fn void_seats(&self) -> BTreeSet<u32> {
+        self.contested.iter().chain(&self.dependent).map(|vote| vote.seat).collect()
     }
 }
 

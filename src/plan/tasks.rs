@@ -299,10 +299,11 @@ impl Lane<'_> {
         let seats = (0..triage.panel_size)
             .map(|seat| self.task(node, Subject::Finding(standing.id), seat, None));
         let has_voted = |seat: &Task| standing.votes.iter().any(|vote| vote.seat == seat.attempt);
-        let is_contested =
-            |seat: &Task| standing.contested.iter().any(|vote| vote.seat == seat.attempt);
+        let void = standing.void_seats();
         let (mut used, free): (Vec<Task>, Vec<Task>) = seats.partition(|seat| {
-            has_voted(seat) || is_contested(seat) || Progress::of(self.ledger, seat.id).is_over()
+            has_voted(seat)
+                || void.contains(&seat.attempt)
+                || Progress::of(self.ledger, seat.id).is_over()
         });
         let empty = used.iter().filter(|seat| !has_voted(seat)).count() as u32;
         // A vote that a merge brought from another revision fills its seat with no task done here.

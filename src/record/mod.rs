@@ -5,6 +5,7 @@ mod budget;
 mod change;
 mod claim;
 mod class;
+mod context;
 mod control;
 mod decision;
 mod dependency;
@@ -35,6 +36,7 @@ pub use budget::{
 pub use change::{Change, Edit, Origin};
 pub use claim::Claim;
 pub use class::BugClass;
+pub use context::{OUTSIDE, OutsideContext};
 pub use control::{Area, Control, Manifest, Order, Package, Pin, Retry, Round, Steer};
 pub use decision::{Call, Decision};
 pub use dependency::{Dependencies, Dependency};

@@ -1,6 +1,6 @@
 //! One finding, gate verdict, hypothesis or task in full.
 
-use super::finding::{origin_text, severity};
+use super::finding::{origin_text, panel_text, severity, votes_by_seat};
 use super::{Cost, indent};
 use crate::base::text::{self, one_line};
 use crate::plan::{Plan, Progress, Standing};
@@ -85,14 +85,15 @@ pub fn finding_text(standing: &Standing, plan: &Plan, reproducer: &Files, cost: 
         "\nGate: {}",
         standing.gate.map_or("not run yet\n".to_owned(), |gate| gate_text(&gate.report))
     );
-    if !standing.votes.is_empty() || !standing.contested.is_empty() {
-        let tally = standing.tally();
-        text += &format!("\nPanel: {} for, {} against\n", tally.support, tally.against);
-    }
+    text.extend(panel_text(standing).map(|panel| format!("\nPanel: {panel}\n")));
     if standing.has_opposite_panels {
         text += "  Panels in merged hubs ruled in opposite ways.\n";
     }
-    let votes = standing.votes.iter().map(|vote| (vote, ""));
+    let votes = votes_by_seat(standing);
+    let votes = votes.iter().map(|vote| {
+        let is_dependent = standing.voters.uncounted_seats.contains(&vote.seat);
+        (vote, if is_dependent { " (not independent, not counted)" } else { "" })
+    });
     for (record, remark) in
         votes.chain(standing.contested.iter().map(|vote| (vote, " (contested, not counted)")))
     {

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::detail::provenance_text;
-use super::finding::{origin_text, place};
+use super::finding::{origin_text, panel_text, place};
 use super::{Cost, FindingView, triage};
 use crate::base::text::{self, pattern};
 use crate::hub::Hub;
@@ -52,6 +52,8 @@ pub struct Dossier<'a> {
     place: String,
     /// Labelled lines on why it is in its state.
     grounds: Vec<(&'static str, String)>,
+    /// Its `tally` and `voters` in words. Null if nobody has voted.
+    panel: Option<String>,
     /// The votes of seats that were filled in two hubs, in opposite ways.
     contested: &'a [&'a VoteRecord],
     found_by: String,
@@ -146,6 +148,7 @@ impl<'a> Dossier<'a> {
             assurance: Assurance::of(standing),
             place: place(standing),
             grounds,
+            panel: panel_text(standing),
             contested: &standing.contested,
             found_by: provenance_text(&standing.finding.provenance),
             duplicates: duplicates.collect(),

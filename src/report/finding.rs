@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::WIDTH;
-use crate::base::text::one_line;
-use crate::plan::{Basis, Plan, Standing, State, Tally};
+use crate::base::text::{count, one_line};
+use crate::plan::{Basis, Plan, Standing, State, Tally, Voters};
 use crate::record::{Decision, GateReport, Id, Location, Origin, Provenance, VoteRecord, layout};
 
 /// One element of `findings --json`.
@@ -27,7 +27,9 @@ pub struct FindingView<'a> {
     /// Under `--diff`: whether the change brought it in.
     origin: Option<Origin>,
     tally: Tally,
-    votes: &'a [&'a VoteRecord],
+    voters: &'a Voters,
+    /// One a seat, with those that `voters` lists as not counted.
+    votes: Vec<&'a VoteRecord>,
     duplicate_of: Option<Id>,
     /// The imported entry of the known list that it matches.
     known_as: Option<Id>,
@@ -57,7 +59,8 @@ impl<'a> FindingView<'a> {
             gate: standing.gate.map(|gate| &gate.report),
             origin: standing.origin,
             tally: standing.tally(),
-            votes: &standing.votes,
+            voters: &standing.voters,
+            votes: votes_by_seat(standing),
             duplicate_of: standing.duplicate_of,
             known_as: standing.known_as.map(|known| known.id),
             matched_by: standing.basis.or(standing.known_as.map(|known| known.basis)),
@@ -66,6 +69,40 @@ impl<'a> FindingView<'a> {
             provenance: &standing.finding.provenance,
         }
     }
+}
+
+pub fn votes_by_seat<'a>(standing: &Standing<'a>) -> Vec<&'a VoteRecord> {
+    let mut votes = [&standing.votes[..], &standing.dependent].concat();
+    votes.sort_by_key(|vote| vote.seat);
+    votes
+}
+
+/// How its panel voted, and how many contexts and models did. `None` if nobody has voted.
+pub fn panel_text(standing: &Standing) -> Option<String> {
+    let (Tally { support, against, .. }, voters) = (standing.tally(), &standing.voters);
+    if voters.contexts == 0 && standing.contested.is_empty() {
+        return None;
+    }
+    let outside = match voters.outside_contexts {
+        0 => String::new(),
+        number => format!(" ({number} outside, unchecked)"),
+    };
+    let models = match (voters.models, voters.votes_without_model) {
+        (0, _) => "no named model".to_owned(),
+        (models, 0) => count(models, "model", "models"),
+        (models, _) => count(models, "named model", "named models"),
+    };
+    let uncounted = match voters.uncounted_seats.len() {
+        0 => String::new(),
+        votes => format!(
+            "; not counted: {} from a context that had hunted it or voted",
+            count(votes, "vote", "votes")
+        ),
+    };
+    let contexts = count(voters.contexts, "context", "contexts");
+    Some(format!(
+        "{support} for, {against} against, by {contexts}{outside} and {models}{uncounted}"
+    ))
 }
 
 pub fn severity(standing: &Standing) -> &'static str {
@@ -139,6 +176,7 @@ fn entry_text(standing: &Standing) -> String {
     let gate = standing.gate.map(|gate| &gate.report);
     lines
         .extend(gate.and_then(|gate| Some(("gate", format!("{}: {}", gate.reason?, gate.detail)))));
+    lines.extend(panel_text(standing).map(|panel| ("panel", panel)));
     lines.extend(super::triage::reasons(standing));
     lines.extend(standing.origin.map(|origin| ("change", origin_text(origin).to_owned())));
     lines

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::coverage::{by_reason, not_examined};
 use super::document::Method;
 use super::dossier::{self, Assurance};
+use super::finding::panel_text;
 use super::{Status, severity, some_of, triage};
 use crate::base::text::one_line;
 use crate::hub::Hub;
@@ -47,7 +48,7 @@ impl Log<'_> {
         let others =
             standings.iter().filter(|one| !one.state.counts() && one.state != State::Duplicate);
         let left_out: Vec<Value> = others
-            .map(|one| json!({"id": one.id, "state": one.state, "grounds": triage::grounds(one)}))
+            .map(|one| json!({"id": one.id, "state": one.state, "voters": one.voters, "grounds": triage::grounds(one)}))
             .collect();
         let gaps = by_reason(&not_examined(self.coverage)).into_iter().map(|gap| {
             let names = some_of(gap.what.iter().map(String::as_str), 20);
@@ -106,6 +107,8 @@ impl Log<'_> {
             .collect::<Vec<_>>()
             .join("/");
         let assurance = Assurance::of(standing);
+        let panel =
+            panel_text(standing).map(|panel| format!(". Panel: {panel}")).unwrap_or_default();
         let mut result = json!({
             "ruleId": standing.class(),
             "level": match standing.severity {
@@ -117,7 +120,7 @@ impl Log<'_> {
                 statement.success.clone(),
                 format!("Expected: {}", statement.invariant),
                 format!("Cause: {}", statement.mechanism),
-                format!("Finding {}: {assurance}, severity {}", standing.id.short(), severity(standing)),
+                format!("Finding {}: {assurance}, severity {}{panel}", standing.id.short(), severity(standing)),
             ]),
             "locations": [{"physicalLocation": {
                 "artifactLocation": {"uri": utf8_percent_encode(&path, NOT_IN_PATH).to_string(), "uriBaseId": "%SRCROOT%"},
@@ -134,6 +137,8 @@ impl Log<'_> {
                 "state": standing.state,
                 "assurance": assurance,
                 "severity": severity(standing),
+                "tally": standing.tally(),
+                "voters": standing.voters,
                 "dedup": statement.dedup,
                 "signature": standing.signature(),
             },

@@ -15,7 +15,7 @@ static FORMULA: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|;)([\s"]*[=+\-@
 
 type Column = (&'static str, fn(&Standing) -> Option<String>);
 
-const COLUMNS: [Column; 23] = [
+const COLUMNS: [Column; 25] = [
     ("id", |one| Some(one.id.to_string())),
     ("state", |one| Some(one.state.to_string())),
     ("assurance", |one| Some(Assurance::of(one).to_string())),
@@ -43,6 +43,8 @@ const COLUMNS: [Column; 23] = [
     ("model", |one| one.finding.provenance.model.clone().or(one.finding.provenance.agent.clone())),
     ("found_at", |one| Some(format!("{:.0}", one.finding.provenance.at))),
     ("revision", |one| Some(one.failed_at().or(one.finding.provenance.revision)?.to_string())),
+    ("voting_contexts", |one| Some(one.voters.contexts.to_string())),
+    ("voting_models", |one| Some(one.voters.models.to_string())),
 ];
 
 pub fn table(findings: &[&Standing]) -> Result<String> {

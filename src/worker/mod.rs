@@ -1,6 +1,7 @@
 //! A worker: claim, run, publish, and again. All workers are alike, and none directs another.
 
 mod briefing;
+mod conflicts;
 mod crew;
 mod delivery;
 mod execute;
@@ -26,6 +27,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use briefing::Briefer;
+pub use conflicts::Conflict;
 pub use crew::{Crew, Member};
 pub use execute::open_project;
 pub use outside::{Loan, Visitor};

@@ -1,7 +1,7 @@
 //! One task at a time for an agent or a person whom stakeout did not start. Between two
 //! commands no process lives, so all that is known of a claim is kept in a folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::conflicts::{Conflict, barred_seats};
 use super::execute::{Assignment, Executor};
 use super::picker::{self, Hire, Picker, Wish};
 use super::{Briefer, Crew, Neighbours, delivery, presence};
@@ -16,13 +17,12 @@ use crate::agent::{self, Duty, Work};
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::{dirs, files, host, text};
-use crate::hub::Hub;
 use crate::hub::lease::{self, Delivery};
-use crate::record::{AgentKind, Claim, Id, Ledger, Provenance, Role, Subject, Task};
+use crate::hub::{Hub, View};
+use crate::record::{AgentKind, Claim, Id, OUTSIDE, OutsideContext, Provenance, Role, Task};
 use crate::sandbox::Sandbox;
 use crate::target;
 
-const AGENT: &str = "outside";
 const RECORD: &str = "claim.json";
 const PROMPT: &str = "prompt.md";
 
@@ -34,7 +34,7 @@ pub struct Visitor {
     pub model: Option<String>,
     /// It also takes this profile's tasks, where a node fans out.
     pub profile: Option<String>,
-    /// It stands for one context, which gets no vote on what it has hunted or voted on.
+    /// Its context. With none, that is all of this user's unnamed claims on this machine.
     pub name: Option<String>,
 }
 
@@ -56,13 +56,6 @@ fn shelf() -> Result<PathBuf> {
     Ok(dirs::state()?.join("claims"))
 }
 
-fn judged(task: &Task) -> Option<Id> {
-    match (task.role, &task.subject) {
-        (Role::Validate, Subject::Finding(id)) => Some(*id),
-        _ => None,
-    }
-}
-
 impl Visitor {
     pub fn wants(&self, role: Role) -> bool {
         if self.roles.is_empty() { role != Role::Gate } else { self.roles.contains(&role) }
@@ -70,65 +63,57 @@ impl Visitor {
 
     /// What its records have as their agent.
     fn agent(&self) -> String {
-        self.name.as_ref().map_or(AGENT.to_owned(), |name| format!("{AGENT}:{name}"))
+        OutsideContext::agent(self.name.as_deref(), &host::name(), host::user_id())
     }
 
-    /// The findings on which it has a view already.
-    fn involved_in(&self, ledger: &Ledger) -> BTreeSet<Id> {
-        let Some(own) = self.name.as_ref().map(|_| Some(self.agent())) else {
-            return BTreeSet::new();
-        };
-        let seats = ledger
-            .claims
-            .values()
-            .filter(|lock| lock.agent == own)
-            .filter_map(|lock| judged(&lock.task));
-        let findings = ledger.findings.iter().filter(|(id, records)| {
-            ledger.finding(**id).is_some_and(|finding| finding.provenance.agent == own)
-                || records.votes.values().any(|vote| vote.provenance.agent == own)
-        });
-        findings.map(|(id, _)| *id).chain(seats).collect()
+    fn barred_seats(&self, view: &View) -> BTreeMap<Id, (Id, Conflict)> {
+        match self.wants(Role::Validate) {
+            true => barred_seats(view, OutsideContext::new(&self.agent(), &host::name())),
+            false => BTreeMap::new(),
+        }
     }
 
-    fn takes(&self, task: &Task, involved_in: &BTreeSet<Id>) -> bool {
+    /// The findings whose panels wait for some other context, and why.
+    pub fn conflicts(&self, view: &View) -> BTreeMap<Id, Conflict> {
+        self.barred_seats(view).into_values().collect()
+    }
+
+    fn takes(&self, task: &Task) -> bool {
         let is_for_others = task.kind == Some(AgentKind::Engine)
             || (task.profile.is_some() && task.profile != self.profile);
-        !is_for_others
-            && self.wants(task.role)
-            && judged(task).is_none_or(|id| !involved_in.contains(&id))
+        !is_for_others && self.wants(task.role)
     }
 
     /// `None` if there is nothing to claim.
     pub fn claim(&self, hub: &mut Hub) -> Result<Option<Loan>> {
         let (host, neighbours) = (host::name(), Neighbours::of(hub)?);
-        let name = presence::unique_name(&format!("{AGENT}-{host}"));
+        let name = presence::unique_name(&format!("{OUTSIDE}-{host}"));
         // One look cannot time a silence, so another machine's clock is given a lease of doubt.
         let is_gone = |lock: &Claim| match neighbours.is_alive(&lock.worker) {
             Some(is_alive) => !is_alive && neighbours.undelivered(&lock.worker).next().is_none(),
             None if lock.host == host => lock.expires_at < Timestamp::now(),
             None => lock.expires_at < Timestamp::now() - lock.lease().min(Duration::from_hours(25)),
         };
-        let (agent, involved_in) = (self.agent(), self.involved_in(&hub.view().ledger));
-        let wish = Wish {
-            slots: 1,
-            hire: &|task| {
-                if self.takes(task, &involved_in) {
-                    Hire::Now(Some(&agent), self.model.as_deref())
-                } else {
-                    Hire::Never
-                }
-            },
-            ended: &[],
-            // With no model here, it never leaves a seat and comes back for it.
-            model: None,
-            closes_rounds_of: self.wants(Role::GapFill).then_some(AgentKind::Reasoner),
-            is_gone: &is_gone,
-            new_nonce: &picker::new_nonce,
-            lease: self.lease,
-            task_time: self.lease,
-        };
+        let agent = self.agent();
         loop {
             let (claim, has_written) = hub.transact(&name, |view, batch| {
+                // Read from the tip, so that two claims made at once cannot both get a seat.
+                let barred = self.barred_seats(view);
+                let wish = Wish {
+                    slots: 1,
+                    hire: &|task| match self.takes(task) && !barred.contains_key(&task.id) {
+                        true => Hire::Now(Some(&agent), self.model.as_deref()),
+                        false => Hire::Never,
+                    },
+                    ended: &[],
+                    // With no model here, it never leaves a seat and comes back for it.
+                    model: None,
+                    closes_rounds_of: self.wants(Role::GapFill).then_some(AgentKind::Reasoner),
+                    is_gone: &is_gone,
+                    new_nonce: &picker::new_nonce,
+                    lease: self.lease,
+                    task_time: self.lease,
+                };
                 let provenance = Provenance::new(&name, &host, Timestamp::now());
                 let is_running = view.ledger.halt().is_none();
                 let claims =

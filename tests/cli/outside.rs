@@ -8,6 +8,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::provider::{Provider, Step, TALLY_MODEL};
+use crate::triage::ZERO_DIVISOR;
 use crate::world::{NOTHING, Ran, World, in_project, text, wait_until};
 
 /// Does what a model would, in the claim's folders.
@@ -32,7 +33,8 @@ fn claim_and_submit_alone_carry_an_audit_to_its_end() {
     let world = World::on_target("python");
     let mut roles = Vec::new();
     loop {
-        let ran = world.run(&["claim", "--json", "--model", "visitor"]);
+        let name = format!("agent {}", roles.len());
+        let ran = world.run(&["claim", "--json", "--model", "visitor", "--as", &name]);
         if ran.status == 1 {
             break;
         }
@@ -51,6 +53,13 @@ fn claim_and_submit_alone_carry_an_audit_to_its_end() {
     assert_eq!(roles.join(" "), "recon hunt validate validate validate validate gap-fill gap-fill");
     let finding = &world.findings()[0];
     assert_eq!([&finding["state"], &finding["provenance"]["model"]], ["validated", "visitor"]);
+    let panel = "4 for, 0 against, by 4 contexts (4 outside, unchecked) and 1 model";
+    world.run(&["show", &text(&finding["id"])]).says(panel);
+    world.run(&["report", "--finding", &text(&finding["id"])]).says("by 4 contexts");
+    for format in ["md", "html", "sarif", "json"] {
+        world.run(&["report", "--format", format]).says("by 4 contexts").says("and 1 model");
+    }
+    world.run(&["report", "--format", "csv"]).says("\"voting_models\"\n").says(",\"4\",\"1\"\n");
     world.run(&["status"]).exits(0).says("an unknown cost for 8 attempts");
     world.run(&["fsck"]).exits(0);
 }
@@ -169,6 +178,15 @@ fn an_mcp_client_works_a_task() {
     assert_eq!(data(&call("renew", token.clone()))["held"], true);
     assert_eq!(data(&call("submit", token))["hypotheses"], 1);
     assert_eq!(data(&call("claim", json!({"role": "recon"})))["token"], Value::Null);
+    let hunt = data(&call("claim", json!({"role": "hunt"})));
+    work(&world, &hunt);
+    call("submit", json!({"token": hunt["token"]}));
+    let refused = data(&call("claim", json!({"role": "validate"})));
+    assert!(
+        refused["token"].is_null() && text(&refused["why"]).contains("which hunted"),
+        "{refused}"
+    );
+    assert!(data(&call("claim", json!({"role": "validate", "as": "judge"})))["token"].is_string());
     drop(input);
     assert!(server.wait().unwrap().success());
 }
@@ -213,4 +231,45 @@ fn one_context_gets_no_second_say_on_a_finding() {
     finish(seat);
     claim("judge", "validate").exits(1);
     finish(claim("another", "validate"));
+}
+
+#[test]
+fn claims_with_no_name_are_one_context_even_when_they_race() {
+    let world = World::on_target("python");
+    world.prepare_crash("zero", "zero divisor", ZERO_DIVISOR);
+    world.report(&["zero"]);
+    let claim = ["claim", "--role", "validate"];
+    let racers = [(); 4].map(|()| world.spawn(&claim));
+    assert_eq!(racers.map(|racer| racer.wait()).iter().filter(|end| **end == Some(0)).count(), 1);
+    let id = world.id("zero");
+    world.run(&claim).exits(1).says(&format!("holds a seat on {}", &id[..12])).says("--as NAME");
+
+    // A seat that is declined is used, or one context could empty the whole panel.
+    let named = [&claim[..], &["--json", "--as", "judge"]].concat();
+    let seat = world.run(&named).exits(0).json();
+    answer(&seat, "result.json", r#"{"declined": "no"}"#);
+    world.run(&["submit", &text(&seat["token"])]).exits(0);
+    assert_eq!(world.run(&named).exits(1).json()["conflicts"], json!({&id: "voted"}));
+
+    let brief = [&claim[..], &["--json", "--as", "slow", "--lease", "1s"]].concat();
+    let (first, mut again) = (world.run(&brief).exits(0).json(), Value::Null);
+    wait_until("the lease to run out", || {
+        again = world.run(&brief).json();
+        again["token"].is_string()
+    });
+    assert_eq!(first["task"], again["task"], "it gets its own seat back, and no other");
+}
+
+#[test]
+fn the_hunter_of_a_duplicate_gets_no_seat_on_the_original() {
+    let world = World::on_target("python");
+    world.prepare_crash("zero", "zero divisor", ZERO_DIVISOR);
+    world.report(&["zero"]);
+    for role in ["recon", "hunt"] {
+        let claim = world.json(&["claim", "--role", role]);
+        work(&world, &claim);
+        world.run(&["submit", &text(&claim["token"])]).exits(0);
+    }
+    let refused = world.run(&["claim", "--json", "--role", "validate"]).exits(1).json();
+    assert_eq!(refused["conflicts"], json!({world.id("zero"): "hunted"}));
 }
