@@ -1,13 +1,15 @@
 //! Area by bug class: what was found, looked for, could not be looked for, and has not been.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::Serialize;
 
 use super::{Standing, State};
-use crate::record::{Area, BugClass, Effort, Lines, Pin, Statement, Subject, keyword_enum};
+use crate::record::{Area, BugClass, Effort, Lines, Pin, Statement, Subject, keyword_enum, source};
 
 keyword_enum! {
+    /// The least examined first.
     Mark {
         NotLooked = "not-looked",
         CouldNotLook = "could-not-look",
@@ -26,7 +28,7 @@ pub struct Cell {
     pub executions: u64,
 }
 
-/// An area, or one of its files.
+/// An area, or one of its files. An area has the state of its least examined source file.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub name: String,
@@ -36,7 +38,7 @@ pub struct Row {
     /// Those of an area that some hunt touched or measured.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Row>,
-    /// How many other files an area has.
+    /// How many other source files an area has.
     pub untouched_files: usize,
 }
 
@@ -59,6 +61,36 @@ impl Row {
             cell.findings += usize::from(mark == Mark::Found);
             cell.hunts += usize::from(mark == Mark::Looked);
             cell.executions = cell.executions.saturating_add(executions);
+        }
+    }
+
+    /// Whether the area that holds this file counts it.
+    fn is_source(&self) -> bool {
+        source::is_source(Path::new(&self.name)) && self.name.split('/').all(source::may_ship)
+    }
+
+    /// How many of an area's source files no finished hunt has searched for any class.
+    pub fn unsearched_files(&self) -> usize {
+        let is_unsearched =
+            |file: &&Row| file.is_source() && file.classes.values().all(|cell| cell.hunts == 0);
+        self.untouched_files + self.files.iter().filter(is_unsearched).count()
+    }
+
+    /// Gives an area the states of its least examined files. `missed` could not be looked for anywhere in it.
+    fn settle(&mut self, source_files: usize, missed: &[BugClass]) {
+        // An area in a language that is not listed counts no file, so the known ones stand for it.
+        let counted: Vec<&Row> =
+            self.files.iter().filter(|file| source_files == 0 || file.is_source()).collect();
+        self.untouched_files = source_files.saturating_sub(counted.len());
+        for (class, cell) in &mut self.classes {
+            let untouched =
+                if missed.contains(class) { Mark::CouldNotLook } else { Mark::NotLooked };
+            let states = counted.iter().map(|file| file.classes[class].state);
+            let least = states.chain((self.untouched_files > 0).then_some(untouched)).min();
+            cell.state = match least.unwrap_or(untouched) {
+                Mark::Looked if cell.findings > 0 => Mark::Found,
+                least => least,
+            };
         }
     }
 
@@ -134,10 +166,9 @@ impl<'a> Map<'a> {
     ) {
         let file = hypothesis.and_then(|one| one.location.as_ref()?.file.as_deref());
         self.mark(file, classes, Mark::CouldNotLook, 0);
-        for (index, (area, row)) in self.areas.iter_mut().enumerate() {
+        for (index, (area, _)) in self.areas.iter().enumerate() {
             let is_its = matches!(subject, Subject::Area(name) if [&area.name, &area.package].contains(&name));
             if is_its || *subject == Subject::Target {
-                row.mark(or_all(classes), Mark::CouldNotLook, 0);
                 self.missed.entry(index).or_default().extend(or_all(classes));
             }
         }
@@ -160,20 +191,46 @@ impl<'a> Map<'a> {
             let sum = self.areas[area].1.lines.get_or_insert_default();
             *sum = LineCount { run: sum.run + count.run, of: sum.of + count.of };
         }
+        let missed = |area| Vec::from_iter(self.missed.get(&area).into_iter().flatten().copied());
         for (area, mut row) in self.files.into_values() {
-            let missed: Vec<BugClass> =
-                self.missed.get(&area).into_iter().flatten().copied().collect();
-            row.mark(&missed, Mark::CouldNotLook, 0);
+            row.mark(&missed(area), Mark::CouldNotLook, 0);
             self.areas[area].1.files.push(row);
         }
-        let finish = |(area, row): (&Area, Row)| Row {
-            untouched_files: area.files.saturating_sub(row.files.len()),
-            ..row
+        let finish = |(index, (area, mut row)): (usize, (&Area, Row))| {
+            row.settle(area.files, &missed(index));
+            row
         };
-        self.areas.into_iter().map(finish).collect()
+        self.areas.into_iter().enumerate().map(finish).collect()
     }
 }
 
 fn or_all(classes: &[BugClass]) -> &[BugClass] {
     if classes.is_empty() { &BugClass::ALL } else { classes }
+}
+
+#[test]
+fn an_area_has_the_mark_of_its_least_examined_source_file() {
+    use Mark::{CouldNotLook, Found, Looked, NotLooked};
+    let class = [BugClass::Crash];
+    for (files, source_files, is_missed, expected) in [
+        (&[("a.py", Looked), ("b.py", Looked)][..], 2, false, Looked),
+        (&[("a.py", Found), ("b.py", Looked)], 2, false, Found),
+        (&[("a.py", Found), ("b.py", CouldNotLook)], 2, false, CouldNotLook),
+        (&[("a.py", Found)], 2, false, NotLooked),
+        (&[("a.py", Looked)], 2, true, CouldNotLook),
+        (&[("a.py", Looked), ("a.md", Looked), ("tests/b.py", Looked)], 2, false, NotLooked),
+        (&[("a.py", Looked), ("a.json", CouldNotLook)], 1, false, Looked),
+        (&[("a.smt2", Looked)], 0, false, Looked),
+        (&[], 0, false, NotLooked),
+    ] {
+        let mut area = Row::new("area");
+        for (name, mark) in files {
+            let mut file = Row::new(name);
+            file.mark(&class, *mark, 0);
+            area.mark(&class, *mark, 0);
+            area.files.push(file);
+        }
+        area.settle(source_files, if is_missed { &class } else { &[] });
+        assert_eq!(area.classes[&BugClass::Crash].state, expected, "{files:?}");
+    }
 }

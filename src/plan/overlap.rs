@@ -78,7 +78,7 @@ impl<'a> Overlap<'a> {
         whole.iter().copied().flatten().for_each(|bug| *times.entry(bug).or_default() += 1);
         let mut found_by = vec![0; whole.len()];
         times.into_values().for_each(|times| found_by[times - 1] += 1);
-        let estimate = estimate::unseen(&found_by);
+        let estimate = estimate::found_by_repeating(&found_by);
         Remaining {
             attempts: found_by.len(),
             found_by,

@@ -25,6 +25,7 @@ mod provenance;
 mod reproducer;
 #[cfg(test)]
 mod schema;
+pub mod source;
 mod spend;
 mod task;
 mod verdict;

@@ -67,7 +67,12 @@ fn is_keyless(coverage: &Coverage) -> bool {
 
 pub fn not_examined(coverage: &Coverage) -> BTreeSet<Note> {
     let not_yet = coverage.not_yet.iter().map(|what| Note::new(what, "not done yet"));
-    coverage.could_not_look.iter().cloned().chain(not_yet).collect()
+    let fuzzed_areas = if is_keyless(coverage) { &coverage.map[..] } else { &[] };
+    let unsearched = fuzzed_areas.iter().filter(|area| area.unsearched_files() > 0).map(|area| {
+        let files = count(area.unsearched_files(), "source file", "source files");
+        Note::new(format!("{files} of {}", area.name), "no finished search ran any of its lines")
+    });
+    coverage.could_not_look.iter().cloned().chain(not_yet).chain(unsearched).collect()
 }
 
 fn examined_text(coverage: &Coverage) -> String {
@@ -111,7 +116,7 @@ pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
 
     let not_examined = not_examined(coverage);
     text += &match not_examined.len() {
-        0 if is_keyless => "\nEvery entry point in scope was fuzzed.\n".to_owned(),
+        0 if is_keyless => all_fuzzed_text(coverage),
         0 => "\nNot examined: whatever no hypothesis named\n".to_owned(),
         number => format!("\nNot examined: {number}\n{}", notes_text(&not_examined, most)),
     };
@@ -131,6 +136,19 @@ pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
         );
     }
     text
+}
+
+/// For when the fuzzer reports no gap. A line that did not run may be in an entry point that it failed to list.
+fn all_fuzzed_text(coverage: &Coverage) -> String {
+    let lines =
+        coverage.lines.iter().map(|(_, lines)| lines.of.saturating_sub(lines.run.count()) as usize);
+    match lines.sum() {
+        0 => "\nEvery entry point in scope was fuzzed.\n".to_owned(),
+        lines => format!(
+            "\nThe fuzzer searched each entry point that it listed, and {} did not run.\n",
+            count(lines, "measured line", "measured lines")
+        ),
+    }
 }
 
 fn hunt_text(hunt: &Examined) -> String {
@@ -179,9 +197,10 @@ fn remaining_text(remaining: &Remaining) -> String {
     };
     match &remaining.estimate {
         Some(estimate) => format!(
-            "\nBugs left that such attempts can find: about {} (90% interval: {} to {})\n{overlap}  \
-             Bugs that are far harder than those found are not in this figure.\n",
-            estimate.median, estimate.low, estimate.high
+            "\nBugs left that repeating these attempts would find: at most {}, with {:.0}% confidence.\n{overlap}  \
+             This is no bound on all the bugs left, and it takes bugs to be found independently.\n",
+            estimate.high,
+            100.0 * estimate.confidence
         ),
         None => format!(
             "\nBugs left: the data is too thin for an estimate; {}.\n{overlap}",

@@ -30,17 +30,21 @@ pub fn map_text(coverage: &Coverage) -> String {
         .iter()
         .map(|(name, cells)| format!("{name:width$}  {}\n", cells.trim_end()))
         .collect();
-    table + "\nA number is bugs found; + looked and found none; ! could not look; . not looked\n\n"
+    table
+        + "\nA number is bugs found; + looked and found none; ! could not look; . not looked\n\
+             An area has the mark of its least examined file\n\n"
 }
 
 fn cells(row: &Row) -> String {
     let cells = row.classes.iter().map(|(class, cell)| {
-        let mark = match cell.state {
-            Mark::Found => cell.findings.to_string(),
-            Mark::Looked => "+".to_owned(),
-            Mark::CouldNotLook => "!".to_owned(),
-            Mark::NotLooked => ".".to_owned(),
-        };
+        let found = if cell.findings > 0 { cell.findings.to_string() } else { String::new() };
+        let mark = found
+            + match cell.state {
+                Mark::Found => "",
+                Mark::Looked => "+",
+                Mark::CouldNotLook => "!",
+                Mark::NotLooked => ".",
+            };
         format!("{mark:^width$} ", width = class.as_str().len())
     });
     let lines = row.lines.map(|lines| format!(" {} of {}", lines.run, lines.of));

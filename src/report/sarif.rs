@@ -1,11 +1,11 @@
 //! SARIF 2.1.0, with all that GitHub's code scanning requires.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::coverage::{by_reason, not_examined};
+use super::coverage::{Reason, by_reason, not_examined};
 use super::document::Method;
 use super::dossier::{self, Assurance};
 use super::finding::panel_text;
@@ -13,7 +13,7 @@ use super::{Status, severity, some_of, triage};
 use crate::base::text::one_line;
 use crate::hub::Hub;
 use crate::plan::{Coverage, Standing, State};
-use crate::record::{BugClass, Id, Level, Origin, Toolchain};
+use crate::record::{BugClass, Id, Level, Note, Origin, Toolchain};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -50,10 +50,8 @@ impl Log<'_> {
         let left_out: Vec<Value> = others
             .map(|one| json!({"id": one.id, "state": one.state, "voters": one.voters, "grounds": triage::grounds(one)}))
             .collect();
-        let gaps = by_reason(&not_examined(self.coverage)).into_iter().map(|gap| {
-            let names = some_of(gap.what.iter().map(String::as_str), 20);
-            json!({"level": "warning", "message": message(&[format!("Not examined ({}): {names}", gap.why)])})
-        });
+        let gaps = notifications("warning", "Not examined", &not_examined(self.coverage));
+        let set_aside = notifications("note", "Seen, and set aside", &self.coverage.set_aside);
         let has_looked = !self.coverage.examined.is_empty() || self.status.change.is_some();
         json!({
             "$schema": SCHEMA,
@@ -66,7 +64,7 @@ impl Log<'_> {
                 }},
                 "invocations": [{
                     "executionSuccessful": has_looked,
-                    "toolExecutionNotifications": gaps.collect::<Vec<_>>(),
+                    "toolExecutionNotifications": ([gaps, set_aside].concat()),
                 }],
                 "columnKind": "utf16CodeUnits",
                 "results": results,
@@ -150,6 +148,19 @@ impl Log<'_> {
         }
         result
     }
+}
+
+/// One for each reason. A message is cut to size, so its properties have the whole list.
+fn notifications(level: &str, heading: &str, notes: &BTreeSet<Note>) -> Vec<Value> {
+    let notification = |Reason { why, what }| {
+        let names = some_of(what.iter().map(String::as_str), 5);
+        json!({
+            "level": level,
+            "message": message(&[format!("{heading} ({}): {names}", one_line(&why, 400))]),
+            "properties": {"what": what},
+        })
+    };
+    by_reason(notes).into_iter().map(notification).collect()
 }
 
 /// Where a finding with no place is shown, since code scanning drops one that has none.

@@ -4,18 +4,13 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
+use crate::record::source::may_ship;
+pub use crate::record::source::{NOT_SHIPPED, is_source};
 use crate::record::{Area, Package, Toolchain};
 
 /// About 50,000 tokens.
 const MOST_BYTES: u64 = 200_000;
 const MOST_FILES: usize = 100;
-const SOURCE: [&str; 31] = [
-    "rs", "py", "pyx", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "sol", "vy", "c", "h",
-    "cc", "cpp", "cxx", "hpp", "go", "java", "kt", "scala", "cs", "swift", "rb", "php", "pl",
-    "lua", "zig", "sh",
-];
-pub const NOT_SHIPPED: [&str; 9] =
-    ["test", "tests", "__tests__", "testdata", "examples", "benches", "benchmarks", "docs", "fuzz"];
 
 /// A file or a folder.
 struct Piece {
@@ -24,16 +19,12 @@ struct Piece {
     bytes: u64,
 }
 
-pub fn is_source(path: &Path) -> bool {
-    path.extension().is_some_and(|end| SOURCE.iter().any(|one| end == *one))
-}
-
 pub fn split(checkout: &Path, packages: &[Package], toolchain: Toolchain) -> Vec<Area> {
     let is_shipped = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_dependencies =
             toolchain == Toolchain::Foundry && entry.depth() == 1 && name == "lib";
-        !(name.starts_with('.') || is_dependencies || NOT_SHIPPED.contains(&&*name))
+        may_ship(&name) && !is_dependencies
     };
     let mut sources: Vec<Vec<Piece>> = packages.iter().map(|_| Vec::new()).collect();
     let walk = WalkDir::new(checkout).min_depth(1).sort_by_file_name().into_iter();

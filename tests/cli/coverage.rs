@@ -51,11 +51,11 @@ fn the_map_keeps_four_states_apart_and_overlap_gives_an_estimate() {
         json!([3, [3, 1, 1]]),
         "a lone fourth loop is no pass"
     );
-    let [low, high] = ["low", "high"].map(|end| remaining["estimate"][end].as_u64().unwrap());
-    assert!((low..=high).contains(&1), "one bug was never found: {remaining}");
+    assert_eq!(remaining["estimate"], json!({"high": 9, "confidence": 0.9}));
     world
         .run(&["coverage"])
         .says("  shop.py    .       .        .        5         .       +     !      .\n")
+        .says("would find: at most 9, with 90% confidence")
         .says("3 independent attempts found 5 distinct bugs, 3 of them only once");
 
     let last = world.findings().into_iter().find(|finding| finding["dedup"] == "shop:e").unwrap();
@@ -72,4 +72,44 @@ fn the_map_keeps_four_states_apart_and_overlap_gives_an_estimate() {
         "{prompt}"
     );
     assert!(gaps.contains(r#""could_not_look_for":["access"]"#), "{prompt}");
+}
+
+#[test]
+fn a_keyless_run_claims_no_file_or_function_that_it_passed_over() {
+    let (all_fuzzed, upper) =
+        ("Every entry point", "def upper(text: str):\n    return text.upper()\n");
+    let audit = |file: &str, source: &str| {
+        let world = World::new();
+        world.write("shop/pyproject.toml", "[project]\nname = 'shop'\nversion = '1'\n");
+        world.write("shop/shop/__init__.py", upper);
+        world.write(&format!("shop/shop/{file}"), source);
+        let ran = world.run(&["run", "shop", "--workers", "1"]);
+        (ran, world.json(&["coverage"])["map"][0]["classes"]["crash"]["state"].clone(), world)
+    };
+    let (ran, mark, _) = audit("notes.txt", "");
+    ran.says(all_fuzzed);
+    assert_eq!(mark, "looked");
+    let (ran, mark, world) = audit("_engine.py", upper);
+    ran.never_says(all_fuzzed).says("1 source file of shop");
+    assert_eq!(mark, "not-looked");
+    world.run(&["report"]).says("| ↳ shop/\\_\\_init\\_\\_.py | looked |");
+    let unlisted = "class Refusal(Exception):\n    def code(self):\n        return 1\n";
+    audit("__init__.py", &format!("{upper}{unlisted}")).0.never_says(all_fuzzed);
+    audit("compat.py", upper).0.never_says(all_fuzzed).says("shop.compat");
+}
+
+#[test]
+fn every_report_has_all_that_was_set_aside_or_says_how_many_more() {
+    let world = World::on_target("python");
+    let claim = world.json(&["claim"]);
+    let notes =
+        (100..200).map(|number| json!({"what": format!("call{number}"), "why": "it is meant"}));
+    let result = json!({"set_aside": Vec::from_iter(notes)});
+    world.write(&format!("{}/result.json", text(&claim["out"])), result.to_string());
+    world.run(&["submit", &text(&claim["token"])]).exits(0);
+    world.run(&["coverage"]).says("call199");
+    for format in ["md", "html", "json", "sarif"] {
+        world.run(&["report", "--format", format]).says("call199");
+    }
+    world.run(&["report", "--format", "sarif"]).says("and 95 more");
 }

@@ -72,8 +72,8 @@ fn the_whole_graph_is_killed_half_way_and_resumes_without_redoing_a_task() {
     assert_eq!(coverage["map"][0]["classes"]["state"]["state"], "found");
     assert!(coverage["map"][0]["lines"]["run"].as_u64().unwrap() > 10, "{coverage:#}");
     assert_eq!(
-        json!([coverage["remaining"]["attempts"], coverage["remaining"]["estimate"]]),
-        json!([3, null])
+        json!([coverage["remaining"]["attempts"], coverage["remaining"]["estimate"]["confidence"]]),
+        json!([3, 0.9])
     );
     world.run(&["fsck"]).exits(0);
 }
