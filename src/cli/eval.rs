@@ -44,7 +44,8 @@ pub fn eval(context: &Context, args: &EvalArgs) -> Result<Exit> {
         console::say(&format!("Trying the fixes on the findings of {}", hub.address()));
         Ok(Run::judge(&hub, &truth, &audit.sandbox(&args.sandbox, &workspace)?, workspace.path()))
     };
-    let runs = audits.iter().map(judge).collect::<Result<Vec<_>>>()?;
+    let mut runs = audits.iter().map(judge).collect::<Result<Vec<_>>>()?;
+    Run::share_marks(&mut runs);
     let evaluation = Evaluation::of(&truth, &runs);
     context.answer(&evaluation, || console::wrap(&evaluation.text()))?;
     Ok(if evaluation.problems.is_empty() { Exit::Done } else { Exit::CouldNot })

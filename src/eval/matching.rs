@@ -1,27 +1,26 @@
 //! Which of one audit's findings are which known bugs.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 
+use super::place::Agreement;
 use super::truth::{Bug, Fix};
 use crate::base::cancel::Cancel;
 use crate::gate::{self, Case, Revision};
 use crate::hub::Hub;
 use crate::plan::{Plan, Standing, State};
-use crate::record::{Id, Location, Pin, Reproducer, Verdict, dedup_key, keyword_enum};
+use crate::record::{Id, Pin, Reproducer, Verdict, dedup_key, keyword_enum};
 use crate::report::{self, Expense};
 use crate::sandbox::Sandbox;
 use crate::target::Snapshot;
 use crate::toolchain::Project;
 use crate::worker;
-
-/// How far a failure may be from the line that the truth names.
-const NEAR_LINES: u32 = 5;
 
 keyword_enum! {
     /// The strongest first.
@@ -56,6 +55,9 @@ pub struct Judged {
     /// What it has in common with the same bug in another audit.
     #[serde(skip)]
     pub mark: String,
+    /// Its signature, or else its key. It is the mark of a record that holds no failure.
+    #[serde(skip)]
+    pub signature: String,
 }
 
 impl Judged {
@@ -122,6 +124,19 @@ impl Run {
             problems: Vec::from_iter(examiner.problems),
         }
     }
+
+    /// Gives a finding that has only a signature the mark of one with the same signature in any run.
+    pub fn share_marks(runs: &mut [Self]) {
+        let (bare, full): (Vec<_>, Vec<_>) = runs
+            .iter_mut()
+            .flat_map(|run| &mut run.findings)
+            .partition(|one| one.mark == one.signature);
+        let pairs: BTreeSet<_> = full.iter().map(|one| (&one.signature, &one.mark)).collect();
+        let marks = BTreeMap::from_iter(pairs);
+        for one in bare {
+            one.mark = marks.get(&one.signature).copied().unwrap_or(&one.signature).clone();
+        }
+    }
 }
 
 impl Examiner<'_> {
@@ -130,6 +145,8 @@ impl Examiner<'_> {
         let group = witnesses.iter().filter_map(|id| self.plan.findings.get(id));
         let group: Vec<&Standing> = group.filter(|one| one.passed_gate()).collect();
         let trials: Vec<Trial> = candidates.iter().map(|one| self.trial(one, &group)).collect();
+        let signature =
+            standing.signature().map_or_else(|| standing.finding.statement.key(), String::from);
         Judged {
             id: standing.id,
             state: standing.state,
@@ -137,8 +154,10 @@ impl Examiner<'_> {
             matched: best_match(&trials),
             witnesses,
             mark: standing
-                .signature()
-                .map_or_else(|| standing.finding.statement.key(), String::from),
+                .failure()
+                .and_then(|failure| failure.identity())
+                .unwrap_or(signature.clone()),
+            signature,
         }
     }
 
@@ -157,8 +176,10 @@ impl Examiner<'_> {
                 break;
             }
         }
-        let in_place = group.iter().filter_map(|standing| is_in_place(bug, standing)).max();
-        Trial { bug: &bug.id, is_cured, in_place }
+        let has_place =
+            bug.dedup.is_some() || bug.place.file.is_some() || bug.place.symbol.is_some();
+        let agreement = group.iter().filter_map(|standing| agreement(bug, standing)).max();
+        Trial { bug: &bug.id, is_cured, has_place, agreement }
     }
 
     /// `None` if there is no fix, or the reproducer neither passes nor fails as before with it.
@@ -193,94 +214,111 @@ impl Examiner<'_> {
 struct Trial<'a> {
     bug: &'a str,
     is_cured: Option<bool>,
-    in_place: Option<bool>,
+    /// The truth says where the bug is.
+    has_place: bool,
+    agreement: Option<Agreement>,
 }
 
-/// One finding stands for one bug at most.
+/// One finding stands for one bug at most. Of bugs that fit equally well, it is the one whose id sorts first.
 fn best_match(trials: &[Trial]) -> Option<Match> {
-    let those =
-        |is: &dyn Fn(&Trial) -> bool| Vec::from_iter(trials.iter().filter(|trial| is(trial)));
-    let cured = those(&|trial| trial.is_cured == Some(true));
-    let cured_in_place =
-        those(&|trial| trial.is_cured == Some(true) && trial.in_place == Some(true));
-    let (best, basis) = match (&cured[..], &cured_in_place[..]) {
-        ([only], _) | (_, [only]) => (Some(*only), Basis::Fix),
-        (_, [first, ..]) | ([first, ..], _) => (Some(*first), Basis::SharedFix),
-        _ => (
-            trials.iter().find(|trial| trial.is_cured.is_none() && trial.in_place == Some(true)),
-            Basis::Place,
-        ),
+    let ranked = |is: &dyn Fn(&Trial) -> bool| {
+        let mut those = Vec::from_iter(trials.iter().filter(|trial| is(trial)));
+        those.sort_by_key(|trial| (Reverse(trial.agreement), trial.has_place, trial.bug));
+        those
     };
-    best.map(|trial| Match { bug: trial.bug.to_owned(), basis, in_place: trial.in_place })
+    let firm = |trial: &Trial| trial.agreement.unwrap_or_default().firm;
+    let (best, basis) = match ranked(&|trial| trial.is_cured == Some(true))[..] {
+        [only] => (only, Basis::Fix),
+        [best, next, ..] if firm(best) > firm(next) => (best, Basis::Fix),
+        [best, ..] => (best, Basis::SharedFix),
+        [] => {
+            let in_place = ranked(&|trial| trial.is_cured.is_none() && trial.agreement.is_some());
+            (*in_place.first()?, Basis::Place)
+        }
+    };
+    let in_place = best.has_place.then_some(best.agreement.is_some());
+    Some(Match { bug: best.bug.to_owned(), basis, in_place })
 }
 
-/// `None` if the truth does not say where the bug is.
-fn is_in_place(bug: &Bug, standing: &Standing) -> Option<bool> {
+/// The best of the places at which it fails, is said to be, or is called from.
+fn agreement(bug: &Bug, standing: &Standing) -> Option<Agreement> {
     let statement = &standing.finding.statement;
-    let has_key = bug.dedup.as_ref().map(|dedup| dedup_key(dedup) == statement.key());
-    if bug.place.file.is_none() && bug.place.symbol.is_none() {
-        return has_key;
+    if bug.dedup.as_ref().is_some_and(|dedup| dedup_key(dedup) == statement.key()) {
+        return Some(Agreement::by_key());
     }
     let output = standing.gate.map_or("", |gate| &gate.report.output);
     let prints = bug.pattern.as_ref().map(|pattern| pattern.is_match(output));
-    let mut places = [standing.location(), statement.location.as_ref()].into_iter().flatten();
-    Some(has_key == Some(true) || places.any(|place| is_near(&bug.place, place, prints)))
-}
-
-/// In the bug's file, and agreeing with one of the finer marks if it has any.
-fn is_near(bug: &Location, found: &Location, prints: Option<bool>) -> bool {
-    let has_symbol = bug.bare_symbol().map(|name| found.bare_symbol() == Some(name));
-    let has_line =
-        bug.line.map(|line| found.line.is_some_and(|own| own.abs_diff(line) <= NEAR_LINES));
-    let Some(file) = bug.file.as_ref().map(Path::new) else {
-        return has_symbol == Some(true) && prints != Some(false);
-    };
-    let has_file = found
-        .file
-        .as_ref()
-        .map(Path::new)
-        .is_some_and(|own| own.ends_with(file) || file.ends_with(own));
-    has_file && has_symbol.max(has_line).max(prints).unwrap_or(true)
+    let places = [standing.location(), statement.location.as_ref()].into_iter().flatten();
+    let frames =
+        standing.failure().into_iter().flat_map(|failure| failure.frames.iter().enumerate());
+    let callers = frames
+        .map(|(depth, frame)| Agreement::of_caller(&bug.place, &frame.location(), depth, prints));
+    places.map(|place| Agreement::of(&bug.place, place, prints)).chain(callers).flatten().max()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_fix_outranks_a_place_and_a_place_parts_a_shared_fix() {
-        let (yes, no) = (Some(true), Some(false));
-        for (one, other, expected) in [
-            ((yes, no), (None, yes), Some(("one", Basis::Fix))),
-            ((yes, no), (yes, yes), Some(("other", Basis::Fix))),
-            ((yes, None), (yes, no), Some(("one", Basis::SharedFix))),
-            ((no, yes), (None, yes), Some(("other", Basis::Place))),
-            ((no, yes), (None, None), None),
-        ] {
-            let trials = [("one", one), ("other", other)]
-                .map(|(bug, (is_cured, in_place))| Trial { bug, is_cured, in_place });
-            assert_eq!(
-                best_match(&trials).as_ref().map(|found| (found.bug.as_str(), found.basis)),
-                expected
-            );
-        }
+    use super::*;
+    use crate::record::Location;
+
+    /// File, symbol and line.
+    type Place = (&'static str, &'static str, u32);
+
+    fn location((file, symbol, line): Place) -> Location {
+        Location { file: Some(file.into()), symbol: Some(symbol.into()), line: Some(line) }
+    }
+
+    fn best(bugs: &[(String, (Option<bool>, Place))], found: Place) -> Option<(String, Basis)> {
+        let trials = bugs.iter().map(|(bug, (is_cured, place))| Trial {
+            bug,
+            is_cured: *is_cured,
+            has_place: true,
+            agreement: Agreement::of(&location(*place), &location(found), None),
+        });
+        best_match(&Vec::from_iter(trials)).map(|one| (one.bug, one.basis))
     }
 
     #[test]
-    fn a_place_needs_the_file_and_one_finer_mark() {
-        let place = |file: &str, symbol: &str, line| Location {
-            file: Some(file.into()),
-            symbol: Some(symbol.into()),
-            line,
-        };
-        let bug = place("pkg/a.py", "Reader.parse", Some(40));
-        assert!(is_near(&bug, &place("src/pkg/a.py", "parse", None), None));
-        assert!(is_near(&bug, &place("a.py", "helper", Some(44)), Some(false)));
-        assert!(is_near(&bug, &place("a.py", "helper", Some(90)), Some(true)));
-        assert!(!is_near(&bug, &place("a.py", "helper", Some(90)), None));
-        assert!(!is_near(&bug, &place("pkg/data.py", "parse", Some(40)), Some(true)));
-        let anywhere = Location { file: None, ..bug };
-        assert!(is_near(&anywhere, &place("b.py", "parse()", None), None));
-        assert!(!is_near(&anywhere, &place("b.py", "parse", None), Some(false)));
+    fn a_fix_outranks_a_place_and_only_a_firm_place_parts_a_shared_fix() {
+        let (yes, no) = (Some(true), Some(false));
+        let [here, near, tail, far] =
+            [("p/a", "f", 10), ("p/a", "g", 12), ("a", "g", 10), ("p/a", "g", 90)];
+        for (one, other, expected) in [
+            ((yes, far), (None, here), Some(("one", Basis::Fix))),
+            ((yes, near), (yes, here), Some(("other", Basis::Fix))),
+            ((yes, far), (yes, near), Some(("other", Basis::SharedFix))),
+            ((yes, far), (yes, tail), Some(("other", Basis::SharedFix))),
+            ((yes, here), (yes, here), Some(("one", Basis::SharedFix))),
+            ((None, near), (None, here), Some(("other", Basis::Place))),
+            ((no, here), (None, near), Some(("other", Basis::Place))),
+            ((no, here), (None, far), None),
+        ] {
+            let found = best(&[("one".into(), one), ("other".into(), other)], here);
+            assert_eq!(found.as_ref().map(|(bug, basis)| (bug.as_str(), *basis)), expected);
+        }
+    }
+
+    fn places() -> impl Strategy<Value = Place> {
+        let [files, symbols] =
+            [&["a", "p/a", "b"], &["f", "g", "h"]].map(|all| prop::sample::select(&all[..]));
+        (files, symbols, 1..12u32)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_match_depends_on_the_order_of_the_bugs_or_of_the_findings(
+            (bugs, shuffled) in prop::collection::btree_map("[a-z]", (any::<Option<bool>>(), places()), 0..8)
+                .prop_map(Vec::from_iter)
+                .prop_flat_map(|bugs| (Just(bugs.clone()), Just(bugs).prop_shuffle())),
+            findings in prop::collection::vec(places(), 1..6),
+        ) {
+            let forwards: BTreeMap<_, _> = findings.iter().map(|one| (one, best(&bugs, *one))).collect();
+            let backwards = findings.iter().rev().map(|one| (one, best(&shuffled, *one)));
+            prop_assert_eq!(forwards, backwards.collect::<BTreeMap<_, _>>());
+        }
     }
 }

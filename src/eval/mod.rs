@@ -1,6 +1,7 @@
 //! Scores audits against a list of the bugs that their targets are known to have.
 
 mod matching;
+mod place;
 mod score;
 mod text;
 mod truth;

@@ -241,6 +241,7 @@ fn an_unmatched_finding_is_unjudged_and_one_that_the_panel_rejected_is_no_hit() 
         }),
         witnesses: Vec::new(),
         mark: String::new(),
+        signature: String::new(),
     };
     let findings = [
         (State::Reproduced, Some(("a", Basis::Fix))),

@@ -226,6 +226,10 @@ impl<'a> Standing<'a> {
         self.course.witness?.provenance.revision
     }
 
+    pub fn failure(&self) -> Option<&'a crate::record::Failure> {
+        self.course.witness?.report.failure.as_ref()
+    }
+
     pub fn signature(&self) -> Option<&'a str> {
         self.course.witness?.report.signature.as_deref()
     }

@@ -13,12 +13,14 @@ use super::{Status, severity, some_of, triage};
 use crate::base::text::one_line;
 use crate::hub::Hub;
 use crate::plan::{Coverage, Standing, State};
-use crate::record::{BugClass, Id, Level, Note, Origin, Toolchain};
+use crate::record::{BugClass, Id, Level, Note, Origin, SourceFrame, Toolchain};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const NOT_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// A change to what `Failure::identity` covers needs a new version here.
+const FAILURE_FINGERPRINT: &str = "failureIdentity/v1";
 const LONGEST_MESSAGE: usize = 1000;
 const HELP: &str = "Its reproducer fails against the code as it ships. In the audit, `stakeout show ID` prints the evidence and `stakeout reproduce ID` runs it again.";
 
@@ -98,12 +100,6 @@ impl Log<'_> {
         let hash = Id::of_fields([file, symbol, &identity]);
         let nth = alike.entry(hash).and_modify(|seen| *seen += 1).or_insert(1);
 
-        let path = [self.folder, file].map(|part| part.trim_start_matches("./").trim_matches('/'));
-        let path = path
-            .into_iter()
-            .filter(|part| !matches!(*part, "" | "."))
-            .collect::<Vec<_>>()
-            .join("/");
         let assurance = Assurance::of(standing);
         let panel =
             panel_text(standing).map(|panel| format!(". Panel: {panel}")).unwrap_or_default();
@@ -121,7 +117,7 @@ impl Log<'_> {
                 format!("Finding {}: {assurance}, severity {}{panel}", standing.id.short(), severity(standing)),
             ]),
             "locations": [{"physicalLocation": {
-                "artifactLocation": {"uri": utf8_percent_encode(&path, NOT_IN_PATH).to_string(), "uriBaseId": "%SRCROOT%"},
+                "artifactLocation": self.artifact(file),
                 "region": {
                     "startLine": number.unwrap_or(1),
                     "startColumn": 1,
@@ -141,12 +137,42 @@ impl Log<'_> {
                 "signature": standing.signature(),
             },
         });
+        if let Some(failure) = standing.failure()
+            && let Some(identity) = failure.identity()
+        {
+            let hash = Id::of_fields([FAILURE_FINGERPRINT, &identity]);
+            let nth = alike.entry(hash).and_modify(|seen| *seen += 1).or_insert(1);
+            result["partialFingerprints"][FAILURE_FINGERPRINT] =
+                json!(format!("{}:{nth}", &hash.to_string()[..16]));
+            let frames: Vec<Value> = failure.frames.iter().map(|frame| self.frame(frame)).collect();
+            result["stacks"] = json!([{"message": message(&[failure.name()]), "frames": frames}]);
+        }
         match standing.origin {
             Some(Origin::BroughtIn) => result["baselineState"] = json!("new"),
             Some(Origin::AlreadyThere) => result["baselineState"] = json!("unchanged"),
             Some(Origin::Unclear) | None => {}
         }
         result
+    }
+
+    fn artifact(&self, file: &str) -> Value {
+        let parts = [self.folder, file].map(|part| part.trim_start_matches("./").trim_matches('/'));
+        let path =
+            Vec::from_iter(parts.into_iter().filter(|part| !matches!(*part, "" | "."))).join("/");
+        json!({"uri": utf8_percent_encode(&path, NOT_IN_PATH).to_string(), "uriBaseId": "%SRCROOT%"})
+    }
+
+    fn frame(&self, frame: &SourceFrame) -> Value {
+        let mut location =
+            json!({"physicalLocation": {"artifactLocation": self.artifact(&frame.file)}});
+        if let Some(line) = frame.line.filter(|line| *line > 0) {
+            location["physicalLocation"]["region"] = json!({"startLine": line});
+        }
+        if !frame.function.is_empty() {
+            location["logicalLocations"] =
+                json!([{"name": one_line(&frame.function, 200), "kind": "function"}]);
+        }
+        json!({"location": location})
     }
 }
 

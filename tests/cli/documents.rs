@@ -179,16 +179,23 @@ fn a_fingerprint_outlasts_another_run_other_words_and_lines_added_above() {
         world.run(&["init", "target"]).exits(0);
         world.prepare_crash(name, name, body);
         world.report(&[name]);
-        text(
-            &world.sarif()["runs"][0]["results"][0]["partialFingerprints"]["primaryLocationLineHash"],
-        )
+        let result = &world.sarif()["runs"][0]["results"][0];
+        let innermost = &result["stacks"][0]["frames"][0]["location"];
+        assert_eq!(innermost["logicalLocations"][0]["name"], "ratio");
+        assert_eq!(
+            innermost["physicalLocation"]["region"]["startLine"],
+            result["locations"][0]["physicalLocation"]["region"]["startLine"]
+        );
+        ["primaryLocationLineHash", "failureIdentity/v1"]
+            .map(|key| text(&result["partialFingerprints"][key]))
     };
     let first = fingerprint("", "zero", ZERO_DIVISOR);
     assert_eq!(
         fingerprint("# A new line.\n", "nought", "tally.ratio('9/00' if bad else '9/3')"),
         first
     );
-    assert_ne!(fingerprint("", "zero", NO_DIVISOR), first);
+    let other = fingerprint("", "zero", NO_DIVISOR);
+    assert!(other[0] != first[0] && other[1] != first[1]);
 }
 
 #[test]

@@ -102,3 +102,25 @@ fn a_truth_that_cannot_be_used_is_named_and_a_fix_that_cannot_be_tried_is_no_sil
         world.run(&["eval", "--truth", "truth"]).exits(status).says(phrase);
     }
 }
+
+#[test]
+fn each_finding_goes_to_the_bug_that_it_fits_best_in_any_order() {
+    let world = World::new();
+    let source = "def one(text):\n    return text[1]\ndef two(text):\n    return text[2]\n\
+                  def outer(text):\n    return _inner(text)\ndef _inner(text):\n    return text[3]\n";
+    world.write("target/tally.py", source);
+    world.run(&["init", "target"]).exits(0);
+    let names = ["one", "two", "outer"];
+    for name in names {
+        world.prepare_crash(name, name, &format!("tally.{name}('' if bad else 'abcd')"));
+    }
+    world.report(&names);
+    let mut rows =
+        ["a,tally.py,one,2", "b,tally.py,two,4", "c,tally.py,outer,", "d,tally.py,absent,7"];
+    for _ in 0..2 {
+        world.write("truth.csv", format!("id,file,symbol,line\n{}", rows.join("\n")));
+        let found = bases(&world.json(&["eval", "--truth", "truth.csv"]));
+        assert_eq!(found, json!({"a": "place", "b": "place", "c": "place", "d": null}));
+        rows.reverse();
+    }
+}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::provider::{Provider, Step, TALLY_MODEL};
 use crate::triage::ZERO_DIVISOR;
-use crate::world::{NOTHING, Ran, World, in_project, text, wait_until};
+use crate::world::{HUB, NOTHING, Ran, World, in_project, text, wait_until};
 
 /// Does what a model would, in the claim's folders.
 fn work(world: &World, claim: &Value) {
@@ -272,4 +272,29 @@ fn the_hunter_of_a_duplicate_gets_no_seat_on_the_original() {
     }
     let refused = world.run(&["claim", "--json", "--role", "validate"]).exits(1).json();
     assert_eq!(refused["conflicts"], json!({world.id("zero"): "hunted"}));
+}
+
+#[test]
+fn a_context_that_voted_in_two_merged_hubs_counts_once() {
+    let world = World::on_target("python");
+    world.prepare_crash("zero", "zero divisor", ZERO_DIVISOR);
+    world.report(&["zero"]);
+    world.git("", &["clone", "--quiet", "--mirror", HUB, "copy.git"]);
+    let vote = |hub: &str, name: &str| {
+        let claim = world.json(&["--hub", hub, "claim", "--role", "validate", "--as", name]);
+        work(&world, &claim);
+        world.run(&["submit", &text(&claim["token"])]).exits(0);
+    };
+    vote(HUB, "twice");
+    world.json(&["--hub", "copy.git", "claim", "--role", "validate", "--as", "idle"]);
+    ["twice", "second", "third"].into_iter().for_each(|name| vote("copy.git", name));
+    world.run(&["merge", "copy.git"]).exits(0);
+
+    let finding = world.finding("zero");
+    assert_eq!(finding["state"], "reproduced");
+    assert_eq!(finding["votes"].as_array().unwrap().len(), 4);
+    assert_eq!(finding["voters"]["uncounted_seats"], json!([1]));
+    world.run(&["report"]).says("3 for, 0 against, by 3 contexts").says("Seat 2 (not counted)");
+    vote(HUB, "fourth");
+    assert_eq!(world.states(), ["validated"]);
 }
