@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::Value;
 use tiny_keccak::{Hasher, Keccak};
 use walkdir::WalkDir;
 
+use super::outline::Outline;
 use crate::base::files;
 use crate::sandbox::MIB;
 
@@ -15,8 +17,11 @@ pub struct Artifact {
     /// From the project's root.
     pub file: String,
     pub name: String,
-    /// As deployed, in hex. An interface or an abstract contract has only `0x`.
-    pub code: String,
+    /// As deployed. An interface or an abstract contract has only `0x`.
+    pub code: Code,
+    /// What deploys it.
+    pub creation: Code,
+    pub is_optimised: bool,
     pub abi: Value,
     /// By signature.
     pub selectors: BTreeMap<String, String>,
@@ -24,26 +29,46 @@ pub struct Artifact {
     pub sources: Vec<String>,
 }
 
-pub fn read(out: &Path) -> Result<Vec<Artifact>> {
-    let mut artifacts = Vec::new();
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Code {
+    /// In hex.
+    pub object: String,
+    pub source_map: String,
+}
+
+#[derive(Default)]
+pub struct Compiled {
+    pub artifacts: Vec<Artifact>,
+    /// Empty unless the compiler was asked for syntax trees.
+    pub outline: Outline,
+}
+
+/// `out` has what was compiled from the project in `root`.
+pub fn read(root: &Path, out: &Path) -> Result<Compiled> {
+    let Compiled { mut artifacts, mut outline } = Compiled::default();
     let entries = WalkDir::new(out).sort_by_file_name().into_iter().flatten();
     for entry in entries.filter(|entry| entry.file_type().is_file()) {
         let bytes = files::read_input(entry.path(), 256 * MIB)?;
-        let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        let compiled = json["metadata"]["settings"]["compilationTarget"].as_object();
+        let mut json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        outline.add(root, json.get_mut("ast").map(Value::take).unwrap_or_default());
+        let settings = &json["metadata"]["settings"];
+        let compiled = settings["compilationTarget"].as_object();
         let Some((file, name)) = compiled.and_then(|one| one.iter().next()) else { continue };
         let sources = json["metadata"]["sources"].as_object().into_iter().flatten();
         artifacts.push(Artifact {
             file: file.clone(),
             name: name.as_str().unwrap_or_default().to_owned(),
-            code: json["deployedBytecode"]["object"].as_str().unwrap_or_default().to_owned(),
+            code: Code::deserialize(&json["deployedBytecode"]).unwrap_or_default(),
+            creation: Code::deserialize(&json["bytecode"]).unwrap_or_default(),
+            is_optimised: settings["optimizer"]["enabled"] != false || settings["viaIR"] == true,
             abi: json["abi"].clone(),
             selectors: serde_json::from_value(json["methodIdentifiers"].clone())
                 .unwrap_or_default(),
             sources: sources.map(|(file, _)| file.clone()).collect(),
         });
     }
-    Ok(artifacts)
+    Ok(Compiled { artifacts, outline })
 }
 
 /// In hex.

@@ -1,84 +1,63 @@
-//! Reads forge's trace of calls: whose contract each ran in, and which cheat codes were used.
+//! Reads forge's trace of calls: whose contract each ran in, and how a test ended.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::LazyLock;
 
-use anyhow::Result;
 use serde::Deserialize;
 
-use super::artifacts::{self, Artifact, keccak};
-use super::config::DEPENDENCIES;
-use crate::base::text;
+use super::TESTS;
+use super::artifacts::{Artifact, Compiled};
+use super::cheats::{self, CHEAT_CODES};
+use super::config::{DEPENDENCIES, GAS_LIMIT};
+use super::source_map::Step;
+use super::stack::Stack;
 use crate::record::{Location, Reason};
 use crate::sandbox::{End, Finished};
-use crate::toolchain::frame::{self, Frame, Owner};
-use crate::toolchain::{Failure, FailureKind, Refusal, Run};
+use crate::toolchain::frame::{Frame, Owner};
+use crate::toolchain::{Refusal, Run};
 
-pub const CHEAT_CODES: &str = "0x7109709ecfa91a80626ff3989d68f67f5b1dd12d";
-
-/// What any account, or the passing of time, can do; and what only reads or checks.
-const ALLOWED: &str = "prank(address) prank(address,address) startPrank(address) \
-    startPrank(address,address) stopPrank() deal(address,uint256) warp(uint256) roll(uint256) \
-    fee(uint256) txGasPrice(uint256) addr(uint256) sign(uint256,bytes32) label(address,string) \
-    assume(bool) load(address,bytes32) getNonce(address) getBlockTimestamp() getBlockNumber() \
-    recordLogs() getRecordedLogs() expectRevert() expectRevert(bytes) expectRevert(bytes4) \
-    expectPartialRevert(bytes4) expectEmit() expectEmit(address) expectEmit(bool,bool,bool,bool) \
-    expectEmit(bool,bool,bool,bool,address) expectCall(address,bytes) snapshot() snapshotState() \
-    revertTo(uint256) revertToState(uint256) toString(address) toString(bool) toString(bytes) \
-    toString(bytes32) toString(int256) toString(uint256)";
-
-static ALLOWED_SELECTORS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let mut checks = vec!["assertTrue(bool".to_owned(), "assertFalse(bool".to_owned()];
-    for kind in ["bool", "uint256", "int256", "address", "bytes32", "string", "bytes"] {
-        for name in ["Eq", "NotEq", "Gt", "Ge", "Lt", "Le"] {
-            checks.extend([
-                format!("assert{name}({kind},{kind}"),
-                format!("assert{name}({kind}[],{kind}[]"),
-            ]);
-        }
-        checks.extend(
-            ["Abs", "Rel"].map(|name| format!("assertApproxEq{name}({kind},{kind},uint256")),
-        );
-    }
-    let checks = checks.iter().flat_map(|start| [format!("{start})"), format!("{start},string)")]);
-    ALLOWED
-        .split(' ')
-        .map(String::from)
-        .chain(checks)
-        .map(|signature| selector(&signature))
-        .collect()
-});
-
-fn selector(signature: &str) -> String {
-    keccak(signature)[..8].to_owned()
-}
-
-struct Contract {
-    file: String,
-    name: String,
-    owner: Owner,
-    /// The end of its code, where the compiler puts a hash of its sources.
-    mark: String,
-    /// By selector.
-    functions: BTreeMap<String, String>,
-}
-
-pub struct Contracts(Vec<Contract>);
+const PANIC: &str = "0x4e487b71";
+const ERROR: &str = "0x08c379a0";
+const FAILED_ASSERT: u8 = 0x01;
 
 /// What came of one test.
 pub struct Seen {
     pub run: Run,
+    /// The test's name, with no parameters.
+    pub test: String,
     /// Forge's words for its failure.
     pub reason: String,
     /// A contract of the target was called.
     pub is_reached: bool,
     /// The last of the target's functions that could have changed its state.
     pub last_call: Option<Location>,
+    /// The sentence of the target's NatSpec that describes the revert.
+    pub documented: Option<String>,
+    pub(super) ending: Option<Ending>,
+}
+
+/// The call in which a failure began.
+#[derive(Clone)]
+pub struct Ending {
+    status: String,
+    output: String,
+    /// The calls that were open.
+    pub calls: Stack,
+    /// What the whole test used.
+    pub gas_used: u64,
+    /// The call may have run code of the target's that was compiled into its contract.
+    pub may_be_inlined: bool,
+    /// What the reproducer left for the target to use, if that is less than a transaction can have.
+    pub short_gas: Option<u64>,
 }
 
 #[derive(Deserialize)]
-struct Outcome {
+pub struct Suite {
+    test_results: BTreeMap<String, Outcome>,
+}
+
+#[derive(Deserialize)]
+pub struct Outcome {
     status: String,
     reason: Option<String>,
     decoded_logs: Vec<String>,
@@ -97,195 +76,271 @@ struct Node {
 }
 
 #[derive(Deserialize)]
-struct Call {
+pub struct Call {
     success: bool,
     address: String,
     kind: String,
     data: String,
-    output: String,
+    pub output: String,
     status: Option<String>,
+    gas_limit: u64,
+    gas_used: u64,
+    /// Empty unless forge was asked for them.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+}
+
+/// One test's calls, and the contract that each ran in.
+pub struct Trace<'a> {
+    outcome: &'a Outcome,
+    at: HashMap<&'a str, &'a Artifact>,
+}
+
+pub fn owner_of(file: &str) -> Owner {
+    let file = Path::new(file);
+    match file {
+        _ if file.starts_with(TESTS) => Owner::Caller,
+        _ if DEPENDENCIES.iter().any(|folder| file.starts_with(folder)) => Owner::Library,
+        _ => Owner::Target,
+    }
+}
+
+/// Each test's signature and outcome, with the failures last.
+pub fn outcomes(suites: BTreeMap<String, Suite>) -> Vec<(String, Outcome)> {
+    let mut all: Vec<_> = suites.into_values().flat_map(|suite| suite.test_results).collect();
+    all.sort_by_key(|(_, outcome)| !outcome.has_passed());
+    all
+}
+
+impl Outcome {
+    fn has_passed(&self) -> bool {
+        self.status == "Success"
+    }
+
+    fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> {
+        self.traces.iter().flat_map(|(_, trace)| &trace.arena).map(|node| &node.trace)
+    }
 }
 
 impl Call {
-    fn selector(&self) -> &str {
-        self.data.get(2..10).unwrap_or_default()
+    pub fn is_creation(&self) -> bool {
+        self.kind.starts_with("CREATE")
     }
 }
 
-impl Contracts {
-    /// `tests` is the folder of the reproducer's sources.
-    pub fn read(out: &Path, tests: &str) -> Result<Self> {
-        let contract = |artifact: Artifact| {
-            let file = Path::new(&artifact.file);
-            let functions = artifact.selectors.iter().filter_map(|(signature, selector)| {
-                Some((selector.clone(), signature.split('(').next()?.to_owned()))
-            });
-            Contract {
-                owner: match file {
-                    _ if file.starts_with(tests) => Owner::Caller,
-                    _ if DEPENDENCIES.iter().any(|folder| file.starts_with(folder)) => {
-                        Owner::Library
-                    }
-                    _ => Owner::Target,
-                },
-                mark: mark(&artifact.code).to_owned(),
-                functions: functions.collect(),
-                file: artifact.file,
-                name: artifact.name,
+impl Ending {
+    /// Also where one instruction asked for more memory than any gas could pay for.
+    pub fn is_out_of_gas(&self) -> bool {
+        self.status.contains("OutOfGas") || self.status.ends_with("OOG")
+    }
+
+    /// It used its gas up bit by bit.
+    pub fn is_loop(&self) -> bool {
+        self.status.contains("OutOfGas") || self.status == "ReentrancySentryOOG"
+    }
+
+    pub fn panic_code(&self) -> Option<u8> {
+        let word = self.output.strip_prefix(PANIC).filter(|word| word.len() == 64)?;
+        u8::from_str_radix(word.get(62..)?, 16).ok()
+    }
+
+    /// Forge's words for it, less a panic's code or a custom error's arguments.
+    pub fn error_name<'a>(&self, reason: &'a str) -> &'a str {
+        let parts = match self.panic_code() {
+            Some(_) => reason.rsplit_once(" ("),
+            None if self.output.starts_with(ERROR) => None,
+            None if reason.starts_with("custom error") => reason.split_once(':'),
+            None => reason.split_once('('),
+        };
+        parts.map_or(reason, |(name, _)| name)
+    }
+
+    /// It reverted with a reason or a custom error.
+    pub fn has_reason(&self) -> bool {
+        self.status == "Revert" && self.output != "0x" && self.panic_code().is_none()
+    }
+
+    pub fn is_bare_revert(&self) -> bool {
+        self.status == "Revert" && self.output == "0x"
+    }
+
+    /// An error's arguments may hold addresses and gas, which differ between builds.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let kind = |one: &Self| (one.output.get(..10).map(String::from), one.panic_code());
+        self.status == other.status && kind(self) == kind(other)
+    }
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(outcome: &'a Outcome, artifacts: &'a [Artifact]) -> Self {
+        let created = outcome.calls().filter(|call| call.is_creation());
+        let at = created.filter_map(|call| Some((&*call.address, made_by(call, artifacts)?)));
+        Self { outcome, at: at.collect() }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &'a Call> {
+        self.outcome.calls()
+    }
+
+    pub fn contract_of(&self, call: &Call) -> Option<&'a Artifact> {
+        self.at.get(&*call.address).copied()
+    }
+
+    fn owner_at(&self, address: &str) -> Owner {
+        self.at.get(address).map_or(Owner::Caller, |one| owner_of(&one.file))
+    }
+
+    /// The external function that a call ran.
+    pub fn frame_of(&self, call: &Call) -> Frame {
+        let contract = self.contract_of(call);
+        let is_called = |(_, selector): &(_, &String)| call.data.get(2..10) == Some(selector);
+        let function = contract.and_then(|one| one.selectors.iter().find(is_called));
+        let function = function.and_then(|(signature, _)| signature.split('(').next());
+        let unnamed = if call.is_creation() { "constructor" } else { "fallback" };
+        let name = contract.map_or("", |one| &one.name);
+        Frame {
+            owner: self.owner_at(&call.address),
+            function: format!("{name}.{}", function.unwrap_or(unnamed)),
+            file: contract.map(|one| one.file.clone()).unwrap_or_default(),
+            line: None,
+        }
+    }
+
+    /// The calls of the test's last transaction, in the order in which they began.
+    fn last_transaction(&self) -> &'a [Node] {
+        let last = self.outcome.traces.last().filter(|_| !self.outcome.has_passed());
+        last.map_or(&[], |(_, trace)| &trace.arena)
+    }
+
+    /// Follows a revert down to the call in which it began. Innermost first.
+    fn failed_nodes(&self) -> Vec<&'a Node> {
+        let arena = self.last_transaction();
+        let passed_on = |node: &&Node| {
+            let last = arena.get(*node.children.last()?)?;
+            (!last.trace.success
+                && last.trace.output == node.trace.output
+                && last.trace.address != CHEAT_CODES)
+                .then_some(last)
+        };
+        let first = arena.first().filter(|node| !node.trace.success);
+        let mut chain: Vec<_> = std::iter::successors(first, passed_on).take(arena.len()).collect();
+        chain.reverse();
+        chain
+    }
+
+    pub fn failed_calls(&self) -> Vec<&'a Call> {
+        self.failed_nodes().into_iter().map(|node| &node.trace).collect()
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        let chain = self.failed_nodes();
+        let (innermost, outermost) = (*chain.first()?, *chain.last()?);
+        let is_called = |node: &&&Node| self.owner_at(&node.trace.address) != Owner::Caller;
+        let gas = match chain.iter().take_while(is_called).last() {
+            Some(entry) => entry.trace.gas_limit,
+            // The target's code is inlined, and has what the reproducer's other calls did not use.
+            None => {
+                let children = innermost.children.iter();
+                let children = children.filter_map(|child| self.last_transaction().get(*child));
+                let own = children.filter(|node| !is_called(&node));
+                own.fold(innermost.trace.gas_limit, |gas, node| {
+                    gas.saturating_sub(node.trace.gas_used)
+                })
             }
         };
-        Ok(Self(artifacts::read(out)?.into_iter().map(contract).collect()))
-    }
-
-    pub fn has_function(&self, file: &str, name: &str) -> bool {
-        let mut in_file = self.0.iter().filter(|contract| contract.file == file);
-        in_file.any(|contract| contract.functions.values().any(|function| function == name))
-    }
-
-    /// The run, with forge's JSON put into words.
-    pub fn interpret(&self, finished: Finished) -> Seen {
-        let each = self.interpret_each(&finished).into_values();
-        each.min_by_key(|seen| seen.run.passed()).unwrap_or_else(|| {
-            let mut run = Run::new(finished, None);
-            if !run.finished.end.is_excess() {
-                let detail = "forge ran no test; a test's name starts with `test` or `invariant`";
-                run.refusal = Some(Refusal::new(Reason::DoesNotBuild, detail, run.output()));
-            }
-            Seen { run, reason: String::new(), is_reached: false, last_call: None }
+        let sources = self.contract_of(&innermost.trace).map_or(&[][..], |one| &one.sources);
+        Some(Ending {
+            status: innermost.trace.status.clone().unwrap_or_default(),
+            output: innermost.trace.output.clone(),
+            calls: Stack::of_frames(chain.iter().map(|node| self.frame_of(&node.trace)).collect()),
+            gas_used: outermost.trace.gas_used,
+            may_be_inlined: sources.iter().any(|file| owner_of(file) == Owner::Target),
+            short_gas: (gas < u64::from(GAS_LIMIT / 2)).then_some(gas),
         })
     }
 
-    /// By each test's signature. Of two with one signature, a failure is kept.
-    pub fn interpret_each(&self, finished: &Finished) -> BTreeMap<String, Seen> {
-        #[derive(Deserialize)]
-        struct Suite {
-            test_results: BTreeMap<String, Outcome>,
-        }
-        let suites: BTreeMap<String, Suite> =
-            serde_json::from_str(&finished.stdout).unwrap_or_default();
-        let mut results: Vec<_> = suites.values().flat_map(|suite| &suite.test_results).collect();
-        results.sort_by_key(|(_, outcome)| outcome.status != "Success");
-        let seen =
-            |(test, outcome): (&String, _)| (test.clone(), self.see(test, outcome, finished));
-        results.into_iter().map(seen).collect()
-    }
-
-    fn see(&self, test: &str, outcome: &Outcome, finished: &Finished) -> Seen {
-        let calls =
-            || outcome.traces.iter().flat_map(|(_, trace)| &trace.arena).map(|node| &node.trace);
-        let created = calls().filter(|call| call.kind.starts_with("CREATE"));
-        let at: HashMap<&str, &Contract> =
-            created.filter_map(|call| Some((&*call.address, self.made_by(call)?))).collect();
-        let is_target =
-            |address: &str| at.get(address).is_some_and(|one| one.owner == Owner::Target);
-        let is_reached =
-            calls().any(|call| !call.kind.starts_with("CREATE") && is_target(&call.address));
-
+    /// A failure is placed by the contracts that were called, and no closer.
+    fn see(&self, signature: &str, root: &Path, finished: &Finished) -> Seen {
+        let calls = || self.outcome.calls();
+        let is_target = |address: &str| self.owner_at(address) == Owner::Target;
+        let is_reached = calls().any(|call| !call.is_creation() && is_target(&call.address));
         let last_call = calls().rfind(|call| call.kind == "CALL" && is_target(&call.address));
-        let last_call = last_call.map(|call| frame_of(call, &at).location());
+        let last_call = last_call.map(|call| self.frame_of(call).location());
 
-        let has_passed = outcome.status == "Success";
-        let reason = outcome.reason.clone().unwrap_or_default();
-        let verdict =
-            if has_passed { format!("[PASS] {test}") } else { format!("[FAIL: {reason}] {test}") };
-        let stdout = [&outcome.decoded_logs[..], &[verdict]].concat().join("\n");
+        let has_passed = self.outcome.has_passed();
+        let reason = self.outcome.reason.clone().unwrap_or_default();
+        let verdict = if has_passed { "[PASS]".to_owned() } else { format!("[FAIL: {reason}]") };
+        let lines = [&self.outcome.decoded_logs[..], &[format!("{verdict} {signature}")]];
         let finished = Finished {
             end: End::Exited(i32::from(!has_passed)),
-            stdout,
+            stdout: lines.concat().join("\n"),
             stderr: String::new(),
             elapsed: finished.elapsed,
         };
-        let last = outcome.traces.last().filter(|_| !has_passed);
-        let mut run =
-            Run::new(finished, last.and_then(|(_, trace)| failure(&trace.arena, &at, &reason)));
-
+        let mut run = Run::new(finished, None);
+        run.error_text = (!has_passed).then_some(verdict);
         let mut cheats = calls().filter(|call| call.address == CHEAT_CODES);
-        let misuse = cheats.find_map(|call| {
-            let account = format!("0x{}", call.data.get(34..74).unwrap_or_default());
-            let is = |names: &str| names.split(' ').any(|name| selector(name) == call.selector());
-            // That is how forge-std and ds-test note a failed assertion.
-            if is("store(address,bytes32,bytes32)") && account == CHEAT_CODES {
-                None
-            } else if !ALLOWED_SELECTORS.iter().any(|allowed| allowed == call.selector()) {
-                Some(format!("it uses the cheat code 0x{}, which sets up what no transaction can", call.selector()))
-            } else {
-                let acts_as = is("prank(address) prank(address,address) startPrank(address) startPrank(address,address) deal(address,uint256)");
-                (acts_as && is_target(&account)).then(|| "it acts as a contract of the target, or sets its balance".to_owned())
-            }
-        });
+        let objection = cheats.find_map(|call| cheats::objection(&call.data, is_target));
         run.refusal =
-            misuse.map(|detail| Refusal::new(Reason::PrivateAccess, detail, run.output()));
-        Seen { run, reason, is_reached, last_call }
-    }
+            objection.map(|detail| Refusal::new(Reason::PrivateAccess, detail, run.output()));
 
-    /// A constructor that reverts leaves no code, but the code that it was sent has the mark too.
-    fn made_by(&self, creation: &Call) -> Option<&Contract> {
-        let marked = || self.0.iter().filter(|contract| !contract.mark.is_empty());
-        let deployed = marked().find(|contract| creation.output.ends_with(&contract.mark));
-        deployed.or_else(|| {
-            marked()
-                .filter(|_| !creation.success)
-                .max_by_key(|one| creation.data.rfind(&one.mark))
-                .filter(|one| creation.data.contains(&one.mark))
-        })
+        let test = signature.split('(').next().unwrap_or_default().to_owned();
+        let ending = self.ending();
+        let stack = ending.as_ref().map(|ending| ending.calls.clone()).unwrap_or_default();
+        let mut seen = Seen { run, test, reason, is_reached, last_call, documented: None, ending };
+        seen.place(&stack, root);
+        seen
     }
 }
 
-/// The last two bytes of a contract's code give the length of the compiler's note before them.
-fn mark(code: &str) -> &str {
+impl Seen {
+    /// Says where the test failed, and all that follows from that.
+    pub(super) fn place(&mut self, stack: &Stack, root: &Path) {
+        let Some(ending) = &self.ending else { return };
+        let failure = stack.failure(ending, &self.reason, root);
+        let is_in_target = !failure.frames.is_empty();
+        self.documented = stack.documented(ending, &self.reason).filter(|_| is_in_target);
+        let short_gas = ending.short_gas.filter(|_| is_in_target && ending.is_out_of_gas());
+        let short_gas = short_gas.map(|gas| {
+            format!("the reproducer left the target only {gas} of the {GAS_LIMIT} gas that it had")
+        });
+        let documented = self.documented.as_ref();
+        let documented =
+            documented.map(|words| format!("the target documents this revert: {words}"));
+        self.run.misuse = short_gas.or(documented);
+        self.run.is_accident =
+            !is_in_target && ending.panic_code().is_some_and(|code| code != FAILED_ASSERT);
+        self.run.failure = Some(failure);
+    }
+}
+
+/// Forge's JSON, put into words. Failures are last.
+pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<Seen> {
+    let outcomes = outcomes(serde_json::from_str(&finished.stdout).unwrap_or_default());
+    let see = |(signature, outcome): &(String, Outcome)| {
+        Trace::new(outcome, &compiled.artifacts).see(signature, root, finished)
+    };
+    outcomes.iter().map(see).collect()
+}
+
+/// A constructor that reverts leaves no code, but the code that it was sent has the mark too.
+fn made_by<'a>(creation: &Call, artifacts: &'a [Artifact]) -> Option<&'a Artifact> {
+    let marked = || artifacts.iter().filter(|one| !mark(one).is_empty());
+    let deployed = marked().find(|one| creation.output.ends_with(mark(one)));
+    deployed.or_else(|| {
+        let sent = marked().filter(|one| !creation.success && creation.data.contains(mark(one)));
+        // It also holds the code of the contracts that it would make, which is shorter.
+        sent.max_by_key(|one| one.creation.object.len())
+    })
+}
+
+/// The end of a contract's code, where the compiler puts a hash of its sources. The last two bytes
+/// give the length of that note.
+fn mark(artifact: &Artifact) -> &str {
+    let code = &artifact.code.object;
     let note = || {
         let length = usize::from_str_radix(code.get(code.len().checked_sub(4)?..)?, 16).ok()?;
         code.get(code.len().checked_sub(2 * length + 4)?..)
     };
     note().unwrap_or_default()
-}
-
-fn frame_of(call: &Call, at: &HashMap<&str, &Contract>) -> Frame {
-    let contract = at.get(&*call.address);
-    let function = contract.and_then(|one| one.functions.get(call.selector()));
-    let unnamed = if call.kind.starts_with("CREATE") { "constructor" } else { "fallback" };
-    Frame {
-        owner: contract.map_or(Owner::Caller, |one| one.owner),
-        function: format!(
-            "{}.{}",
-            contract.map_or("", |one| &one.name),
-            function.map_or(unnamed, String::as_str)
-        ),
-        file: contract.map(|one| one.file.clone()).unwrap_or_default(),
-        line: None,
-    }
-}
-
-/// Follows a revert down to the call in which it began.
-fn failure(arena: &[Node], at: &HashMap<&str, &Contract>, reason: &str) -> Option<Failure> {
-    let first = arena.first().filter(|node| !node.trace.success)?;
-    let passed_on = |node: &&Node| {
-        let last = arena.get(*node.children.last()?)?;
-        (!last.trace.success
-            && last.trace.output == node.trace.output
-            && last.trace.address != CHEAT_CODES)
-            .then_some(last)
-    };
-    let chain: Vec<&Node> =
-        std::iter::successors(Some(first), passed_on).take(arena.len()).collect();
-    let frame = |node: &&Node| frame_of(&node.trace, at);
-    let origin = frame::innermost(&chain.iter().rev().map(frame).collect::<Vec<_>>());
-    let status = chain.last()?.trace.status.as_deref().unwrap_or_default();
-    let failure = match status.contains("OutOfGas") || status.ends_with("OOG") {
-        true => Failure::new(FailureKind::Hang, "", "ran out of gas"),
-        // A custom error's arguments differ from one input to the next.
-        false => {
-            let error = text::one_line(reason.split('(').next().unwrap_or_default(), 100);
-            Failure::new(FailureKind::Revert, error, reason)
-        }
-    };
-    let is_deliberate =
-        origin.is_some() && failure.kind == FailureKind::Revert && !reason.starts_with("panic: ");
-    Some(Failure { frames: Vec::from_iter(origin.map(Into::into)), is_deliberate, ..failure })
-}
-
-#[test]
-fn selectors_are_the_compilers() {
-    assert_eq!(selector("store(address,bytes32,bytes32)"), "70ca10bb");
-    assert!(ALLOWED_SELECTORS.contains(&"ca669fa7".to_owned()));
 }

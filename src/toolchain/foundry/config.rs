@@ -10,6 +10,8 @@ use crate::base::{files, text};
 
 pub const OUT: &str = "stakeout-out";
 pub const CACHE: &str = "stakeout-cache";
+/// Twice a large block, so that running out means that no transaction could do it.
+pub const GAS_LIMIT: u32 = 120_000_000;
 
 const KEPT: [&str; 17] = [
     "src",
@@ -112,8 +114,7 @@ pub fn for_target(target: &Path, packages: &[String]) -> Result<String> {
         offline = true
         ffi = false
         fs_permissions = []
-        // Twice a large block, so that running out means that no transaction could do it.
-        gas_limit = 120000000
+        gas_limit = GAS_LIMIT
         [lint]
         lint_on_build = false
         [fuzz]
@@ -123,5 +124,48 @@ pub fn for_target(target: &Path, packages: &[String]) -> Result<String> {
         runs = 64
         depth = 32
     });
+    Ok(toml::toml! { [profile] default = profile }.to_string())
+}
+
+/// How a build differs from the one that ships.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Optimiser {
+    AsShipped,
+    /// Each instruction then belongs to one place in the source.
+    Off,
+    /// Through IR, with only what keeps the stack from getting too deep.
+    Least,
+}
+
+/// A configuration from [`for_target`], with other settings for the optimiser.
+pub fn with_optimiser(config: &str, optimiser: Optimiser) -> Result<String> {
+    let settings = match optimiser {
+        Optimiser::AsShipped => return Ok(config.to_owned()),
+        Optimiser::Off => toml::toml! {
+            optimizer = false
+            via_ir = false
+        },
+        Optimiser::Least => toml::toml! {
+            optimizer = false
+            via_ir = true
+            [optimizer_details]
+            peephole = false
+            inliner = false
+            jumpdestRemover = false
+            orderLiterals = false
+            deduplicate = false
+            cse = false
+            constantOptimizer = false
+            yul = true
+            [optimizer_details.yulDetails]
+            stackAllocation = true
+            optimizerSteps = "u"
+        },
+    };
+    let config: Table = config.parse()?;
+    let profile = config.get("profile").and_then(|all| all.get("default")?.as_table());
+    let mut profile = profile.cloned().unwrap_or_default();
+    profile.retain(|key, _| !key.starts_with("optimizer"));
+    profile.extend(settings);
     Ok(toml::toml! { [profile] default = profile }.to_string())
 }

@@ -2,31 +2,40 @@
 
 mod artifacts;
 mod calls;
+mod cheats;
 mod config;
 mod hardhat;
+mod loops;
+mod natspec;
+mod outline;
 mod packages;
 mod solc;
+mod source_map;
+mod stack;
+mod test_file;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 
-pub use artifacts::{Artifact, keccak};
-pub use calls::{CHEAT_CODES, Seen};
+pub use artifacts::{Artifact, Compiled, keccak};
+pub use calls::Seen;
+pub use cheats::CHEAT_CODES;
 pub use config::Layout;
 pub use hardhat::is_project as is_hardhat;
+pub use outline::{Definition, Outline, descendants, items};
 pub use packages::imports;
 pub(super) use packages::survey;
+pub use test_file::TestFile;
 
 use super::built::{self, BUILD_TIME};
-use super::{Blocked, Launch, Profile, Program, Programs, Refusal, Request, Run, Script, tool};
+use super::{Blocked, Profile, Programs, Refusal, Request, Script, tool};
 use crate::base::text::shell_word;
 use crate::base::{files, host, text};
 use crate::record::{Files, Reason, Reproducer, Toolchain};
-use crate::sandbox::{Finished, Job, Sandbox};
-use calls::Contracts;
+use crate::sandbox::{End, Job, Sandbox};
+use config::Optimiser;
 use solc::Solc;
 
 /// Where a reproducer's files go in the copy of the target, so that `../src/…` is the target's.
@@ -41,12 +50,6 @@ pub struct Project {
     forge: PathBuf,
     pub(super) version: String,
     solc: Solc,
-}
-
-/// One test file, compiled.
-struct Tests {
-    job: Job,
-    contracts: Contracts,
 }
 
 impl Project {
@@ -93,57 +96,50 @@ impl Project {
 
     /// What the compiler made of the target, as it ships.
     pub fn artifacts(&self, sandbox: &Sandbox) -> Result<Vec<Artifact>> {
-        artifacts::read(&self.build_target(sandbox, None)?.join(config::OUT))
+        let root = self.build_target(sandbox, None)?;
+        Ok(artifacts::read(&root, &root.join(config::OUT))?.artifacts)
     }
 
     /// Makes `root` a project of the target's sources and these tests.
     pub fn copy_with_tests(&self, sandbox: &Sandbox, tests: &Files, root: &Path) -> Result<()> {
-        files::copy_tree(&self.build_target(sandbox, None)?, root)?;
+        self.lay_out(sandbox, &self.checkout, root)?;
         tests.iter().try_for_each(|(name, bytes)| files::write(&root.join(TESTS).join(name), bytes))
     }
 
-    /// What the gate would see of each test in `entry` whose name starts with `prefix`.
-    pub fn try_tests(
+    /// Builds these tests as the gate would. The inner error is their fault.
+    pub fn compile_tests(
         &self,
         sandbox: &Sandbox,
         tests: &Files,
         entry: &str,
-        prefix: &str,
-    ) -> Result<Result<BTreeMap<String, Seen>, Refusal>> {
+    ) -> Result<Result<TestFile, Refusal>> {
         let scratch = sandbox.scratch()?;
-        let root = scratch.path();
-        self.copy_with_tests(sandbox, tests, root)?;
-        let Tests { job, contracts } = match self.compile(sandbox, root, entry)? {
-            Ok(tests) => tests,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let job = job.time(Duration::from_mins(2)).counted();
-        let finished = sandbox.run(&job.args(["--match-test", &format!("^{prefix}")]))?;
-        Ok(Ok(contracts.interpret_each(&finished)))
+        self.copy_with_tests(sandbox, tests, &scratch.path().join(TestFile::PROJECT))?;
+        TestFile::compile(self, sandbox, scratch, entry)
     }
 
-    fn compile(
-        &self,
-        sandbox: &Sandbox,
-        root: &Path,
-        entry: &str,
-    ) -> Result<Result<Tests, Refusal>> {
-        let job = self.forge(sandbox, root)?;
-        let forge = sandbox.run(&job.clone().write(root).arg("build"))?;
-        if !forge.succeeded() {
-            return Ok(Err(Refusal::does_not_build(forge.output())));
-        }
-        let contracts = Contracts::read(&root.join(config::OUT), TESTS)?;
-        // Forge writes there on each run. A test cannot, since it has no access to files.
-        let job = job.write(&root.join(config::CACHE)).args([
-            "test",
-            "--json",
-            "-vvvv",
-            "--fuzz-seed=1",
-            "--match-path",
-            &format!("{TESTS}/{entry}"),
-        ]);
-        Ok(Ok(Tests { job: job.keep_all_output(), contracts }))
+    /// Some of the target's files and all that they import, with their syntax trees.
+    /// It is empty if they cannot be compiled so.
+    pub fn outline(&self, sandbox: &Sandbox, sources: &[String]) -> Result<Compiled> {
+        let checkout = self.checkout.to_string_lossy();
+        let key =
+            ["foundry-outline", &self.version, &self.lockfile, &checkout, &sources.join("\n")];
+        let root = built::cached("built", &key, sandbox, |root| {
+            self.lay_out(sandbox, &self.checkout, root)?;
+            let shipped = std::fs::read_to_string(root.join(CONFIG))?;
+            // The optimiser takes most of the time, but some code cannot do without it.
+            for optimiser in [Optimiser::Off, Optimiser::AsShipped] {
+                files::write(&root.join(CONFIG), config::with_optimiser(&shipped, optimiser)?)?;
+                let job = self.forge(sandbox, root)?.write(root).args(["build", "--ast", "--"]);
+                match sandbox.run(&job.args(sources))?.end {
+                    End::Exited(0) => break,
+                    End::Exited(_) => files::remove_tree(&root.join(config::OUT))?,
+                    end => anyhow::bail!("forge {end}"),
+                }
+            }
+            Ok(())
+        })?;
+        artifacts::read(&root, &root.join(config::OUT))
     }
 
     fn build_target(&self, sandbox: &Sandbox, request: Option<&Request>) -> Result<PathBuf> {
@@ -194,17 +190,24 @@ impl super::Project for Project {
 
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Result<Programs, Refusal>> {
         let reproducer = request.reproducer;
-        let root = request.scratch.join("project");
-        files::copy_tree(&self.build_target(sandbox, Some(request))?, &root)?;
+        if request.patched.is_some() {
+            self.build_target(sandbox, Some(request))?;
+        }
+        let scratch = sandbox.scratch()?;
+        let root = scratch.path().join(TestFile::PROJECT);
+        self.lay_out(sandbox, request.patched.unwrap_or(&self.checkout), &root)?;
         files::copy_tree(request.folder, &root.join(TESTS))?;
-        let tests = match self.compile(sandbox, &root, &reproducer.spec.entry)? {
+        let tests = match TestFile::compile(self, sandbox, scratch, &reproducer.spec.entry)? {
             Ok(tests) => tests,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(refusal) => {
+                // Only what it imports was compiled, and the fault may be there.
+                self.build_target(sandbox, None)?;
+                return Ok(Err(refusal));
+            }
         };
-        let entry = format!("{TESTS}/{}", reproducer.spec.entry);
         for input in [reproducer.input(), reproducer.control()] {
             let name = test_name(&input.args);
-            if !tests.contracts.has_function(&entry, name) {
+            if !tests.has_test(name) {
                 let detail = format!(
                     "`args` and `control_args` must each name a test in {}, and `{name}` is none",
                     reproducer.spec.entry
@@ -240,21 +243,4 @@ impl super::Project for Project {
 /// People also write the flag that they would give to forge, or the test's parentheses.
 fn test_name(args: &[String]) -> &str {
     args.last().and_then(|name| name.split('(').next()).unwrap_or_default()
-}
-
-impl Program for Tests {
-    fn job(&self, launch: &Launch) -> Result<Job> {
-        let only = format!(r"^{}\(", regex::escape(test_name(&launch.input.args)));
-        // Gas is what bounds a contract, so time and memory need only bound forge.
-        let job = self.job.clone().time(launch.time + Duration::from_mins(1)).counted();
-        Ok(job.args(["--match-test", &only]))
-    }
-
-    fn observe(&self, finished: Finished, _: &Path) -> Result<Run> {
-        Ok(self.contracts.interpret(finished).run)
-    }
-
-    fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool> {
-        Ok(self.contracts.interpret(sandbox.run(&self.job(launch)?)?).is_reached)
-    }
 }

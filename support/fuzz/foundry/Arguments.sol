@@ -22,9 +22,14 @@ abstract contract Arguments is Kit {
         uint256 used;
         address sender;
         uint256 lastAmount;
+        /// Of every eight values, how many come from the whole range of their type, and from its limits.
+        uint256 unusual;
     }
 
     Balance[] internal balances;
+    /// The literals in the code that is searched most.
+    uint256[] internal numbers;
+    bytes[] internal texts;
 
     function next(Draw memory draw) internal pure returns (uint256) {
         uint256 used = draw.used++;
@@ -34,6 +39,33 @@ abstract contract Arguments is Kit {
     /// Forge favours a few numbers, so a choice is made by a seed's hash.
     function choose(uint256 seed, uint256 among) internal pure returns (uint256) {
         return uint256(keccak256(abi.encode(seed, among))) % among;
+    }
+
+    /// Evenly spread, and another each time.
+    function random(Draw memory draw) private pure returns (uint256) {
+        return uint256(keccak256(abi.encode(draw.seeds, draw.used++)));
+    }
+
+    function isUnusual(Draw memory draw) private pure returns (bool) {
+        return draw.unusual > 0 && random(draw) % 8 < draw.unusual;
+    }
+
+    /// A number at or beside a boundary, or of any size. `spare` is how many of its high bits are unused.
+    function unusualNumber(Draw memory draw, uint256 spare) private view returns (uint256 number) {
+        uint256 seed = random(draw);
+        uint256 kind = choose(seed, 16);
+        if (kind < 2) return 0;
+        if (kind < 4) number = type(uint256).max >> spare;
+        else if (kind == 4) number = 1 << (255 - spare);
+        else if (kind < 7) number = 1 << (seed % 2 == 0 ? choose(seed, 256) : 8 * choose(seed, 32));
+        else if (kind < 9) number = seed >> choose(seed, 256);
+        else if (kind < 11) number = draw.lastAmount;
+        else if (kind == 11) number = 10 ** choose(seed, 78);
+        else if (kind == 12 || numbers.length == 0) number = seed % 300;
+        else number = numbers[seed % numbers.length];
+        unchecked {
+            return number + [0, 0, 1, type(uint256).max][choose(seed, 4)];
+        }
     }
 
     function amount(Draw memory draw) internal view returns (uint256) {
@@ -74,8 +106,16 @@ abstract contract Arguments is Kit {
         if (letter == "a") return uint160(account(draw));
         if (letter == "t") return uint160(tokens[choose(next(draw), tokens.length)]);
         if (letter == "b") return choose(next(draw), 2);
-        if (letter == "e") return choose(next(draw), 4);
+        if (letter == "e") return choose(next(draw), isUnusual(draw) && draw.seeds[0] % 2 == 0 ? 12 : 4);
         uint256 spare = 256 - 8 * uint256(uint8(draw.shape[draw.cursor++]));
+        if (isUnusual(draw)) {
+            uint256 high = (draw.lastAmount = unusualNumber(draw, spare)) << spare;
+            if (letter == "f") return high;
+            if (letter == "u") return high >> spare;
+            unchecked {
+                return uint256((random(draw) % 3 == 0 ? -int256(high) : int256(high)) >> spare);
+            }
+        }
         if (letter == "f") {
             uint256 seed = next(draw);
             return choose(seed, 2) == 0 ? choose(seed, 3) << spare : seed >> spare << spare;
@@ -85,14 +125,34 @@ abstract contract Arguments is Kit {
         return choose(number, 3) == 0 ? ~(number >> 1) : number >> 1;
     }
 
-    function text(Draw memory draw, bool isReadable) private pure returns (bytes memory) {
-        uint256 seed = next(draw);
-        bytes memory letters = new bytes(choose(seed, 2) == 0 ? choose(seed, 3) : choose(seed, 66));
+    function text(Draw memory draw, bool isReadable) private view returns (bytes memory) {
+        bytes memory letters = isUnusual(draw) ? unusualText(draw) : plainText(next(draw), isReadable);
+        // A number that follows is often an index into it.
+        if (draw.unusual > 0) draw.lastAmount = letters.length;
+        return abi.encodePacked(letters.length, letters, new bytes((32 - letters.length % 32) % 32));
+    }
+
+    function plainText(uint256 seed, bool isReadable) private pure returns (bytes memory letters) {
+        letters = new bytes(choose(seed, 2) == 0 ? choose(seed, 3) : choose(seed, 66));
         for (uint256 i; i < letters.length; i++) {
             uint8 one = uint8(seed >> (i % 32 * 8));
             letters[i] = bytes1(isReadable ? 32 + one % 95 : one);
         }
-        return abi.encodePacked(letters.length, letters, new bytes((32 - letters.length % 32) % 32));
+    }
+
+    /// Letters of one small alphabet, so that parsers accept them and searches match, around a literal.
+    function unusualText(Draw memory draw) private view returns (bytes memory letters) {
+        uint256 seed = random(draw);
+        bytes memory alphabet =
+            [bytes("0123456789"), bytes("0123456789abcdefABCDEF"), bytes("ab"), bytes(hex"000180ff")][choose(seed, 4)];
+        uint256 length = choose(seed, 3) == 0 ? unusualNumber(draw, 0) : choose(seed, 5);
+        letters = new bytes(length <= 100 ? length : 31 + length % 3);
+        for (uint256 i; i < letters.length; i++) {
+            letters[i] = alphabet[uint8(seed >> (i % 32 * 8)) % alphabet.length];
+        }
+        if (texts.length == 0 || choose(seed, 2) == 0) return letters;
+        bytes memory literal = texts[seed % texts.length];
+        return choose(seed, 6) < 4 ? abi.encodePacked(literal, letters) : abi.encodePacked(letters, literal, letters);
     }
 
     function tuple(Draw memory draw) private view returns (bytes memory, bool) {
@@ -108,7 +168,7 @@ abstract contract Arguments is Kit {
 
     function list(Draw memory draw) private view returns (bytes memory) {
         // Two lists in one call must often be equally long.
-        uint256 count = choose(draw.seeds[2], 4);
+        uint256 count = isUnusual(draw) && draw.seeds[1] % 2 == 0 ? random(draw) % 7 : choose(draw.seeds[2], 4);
         bytes[] memory parts = new bytes[](count + 1);
         bool[] memory isBehind = new bool[](count + 1);
         uint256 start = draw.cursor;
@@ -117,6 +177,7 @@ abstract contract Arguments is Kit {
             (parts[i], isBehind[i]) = encode(draw);
         }
         draw.cursor++;
+        if (draw.unusual > 0 && draw.seeds[0] % 2 == 0) draw.lastAmount = count;
         (bytes memory items,) = join(parts, isBehind, count);
         return abi.encodePacked(count, items);
     }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 pragma solidity >=0.8.0;
 
-import {Arguments} from "./Arguments.sol";
+import {Comparison} from "./Comparison.sol";
 
 interface Settings {
     function envBytes(string calldata name, string calldata separator) external view returns (bytes[] memory);
@@ -13,7 +13,7 @@ interface Settings {
 
 /// Makes one call of the target for each of forge's, and checks the oracles after it.
 /// A call that the target refuses reverts here too, so that forge counts it.
-abstract contract Handler is Arguments {
+abstract contract Handler is Comparison {
     enum Oracle {
         None,
         Panic,
@@ -21,7 +21,8 @@ abstract contract Handler is Arguments {
         SelfLoss,
         Excess,
         Shortfall,
-        RoundTrip
+        RoundTrip,
+        Regression
     }
 
     /// How far the names say that a total is the sum of a balance.
@@ -49,6 +50,8 @@ abstract contract Handler is Arguments {
         uint8[3] fromToAmount;
         /// The selector of the function that should undo it.
         bytes inverse;
+        /// The code before the change has it too.
+        bool isOld;
     }
 
     struct Call {
@@ -65,12 +68,16 @@ abstract contract Handler is Arguments {
 
     uint256 private constant ASSERT = 1;
     uint256 private constant CALL_GAS = 5_000_000;
+    /// A search of a change gives huge amounts to loops, so calls that only compute get less.
+    uint256 private constant COMPUTING_GAS = 600_000;
     /// Balances that are worked out from shares are each rounded.
     uint256 private constant ROUNDING = 16;
     /// All transfers to oneself are one cause.
     uint256 internal constant TO_ONESELF = 1;
     /// Muted once the target is seen to credit accounts that no call names.
     uint256 private constant SHORTFALLS = 2;
+    /// Set in the cause of a crash that is new, so that muting an old one does not hide it.
+    uint256 private constant NEW = 1 << 64;
 
     Method[] internal methods;
     Sum[] internal sums;
@@ -112,7 +119,8 @@ abstract contract Handler is Arguments {
     function act(uint256 index, uint256 who, uint256[3] memory seeds) internal {
         moveTo(time);
         Method memory method = methods[index];
-        Draw memory draw = Draw(method.shape, 0, seeds, 0, actor([0, 0, 1, 1, 1, 1, 2, 3][choose(who, 8)]), 0);
+        Draw memory draw = Draw(method.shape, 0, seeds, 0, actor([0, 0, 1, 1, 1, 1, 2, 3][choose(who, 8)]), 0, 0);
+        if (hasBase(method)) draw.unusual = method.changesState ? choose(who, 3) * 3 : 6;
         (bytes memory arguments,) = encode(draw);
         Call memory call = Call(index, draw.sender, 0, time, abi.encodePacked(method.selector, arguments));
         if (method.isPayable) {
@@ -128,17 +136,40 @@ abstract contract Handler is Arguments {
         require(!isToOneself || !isMuted[TO_ONESELF]);
         uint256[] memory guesses = guessesThatHold();
 
-        vm.prank(call.sender, call.sender);
-        (bool done, bytes memory answer) = target.call{value: call.value, gas: CALL_GAS}(call.data);
-        if (!done) {
-            uint256 code = answer.length == 36 && bytes4(answer) == 0x4e487b71 ? uint8(answer[35]) : 0;
-            require(method.panics >> code & 1 == 1 && (code == ASSERT || !hasZero(call.data)));
-            return report(call, Oracle.Panic, code, (call.method + 1) << 8 | code);
-        }
+        (bool done, bytes memory answer, uint256 crash) =
+            callAs(call.sender, target, call.value, call.data, gasFor(method));
+        require(done || crash != 0);
+        if (!done) return reportCrash(method, call, crash);
         (Oracle oracle, uint256 detail) = checkMoved(method, call, moved);
         if (oracle == Oracle.None && method.changesState) (oracle, detail) = checkSums(guesses);
         if (oracle == Oracle.None && !comesBack(method, call.data, answer)) oracle = Oracle.RoundTrip;
+        // The base follows each change of state. A call that crashes it would stop a replay there, so it is undone.
+        if (oracle == Oracle.None && method.changesState && hasBase(method)) require(baseHandles(method, call, 0));
         report(call, oracle, detail, isToOneself ? TO_ONESELF : (call.method + 1) << 8);
+    }
+
+    function hasBase(Method memory method) private view returns (bool) {
+        return base != address(0) && method.isOld;
+    }
+
+    function gasFor(Method memory method) private view returns (uint256) {
+        return base == address(0) || method.changesState ? CALL_GAS : COMPUTING_GAS;
+    }
+
+    /// Makes the call on the code before the change. It must do with far less gas what the target ran out of gas on.
+    function baseHandles(Method memory method, Call memory call, uint256 crash) private returns (bool) {
+        uint256 limit = gasFor(method) / (crash == OUT_OF_GAS ? 4 : 1);
+        (,, crash) = callAs(call.sender, base, call.value, forBase(call.data), limit);
+        return crash == 0;
+    }
+
+    function reportCrash(Method memory method, Call memory call, uint256 crash) private {
+        uint256 cause = (call.method + 1) << 8 | crash;
+        if (hasBase(method) && baseHandles(method, call, crash)) {
+            return report(call, Oracle.Regression, crash, cause | NEW);
+        }
+        require(method.panics >> crash & 1 == 1 && (crash == ASSERT || !hasZero(call.data)));
+        report(call, Oracle.Panic, crash, cause);
     }
 
     /// A call with a muted cause is undone, so that what follows from it is not taken for another bug.
@@ -150,29 +181,15 @@ abstract contract Handler is Arguments {
         brokenBy = cause;
     }
 
-    function argument(bytes memory data, uint256 position) internal pure returns (uint256 result) {
-        /// @solidity memory-safe-assembly
-        assembly {
-            result := mload(add(data, add(4, mul(32, position))))
-        }
-    }
-
-    function setArgument(bytes memory data, uint256 position, uint256 to) internal pure {
-        /// @solidity memory-safe-assembly
-        assembly {
-            mstore(add(data, add(4, mul(32, position))), to)
-        }
-    }
-
     function hasZero(bytes memory data) private pure returns (bool found) {
         for (uint256 position = data.length / 32; position > 0; position--) {
             found = found || argument(data, position) == 0;
         }
     }
 
-    function hasAny(uint256[] memory numbers) private pure returns (bool found) {
-        for (uint256 i; i < numbers.length; i++) {
-            found = found || numbers[i] > 0;
+    function hasAny(uint256[] memory amounts) private pure returns (bool found) {
+        for (uint256 i; i < amounts.length; i++) {
+            found = found || amounts[i] > 0;
         }
     }
 
@@ -185,10 +202,10 @@ abstract contract Handler is Arguments {
         return address(uint160(argument(call.data, method.fromToAmount[1])));
     }
 
-    function balancesOf(address account) private view returns (uint256[] memory numbers) {
-        numbers = new uint256[](balances.length);
-        for (uint256 i; i < numbers.length; i++) {
-            numbers[i] = held(balances[i].getter, balances[i].position, account);
+    function balancesOf(address account) private view returns (uint256[] memory amounts) {
+        amounts = new uint256[](balances.length);
+        for (uint256 i; i < amounts.length; i++) {
+            amounts[i] = held(balances[i].getter, balances[i].position, account);
         }
     }
 

@@ -87,8 +87,12 @@ abstract contract Kit {
         /// @solidity memory-safe-assembly
         assembly {
             made := create(0, add(creation, 32), mload(creation))
+            if iszero(made) {
+                let answer := mload(0x40)
+                returndatacopy(answer, 0, returndatasize())
+                revert(answer, returndatasize())
+            }
         }
-        require(made != address(0), "the constructor reverted");
     }
 
     /// An ERC-1167 proxy.

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::record::Location;
 use crate::toolchain::foundry::keccak;
 
 const LONGEST_SHAPE: usize = 200;
@@ -16,6 +17,9 @@ pub struct Function {
     pub inputs: Vec<Parameter>,
     pub outputs: Vec<Parameter>,
     pub state_mutability: String,
+    /// For a function of a wrapper: the target's function that it calls.
+    #[serde(skip)]
+    pub forwards_to: Option<Location>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,7 +47,11 @@ impl Function {
     }
 
     pub fn label(&self) -> &str {
-        if self.name.is_empty() { &self.kind } else { &self.name }
+        match self.name.rsplit_once('_') {
+            Some((name, _)) if self.forwards_to.is_some() => name,
+            _ if self.name.is_empty() => &self.kind,
+            _ => &self.name,
+        }
     }
 
     pub fn changes_state(&self) -> bool {

@@ -1,18 +1,22 @@
 //! The target's contracts that can be deployed and called.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::abi::Function;
+use super::changed::Affected;
+use super::comparison::Comparison;
 use super::deployment::Deployment;
 use super::oracles::Oracles;
 use super::sources;
+use super::wrapper::{Forwarder, Wrapper};
 use crate::base::text;
 use crate::record::{Location, Note, layout};
 use crate::sandbox::Sandbox;
 use crate::toolchain::Project as _;
-use crate::toolchain::foundry::{Artifact, Layout, Project};
+use crate::toolchain::foundry::{Compiled, Layout, Outline, Project};
 
 pub struct Contract {
     pub file: String,
@@ -23,6 +27,11 @@ pub struct Contract {
     pub methods: Vec<Function>,
     pub deployment: Deployment,
     pub oracles: Oracles,
+    /// What is deployed in its place, if it is a library, an abstract contract or free functions.
+    pub wrapper: Option<Wrapper>,
+    /// Under `--diff`: a line in reach of the change that it runs, and what its hunt compares it with.
+    pub changed_at: Option<Location>,
+    pub comparison: Option<Comparison>,
 }
 
 #[derive(Default)]
@@ -41,7 +50,9 @@ pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
         if is("library") || is(r"abstract\s+contract") {
             parts.push((artifact.name.clone(), artifact.file.clone()));
         } else if !is("interface") {
-            match Contract::new(artifact, &layout, &mut listing.out_of_reach) {
+            let abi = serde_json::from_value::<Vec<_>>(artifact.abi.clone()).unwrap_or_default();
+            let (name, sources) = ([&*artifact.file, &artifact.name], &artifact.sources);
+            match Contract::new(name, &abi, sources, &layout, &mut listing.out_of_reach) {
                 Ok(contract) => listing.contracts.push(contract),
                 Err(why) => listing.out_of_reach.push(Note::new(&artifact.name, why)),
             }
@@ -60,39 +71,91 @@ fn declaration(source: &str, kind: &str, name: &str) -> Option<usize> {
 }
 
 impl Contract {
+    /// `sources` are the files that it is built from.
     fn new(
-        artifact: &Artifact,
+        [file, name]: [&str; 2],
+        abi: &[Function],
+        sources: &[String],
         layout: &Layout,
         notes: &mut Vec<Note>,
     ) -> Result<Self, &'static str> {
-        if !layout::is_storable(&artifact.file) {
+        if !layout::is_storable(file) {
             return Err("its file's name cannot be written in an import");
-        } else if artifact.name.starts_with("Mock") || artifact.name.ends_with("Mock") {
+        } else if name.starts_with("Mock") || name.ends_with("Mock") {
             return Err("by its name it is a stand-in for tests");
         }
-        let abi: Vec<Function> = serde_json::from_value(artifact.abi.clone()).unwrap_or_default();
         let is_callable = |one: &&Function| matches!(&*one.kind, "function" | "receive");
         let (mut methods, odd): (Vec<_>, Vec<_>) =
             abi.iter().filter(is_callable).cloned().partition(|one| one.shape().is_some());
         notes.extend(odd.iter().map(|function| {
             let why = "it takes a function, or an array that is too long to make";
-            Note::new(format!("{}.{}", artifact.name, function.name), why)
+            Note::new(format!("{name}.{}", function.label()), why)
         }));
         if methods.is_empty() {
             return Err("it has no function to call");
         }
         methods.sort_by_key(|method| !method.changes_state());
-        let others = artifact.sources.iter().filter(|file| **file != artifact.file);
-        let files = std::iter::once(&artifact.file).chain(others.filter(|file| layout.ships(file)));
+        let others = sources.iter().filter(|other| *other != file && layout.ships(other));
         Ok(Self {
-            file: artifact.file.clone(),
-            name: artifact.name.clone(),
-            files: files.cloned().collect(),
-            deployment: Deployment::new(&abi)
+            file: file.to_owned(),
+            name: name.to_owned(),
+            files: std::iter::once(file.to_owned()).chain(others.cloned()).collect(),
+            deployment: Deployment::new(abi)
                 .ok_or("its constructor's arguments cannot be made up")?,
             oracles: Oracles::new(&methods),
             methods,
+            wrapper: None,
+            changed_at: None,
+            comparison: None,
         })
+    }
+
+    pub fn of_change(
+        affected: &Affected,
+        compiled: &Compiled,
+        layout: &Layout,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self, &'static str> {
+        let (unit, outline) = (&affected.unit, &compiled.outline);
+        let sources = unit.lineage.iter().map(|one| outline.source_of(one).file.clone());
+        let (sources, mut abi) = (Vec::from_iter(sources), unit.abi(compiled));
+        if unit.is_deployable() {
+            return Self::new([unit.file, unit.name], &abi, &sources, layout, notes);
+        }
+        let mut wrapper =
+            Wrapper::new(outline, unit).ok_or("its constructor's arguments cannot be made up")?;
+        // Of a library, only what runs changed code is called, and what makes the state that that reads.
+        let is_near = |one: &Forwarder| affected.near.contains_key(&one.calls);
+        let near = wrapper.forwarders.iter().filter(|one| is_near(one));
+        let state: BTreeSet<String> = near.flat_map(|one| one.variables.clone()).collect();
+        wrapper.forwarders.retain(|one| {
+            unit.is_abstract() || is_near(one) || one.variables.iter().any(|it| state.contains(it))
+        });
+        abi.retain(|function| function.kind != "constructor");
+        abi.push(wrapper.constructor.clone());
+        abi.extend(wrapper.forwarders.iter().map(|one| one.function.clone()));
+        let mut contract = Self::new([unit.file, unit.name], &abi, &sources, layout, notes)?;
+        // An internal function need not keep the books by itself.
+        contract.oracles.sums.clear();
+        Ok(Self { wrapper: Some(wrapper), ..contract })
+    }
+
+    /// Whether a method is one of those that run changed code.
+    pub fn is_near(&self, method: &Function, affected: &Affected, outline: &Outline) -> bool {
+        let mut forwarders = self.wrapper.iter().flat_map(|wrapper| &wrapper.forwarders);
+        let calls = forwarders.find(|one| one.function.name == method.name).map(|one| one.calls);
+        let selector = method.selector();
+        affected
+            .near
+            .keys()
+            .filter_map(|id| outline.definitions.get(id))
+            .any(|member| calls == Some(member.id) || member.node["functionSelector"] == selector)
+    }
+
+    /// Whether the code before the change has this method too.
+    pub fn is_old(&self, method: &Function) -> bool {
+        let base = self.comparison.as_ref().and_then(|comparison| comparison.base.as_ref());
+        base.is_some_and(|base| base.signatures.contains(&method.signature()))
     }
 
     /// Its name in a hypothesis.
@@ -113,6 +176,9 @@ impl Contract {
 
     /// Where a method's body is, which may be in a contract that this one inherits.
     pub fn locate(&self, method: &Function, checkout: &Path) -> Location {
+        if let Some(place) = &method.forwards_to {
+            return place.clone();
+        }
         let name = regex::escape(&method.name);
         let pattern = regex::Regex::new(&format!(r"\bfunction\s+{name}\s*\([^;{{]*\{{")).ok();
         let owners = text::pattern(r"(?m)^\s*(?:abstract\s+)?contract\s+([\w$]+)");

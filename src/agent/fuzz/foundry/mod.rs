@@ -2,8 +2,12 @@
 //!
 //! Each `contract` gets a `harness` that makes `sequences` of calls and checks `oracles`. A `suite` is
 //! tests that someone wrote. Both `search` in a `lab`, and each failure needs a `proof`.
+//! Under `--diff`, the `units` that run `changed` code get a `wrapper` if they need one, and a `comparison` with the base.
 
 mod abi;
+mod cannot_start;
+mod changed;
+mod comparison;
 mod contract;
 mod deployment;
 mod harness;
@@ -17,7 +21,12 @@ mod sequences;
 mod shrunk;
 mod sources;
 mod suite;
+mod uncounted;
+mod units;
+mod wrapper;
 mod write_up;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
@@ -25,11 +34,13 @@ use super::{Engine, Rig, SUITE_PASS};
 use crate::agent::Work;
 use crate::base::text;
 use crate::gate;
-use crate::record::{Files, Harness, Level, Location, Note, Notes, Outcome, Statement, Subject};
+use crate::record::{
+    Failure, Files, Harness, Level, Location, Note, Notes, Outcome, Statement, Subject,
+};
 use crate::sandbox::Sandbox;
 use crate::toolchain::Project as _;
 use crate::toolchain::foundry::{Layout, Project, TESTS};
-use contract::Contract;
+use contract::{Contract, Listing};
 use lab::Order;
 use suite::Suite;
 
@@ -45,7 +56,7 @@ impl Engine for Project {
     }
 
     fn recon(&self, _: &Subject, rig: &Rig) -> Result<Work> {
-        let listing = contract::list(self, rig.sandbox)?;
+        let listing = list(self, rig, None)?;
         let tests = sources::Tests::of_target(rig.checkout, &Layout::of(rig.checkout)?);
         let files = tests.with_properties();
         let summary = format!(
@@ -69,7 +80,7 @@ impl Engine for Project {
         if harness.package == OWN_TESTS {
             return run_own_tests(self, harness, rig);
         }
-        let contracts = contract::list(self, rig.sandbox)?.contracts;
+        let contracts = list(self, rig, Some(&harness.entry))?.contracts;
         match contracts.iter().find(|contract| contract.entry() == harness.entry) {
             Some(contract) => sequences::hunt(self, contract, rig, harness.pass),
             None => Ok(Work::ended(Outcome::Unable, "it is no contract of the target")),
@@ -92,6 +103,12 @@ impl Engine for Project {
     }
 }
 
+/// `entry` is the contract that is about to be searched.
+fn list(project: &Project, rig: &Rig, entry: Option<&str>) -> Result<Listing> {
+    let of_change = rig.before.map(|before| changed::list(project, before, rig.sandbox, entry));
+    of_change.transpose()?.flatten().map_or_else(|| contract::list(project, rig.sandbox), Ok)
+}
+
 fn run_own_tests(project: &Project, harness: &Harness, rig: &Rig) -> Result<Work> {
     let layout = Layout::of(rig.checkout)?;
     let files = sources::Tests::of_target(rig.checkout, &layout).carry(&harness.entry);
@@ -109,10 +126,11 @@ fn run_own_tests(project: &Project, harness: &Harness, rig: &Rig) -> Result<Work
 
 fn about_contract(contract: &Contract, rig: &Rig) -> Statement {
     let has_state = contract.methods.iter().any(|method| method.changes_state());
-    let keeps_books = has_state && !contract.oracles.balances.is_empty();
+    let keeps_books =
+        has_state && contract.wrapper.is_none() && !contract.oracles.balances.is_empty();
     let books = if keeps_books { ", and its balances add up" } else { "" };
     Statement {
-        location: Some(contract.location(rig.checkout)),
+        location: contract.changed_at.clone().or_else(|| Some(contract.location(rig.checkout))),
         class: Some(if keeps_books { "state" } else { "crash" }.to_owned()),
         invariant: format!("After any calls, `{}` does not panic{books}", contract.name),
         mechanism:
@@ -146,23 +164,35 @@ fn about_tests(file: &str) -> Statement {
 #[derive(Default)]
 struct Haul {
     candidates: Vec<(Statement, Files)>,
+    /// The known keys of the candidates' failures.
+    keys: BTreeSet<String>,
     /// How many failures were findings already.
     known: usize,
     set_aside: Vec<Note>,
     not_examined: Vec<Note>,
+    missing: Vec<Note>,
 }
 
 impl Haul {
-    /// `mark` is a dedup key or a signature.
-    fn is_new(&mut self, mark: &str, rig: &Rig) -> bool {
-        let is_known = rig.known.contains(mark);
+    /// For a failure that has no place in the target, and so goes by its dedup key.
+    fn is_new(&mut self, key: &str, rig: &Rig) -> bool {
+        let is_known = rig.known.contains(key);
         self.known += usize::from(is_known);
-        !is_known && !self.candidates.iter().any(|(statement, _)| statement.key() == mark)
+        !is_known && !self.candidates.iter().any(|(statement, _)| statement.key() == key)
     }
 
-    fn add(&mut self, statement: Statement, proof: proof::Proof, rig: &Rig) {
-        let signature = proof.seen.run.failure.and_then(|failure| failure.signature());
-        if signature.is_none_or(|signature| self.is_new(&signature, rig)) {
+    /// There is one candidate for each failure and entry point.
+    fn add(&mut self, mut statement: Statement, proof: proof::Proof, rig: &Rig) {
+        let Some(key) = proof.seen.run.failure.as_ref().and_then(Failure::known_key) else {
+            if self.is_new(&statement.key(), rig) {
+                self.candidates.push((statement, proof.files));
+            }
+            return;
+        };
+        if rig.known.contains(&key) {
+            self.known += 1;
+        } else if self.keys.insert(key.clone()) {
+            statement.dedup = text::one_line(&key, 400);
             self.candidates.push((statement, proof.files));
         }
     }
@@ -180,6 +210,7 @@ impl Haul {
             examined: search.examined(),
             set_aside: self.set_aside,
             not_examined: self.not_examined,
+            missing: self.missing,
             effort: Some(search.effort.clone()),
             ..Notes::default()
         };

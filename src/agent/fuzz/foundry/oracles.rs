@@ -20,10 +20,15 @@ const INVERSES: [(&str, &str); 4] = [
 ];
 
 const ASSERT: u32 = 0x01;
+const OVERFLOW: u32 = 0x11;
 const DIVISION: u32 = 0x12;
+const ENUM: u32 = 0x21;
 const EMPTY_POP: u32 = 0x31;
 const BOUNDS: u32 = 0x32;
+const MEMORY: u32 = 0x41;
 const NO_FUNCTION: u32 = 0x51;
+/// As in `Comparison.sol`.
+const OUT_OF_GAS: u32 = 0xff;
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern("[A-Z]+[a-z]*|[a-z]+"));
 
@@ -163,15 +168,32 @@ pub fn panics(method: &Function) -> u128 {
     codes.iter().filter(|(_, counts)| *counts).map(|(code, _)| 1 << code).sum()
 }
 
-/// The class of a panic, and what the code does.
-pub fn describe_panic(code: usize) -> (&'static str, &'static str) {
+/// The class of a panic or of running out of gas, and what the code does.
+pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
     match code as u32 {
         ASSERT => ("assertion", "fails an `assert`"),
+        OVERFLOW => ("overflow", "overflows or underflows"),
         DIVISION => ("division", "divides by zero"),
+        ENUM => ("panic", "converts a number that is too large to an enum"),
         EMPTY_POP => ("bounds", "pops an empty array"),
         BOUNDS => ("bounds", "indexes past the end of an array"),
-        _ => ("panic", "calls a function variable that is not set"),
+        MEMORY => ("panic", "allocates too much memory"),
+        NO_FUNCTION => ("panic", "calls a function variable that is not set"),
+        OUT_OF_GAS => ("hang", "uses up all its gas"),
+        _ => ("panic", "panics"),
     }
+}
+
+/// Whether forge's words are for the crash with this code.
+pub fn is_crash(code: usize, reason: &str) -> bool {
+    match is_out_of_gas(code) {
+        true => reason.starts_with("EvmError") || reason.is_empty(),
+        false => reason.ends_with(&format!("({code:#04x})")),
+    }
+}
+
+pub fn is_out_of_gas(code: usize) -> bool {
+    code == OUT_OF_GAS as usize
 }
 
 pub fn is_assert(code: usize) -> bool {
@@ -181,7 +203,8 @@ pub fn is_assert(code: usize) -> bool {
 /// For a method that may be a transfer, the positions from 1 of its source, recipient and amount.
 pub fn transfer_positions(method: &Function) -> Option<[usize; 3]> {
     let signature = method.signature();
-    abi::plain_types(&signature).filter(|_| method.changes_state())?;
+    abi::plain_types(&signature)
+        .filter(|_| method.changes_state() && method.forwards_to.is_none())?;
     let positions = |wanted: fn(&abi::Parameter) -> bool| -> Vec<usize> {
         (1..).zip(&method.inputs).filter(|(_, input)| wanted(input)).map(|(at, _)| at).collect()
     };

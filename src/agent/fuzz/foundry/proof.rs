@@ -10,6 +10,9 @@ use crate::sandbox::Sandbox;
 use crate::toolchain::FailureKind;
 use crate::toolchain::foundry::{Project, Seen};
 
+/// Why there is no proof of a failure that a plain test does not show.
+pub const NOT_AGAIN: &str = "not when its calls were made again in a plain test";
+
 /// A test's statements.
 pub type Body = Vec<String>;
 
@@ -57,24 +60,30 @@ pub fn find<R: Replay>(
     let name =
         |body: &Body| format!("{}{}", R::PREFIX, bodies.partition_point(|other| *other < body));
     let files = replay.files(&functions(bodies.iter().map(|body| (name(body), *body))));
-    let mut seen = match project.try_tests(sandbox, &files, R::ENTRY, R::PREFIX)? {
-        Ok(seen) => seen,
+    let tests = match project.compile_tests(sandbox, &files, R::ENTRY)? {
+        Ok(tests) => tests,
         Err(refusal) => return Ok(Err(format!("its replay does not build: {}", refusal.output))),
     };
-    let mut why = "not when its calls were made again in a plain test".to_owned();
+    let mut seen = tests.run_each(R::PREFIX)?;
+    let is_harmless = |one: &&Seen| one.run.passed() && one.run.refusal.is_none();
+    let harmless: Vec<String> =
+        seen.values().filter(is_harmless).map(|one| one.test.clone()).collect();
+    let mut why = NOT_AGAIN.to_owned();
     for (bug, controls) in &trials {
-        let of = |body: &Body| seen.get(&(name(body) + "()"));
-        let Some(failed) = of(bug).filter(|one| !one.run.passed()) else { continue };
-        let is_harmless = |one: &Seen| one.run.passed() && one.run.refusal.is_none();
-        let control = controls.iter().find(|body| of(body).is_some_and(is_harmless));
+        let Some(mut failed) = seen.remove(&name(bug)).filter(|one| !one.run.passed()) else {
+            continue;
+        };
+        let control = controls.iter().find(|body| harmless.contains(&name(body)));
         match (&failed.run.refusal, control) {
             (Some(refusal), _) => why.clone_from(&refusal.detail),
             _ if !replay.is_same_failure(&failed.reason) => {}
-            _ if !failed.is_reached => why = "none of the target's code ran".to_owned(),
             (None, None) => why = "so does each harmless twin of it".to_owned(),
             (None, Some(control)) => {
-                let Some(seen) = seen.remove(&(name(bug) + "()")) else { continue };
-                return write(project, replay, [bug, control], seen);
+                tests.place(&mut failed)?;
+                if tests.runs_target(&failed)? {
+                    return write(project, replay, [bug, control], failed);
+                }
+                why = "none of the target's code ran".to_owned();
             }
         }
     }

@@ -47,8 +47,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn is_over(&self) -> bool {
-        self.quiet_rounds >= QUIET_ROUNDS + self.pass.saturating_sub(1)
+    /// It goes on for longer while there `is_more` that it should reach.
+    pub fn is_over(&self, is_more: bool) -> bool {
+        self.quiet_rounds >= (QUIET_ROUNDS << u32::from(is_more)) + self.pass.saturating_sub(1)
             || self.until.is_some_and(|until| Instant::now() >= until)
     }
 

@@ -1,21 +1,24 @@
 //! The hunt on one contract: generated sequences of calls, with every oracle that fits it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
 
+use super::cannot_start::CannotStart;
 use super::contract::Contract;
 use super::lab::{Lab, Order};
+use super::proof::Replay;
 use super::results::Test;
 use super::search::Search;
 use super::shrunk::{self, Breach, Oracle, Shrunk};
 use super::write_up::WriteUp;
-use super::{Haul, harness, oracles, proof};
+use super::{Haul, harness, oracles, proof, sources};
 use crate::agent::Work;
 use crate::agent::fuzz::Rig;
 use crate::base::text;
-use crate::record::{BugClass, Note, Outcome};
+use crate::record::{BugClass, Lines, Note, Outcome, Statement};
 use crate::toolchain::foundry::Project;
 
 const MOST_CAUSES: usize = 12;
@@ -29,26 +32,35 @@ struct Hunt<'a> {
     search: Search<'a>,
     muted: BTreeSet<u128>,
     haul: Haul,
+    /// A crash that the change brought in has been proved.
+    has_regression: bool,
 }
 
 pub fn hunt(project: &Project, contract: &Contract, rig: &Rig, pass: u32) -> Result<Work> {
+    let began = Instant::now();
     let lab = Lab::new(project, rig.sandbox, &harness::files(contract))?;
-    let search = Search::new(lab, rig, pass);
-    let mut hunt =
-        Hunt { project, contract, rig, search, muted: BTreeSet::new(), haul: Haul::default() };
+    let (search, muted, haul) = (Search::new(lab, rig, pass), BTreeSet::new(), Haul::default());
+    let mut hunt = Hunt { project, contract, rig, search, muted, haul, has_regression: false };
     let mut accepted: BTreeMap<String, u64> = BTreeMap::new();
-    while !hunt.search.is_over() {
+    let mut is_first = true;
+    while !hunt.search.is_over(hunt.has_unrun_edit()) {
         let tests = match hunt.search.round(&hunt.order("invariant_oracles"))? {
             Ok(tests) => tests,
-            Err(trouble) if accepted.is_empty() => {
+            Err(trouble) if is_first => {
                 return Ok(Work::ended(Outcome::Unable, format!("its harness failed: {trouble}")));
             }
             Err(trouble) => {
-                hunt.could_not(format!("the search was cut short: {trouble}"));
+                hunt.cut_short(&trouble.to_string());
                 break;
             }
         };
+        if let Some(test) = tests.first().filter(|_| std::mem::take(&mut is_first)) {
+            hunt.check_deployment(test)?;
+        }
         let Some(test) = tests.first().filter(|test| test.is_invariant()) else {
+            if hunt.has_regression {
+                break;
+            }
             let why = "its constructor or initializer reverts with each guess at the arguments";
             return Ok(Work::ended(Outcome::Unable, why));
         };
@@ -58,10 +70,17 @@ pub fn hunt(project: &Project, contract: &Contract, rig: &Rig, pass: u32) -> Res
         if test.has_failed() {
             let started = Instant::now();
             if hunt.muted.len() >= MOST_CAUSES || !hunt.follow_up(test)? {
-                hunt.could_not(format!("the search was cut short: {}", test.reason()));
+                hunt.cut_short(test.reason());
                 break;
             }
             hunt.search.resume(started.elapsed());
+        }
+        // A finding counts only once the gate has judged it, which takes about as long again.
+        let is_late = rig.deadline.is_some_and(|end| Instant::now() + 3 * began.elapsed() > end);
+        if hunt.has_regression && is_late {
+            hunt.cut_short("the time that was left was kept for judging what it had found");
+            hunt.search.effort.still_growing = false;
+            break;
         }
     }
     Ok(hunt.conclude(&accepted))
@@ -78,8 +97,85 @@ impl Hunt<'_> {
         Order { args: vec![format!("--match-test={test}")], env, runs: 1, ..Order::default() }
     }
 
-    fn could_not(&mut self, why: String) {
-        self.haul.not_examined.push(Note::new(&self.contract.name, text::one_line(&why, 300)));
+    fn note(&self, why: &str) -> Note {
+        Note::new(&self.contract.name, text::one_line(why, 300))
+    }
+
+    fn cut_short(&mut self, why: &str) {
+        self.haul.missing.push(self.note(&format!("the search was cut short: {why}")));
+    }
+
+    /// The lines that have run, where the hunt is for a change.
+    fn lines_run(&self) -> Option<Lines> {
+        Some(self.contract.comparison.as_ref()?.uncounted.add_to(&self.search.effort.lines))
+    }
+
+    /// Whether some edit in a file that the contract runs has yet to be tried.
+    fn has_unrun_edit(&self) -> bool {
+        let Some((before, lines)) = self.rig.before.zip(self.lines_run()) else { return false };
+        before.change.edits.iter().any(|edit| {
+            let in_files =
+                || lines.iter().filter_map(|(file, own)| Some((edit.tried_by.get(file)?, own)));
+            in_files().any(|(_, own)| own.run.count() > 0)
+                && !in_files().any(|(wanted, own)| !wanted.intersection(&own.run).is_empty())
+        })
+    }
+
+    fn check_deployment(&mut self, test: &Test) -> Result<()> {
+        if shrunk::lacks_base(&test.logs) {
+            let why = "the code before the change could not be deployed in the same way, so the two were not compared";
+            self.haul.not_examined.push(self.note(why));
+        }
+        let Some((plan, crash)) = shrunk::failed_start(&test.logs) else { return Ok(()) };
+        let Some(plan) = self.contract.deployment.plans.get(plan) else { return Ok(()) };
+        let failure = CannotStart { contract: self.contract, plan, crash };
+        let statement = failure.statement(self.contract.location(self.rig.checkout));
+        self.prove(&failure, statement, Some(crash))
+    }
+
+    /// `new_crash` is the code of a crash that the code before the change does not have.
+    fn prove(
+        &mut self,
+        replay: &impl Replay,
+        statement: Statement,
+        new_crash: Option<usize>,
+    ) -> Result<()> {
+        let mut proof = match proof::find(self.project, self.rig.sandbox, replay)? {
+            Ok(proof) => proof,
+            Err(why)
+                if why == proof::NOT_AGAIN && new_crash.is_some_and(oracles::is_out_of_gas) =>
+            {
+                let why = "a call takes far more gas than before the change, but comes to an end";
+                self.haul.set_aside.push(self.note(why));
+                return Ok(());
+            }
+            Err(why) => {
+                self.haul.missing.push(self.note(&format!("{}, but {why}", statement.success)));
+                return Ok(());
+            }
+        };
+        let documented = proof.seen.documented.take().filter(|_| new_crash.is_some());
+        if let Some(sentence) = documented.filter(|sentence| self.is_added(sentence)) {
+            let why = format!("{}, which the change documents: {sentence}", statement.success);
+            self.haul.set_aside.push(self.note(&why));
+            return Ok(());
+        }
+        self.has_regression |= new_crash.is_some();
+        let location =
+            proof.seen.run.origin().filter(|_| new_crash.is_some()).or(statement.location);
+        self.haul.add(Statement { location, ..statement }, proof, self.rig);
+        Ok(())
+    }
+
+    /// Whether the change adds this sentence of a comment.
+    fn is_added(&self, sentence: &str) -> bool {
+        let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
+        let Some(before) = self.rig.before else { return false };
+        let count = |checkout: &Path| -> usize {
+            let sources = before.change.lines.keys().map(|file| sources::read(checkout, file));
+            sources.map(|source| letters(&source).matches(&letters(sentence)).count()).sum()
+        };
+        count(self.rig.checkout) > count(before.project.checkout())
     }
 
     /// Returns whether the search can go on past this failure.
@@ -91,7 +187,9 @@ impl Hunt<'_> {
         let shrunk = report.and_then(|report| Shrunk::read(&report.tests.first()?.logs));
         let write_up = shrunk.as_ref().and_then(|shrunk| WriteUp::new(self.contract, shrunk));
         let Some(write_up) = write_up else {
-            self.could_not("an oracle failed, but not when the calls were made again".to_owned());
+            self.haul
+                .missing
+                .push(self.note("an oracle failed, but not when the calls were made again"));
             return Ok(self.muted.insert(breach.cause));
         };
         let Shrunk { breach, names_stranger, .. } = *write_up.shrunk;
@@ -101,13 +199,13 @@ impl Hunt<'_> {
             return Ok(self.muted.insert(Breach::ALL_SHORTFALLS));
         }
         let statement = write_up.statement(self.rig.checkout);
+        // Which crash it is shows only once it has been placed.
+        let is_crash = matches!(breach.oracle, Oracle::Panic | Oracle::Regression);
         if let Some(why) = excuse(write_up.shrunk) {
             self.haul.set_aside.push(Note::new(write_up.subject(), why));
-        } else if self.haul.is_new(&statement.key(), self.rig) {
-            match proof::find(self.project, self.rig.sandbox, &write_up)? {
-                Ok(proof) => self.haul.add(statement, proof, self.rig),
-                Err(why) => self.could_not(format!("{}, but {why}", statement.success)),
-            }
+        } else if is_crash || self.haul.is_new(&statement.key(), self.rig) {
+            let new_crash = (breach.oracle == Oracle::Regression).then_some(breach.detail);
+            self.prove(&write_up, statement, new_crash)?;
         }
         Ok(self.muted.insert(breach.cause))
     }
@@ -130,8 +228,8 @@ impl Hunt<'_> {
         }
         let has_pair = methods.iter().any(|method| oracles::inverse(method, methods).is_some());
         let has_transfer = taken.iter().any(|(_, one)| oracles::transfer_positions(one).is_some());
-        let mut has_books =
-            !oracles.sums.is_empty() || (has_transfer && !oracles.balances.is_empty());
+        let mut has_books = self.contract.wrapper.is_none()
+            && (!oracles.sums.is_empty() || (has_transfer && !oracles.balances.is_empty()));
         if has_books && accepted.get(harness::HAS_HOLDER) <= Some(&0) {
             has_books = false;
             self.haul.not_examined.push(Note::new(
@@ -141,6 +239,10 @@ impl Hunt<'_> {
         }
         let classes =
             [(BugClass::Crash, true), (BugClass::State, has_books), (BugClass::Encoding, has_pair)];
+        if let Some(lines) = self.lines_run() {
+            self.search.effort.still_growing &= self.has_unrun_edit();
+            self.search.effort.lines = lines;
+        }
         let mut work = self.haul.into_work(&self.search);
         work.notes.classes =
             classes.iter().filter(|(_, fits)| *fits).map(|(class, _)| *class).collect();
@@ -159,7 +261,7 @@ fn excuse(shrunk: &Shrunk) -> Option<String> {
     if oracle != Oracle::Panic || oracles::is_assert(detail) {
         return None;
     }
-    let (_, what) = oracles::describe_panic(detail);
+    let (_, what) = oracles::describe_crash(detail);
     let (changed, data) = &shrunk.control;
     if data.is_some() || changed + 1 == shrunk.calls.len() {
         Some(format!(

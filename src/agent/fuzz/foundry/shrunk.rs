@@ -8,6 +8,8 @@ const CALLED: &str = "Called((uint256,address,uint256,uint256,bytes))";
 const BROKE: &str = "Broke(uint8,uint256,uint256)";
 const PLACED: &str = "Placed(uint256,address,address[])";
 const CONTROL: &str = "Control(uint256,bool,bytes)";
+const CANNOT_START: &str = "CannotStart(uint256,uint256)";
+const NO_BASE: &str = "NoBase()";
 const ACTORS: [&str; 4] = ["owner", "alice", "bob", "carol"];
 
 /// As in `Handler.sol`.
@@ -19,6 +21,8 @@ pub enum Oracle {
     Excess,
     Shortfall,
     RoundTrip,
+    /// A crash on a call that the code before the change handles.
+    Regression,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +72,17 @@ pub fn calls_made(logs: &[Log]) -> String {
     events(logs, CALLED).map(|(_, log)| log.data.as_str()).collect::<Vec<_>>().join(",")
 }
 
+/// The first plan by which the target crashes and the base does not, and the crash.
+pub fn failed_start(logs: &[Log]) -> Option<(usize, usize)> {
+    let data = abi::unhex(&events(logs, CANNOT_START).next()?.1.data);
+    Words(&data).index(0).zip(Words(&data).index(1))
+}
+
+/// Whether the base could not be deployed as the target was.
+pub fn lacks_base(logs: &[Log]) -> bool {
+    events(logs, NO_BASE).next().is_some()
+}
+
 impl Breach {
     pub const TO_ONESELF: u128 = 1;
     pub const ALL_SHORTFALLS: u128 = 2;
@@ -77,7 +92,7 @@ impl Breach {
 
         let (_, data) = last(logs, BROKE)?;
         let words = Words(&data);
-        let all = [Panic, SelfGain, SelfLoss, Excess, Shortfall, RoundTrip];
+        let all = [Panic, SelfGain, SelfLoss, Excess, Shortfall, RoundTrip, Regression];
         let oracle = *all.get(words.index(0)?.checked_sub(1)?)?;
         Some(Self { oracle, detail: words.index(1)?, cause: words.number(2)? })
     }

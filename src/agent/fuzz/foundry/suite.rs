@@ -40,7 +40,7 @@ pub fn run(project: &Project, suite: &Suite, rig: &Rig) -> Result<Work> {
     let mut haul = Haul::default();
     // Each test's first failure, or else its last pass.
     let mut results: BTreeMap<(String, String), Test> = BTreeMap::new();
-    while !search.is_over() && (results.is_empty() || results.values().any(Test::has_passed)) {
+    while !search.is_over(false) && (results.is_empty() || results.values().any(Test::has_passed)) {
         match search.round(&without_failed(&suite.order, results.values()))? {
             Ok(tests) => {
                 for test in tests {
@@ -225,10 +225,7 @@ fn follow_up(
     } else if let Some(first) = first.filter(|first| **first != test.label()) {
         haul.set_aside.push(note(format!("it fails ({reason}) after the same call as {first}")));
     } else {
-        let statement = statement(&failed, &proof);
-        if haul.is_new(&statement.key(), rig) {
-            haul.add(statement, proof, rig);
-        }
+        haul.add(statement(&failed, &proof), proof, rig);
     }
     Ok(())
 }

@@ -62,6 +62,9 @@ impl<'a> WriteUp<'a> {
                     symbol.split('.').next().unwrap_or_default()
                 )
             }
+            _ if self.shrunk.breach.oracle == Oracle::Regression => {
+                format!("{file}:{symbol}:new {}", self.check.class)
+            }
             _ => format!("{file}:{symbol}:{}", self.check.class),
         };
         let calls: Vec<String> = self.shrunk.calls.iter().map(|call| self.in_words(call)).collect();
@@ -146,9 +149,14 @@ impl Check {
         let Breach { oracle, detail, .. } = shrunk.breach;
         let subject = format!("{}.{}", contract.name, method.label());
         match oracle {
-            Oracle::Panic => {
-                let (class, fault) = oracles::describe_panic(detail);
-                let invariant = format!("`{subject}` succeeds or refuses, and does not panic");
+            Oracle::Panic | Oracle::Regression => {
+                let (class, fault) = oracles::describe_crash(detail);
+                let invariant = match oracle {
+                    Oracle::Panic => format!("`{subject}` succeeds or refuses, and does not panic"),
+                    _ => format!(
+                        "`{subject}` does not crash on calls that it handled before the change"
+                    ),
+                };
                 Some(Self { class, invariant, fault: fault.to_owned(), ..Self::default() })
             }
             Oracle::RoundTrip => {
@@ -214,7 +222,7 @@ impl Check {
 }
 
 impl Replay for WriteUp<'_> {
-    const ENTRY: &'static str = "Repro.t.sol";
+    const ENTRY: &'static str = harness::REPRO;
     const PREFIX: &'static str = "test_";
 
     fn trials(&self) -> Vec<(Body, Vec<Body>)> {
@@ -228,22 +236,20 @@ impl Replay for WriteUp<'_> {
     }
 
     fn files(&self, tests: &str) -> Files {
-        let source = format!(
-            "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n\n{}\n\n/// `{}` {}.\n\
-             contract Repro is Kit {{\n    function setUp() public {{\n{}    }}\n{tests}}}\n",
-            harness::imports(self.contract),
-            self.subject(),
-            self.check.fault,
-            harness::indented(&harness::set_up(self.contract, self.plan)),
-        );
-        let (kit, kit_source) = harness::KIT;
-        Files::from([(Self::ENTRY.to_owned(), source.into()), (kit.to_owned(), kit_source.into())])
+        let set_up = harness::indented(&harness::set_up(self.contract, self.plan));
+        let called = self.shrunk.calls.iter().map(|call| &self.contract.methods[call.method]);
+        harness::reproducer(
+            self.contract,
+            &Vec::from_iter(called),
+            &format!("`{}` {}", self.subject(), self.check.fault),
+            &format!("\n    function setUp() public {{\n{set_up}    }}\n{tests}"),
+        )
     }
 
     fn is_same_failure(&self, reason: &str) -> bool {
         match self.shrunk.breach {
-            Breach { oracle: Oracle::Panic, detail, .. } => {
-                reason.ends_with(&format!("({detail:#04x})"))
+            Breach { oracle: Oracle::Panic | Oracle::Regression, detail, .. } => {
+                oracles::is_crash(detail, reason)
             }
             _ => reason.ends_with(&self.message()),
         }

@@ -1,0 +1,83 @@
+//! Finds the function that loops, from how often each line ran under two limits on gas.
+//!
+//! A trace of every step would take gigabytes. With more gas, the lines of the loop run more often,
+//! but the function that holds it is called no more often, as those that it calls are.
+
+use std::collections::BTreeMap;
+
+use super::calls::owner_of;
+use crate::toolchain::frame::{Frame, Owner};
+
+/// By the file, first line and name of each of the target's functions.
+#[derive(Default)]
+pub struct Counts(BTreeMap<(String, u32, String), Count>);
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    calls: u64,
+    /// Of all its lines together.
+    lines_run: u64,
+}
+
+impl Counts {
+    /// Forge gives each function's `FN` and then its `FNDA`.
+    pub fn from_lcov(lcov: &str) -> Self {
+        let mut counts = Self::default();
+        for record in lcov.split("end_of_record") {
+            let values =
+                |key: &'static str| record.lines().filter_map(move |it| it.strip_prefix(key));
+            let pairs = |key| values(key).filter_map(|value| value.split_once(','));
+            let Some(file) = values("SF:").find(|file| owner_of(file) == Owner::Target) else {
+                continue;
+            };
+            let mut functions = BTreeMap::new();
+            for ((line, name), (calls, _)) in pairs("FN:").zip(pairs("FNDA:")) {
+                let count = Count { calls: calls.parse().unwrap_or(0), lines_run: 0 };
+                functions.insert(line.parse::<u32>().unwrap_or(0), (name, count));
+            }
+            for (line, times) in pairs("DA:") {
+                let holder = functions.range_mut(..=line.parse::<u32>().unwrap_or(0)).next_back();
+                if let Some((_, (_, count))) = holder {
+                    count.lines_run = count.lines_run.saturating_add(times.parse().unwrap_or(0));
+                }
+            }
+            for (line, (name, count)) in functions {
+                // Overloads are numbered.
+                let name = name
+                    .trim_end_matches(|c: char| c.is_ascii_digit())
+                    .strip_suffix('.')
+                    .unwrap_or(name);
+                counts.0.insert((file.to_owned(), line, name.to_owned()), count);
+            }
+        }
+        counts
+    }
+
+    pub fn has_call(&self) -> bool {
+        self.0.iter().any(|((.., name), count)| count.calls > 0 && !name.ends_with(".constructor"))
+    }
+
+    /// `None` if the loop is not in the target.
+    pub fn looping(&self, with_less_gas: &Self) -> Option<Frame> {
+        let growth = self.0.iter().filter_map(|(function, more)| {
+            let less = with_less_gas.0.get(function).filter(|less| less.calls == more.calls)?;
+            Some((more.lines_run.checked_sub(less.lines_run).filter(|added| *added > 0)?, function))
+        });
+        let (_, (file, _, function)) = growth.max()?;
+        let (file, function) = (file.clone(), function.clone());
+        Some(Frame { owner: Owner::Target, function, file, line: None })
+    }
+}
+
+#[test]
+fn a_loop_is_in_the_function_that_runs_longer_and_is_called_no_more_often() {
+    let counts = |outer_calls: u32, turns: u32| {
+        Counts::from_lcov(&format!(
+            "SF:src/L.sol\nDA:1,{outer_calls}\nFN:1,L.outer.1\nFNDA:{outer_calls},L.outer.1\nDA:2,{turns}\n\
+             DA:5,{turns}\nFN:5,L.inner\nFNDA:{turns},L.inner\nDA:6,{turns}\nend_of_record\n"
+        ))
+    };
+    assert_eq!(counts(1, 900).looping(&counts(1, 600)).unwrap().function, "L.outer");
+    assert!(counts(90, 900).looping(&counts(60, 600)).is_none());
+    assert!(counts(1, 900).looping(&counts(1, 900)).is_none());
+}
