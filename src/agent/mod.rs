@@ -27,8 +27,8 @@ pub use session::{Grants, HANDED_OVER, TASK_FILE, describe_task};
 use crate::base::files;
 use crate::plan::Coverage;
 use crate::record::{
-    AgentKind, Change, Estimate, Files, Id, Notes, Outcome, Reservation, Statement, Task, Tokens,
-    Vote,
+    AgentKind, Change, Estimate, Failure, Files, Id, Notes, Outcome, Reservation, Statement, Task,
+    Tokens, Vote,
 };
 use crate::sandbox::Sandbox;
 use crate::toolchain::{Blocked, Project};
@@ -61,6 +61,8 @@ pub struct Brief {
     pub other_reproducer: Option<Files>,
     /// For the gate: the reproducer was written for another revision.
     pub is_recheck: bool,
+    /// How it failed at the latest revision that had the bug.
+    pub earlier_failure: Option<Failure>,
     /// For a vote: the findings and known entries that this one may duplicate.
     pub related: Vec<Id>,
     /// The findings that have passed the gate: each failure's known key, or else its dedup key.

@@ -183,11 +183,19 @@ pub fn has_room(path: &Path) -> bool {
 pub fn is_full_disk(cause: &(dyn std::error::Error + 'static)) -> bool {
     let kind = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
     // Git's errors come as text.
-    let words = cause.to_string();
     matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
-        || ["No space left on device", "Out of diskspace", "Disk quota exceeded"]
-            .iter()
-            .any(|phrase| words.contains(phrase))
+        || tells_of_full_disk(&cause.to_string())
+}
+
+pub fn tells_of_full_disk(words: &str) -> bool {
+    let phrases = ["No space left on device", "Out of diskspace", "Disk quota exceeded"];
+    phrases.iter().any(|phrase| words.contains(phrase))
+}
+
+/// Differs once a path has been deleted, even if it was made again.
+pub fn stamp(path: &Path) -> Option<(u64, Option<std::time::SystemTime>)> {
+    let found = path.metadata().ok()?;
+    Some((std::os::unix::fs::MetadataExt::ino(&found), found.created().ok()))
 }
 
 pub fn open_lock_file(path: &Path) -> Result<File> {

@@ -278,6 +278,9 @@ pub struct RunArgs {
     /// Exit 1 if a finding is this severe (low, medium or high), or is reproduced and unrated
     #[arg(long, value_name = "SEVERITY", value_parser = Level::from_str)]
     pub fail_on: Option<Level>,
+    /// Let --fail-on pass an audit that is incomplete, in place of exit 3
+    #[arg(long, requires = "fail_on")]
+    pub allow_incomplete: bool,
     /// Show the tasks and their prompts; spend nothing and write nothing
     #[arg(long)]
     pub dry_run: bool,

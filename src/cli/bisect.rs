@@ -27,9 +27,10 @@ pub fn bisect(context: &Context, args: &BisectArgs) -> Result<Exit> {
     let workspace = Workspace::create()?;
     let sandbox = context.sandbox(&args.sandbox, &workspace)?;
 
+    let revision = Revision::Other(crate::plan::last_failure(&hub.view().ledger, pin, id));
     let mut steps = Vec::new();
     let mut mark = |commit: &str| {
-        let report = gate::run(&reproducer, Revision::Other, || {
+        let report = gate::run(&reproducer, revision, || {
             let snapshot = repository.snapshot(commit, workspace.path())?.following(pin);
             let pin = snapshot.pin_for_now(recipe, context::person(), workspace.path())?;
             Ok((
@@ -44,7 +45,9 @@ pub fn bisect(context: &Context, args: &BisectArgs) -> Result<Exit> {
             report => report?,
         };
         let (mark, word) = match report.reason {
-            Some(Reason::ToolchainMissing | Reason::NoSandbox) => bail!("{}", report.detail),
+            Some(Reason::ToolchainMissing | Reason::NoSandbox | Reason::MachineFailed) => {
+                bail!("{}", report.detail)
+            }
             _ if report.verdict == Verdict::Reproduced => (Mark::Bad, "bad"),
             _ if report.is_clean() => (Mark::Good, "good"),
             _ => (Mark::Skip, "skip"),

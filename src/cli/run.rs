@@ -18,14 +18,15 @@ use crate::base::owned::Workspace;
 use crate::base::text;
 use crate::campaign::{ForEach, Node};
 use crate::hub::{Entry, Hub};
-use crate::plan::{Coverage, State};
-use crate::record::{AgentKind, EventKind, Origin, Role, Toolchain};
+use crate::plan::{self, Conclusion, Coverage, State};
+use crate::record::{AgentKind, EventKind, Note, Role, Toolchain};
 use crate::report::{self, Status, Summary, order_text};
 use crate::sandbox::{self, Sandbox};
 use crate::target::Source;
 use crate::worker::{self, Crew, StopSignals};
 
 const POLL: Duration = Duration::from_millis(100);
+const MISSING_SHOWN: usize = 10;
 const STOPPING: &str = "Stopping, and releasing the claims. Ctrl-C again kills the workers.";
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
@@ -94,36 +95,47 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         )
     })?;
 
-    let is_severe = |threshold| {
-        let mut findings = summary
-            .standings
-            .iter()
-            .filter(|one| one.state.counts() && one.origin != Some(Origin::AlreadyThere));
-        findings.any(|one| one.severity.is_none_or(|severity| severity >= threshold))
-    };
     if ending == Ending::Interrupted {
         return Ok(Exit::Interrupted);
-    } else if args.fail_on.is_some_and(is_severe) {
-        return Ok(Exit::No);
+    }
+    let ledger = &hub.view().ledger;
+    if let Some(threshold) = args.fail_on {
+        return match plan::conclude(ledger, &plan, kind, threshold) {
+            Conclusion::Passes => Ok(Exit::Done),
+            Conclusion::Fails => Ok(Exit::No),
+            Conclusion::Incomplete(missing) if args.allow_incomplete => {
+                console::say(&format!(
+                    "warning: the audit is incomplete{}",
+                    missing_text(&missing)
+                ));
+                Ok(Exit::Done)
+            }
+            Conclusion::Incomplete(missing) => Err(anyhow!(
+                "the audit is incomplete, so --fail-on cannot pass it{}\nTo pass it anyway, add --allow-incomplete",
+                missing_text(&missing)
+            )),
+        };
     }
     let is_alone = summary.status.kinds.len() == 1;
-    let own = (!is_alone).then(|| Coverage::of(&hub.view().ledger, &plan, &[kind].into()));
-    match shortfall(
-        args,
-        &summary,
-        own.as_ref().unwrap_or(&summary.coverage),
-        &hub.news(first_tip)?,
-        ending,
-        kind,
-    ) {
+    let own = (!is_alone).then(|| Coverage::of(ledger, &plan, &[kind].into()));
+    let own = own.as_ref().unwrap_or(&summary.coverage);
+    match shortfall(&summary, own, &hub.news(first_tip)?, ending, kind) {
         Some(why) => Err(anyhow!(why)),
         None => Ok(Exit::Done),
     }
 }
 
-/// Why this run must not pass for an audit that found nothing.
+fn missing_text(missing: &[Note]) -> String {
+    let line = |note: &Note| {
+        format!("\n  {}: {}", text::one_line(&note.what, 100), text::one_line(&note.why, 200))
+    };
+    let more = missing.len().checked_sub(MISSING_SHOWN).filter(|more| *more > 0);
+    let more = more.map(|more| format!("\n  and {more} more; see `coverage` and `status`"));
+    missing.iter().take(MISSING_SHOWN).map(line).chain(more).collect()
+}
+
+/// With no `--fail-on`: why this run must not be taken for an audit that found nothing.
 fn shortfall(
-    args: &RunArgs,
     summary: &Summary,
     own: &Coverage,
     events: &[Entry],
@@ -135,11 +147,7 @@ fn shortfall(
     let has_unjudged = any_finding(|state| matches!(state, State::Candidate | State::Blocked));
     let is_confined = summary.status.change.is_some();
     let has_gaps = !(own.could_not_look.is_empty() && own.not_yet.is_empty());
-    let waits_for_others =
-        ending == Ending::Finished && summary.status.shortage.is_none() && !own.not_yet.is_empty();
-    if ending == Ending::Stopped && args.fail_on.is_some() {
-        Some("the audit was stopped before its end, so --fail-on cannot pass it")
-    } else if ending == Ending::Parked {
+    if ending == Ending::Parked {
         Some("an agent was parked, so the audit is not complete; mend the cause and run again")
     } else if summary.status.nodes.iter().any(|node| node.blocked_by.is_some()) {
         Some("a node did not deliver its artifacts, so those that need them have not run")
@@ -151,11 +159,7 @@ fn shortfall(
         Some("no task could be done in this run")
     } else if ending == Ending::WorkersLost {
         Some("every worker ended before its work did; run again to resume")
-    } else if args.fail_on.is_some() && summary.status.tasks.retriable > 0 {
-        Some("some tasks failed, so --fail-on cannot pass the audit")
-    } else if args.fail_on.is_some() && waits_for_others {
-        Some("some tasks wait for another agent, so --fail-on cannot pass the audit")
-    } else if has_unjudged && (args.fail_on.is_some() || !any_finding(State::counts)) {
+    } else if has_unjudged && !any_finding(State::counts) {
         Some("the gate has not judged every candidate, so they may be real")
     } else {
         None

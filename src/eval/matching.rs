@@ -200,8 +200,11 @@ impl Examiner<'_> {
                 patch,
             );
         }
-        let report =
-            gate::run(reproducer, Revision::Other, || Ok((self.sandbox.clone(), project.clone())))?;
+        let report = gate::run(
+            reproducer,
+            Revision::Other(self.plan.findings.get(&finding).and_then(|one| one.failure())),
+            || Ok((self.sandbox.clone(), project.clone())),
+        )?;
         match report.verdict {
             Verdict::Blocked => bail!(report.detail),
             Verdict::Reproduced => Ok(Some(false)),

@@ -37,11 +37,15 @@ impl Checks {
         let report = match outcome {
             Ok(report) => report,
             Err(error) => {
-                let Refusal { reason, detail, output } = error.downcast()?;
+                let Refusal { reason, detail, output, failure } = error.downcast()?;
                 if reason.verdict() == Verdict::Rejected {
                     self.add(CheckStatus::Failed, detail.clone());
                 }
-                GateReport { output, ..GateReport::refusal(reason, detail) }
+                GateReport {
+                    output,
+                    failure: failure.map(|one| *one),
+                    ..GateReport::refusal(reason, detail)
+                }
             }
         };
         let output = text::clip(report.output.trim_end(), KEPT_OUTPUT);

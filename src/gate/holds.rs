@@ -32,7 +32,8 @@ pub fn examine(subject: &Subject, checks: &mut Checks) -> Result<GateReport> {
                 });
             }
             Err(error) => {
-                let Refusal { detail, output, .. } = error.downcast()?;
+                let refusal: Refusal = error.downcast()?;
+                let Refusal { detail, output, .. } = refusal.unless_machine_failed()?;
                 excuses.push(format!("with {name}, {detail}"));
                 last_output = output;
             }
@@ -58,7 +59,7 @@ fn failure_under(case: Case, mutant: &str) -> Result<Run> {
             }
             Some(mismatch) => mismatch,
         };
-        Err(Refusal::new(Reason::Vacuous, excuse, run.output()).into())
+        Err(Refusal::of(Reason::Vacuous, excuse, &run).into())
     };
     (1..RUNS).try_for_each(|_| fail_once().map(drop))?;
     fail_once()

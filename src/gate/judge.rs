@@ -6,8 +6,9 @@ use super::checks::Checks;
 use super::patch::{self, Effect};
 use super::subject::Subject;
 use super::trial::Trial;
-use super::{Case, Revision, holds, outsider};
-use crate::record::{Expect, GateReport, Reason, Verdict};
+use super::{Case, Revision, holds, outsider, stated};
+use crate::record::{Expect, GateReport, Location, Reason, Verdict};
+use crate::target;
 use crate::toolchain::{Failure, FailureKind, Profile, Refusal, Run};
 
 pub fn judge(case: Case, revision: Revision) -> Result<GateReport> {
@@ -36,7 +37,7 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
     checks.pass(format!("passed {0} of {0} times", trial.controls));
 
     checks.start("fails");
-    check_failure(&subject, &trial)?;
+    check_failure(&subject, &trial, revision)?;
     let times = format!("{} of {} times", trial.as_stated.len(), trial.runs());
     let intermittent = trial.as_stated.len() < trial.runs();
     match intermittent {
@@ -45,23 +46,39 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
     }
 
     checks.start("in-target");
-    let run = match spec.expect {
-        Expect::WrongResult => check_reach(&subject, &trial, checks)?,
-        _ => place(&subject, &trial, checks)?,
+    let first = &trial.as_stated[0];
+    let cure = || {
+        let patch = spec.fix.as_ref().map(|name| case.reproducer.file(name));
+        patch.map(|patch| patch::try_cure(case, patch, first.failure.as_ref())).transpose()
+    };
+    let placed = match spec.expect {
+        Expect::WrongResult => check_reach(&subject, &trial, checks),
+        _ => place(&subject, &trial, checks),
+    };
+    let (run, effect, patched_file) = match placed {
+        Ok(run) => (run, cure()?, None),
+        Err(error) if !is_outside_target(&error) => return Err(error),
+        Err(error) => {
+            let effect = cure()?;
+            let file =
+                place_by_patch(case, first, effect.as_ref(), revision, checks).ok_or(error)?;
+            let failure = first.failure.clone().filter(|_| spec.expect != Expect::WrongResult);
+            (Run { failure, ..first.clone() }, effect, file)
+        }
     };
     note_assertion(case, &run, checks)?;
     if let Some(misuse) = &run.misuse {
         checks.start("misuse");
         checks.note(misuse);
     }
-    let cured_in = check_fix(case, revision, checks)?;
+    let cured_in = check_fix(case, effect, revision, checks)?;
 
     let what =
         run.failure.as_ref().map_or("reported a wrong result".to_owned(), |_| run.describe());
     let who = if spec.service.is_some() && run.is_own_program { "service" } else { "program" };
     Ok(GateReport {
         signature: run.failure.as_ref().and_then(Failure::signature),
-        location: run.origin(),
+        location: run.origin().or(patched_file),
         failure: run.failure.clone(),
         output: run.output(),
         intermittent,
@@ -73,8 +90,16 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
     })
 }
 
-fn check_failure(subject: &Subject, trial: &Trial) -> Result<()> {
+fn check_failure(subject: &Subject, trial: &Trial, revision: Revision) -> Result<()> {
     let runs = trial.runs();
+    let failed = || trial.as_stated.iter().chain(&trial.failed_otherwise);
+    if let Some(run) = failed().next()
+        && failed().all(|run| stated::is_refusal(subject.case.reproducer, run, revision))
+    {
+        let detail =
+            format!("the target refuses the input on purpose: the program {}", run.describe());
+        return Err(Refusal::of(Reason::DidNotFail, detail, run).into());
+    }
     let (reason, detail, run) = match (trial.as_stated.first(), trial.failed_otherwise.first()) {
         (Some(_), _) if trial.is_steady_enough(subject) => return Ok(()),
         (Some(run), _) => {
@@ -105,7 +130,7 @@ fn check_failure(subject: &Subject, trial: &Trial) -> Result<()> {
             }
         },
     };
-    Err(Refusal::new(reason, detail, run.output()).into())
+    Err(Refusal::of(reason, detail, &run).into())
 }
 
 /// The stated failure, if it shows in another profile.
@@ -134,7 +159,7 @@ fn place(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
             "the service lived on and still answered; only its client {}",
             client.describe()
         );
-        return Err(Refusal::new(Reason::NotInTarget, detail, client.output()).into());
+        return Err(Refusal::of(Reason::NotInTarget, detail, client).into());
     }
     if let Some(stray) = trial.as_stated.iter().find(|run| has_code && !run.is_in_target()) {
         // A target function that ends in a call leaves no frame in a release build. In a debug build it does.
@@ -146,13 +171,40 @@ fn place(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
                 "the program {} outside the target",
                 what.trim_end_matches(" outside the target")
             );
-            return Err(Refusal::new(Reason::NotInTarget, detail, stray.output()).into());
+            return Err(Refusal::of(Reason::NotInTarget, detail, stray).into());
         };
         run.failure = placed.failure;
     }
     run.is_own_program |= !has_code;
     checks.pass(format!("it {}", run.describe()));
     Ok(run)
+}
+
+fn is_outside_target(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.reason == Reason::NotInTarget)
+}
+
+/// `Some` if an experiment shows that the fault is the target's, whatever the stack says. It holds
+/// the place that was patched.
+fn place_by_patch(
+    case: Case,
+    run: &Run,
+    effect: Option<&Effect>,
+    revision: Revision,
+    checks: &mut Checks,
+) -> Option<Option<Location>> {
+    // A refusal would also stop a reproducer before it came to a fault of its own.
+    if let Some(Effect::Cured { files, is_refused: false }) = effect
+        && files.iter().all(|file| target::is_own_file(file, case.project.toolchain()))
+    {
+        checks.pass("a patch of the target alone cures it");
+        return Some(Some(Location { file: files.first().cloned(), ..Location::default() }));
+    }
+    let (was, now) = (revision.earlier_failure()?, run.failure.as_ref()?);
+    (was.frames.is_empty() && was.is_like(now) && was.outside == now.outside).then(|| {
+        checks.pass("it fails as it did at the revision where a patch of the target cured it");
+        None
+    })
 }
 
 fn check_reach(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
@@ -165,7 +217,7 @@ fn check_reach(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<
     match subject.case.reproducer.spec.fix {
         _ if !subject.reaches_target()? && !in_debug()? => {
             let detail = "none of the target's code ran, so the result that it reports is not the target's";
-            return Err(Refusal::new(Reason::NotInTarget, detail, run.output()).into());
+            return Err(Refusal::of(Reason::NotInTarget, detail, &trial.as_stated[0]).into());
         }
         Some(_) => checks.pass("the target's code ran"),
         None => checks.note("the target's code ran, but with no `fix` nothing shows that the wrong result is the target's"),
@@ -188,22 +240,35 @@ fn note_assertion(case: Case, run: &Run, checks: &mut Checks) -> Result<()> {
 }
 
 /// Returns the files that a witness patch changes, if it cures the failure.
-fn check_fix(case: Case, revision: Revision, checks: &mut Checks) -> Result<Vec<String>> {
-    let Some(name) = &case.reproducer.spec.fix else { return Ok(Vec::new()) };
+fn check_fix(
+    case: Case,
+    effect: Option<Effect>,
+    revision: Revision,
+    checks: &mut Checks,
+) -> Result<Vec<String>> {
+    let Some((name, effect)) = case.reproducer.spec.fix.as_ref().zip(effect) else {
+        return Ok(Vec::new());
+    };
     checks.start("fix");
-    let (detail, output) = match patch::try_cure(case, case.reproducer.file(name))? {
-        Effect::Cured { files } => {
-            checks.pass(format!("it passes with {name}, which changes {}", files.join(", ")));
+    let refusal = match effect {
+        Effect::Cured { files, is_refused } => {
+            let result = if is_refused { "the input is refused on purpose" } else { "it passes" };
+            checks.pass(format!("{result} with {name}, which changes {}", files.join(", ")));
             return Ok(files);
         }
-        Effect::StillFails(run) => {
-            (format!("with {name} it still {}", run.describe()), run.output())
+        Effect::StillFails(run) => Refusal::of(
+            Reason::FixDoesNotCure,
+            format!("with {name} it still {}", run.describe()),
+            &run,
+        ),
+        Effect::Unclear(refusal) => {
+            let detail = format!("with {name}, {}", refusal.detail);
+            Refusal { reason: Reason::FixDoesNotCure, detail, ..refusal }
         }
-        Effect::Unclear(refusal) => (format!("with {name}, {}", refusal.detail), refusal.output),
     };
     if revision == Revision::Own {
-        return Err(Refusal::new(Reason::FixDoesNotCure, detail, output).into());
+        return Err(refusal.into());
     }
-    checks.note(format!("{detail}; it was written for another revision"));
+    checks.note(format!("{}; it was written for another revision", refusal.detail));
     Ok(Vec::new())
 }

@@ -9,6 +9,7 @@ mod origin;
 mod outsider;
 mod patch;
 mod service;
+mod stated;
 mod subject;
 mod trial;
 
@@ -22,8 +23,9 @@ pub use origin::mark_origin;
 pub use outsider::check as check_access;
 pub use patch::{compare, cures};
 
-use crate::record::{GateReport, Reproducer};
-use crate::sandbox::Sandbox;
+use crate::base::files;
+use crate::record::{Failure, GateReport, Reproducer};
+use crate::sandbox::{MachineFailure, Sandbox};
 use crate::toolchain::{Blocked, Project};
 
 /// A reproducer before a target.
@@ -35,21 +37,42 @@ pub struct Case<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Revision {
+pub enum Revision<'a> {
     /// The one that the reproducer was written for.
     Own,
-    /// Another, which its witness patch need not fit.
-    Other,
+    /// Another, which its witness patch need not fit. With how it failed where it had the bug, if that is known.
+    Other(Option<&'a Failure>),
 }
 
-/// `open` gives the sandbox and the target. If it or the target's build fails, the verdict is `blocked`.
+impl<'a> Revision<'a> {
+    fn earlier_failure(self) -> Option<&'a Failure> {
+        match self {
+            Self::Own => None,
+            Self::Other(failure) => failure,
+        }
+    }
+}
+
+/// `open` gives the sandbox and the target. If it, the target's build or the machine fails, the
+/// verdict is `blocked`.
 pub fn run(
     reproducer: &Reproducer,
     revision: Revision,
     open: impl FnOnce() -> Result<(Sandbox, Arc<dyn Project>)>,
 ) -> Result<GateReport> {
     let report = open().and_then(|(sandbox, project)| {
-        judge::judge(Case { sandbox: &sandbox, project: &*project, reproducer }, revision)
+        let checkout = files::stamp(project.checkout());
+        let report =
+            judge::judge(Case { sandbox: &sandbox, project: &*project, reproducer }, revision);
+        if checkout.is_none() || files::stamp(project.checkout()) != checkout {
+            Err(MachineFailure(
+                "the cached copy of the target was deleted while it was in use".into(),
+            ))?;
+        }
+        report.map_err(|error| match error.chain().any(|cause| cause.is::<std::io::Error>()) {
+            true => MachineFailure(format!("{error:#}")).into(),
+            false => error,
+        })
     });
     report.or_else(|error| {
         let blocked = Blocked::behind(&error).ok_or(error)?;

@@ -1,7 +1,7 @@
 //! Whether a change brought a bug in, by how its reproducer does on the code before.
 
 use crate::base::text;
-use crate::record::{Change, Check, CheckStatus, GateReport, Origin, Reason, Verdict};
+use crate::record::{Change, Check, CheckStatus, Failure, GateReport, Origin, Reason, Verdict};
 
 pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Change) {
     let is_on_new_line = report.location.as_ref().is_some_and(|place| {
@@ -13,8 +13,24 @@ pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Chang
         Some(Reason::DoesNotBuild | Reason::ControlFailed | Reason::PrivateAccess)
     );
     let obstacle = text::one_line(&earlier.detail, 120);
+    let failures = report.failure.as_ref().zip(earlier.failure.as_ref());
+    let is_alike = failures.map(|(now, before)| now.is_like(before));
+    // A message may quote a name that the change has altered, and so miss the pattern.
+    let is_reworded = earlier.reason == Some(Reason::WrongFailure)
+        && failures.is_some_and(|(now, before)| {
+            let function = |failure: &Failure| Some(failure.frames.first()?.function.clone());
+            now.is_like(before) && function(now).is_some() && function(now) == function(before)
+        });
     let (origin, there) = match earlier.verdict {
-        Verdict::Reproduced => (Origin::AlreadyThere, "it fails too".to_owned()),
+        Verdict::Reproduced if is_alike == Some(false) => {
+            (Origin::Unclear, format!("it fails in another way ({obstacle})"))
+        }
+        verdict if verdict == Verdict::Reproduced || is_reworded => {
+            (Origin::AlreadyThere, "it fails too".to_owned())
+        }
+        _ if earlier.failure.is_some() && earlier.reason == Some(Reason::DidNotFail) => {
+            (Origin::BroughtIn, "the input is refused on purpose".to_owned())
+        }
         _ if earlier.is_clean() => (Origin::BroughtIn, "it passes".to_owned()),
         // It may call what did not exist.
         _ if is_on_new_line && cannot_be_run => (

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Case;
 use super::subject::Subject;
 use super::trial::Trial;
+use super::{Case, Revision, stated};
 use crate::base::files::{self, Scratch};
 use crate::base::text;
-use crate::record::{Comparison, Reason};
+use crate::record::{Comparison, Failure, Reason};
 use crate::sandbox::Job;
 use crate::toolchain::{Blocked, Refusal, Run, require_system_tool};
 
@@ -27,6 +27,8 @@ pub struct Patched<'a> {
 pub enum Effect {
     Cured {
         files: Vec<String>,
+        /// The reproducer does not run to its end: the target turns the input down on purpose.
+        is_refused: bool,
     },
     StillFails(Box<Run>),
     /// The patch does not fit or build, or the reproducer now fails in some other way.
@@ -82,35 +84,45 @@ impl<'a> Patched<'a> {
     }
 }
 
-pub fn try_cure(case: Case, patch: &[u8]) -> Result<Effect> {
-    effect_of(case, patch).or_else(|error| Ok(Effect::Unclear(error.downcast()?)))
+/// `was` is how the reproducer fails with no patch.
+pub fn try_cure(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> {
+    effect_of(case, patch, was)
+        .or_else(|error| Ok(Effect::Unclear(error.downcast::<Refusal>()?.unless_machine_failed()?)))
 }
 
-fn effect_of(case: Case, patch: &[u8]) -> Result<Effect> {
+fn effect_of(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> {
     let Patched { subject, files, _copy } = Patched::build(case, patch)?;
     let mut trial = Trial::hold(&subject)?;
+    let is_refused = trial.passed.len() < trial.runs();
+    for runs in [&mut trial.as_stated, &mut trial.failed_otherwise] {
+        runs.retain(|run| !stated::is_refusal(case.reproducer, run, Revision::Other(was)));
+    }
     Ok(match (trial.as_stated.pop(), trial.failed_otherwise.pop()) {
         (Some(run), _) => Effect::StillFails(Box::new(run)),
         (None, Some(run)) => {
-            let detail = format!(
-                "it does not pass either: it {}. If that error is the right answer, have the reproducer catch it",
-                run.describe()
-            );
-            Effect::Unclear(Refusal::new(Reason::FixDoesNotCure, detail, run.output()))
+            let detail = format!("it does not pass either: it {}", run.describe());
+            Effect::Unclear(Refusal::of(Reason::FixDoesNotCure, detail, &run))
         }
-        (None, None) => Effect::Cured { files },
+        (None, None) => Effect::Cured { files, is_refused },
     })
 }
 
 /// Whether a patch cures the reproducer. `None` if it then fails in some other way. The error is a
 /// [`Refusal`] if the patch does not fit or build.
 pub fn cures(patient: Case, patch: &[u8]) -> Result<Option<bool>> {
-    Ok(match effect_of(patient, patch)? {
+    Ok(match effect_of(patient, patch, None)? {
         Effect::Cured { .. } => Some(true),
-        // A loose pattern may also match a later failure, which the patch has only uncovered.
+        // A loose pattern may also match a refusal, or a later failure that the patch has only uncovered.
         Effect::StillFails(run) if run.is_in_target() => {
             let before = Subject::as_shipped(patient, None)?.run_input()?;
-            (before.passed() || before.fails_as(&run)).then_some(false)
+            match stated::is_refusal(
+                patient.reproducer,
+                &run,
+                Revision::Other(before.failure.as_ref()),
+            ) {
+                true => Some(true),
+                false => (before.passed() || before.fails_as(&run)).then_some(false),
+            }
         }
         Effect::StillFails(_) => Some(false),
         Effect::Unclear(_) => None,
@@ -121,7 +133,7 @@ pub fn cures(patient: Case, patch: &[u8]) -> Result<Option<bool>> {
 pub fn compare(one: Case, other: Case) -> Result<Comparison> {
     let treat = |donor: Case, patient: Case| match &donor.reproducer.spec.fix {
         Some(name) => cures(patient, donor.reproducer.file(name))
-            .or_else(|error| error.downcast::<Refusal>().map(|_| None)),
+            .or_else(|error| error.downcast::<Refusal>()?.unless_machine_failed().map(|_| None)),
         None => Ok(None),
     };
     Ok(Comparison { cures_other: treat(one, other)?, cured_by_other: treat(other, one)? })

@@ -5,17 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Case, service, write_folder};
+use super::{Case, service, stated, write_folder};
 use crate::base::files::Scratch;
-use crate::record::{Expect, Input, Toolchain};
-use crate::sandbox::{End, SandboxKind};
+use crate::record::{Expect, Input, Reason, Toolchain};
+use crate::sandbox::SandboxKind;
 use crate::toolchain::{
-    Blocked, CONTROL_MEMORY, FailureKind, Launch, MEMORY_LIMIT, Profile, Program, Programs,
-    Refusal, Request, Run,
+    Blocked, CONTROL_MEMORY, Launch, MEMORY_LIMIT, Profile, Program, Programs, Refusal, Request,
+    Run,
 };
-
-/// A traceback quotes the line of a misspelt name, and so may match the pattern.
-const TYPOS: [&str; 3] = ["NameError", "UnboundLocalError", "ReferenceError"];
 
 pub struct Subject<'a> {
     pub case: Case<'a>,
@@ -68,7 +65,21 @@ impl<'a> Subject<'a> {
             (Some(own), Some(client)) => service::run(self, &**own, &**client, go)?,
             _ => self.run_alone(go)?,
         };
-        run.refusal.take().map_or(Ok(run), |refusal| Err(refusal.into()))
+        let Some(refusal) = run.refusal.take() else { return Ok(run) };
+        // That a module cannot be loaded may be the very crash that the reproducer states.
+        let is_stated_crash = refusal.reason == Reason::TargetDoesNotBuild
+            && self.case.reproducer.spec.expect == Expect::Crash
+            && !go.is_control
+            && run.is_in_target()
+            && self.fails_as_stated(&run);
+        if !is_stated_crash {
+            return Err(refusal.into());
+        }
+        run.misuse = Some(
+            "a module cannot be loaded here, which an optional dependency would also cause"
+                .to_owned(),
+        );
+        Ok(run)
     }
 
     /// Whether the control and the failing input can run at once, with neither changing the other.
@@ -133,40 +144,6 @@ impl<'a> Subject<'a> {
 
     /// Says how a failed run differs from the failure that the reproducer states, if it does.
     pub fn mismatch(&self, run: &Run) -> Option<String> {
-        use FailureKind::*;
-
-        let reproducer = self.case.reproducer;
-        let expect = reproducer.spec.expect;
-        // The program's own assertion may crash it; the target may not.
-        let is_own_verdict = matches!(run.finished.end, End::Exited(_))
-            && matches!(run.kind(), None | Some(Panic | Exception | Revert | Signal))
-            && !run.is_in_target()
-            && !run.failure.as_ref().is_some_and(|failure| TYPOS.contains(&&*failure.error));
-        let is_stated_kind = match (expect, run.kind()) {
-            (Expect::WrongResult, _) => is_own_verdict,
-            // A check that crashes the target shows nothing about the check, unless it says that it should.
-            (Expect::Holds, _) => is_own_verdict || reproducer.pattern.is_some(),
-            (Expect::Crash, Some(Panic | Exception | Revert | StackOverflow | Signal | Exit))
-            | (Expect::Hang, Some(Hang))
-            | (Expect::Memory, Some(Memory))
-            | (Expect::Unsound, Some(Unsound)) => true,
-            _ => false,
-        };
-        if !is_stated_kind || run.finished.end.is_excess() {
-            let may_be_caught =
-                expect == Expect::Crash && run.failure.is_none() && !run.finished.end.is_excess();
-            let advice = if may_be_caught {
-                "; if it catches the failure, or a test runner does, let that go uncaught"
-            } else {
-                ""
-            };
-            return Some(format!(
-                "`expect` is {expect}, but the program {}{advice}",
-                run.describe()
-            ));
-        }
-        let pattern =
-            reproducer.pattern.as_ref().filter(|pattern| !pattern.is_match(&run.output()))?;
-        Some(format!("the program {}, but its output does not match `{pattern}`", run.describe()))
+        stated::mismatch(self.case.reproducer, run)
     }
 }

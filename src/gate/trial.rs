@@ -134,7 +134,7 @@ pub fn must_pass(subject: &Subject, go: Go, when: &str) -> Result<Run> {
     }
     if !run.passed() {
         let detail = format!("{when} the program {}", run.describe());
-        return Err(Refusal::new(Reason::ControlFailed, detail, run.output()).into());
+        return Err(Refusal::of(Reason::ControlFailed, detail, &run).into());
     }
     Ok(run)
 }

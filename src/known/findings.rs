@@ -58,8 +58,9 @@ pub fn list(ledger: &Ledger, plan: &Plan) -> Vec<Listed> {
 pub fn from_hub(ledger: &Ledger, plan: &Plan, pin: &Pin) -> Vec<Known> {
     let mut seen = BTreeSet::new();
     let real = plan.findings.values().filter(|one| one.failed_at().is_some());
-    let own =
-        real.filter(|one| seen.insert((one.signature(), one.finding.statement.key()))).map(|one| {
+    let own = real
+        .filter(|one| seen.insert((one.signature(), one.entry(), one.finding.statement.key())))
+        .map(|one| {
             let original = one.duplicate_of.and_then(|id| plan.findings.get(&id)).unwrap_or(one);
             let release = pin.packages.first().map(|package| Release {
                 package: package.name.clone(),
@@ -82,6 +83,7 @@ fn entry(standing: &Standing, status: KnownStatus) -> Known {
         location: standing.location().cloned(),
         dedup: Some(statement.dedup.clone()),
         signature: standing.signature().map(String::from),
+        failure: standing.failure().cloned(),
         ..Known::new(one_line(&statement.invariant, 500), status)
     }
 }

@@ -9,11 +9,12 @@ use crate::record::{AgentKind, Lead, Ledger, Level, Task};
 /// How many hunts that nobody has claimed go into one plan.
 const WINDOW: usize = 256;
 
-type Rank<Key> = (Reverse<Level>, usize, Key);
+type Rank<Key> = (u32, Reverse<Level>, usize, Key);
 
-/// Urgent leads go first. Among equals short keys do: an API's main entrances have the short names.
-pub fn rank<Key: AsRef<str>>(key: Key, lead: &Lead) -> Rank<Key> {
-    (Reverse(lead.priority), key.as_ref().len(), key)
+/// Changed code goes first, and then urgent leads. Among equals short keys do: an API's main
+/// entrances have the short names.
+pub fn rank<Key: AsRef<str>>(key: Key, lead: &Lead, distance: u32) -> Rank<Key> {
+    (distance, Reverse(lead.priority), key.as_ref().len(), key)
 }
 
 #[derive(Default)]
@@ -36,6 +37,7 @@ impl Backlog {
         ledger: &Ledger,
         kind: AgentKind,
         node: &str,
+        distance: impl Fn(&Lead) -> u32,
         tasks_of: impl Fn(&Lead) -> Vec<Task>,
     ) -> Vec<Task> {
         if self.upheavals != ledger.changes.upheavals {
@@ -47,7 +49,7 @@ impl Backlog {
             (queue.leads_seen..).zip(&leads[queue.leads_seen..])
         {
             if *its_kind == kind {
-                queue.unfinished.insert(rank(key.clone(), lead), position);
+                queue.unfinished.insert(rank(key.clone(), lead, distance(lead)), position);
             }
         }
         queue.leads_seen = leads.len();

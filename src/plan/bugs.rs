@@ -1,6 +1,6 @@
 //! Sets the findings beside each other, the known list and people's calls, to give each its state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::calls::Calls;
 use super::course;
@@ -8,7 +8,7 @@ use super::duplicates::{self, Basis, Link, Sighting};
 use super::known::KnownList;
 use super::{Standing, State, comparisons};
 use crate::campaign::Triage;
-use crate::record::{Call, Id, Ledger, Pin};
+use crate::record::{Call, Failure, Id, Ledger, Pin};
 
 type Findings<'a> = BTreeMap<Id, Standing<'a>>;
 
@@ -31,8 +31,12 @@ pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<
     for id in &originals {
         let bug: Vec<&Standing> =
             [id].into_iter().chain(&findings[id].twins).map(|id| &findings[id]).collect();
-        let matched = known.matching(&bug, triage.quorum);
-        findings.entry(*id).and_modify(|original| original.take_match(matched, pin));
+        let matched = known.matching(&bug, pin, triage.quorum);
+        let resembles = if matched.is_none() { known.near(bug[0]) } else { Vec::new() };
+        findings.entry(*id).and_modify(|original| {
+            original.take_match(matched, pin);
+            original.resembles = resembles;
+        });
     }
     findings.values_mut().for_each(|one| one.obey_calls(&pins));
     for id in &originals {
@@ -89,16 +93,45 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
             .filter(|other| findings.get(other).is_some_and(|other| other.failed_at().is_some()));
         links.extend(judged.map(|other| link(other, Basis::Judge, true)));
     }
-    let keys: Vec<String> = order.iter().map(|id| findings[id].finding.statement.key()).collect();
-    let sightings = order.iter().zip(&keys).map(|(id, key)| {
-        let one = &findings[id];
-        // One key with two observed failures is for the panel to judge.
-        let (basis, value) = one
-            .signature()
-            .map_or((Basis::Key, key.as_str()), |signature| (Basis::Signature, signature));
-        Sighting { id: *id, evidence: one.failed_at().map(|revision| (revision, basis, value)) }
+    let marks: Vec<(Basis, String)> = order.iter().map(|id| mark(&findings[id])).collect();
+    let sightings = order.iter().zip(&marks).map(|(id, (basis, value))| Sighting {
+        id: *id,
+        evidence: findings[id].failed_at().map(|revision| (revision, *basis, value.as_str())),
     });
-    duplicates::link(&sightings.collect::<Vec<_>>(), &links)
+    let sightings: Vec<Sighting> = sightings.collect();
+    // What was turned down keeps only the duplicates that the ruling covers. The others link anew.
+    let mut parted = BTreeSet::new();
+    loop {
+        let linked = duplicates::link(&sightings, &links);
+        let known = links.len();
+        for (twin, (original, basis)) in &linked {
+            let (one, other) = (&findings[original], &findings[twin]);
+            let is_hidden = *basis != Basis::Person && one.is_turned_down() && !one.covers(other);
+            if is_hidden && parted.insert([one.id, other.id]) {
+                links.push(Link {
+                    pair: [one.id, other.id],
+                    basis: Basis::Patch,
+                    is_one_bug: false,
+                });
+            }
+        }
+        if links.len() == known {
+            return linked;
+        }
+    }
+}
+
+/// What is equal for two findings that are one bug at one revision.
+fn mark(finding: &Standing) -> (Basis, String) {
+    // Within a revision, the line in the signature tells two alike statements of a function apart.
+    match (finding.signature(), finding.failure()) {
+        (Some(signature), _) => (Basis::Signature, signature.to_owned()),
+        // One key with two observed failures is for the panel to judge.
+        (None, failure) => {
+            let name = failure.map(Failure::name).unwrap_or_default();
+            (Basis::Key, format!("{name} {}", finding.finding.statement.key()))
+        }
+    }
 }
 
 fn adopt(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {

@@ -1,6 +1,6 @@
 //! What the gate has said about one finding, over the revisions that the hub has been on.
 
-use crate::record::{FindingRecords, GateRecord, Id, Ledger, Origin, Pin, Verdict};
+use crate::record::{Failure, FindingRecords, GateRecord, Id, Ledger, Origin, Pin, Verdict};
 
 /// Each pin with its revision, from the present one back.
 pub type Pins = [(Id, Id)];
@@ -21,7 +21,9 @@ impl<'a> Course<'a> {
             let gates =
                 records.gates.values().filter(|gate| gate.provenance.revision == Some(*revision));
             // One machine's missing toolchain does not undo another's verdict.
-            gates.max_by_key(|gate| (gate.report.verdict != Verdict::Blocked, gate.provenance.at))
+            gates.max_by_key(|gate| {
+                (gate.report.verdict != Verdict::Blocked, gate.report.version, gate.provenance.at)
+            })
         };
         let gates: Vec<Option<&GateRecord>> = pins.iter().map(gate_at).collect();
         let has_bug = |gate: &&GateRecord| gate.report.verdict == Verdict::Reproduced;
@@ -35,6 +37,12 @@ impl<'a> Course<'a> {
     }
 }
 
+/// How a finding failed at the latest revision that had the bug.
+pub fn last_failure<'a>(ledger: &'a Ledger, pin: &Pin, finding: Id) -> Option<&'a Failure> {
+    let course = Course::of(ledger.findings.get(&finding)?, &ledger.pins_back_from(pin));
+    course.witness?.report.failure.as_ref()
+}
+
 /// One revision may have been compared with several others, and only the pin's own counts.
 pub fn origin(records: &FindingRecords, ledger: &Ledger, pin: &Pin) -> Option<Origin> {
     let base = pin.base()?;
@@ -43,7 +51,7 @@ pub fn origin(records: &FindingRecords, ledger: &Ledger, pin: &Pin) -> Option<Or
             && ledger.base_of(&gate.provenance) == Some(base)
     });
     gates
-        .filter_map(|gate| Some((gate.provenance.at, gate.report.origin?)))
+        .filter_map(|gate| Some(((gate.report.version, gate.provenance.at), gate.report.origin?)))
         .max()
         .map(|last| last.1)
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::map::{Map, Mark, Row};
+use super::tried::Tried;
 use super::{Plan, Progress, Remaining, State};
 use crate::record::{
     AgentKind, Attempt, BugClass, Effort, Harness, Ledger, Lines, Note, Role, Statement, Subject,
@@ -30,6 +31,14 @@ pub struct Coverage {
     /// Failures that were seen and judged to be no bug.
     pub set_aside: BTreeSet<Note>,
     pub needs: BTreeSet<String>,
+    /// Modules that would not load and crashes with no verdict. They are in `could_not_look` too.
+    pub missing: BTreeSet<Note>,
+    /// Where the audit is confined to a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Tried>,
+    /// The files that reasoning agents examined.
+    #[serde(skip)]
+    read: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -109,26 +118,16 @@ impl Coverage {
         });
         coverage.map = map.rows(plan.findings.values(), &coverage.lines);
         coverage.remaining = overlap.remaining();
-        coverage.note_unsearched_change(plan);
-        if plan.pin.change.is_none() {
+        let Some(change) = &plan.pin.change else {
             coverage.could_not_look.extend(plan.pin.absent.iter().cloned());
-        }
-        coverage
-    }
-
-    /// With no hypothesis in a changed file, nothing else would say that it was passed over.
-    fn note_unsearched_change(&mut self, plan: &Plan) {
-        let Some(change) = plan.pin.change.as_ref().filter(|_| self.not_yet.is_empty()) else {
-            return;
+            return coverage;
         };
-        let rows = self.map.iter().flat_map(|area| &area.files);
-        let searched =
-            rows.filter(|row| row.classes.values().any(|cell| cell.state >= Mark::Looked));
-        let seen: BTreeSet<&String> = searched.map(|row| &row.name).chain(&self.files).collect();
-        let is_shipped = |file: &str| plan.pin.areas.iter().any(|area| area.has(file));
-        let unseen = change.reach.keys().filter(|file| is_shipped(file) && !seen.contains(file));
-        let why = "the change reaches it, and no search or reading did";
-        self.could_not_look.extend(unseen.map(|file| Note::new(file, why)));
+        let tried = Tried::of(change, &coverage.lines, &coverage.read);
+        if coverage.not_yet.is_empty() {
+            let why = "it changed, and nothing ran or read it";
+            coverage.could_not_look.extend(tried.untried.iter().map(|what| Note::new(what, why)));
+        }
+        Self { change: Some(tried), ..coverage }
     }
 
     /// The latest search of each entry point, where it was stopped while it still reached new code.
@@ -159,7 +158,17 @@ impl Coverage {
         }
         notes.not_examined.iter().for_each(|note| map.left_out(&note.what, &notes.classes));
         self.could_not_look.extend(notes.not_examined.iter().cloned());
+        self.could_not_look.extend(notes.missing.iter().cloned());
+        self.missing.extend(notes.missing);
         self.set_aside.extend(notes.set_aside);
+        if is_hunt && task.kind == Some(AgentKind::Reasoner) {
+            let named = hypothesis.as_ref().and_then(|one| one.location.as_ref()?.file.as_ref());
+            let is_left_out =
+                |file: &&String| notes.not_examined.iter().any(|one| one.what == **file);
+            self.read.extend(
+                notes.examined.iter().chain(named).filter(|file| !is_left_out(file)).cloned(),
+            );
+        }
         if let Some(why) = notes.effort.as_ref().and_then(|effort| effort.vacuous.as_ref())
             && is_hunt
         {
@@ -204,10 +213,11 @@ impl Coverage {
     }
 }
 
-/// A reasoner that was told to keep to one change has not looked at the rest.
+/// An agent that was told to keep to one change has not looked at the rest.
 fn was_for_another_change(ledger: &Ledger, plan: &Plan, attempt: &Attempt) -> bool {
-    attempt.task.kind == Some(AgentKind::Reasoner)
-        && !matches!(attempt.task.subject, Subject::Hypothesis(_))
+    let is_on_one_hypothesis = attempt.task.kind == Some(AgentKind::Reasoner)
+        && matches!(attempt.task.subject, Subject::Hypothesis(_));
+    !is_on_one_hypothesis
         && ledger.base_of(&attempt.provenance).is_some_and(|base| Some(base) != plan.pin.base())
 }
 

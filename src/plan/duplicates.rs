@@ -12,7 +12,7 @@ keyword_enum! {
         Patch = "patch",
         Signature = "signature",
         Key = "key",
-        /// An entry of the known list names the line at which it failed.
+        /// An entry of the known list names both the place at which it failed and the error.
         Line = "line",
         /// A quorum of the panel.
         Judge = "judge",

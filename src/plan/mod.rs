@@ -20,11 +20,14 @@ mod purse;
 mod rounds;
 mod standing;
 mod tasks;
+mod threshold;
+mod tried;
 mod voters;
 
 pub use backlog::Backlog;
 pub use bugs::standings;
 pub use calls::Calls;
+pub use course::last_failure;
 pub use coverage::{Coverage, Examined};
 pub use duplicates::Basis;
 pub use known::Match;
@@ -36,6 +39,7 @@ pub use purse::{Purse, Shortage};
 pub use rounds::Closing;
 pub use standing::{Standing, State};
 pub use tasks::Plan;
+pub use threshold::{Conclusion, conclude};
 pub use voters::Voters;
 
 #[cfg(test)]

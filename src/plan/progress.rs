@@ -42,6 +42,12 @@ impl Progress {
         matches!(self, Self::Done | Self::Failed)
     }
 
+    /// It has failed because its agent has no way to do it, so another try would change nothing.
+    pub fn is_beyond_agent(ledger: &Ledger, task: Id) -> bool {
+        Self::of(ledger, task) == Self::Failed
+            && Self::setbacks(ledger, task).any(|one| one.outcome == Outcome::Unable)
+    }
+
     /// The attempts that still count against a task.
     pub fn setbacks(ledger: &Ledger, task: Id) -> impl Iterator<Item = &Outline> {
         let results = ledger.results_of(task);

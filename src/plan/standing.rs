@@ -9,8 +9,8 @@ use super::panel::{self, Ruling, Tally};
 use super::{Basis, Match, Voters};
 use crate::campaign::Triage;
 use crate::record::{
-    BugClass, Call, ComparisonRecord, Decision, Finding, FindingRecords, GateRecord, Id, Level,
-    Location, Origin, Pin, Verdict, VoteRecord, keyword_enum,
+    BugClass, Call, ComparisonRecord, Decision, Failure, Finding, FindingRecords, GateRecord, Id,
+    Known, Level, Location, Origin, Pin, Verdict, VoteRecord, keyword_enum,
 };
 
 keyword_enum! {
@@ -54,6 +54,8 @@ pub struct Standing<'a> {
     /// What makes it a duplicate.
     pub basis: Option<Basis>,
     pub known_as: Option<Match<'a>>,
+    /// Entries of the known list that point near it, with no evidence that they are the same bug.
+    pub resembles: Vec<(Id, &'a Known)>,
     /// Those that count: one a seat, by seat.
     pub votes: Vec<&'a VoteRecord>,
     /// The votes of a context that had hunted it or voted on it already. They do not count.
@@ -116,6 +118,7 @@ impl<'a> Standing<'a> {
             votes,
             dependent,
             voters,
+            resembles: Vec::new(),
             contested,
             ruling: Ruling::Split,
             decisions: calls.iter().map(|(_, decision)| *decision).collect(),
@@ -226,12 +229,35 @@ impl<'a> Standing<'a> {
         self.course.witness?.provenance.revision
     }
 
-    pub fn failure(&self) -> Option<&'a crate::record::Failure> {
+    pub fn signature(&self) -> Option<&'a str> {
+        self.course.witness?.report.signature.as_deref()
+    }
+
+    /// At the latest revision that had the bug.
+    pub fn failure(&self) -> Option<&'a Failure> {
         self.course.witness?.report.failure.as_ref()
     }
 
-    pub fn signature(&self) -> Option<&'a str> {
-        self.course.witness?.report.signature.as_deref()
+    pub fn entry(&self) -> Option<&'a str> {
+        self.failure()?.entry.as_deref()
+    }
+
+    /// A person has dismissed it, or its panel has rejected it.
+    pub(super) fn is_turned_down(&self) -> bool {
+        self.called(Call::Dismiss).next().is_some() || self.ruling == Ruling::Rejected
+    }
+
+    /// Whether a ruling on this finding is also one on another report of the same failure.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.finding.statement, &other.finding.statement);
+        let is_same_entry = match (self.entry(), other.entry()) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            // A wrong result has no stack.
+            _ if self.failure().is_none() || other.failure().is_none() => true,
+            _ => (ours.key(), &ours.invariant) == (theirs.key(), &theirs.invariant),
+        };
+        let is_newer = other.origin == Some(Origin::BroughtIn) && self.origin != other.origin;
+        is_same_entry && !is_newer
     }
 
     /// As it is said to be, or else as the gate saw it.

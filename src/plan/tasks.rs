@@ -8,7 +8,7 @@ use super::panel::{Ruling, Tally};
 use super::rounds::{Closing, Rounds};
 use super::{Progress, Standing, State};
 use crate::campaign::{Campaign, ForEach, Node};
-use crate::record::{AgentKind, Id, Lead, Ledger, Pin, Role, Subject, Task};
+use crate::record::{AgentKind, GATE_VERSION, Id, Lead, Ledger, Pin, Role, Subject, Task};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -250,24 +250,48 @@ impl Lane<'_> {
     }
 
     fn hunts(&self, node: &Node, backlog: Option<&mut Backlog>) -> Vec<Task> {
+        // An engine compares with the code before, so a search is for one change.
+        let instructions = self.with_change(None).filter(|_| self.kind == AgentKind::Engine);
         let tasks_of = |lead: &Lead| match self.is_in_scope(lead) {
-            true => self.attempts(node, &Subject::Hypothesis(lead.dedup.to_string()), None),
+            true => self.attempts(node, &Subject::Hypothesis(lead.dedup.to_string()), instructions),
             false => Vec::new(),
         };
+        let distance = |lead: &Lead| self.distance(lead);
         if let Some(backlog) = backlog {
-            return backlog.next_hunts(self.ledger, self.kind, &node.id, tasks_of);
+            return backlog.next_hunts(self.ledger, self.kind, &node.id, distance, tasks_of);
         }
         let ours = self.ledger.index.leads.iter().filter(|((kind, _), _)| *kind == self.kind);
-        let mut leads: Vec<_> = ours.map(|((_, key), lead)| (rank(&**key, lead), lead)).collect();
+        let mut leads: Vec<_> =
+            ours.map(|((_, key), lead)| (rank(&**key, lead, self.distance(lead)), lead)).collect();
         leads.sort_unstable_by_key(|(rank, _)| *rank);
         leads.into_iter().flat_map(|(_, lead)| tasks_of(lead)).collect()
+    }
+
+    /// From the change, if the audit is confined to one.
+    fn distance(&self, lead: &Lead) -> u32 {
+        let Some(change) = &self.pin.change else { return 0 };
+        let stated = self.ledger.hypotheses_with_key(self.kind, &lead.dedup);
+        stated.iter().map(|(_, one)| change.distance(&one.statement)).min().unwrap_or(u32::MAX)
     }
 
     fn gate_tasks(&self, node: &Node) -> Vec<Task> {
         let lines = self.with_change(self.campaign.settings.target.lines_hash());
         let mut tasks = Vec::new();
         for one in self.findings.values().filter(|standing| standing.finding.kind == self.kind) {
-            tasks.push(self.task(node, Subject::Finding(one.id), 0, lines));
+            let by_version = |version: u32| {
+                let versioned =
+                    || Id::of_fields(lines.iter().map(Id::to_string).chain([version.to_string()]));
+                self.task(
+                    node,
+                    Subject::Finding(one.id),
+                    0,
+                    if version == 0 { lines } else { Some(versioned()) },
+                )
+            };
+            // What an older gate judged stays on record as done, and is judged again.
+            let older = (0..GATE_VERSION).map(by_version);
+            tasks.extend(older.filter(|task| Progress::of(self.ledger, task.id) == Progress::Done));
+            tasks.push(by_version(GATE_VERSION));
             let compared = one
                 .comparisons
                 .iter()

@@ -35,6 +35,9 @@ pub struct Failure {
     /// The target's frames, innermost first. Empty if it arose in the code that called the target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<SourceFrame>,
+    /// In that case, for people to read: the stack, with the caller's frames.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outside: Vec<SourceFrame>,
     /// The function through which the caller entered the target, as `file:function`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<String>,
@@ -74,7 +77,15 @@ impl Failure {
     /// One that has no place in the target yet.
     pub fn new(kind: FailureKind, error: impl Into<String>, message: impl Into<String>) -> Self {
         let (error, message) = (error.into(), message.into());
-        Self { kind, error, message, frames: Vec::new(), entry: None, is_deliberate: false }
+        Self {
+            kind,
+            error,
+            message,
+            frames: Vec::new(),
+            outside: Vec::new(),
+            entry: None,
+            is_deliberate: false,
+        }
     }
 
     /// The place in the target at which it arose.

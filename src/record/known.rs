@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Location, Pin, keyword_enum};
+use super::{Failure, Location, Pin, keyword_enum};
 use crate::base::text::version_order;
 
 keyword_enum! {
@@ -33,6 +33,9 @@ pub struct Known {
     /// As the gate writes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
+    /// As the gate saw it, for an entry that comes from another hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
     /// The first release with the fix. An earlier one is known to have the bug.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fixed_in: Option<Release>,
@@ -55,6 +58,7 @@ impl Known {
             location,
             dedup,
             signature,
+            failure: None,
             fixed_in,
         }
     }

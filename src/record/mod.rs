@@ -59,5 +59,6 @@ pub use reproducer::{Expect, Files, Input, ReproSpec, Reproducer, Toolchain};
 pub use spend::{Accounts, Spend};
 pub use task::{AgentKind, Role, Subject, Task};
 pub use verdict::{
-    Check, CheckStatus, Comparison, ComparisonRecord, GateRecord, GateReport, Reason, Verdict,
+    Check, CheckStatus, Comparison, ComparisonRecord, GATE_VERSION, GateRecord, GateReport, Reason,
+    Verdict,
 };

@@ -60,7 +60,7 @@ pub struct ReproSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_args: Option<Vec<String>>,
     pub expect: Expect,
-    /// A regular expression for the failing run's output. Needed for `crash` and `wrong-result`.
+    /// A regular expression for the uncaught error, or else the output. Needed for `crash` and `wrong-result`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
     /// For each run, such as `10s`.
@@ -194,7 +194,7 @@ impl ReproSpec {
             (
                 !has_pattern && matches!(expect, Expect::Crash | Expect::WrongResult),
                 format!(
-                    "`expect = \"{expect}\"` needs a `pattern` that the failing run's output matches"
+                    "`expect = \"{expect}\"` needs a `pattern` for the failing run's error or output"
                 ),
             ),
             (!holds && !self.mutants.is_empty(), "`mutants` go with `expect = \"holds\"`".into()),

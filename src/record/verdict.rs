@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Id, Location, Provenance, keyword_enum};
 
+/// It goes up with each change that can alter a verdict, so that stored verdicts are judged again.
+pub const GATE_VERSION: u32 = 1;
+
 keyword_enum! {
     Verdict { Reproduced = "reproduced", Holds = "holds", Rejected = "rejected", Blocked = "blocked" }
 }
@@ -24,6 +27,7 @@ keyword_enum! {
         ToolchainMissing = "toolchain-missing",
         TargetDoesNotBuild = "target-does-not-build",
         NoSandbox = "no-sandbox",
+        MachineFailed = "machine-failed",
     }
 }
 
@@ -31,8 +35,50 @@ impl Reason {
     /// Trouble with the machine or the target says nothing about the reproducer.
     pub fn verdict(self) -> Verdict {
         match self {
-            Self::ToolchainMissing | Self::TargetDoesNotBuild | Self::NoSandbox => Verdict::Blocked,
+            Self::ToolchainMissing
+            | Self::TargetDoesNotBuild
+            | Self::NoSandbox
+            | Self::MachineFailed => Verdict::Blocked,
             _ => Verdict::Rejected,
+        }
+    }
+
+    /// What to try next.
+    fn advice(self) -> &'static str {
+        match self {
+            Self::DoesNotBuild => {
+                "Mend the errors, and name any package that it needs in `dependencies`."
+            }
+            Self::DidNotFail => {
+                "If the bug is there, check that the input reaches it, and let the failure go uncaught."
+            }
+            Self::WrongFailure => {
+                "Mend the reproducer. If this is the failure that was meant, state it in `expect` and `pattern`."
+            }
+            Self::Flaky => {
+                "Take out what depends on chance or on the clock. For a race, ask for more `runs`."
+            }
+            Self::ControlFailed => "Give the control an input on which the same program exits 0.",
+            Self::DebugOnly => {
+                "Show what the shipped build does with this input, such as a `wrong-result`."
+            }
+            Self::NotInTarget => {
+                "Call the target's own code, and not a copy. If the fault is the target's, give a `fix` that cures it."
+            }
+            Self::PrivateAccess => "Reach the same code through the public interface.",
+            Self::FixDoesNotCure => {
+                "Give a `fix` with which both the input and the control pass, or leave it out."
+            }
+            Self::Vacuous => {
+                "Give one of the `mutants` a change that breaks what the check is about."
+            }
+            Self::ToolchainMissing | Self::NoSandbox => {
+                "`stakeout doctor` says what this machine lacks."
+            }
+            Self::TargetDoesNotBuild => {
+                "Mend the target's build or its dependencies, and run it again."
+            }
+            Self::MachineFailed => "Run it again. This says nothing about the reproducer.",
         }
     }
 }
@@ -58,6 +104,12 @@ pub struct GateReport {
     pub verdict: Verdict,
     pub reason: Option<Reason>,
     pub detail: String,
+    /// What to try next, unless it passed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub advice: String,
+    /// Of the gate that made the report.
+    #[serde(default)]
+    pub version: u32,
     /// The kind and place of the observed failure, for people to read.
     pub signature: Option<String>,
     /// How the deciding run failed. A wrong result has none.
@@ -117,10 +169,14 @@ impl Comparison {
 
 impl GateReport {
     pub fn refusal(reason: Reason, detail: String) -> Self {
-        Self { reason: Some(reason), ..Self::new(reason.verdict(), detail) }
+        Self {
+            reason: Some(reason),
+            advice: reason.advice().to_owned(),
+            ..Self::new(reason.verdict(), detail)
+        }
     }
 
-    /// Whether the reproducer ran cleanly on the target as it ships.
+    /// Whether the target, as it ships, handled the input or refused it on purpose.
     pub fn is_clean(&self) -> bool {
         matches!(self.reason, Some(Reason::DidNotFail | Reason::DebugOnly))
     }
@@ -130,6 +186,8 @@ impl GateReport {
             verdict,
             reason: None,
             detail,
+            advice: String::new(),
+            version: GATE_VERSION,
             signature: None,
             failure: None,
             checks: Vec::new(),

@@ -55,6 +55,16 @@ pub fn gate_text(report: &GateReport) -> String {
     if !report.output.is_empty() {
         text += &format!("\n  Its output:\n{}", indent(&report.output, 4));
     }
+    let stack = report.failure.iter().flat_map(|one| one.frames.iter().chain(&one.outside));
+    let stack: Vec<String> = stack
+        .map(|frame| one_line(&format!("{}  {}", frame.location(), frame.text), 200))
+        .collect();
+    if !stack.is_empty() {
+        text += &format!("\n  Its stack, innermost first:\n{}", indent(&stack.join("\n"), 4));
+    }
+    if !report.advice.is_empty() {
+        text += &format!("\n  Next: {}\n", one_line(&report.advice, 200));
+    }
     text
 }
 

@@ -33,6 +33,9 @@ pub struct FindingView<'a> {
     duplicate_of: Option<Id>,
     /// The imported entry of the known list that it matches.
     known_as: Option<Id>,
+    /// Imported entries that point near it, and do not hide it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resembles: Vec<Id>,
     /// What makes it a duplicate, or known.
     matched_by: Option<Basis>,
     /// Those in force.
@@ -63,6 +66,7 @@ impl<'a> FindingView<'a> {
             votes: votes_by_seat(standing),
             duplicate_of: standing.duplicate_of,
             known_as: standing.known_as.map(|known| known.id),
+            resembles: standing.resembles.iter().map(|(id, _)| *id).collect(),
             matched_by: standing.basis.or(standing.known_as.map(|known| known.basis)),
             decisions: &standing.decisions,
             witnesses: [&[standing.id], &standing.twins[..]].concat(),

@@ -118,7 +118,7 @@ impl Status {
         let mut left: BTreeMap<(Role, String, bool), usize> = BTreeMap::new();
         for task in plan.tasks.iter().filter(|task| !live.contains(&task.id)) {
             if let Some(why) = status.count(ledger, task, onlooker.runs) {
-                let is_gap = !task.role.judges() && is_beyond_agent(ledger, task);
+                let is_gap = !task.role.judges() && Progress::is_beyond_agent(ledger, task.id);
                 *left.entry((task.role, why, is_gap)).or_default() += 1;
             }
         }
@@ -177,7 +177,7 @@ impl Status {
             Progress::Done => return None,
             Progress::Failed => {
                 self.tasks.failed += 1;
-                self.tasks.retriable += usize::from(!is_beyond_agent(ledger, task));
+                self.tasks.retriable += usize::from(!Progress::is_beyond_agent(ledger, task.id));
                 let node =
                     if task.node == task.role.as_str() { "" } else { &format!("`{}` ", task.node) };
                 return Some(format!("{node}failed: {}", setback()));
@@ -309,11 +309,6 @@ impl Status {
         }
         text
     }
-}
-
-fn is_beyond_agent(ledger: &Ledger, task: &Task) -> bool {
-    Progress::of(ledger, task.id) == Progress::Failed
-        && Progress::setbacks(ledger, task.id).any(|one| one.outcome == Outcome::Unable)
 }
 
 pub fn order_text(order: &Order) -> String {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::coverage::{SHORT, coverage_text};
 use super::finding::{count_by_state, counts_text};
 use super::{FindingView, Status, WIDTH, in_reading_order, indent, list_text};
-use crate::base::text::one_line;
+use crate::base::text::{count, one_line};
 use crate::hub::View;
 use crate::plan::{Coverage, Plan, Standing, State};
 use crate::record::{AgentKind, Id};
@@ -43,7 +43,7 @@ impl<'a> Summary<'a> {
             "Audit of {} (revision {})\n{}",
             one_line(&status.target, WIDTH),
             status.revision.short(),
-            status.change_text()
+            status.change_text() + &tried_text(&self.coverage)
         );
         let left = status.left_text(|left| !left.is_gap);
         let left = (!left.is_empty()).then(|| format!("Tasks left\n{left}"));
@@ -61,6 +61,19 @@ impl<'a> Summary<'a> {
             .then(|| status.spent_text());
         sections.into_iter().chain(unjudged).chain(left).chain(spent).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn tried_text(coverage: &Coverage) -> String {
+    let tried = coverage.change.as_ref().filter(|tried| tried.lines > 0 || tried.edits > 0);
+    tried.map_or(String::new(), |tried| {
+        format!(
+            "The audit ran {} of {}, and tried {} of {}.\n",
+            tried.lines_run,
+            count(tried.lines as usize, "changed line", "changed lines"),
+            tried.edits - tried.untried.len(),
+            count(tried.edits, "edit", "edits"),
+        )
+    })
 }
 
 /// Each cause once. Those that need nobody are only counted.

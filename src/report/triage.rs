@@ -42,7 +42,7 @@ fn basis_text(basis: Basis) -> &'static str {
         Basis::Patch => "one's fix cures the other",
         Basis::Signature => "they fail in the same place",
         Basis::Key => "they have one dedup key",
-        Basis::Line => "it names the line that fails",
+        Basis::Line => "it names the place and the error",
         Basis::Judge => "the panel said so",
     }
 }
@@ -64,6 +64,12 @@ pub fn reasons(standing: &Standing) -> Vec<(&'static str, String)> {
                 known.entry.status,
                 basis_text(known.basis)
             ),
+        )
+    }));
+    lines.extend(standing.resembles.iter().map(|(id, entry)| {
+        (
+            "near",
+            format!("{} {}: nothing shows that it is this failure", id.short(), known_title(entry)),
         )
     }));
     lines.extend(standing.decisions.iter().map(|decision| ("decided", decision.to_string())));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Access, Job, NoSandbox, Overlay, Sandbox};
+use super::{Access, End, Finished, Job, NoSandbox, Overlay, Sandbox};
 use crate::base::host;
 
 const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -19,7 +19,7 @@ const WAY_OUT: &str = "or pass `--sandbox none` if you trust the target and the 
 
 pub fn check(sandbox: &Sandbox) -> Result<()> {
     let scratch = sandbox.scratch()?;
-    let trial = sandbox.run(&Job::new("true", scratch.path(), Duration::from_secs(60)))?;
+    let trial = sandbox.start(&Job::new("true", scratch.path(), Duration::from_secs(60)))?;
     if trial.succeeded() {
         return Ok(());
     }
@@ -28,6 +28,14 @@ pub fn check(sandbox: &Sandbox) -> Result<()> {
         trial.stderr.trim(),
         cure(|path| fs::read_to_string(path).ok())
     )))?
+}
+
+/// Whether bubblewrap gave up before the program ran. A program that is missing is the job's affair.
+pub fn did_not_start(finished: &Finished) -> bool {
+    let complaint = finished.stderr.trim_end().strip_prefix("bwrap: ");
+    finished.end == End::Exited(1)
+        && finished.stdout.is_empty()
+        && complaint.is_some_and(|line| !line.contains('\n') && !line.starts_with("execvp"))
 }
 
 /// What would let this user make namespaces, by what `read` finds in the system's files.

@@ -18,7 +18,7 @@ pub use network::Network;
 pub use process::{ask_to_stop, end_with_parent};
 
 use crate::base::cancel::Cancel;
-use crate::base::files::Scratch;
+use crate::base::files::{self, Scratch};
 use crate::record::keyword_enum;
 
 pub const MIB: u64 = 1024 * 1024;
@@ -31,6 +31,11 @@ keyword_enum! {
 #[derive(Debug, thiserror::Error)]
 #[error("there is no sandbox: {0}")]
 pub struct NoSandbox(String);
+
+/// A job failed for a reason that is not its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct MachineFailure(pub String);
 
 #[derive(Clone, Debug)]
 pub struct Sandbox {
@@ -155,6 +160,21 @@ impl Sandbox {
 
     /// Runs the job to its end, and leaves none of its processes alive.
     pub fn run(&self, job: &Job) -> Result<Finished> {
+        let inputs = job.mounts.iter().filter(|(_, access)| *access == Access::Read);
+        let inputs: Vec<_> = inputs.map(|(path, _)| (path, files::stamp(path))).collect();
+        let finished = self.start(job)?;
+        if finished.succeeded() {
+            return Ok(finished);
+        }
+        if let Some((path, _)) = inputs.iter().find(|(path, stamp)| files::stamp(path) != *stamp) {
+            Err(MachineFailure(format!("{} was deleted while it was in use", path.display())))?;
+        } else if self.kind == SandboxKind::Bwrap && bwrap::did_not_start(&finished) {
+            Err(MachineFailure(format!("the sandbox did not start: {}", finished.stderr.trim())))?;
+        }
+        Ok(finished)
+    }
+
+    fn start(&self, job: &Job) -> Result<Finished> {
         self.cancel.check()?;
         let bare_home;
         let (mut command, home) = match self.kind {

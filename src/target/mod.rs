@@ -23,6 +23,7 @@ pub use bisect::{Bisection, Mark, Repository};
 pub use change::{base_of, compare};
 pub use checkout::from_hub;
 pub use listing::check_untracked;
+pub use roles::is_own_file;
 pub use source::Source;
 
 use crate::base::cancel::Cancel;

@@ -79,6 +79,11 @@ pub fn of<'a>(
     if_shipped(path, toolchain)
 }
 
+/// Whether a file is the target's own, and neither a test nor a dependency.
+pub fn is_own_file(path: &str, toolchain: Toolchain) -> bool {
+    !matches!(of(path, toolchain, |_| false), Role::NotShipped(_) | Role::Vendored)
+}
+
 /// The role of a file, wherever it lies and whether or not it is named like a test.
 pub fn if_shipped(path: &str, toolchain: Toolchain) -> Role<'static> {
     let name = file_name(path).to_lowercase();

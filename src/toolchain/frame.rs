@@ -98,7 +98,14 @@ impl Roots {
 
     /// The same, where something more exact than the stack says where it arose.
     pub fn place_at(&self, failure: Failure, origin: Option<Location>, stack: &[Frame]) -> Failure {
-        let Some(origin) = origin else { return failure };
+        let Some(origin) = origin else {
+            let own = stack.iter().filter(|frame| frame.owner != Owner::Library).take(KEPT_FRAMES);
+            let shown = |frame: &Frame| SourceFrame {
+                file: self.tidy_text(&frame.file),
+                ..frame.location().into()
+            };
+            return Failure { outside: own.map(shown).collect(), ..failure };
+        };
         let outer = inside_target(stack).skip(1).map(Frame::location);
         let mut frames: Vec<SourceFrame> =
             [origin].into_iter().chain(outer).map(Into::into).collect();

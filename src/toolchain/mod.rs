@@ -33,7 +33,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::campaign::Recipe;
 use crate::record::{Package, Pin, Reason, Reproducer, Toolchain};
-use crate::sandbox::{Job, NoSandbox, Sandbox};
+use crate::sandbox::{Job, MachineFailure, NoSandbox, Sandbox};
 
 /// A pinned target on a machine that has its toolchain.
 pub trait Project: Any + Send + Sync {
@@ -175,8 +175,9 @@ impl Blocked {
     }
 
     pub fn behind(error: &anyhow::Error) -> Option<Self> {
-        let no_sandbox =
-            |cause: &NoSandbox| Self { reason: Reason::NoSandbox, detail: cause.to_string() };
-        error.downcast_ref::<Self>().cloned().or_else(|| error.downcast_ref().map(no_sandbox))
+        let blocked = |reason| Self { reason, detail: format!("{error:#}") };
+        (error.downcast_ref::<Self>().cloned())
+            .or_else(|| error.is::<NoSandbox>().then(|| blocked(Reason::NoSandbox)))
+            .or_else(|| error.is::<MachineFailure>().then(|| blocked(Reason::MachineFailed)))
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Failure, FailureKind};
+use crate::base::files;
 use crate::record::{Input, Location, Package, Reason, Reproducer};
 use crate::sandbox::{Finished, Job, MIB, Sandbox};
 
@@ -15,6 +16,15 @@ pub const MEMORY_LIMIT: u64 = 1024 * MIB;
 pub const CONTROL_MEMORY: u64 = MEMORY_LIMIT / 4;
 /// An engine takes memory too, so what only just fails beside it would pass at the gate.
 pub const SEARCH_MEMORY: u64 = MEMORY_LIMIT + 256 * MIB;
+
+/// How cargo, rustc, gcc and forge say that they, or a program that they started, broke down.
+const TOOL_FAILURES: [&str; 5] = [
+    "SIGKILL",
+    "internal compiler error",
+    "Killed signal terminated program",
+    "Cannot allocate memory",
+    "Resource temporarily unavailable",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -54,15 +64,39 @@ pub struct Refusal {
     pub reason: Reason,
     pub detail: String,
     pub output: String,
+    pub failure: Option<Box<Failure>>,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, detail: impl Into<String>, output: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into(), output: output.into() }
+        Self { reason, detail: detail.into(), output: output.into(), failure: None }
     }
 
+    /// With the output and the stack of the run that it is about.
+    pub fn of(reason: Reason, detail: impl Into<String>, run: &Run) -> Self {
+        Self {
+            failure: run.failure.clone().map(Box::new),
+            ..Self::new(reason, detail, run.output())
+        }
+    }
+
+    /// A compiler that was killed, or ran out of disk, has not found fault with the reproducer.
     pub fn does_not_build(errors: impl Into<String>) -> Self {
-        Self::new(Reason::DoesNotBuild, "it does not build against the target", errors)
+        let errors = errors.into();
+        let is_cut_short = errors.trim().is_empty()
+            || files::tells_of_full_disk(&errors)
+            || TOOL_FAILURES.iter().any(|phrase| errors.contains(phrase));
+        match is_cut_short {
+            true => Self::new(Reason::MachineFailed, "a tool failed while it was built", errors),
+            false => {
+                Self::new(Reason::DoesNotBuild, "it does not build against the target", errors)
+            }
+        }
+    }
+
+    /// For a caller that would otherwise blame a patch.
+    pub fn unless_machine_failed(self) -> Result<Self> {
+        if self.reason == Reason::MachineFailed { Err(self.into()) } else { Ok(self) }
     }
 
     pub(super) fn no_such_program(name: &str, packages: &[Package]) -> Self {

@@ -42,6 +42,7 @@ impl Briefer {
                 .ledger
                 .finding(id)
                 .is_some_and(|one| one.provenance.revision != Some(task.revision));
+            brief.earlier_failure = plan::last_failure(&view.ledger, &view.pin, id).cloned();
         }
         if let Subject::Pair(_, other) = task.subject {
             brief.other_reproducer = Some(hub.reproducer(other)?);

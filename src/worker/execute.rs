@@ -18,7 +18,7 @@ use crate::gate::{Case, Revision};
 use crate::hub::Hub;
 use crate::hub::lease::Delivery;
 use crate::record::{
-    AgentKind, Change, Claim, Id, Outcome, Pin, Provenance, Reproducer, Role, Verdict,
+    AgentKind, Change, Claim, Id, Outcome, Pin, Provenance, Reason, Reproducer, Role, Verdict,
 };
 use crate::sandbox::Sandbox;
 use crate::toolchain::{self, Project};
@@ -213,11 +213,16 @@ fn judge(
             gate::compare(one, Case { reproducer: &Reproducer::parse(files, "repro")?, ..one })?;
         return Ok((done, Some(Judgment::Comparison(comparison))));
     }
-    let revision = if brief.is_recheck { Revision::Other } else { Revision::Own };
+    let other = Revision::Other(brief.earlier_failure.as_ref());
+    let revision = if brief.is_recheck { other } else { Revision::Own };
     let mut report = gate::run(reproducer, revision, || Ok((sandbox.clone(), project?)))?;
     if let Some((change, open)) = before.filter(|_| report.verdict == Verdict::Reproduced) {
-        let earlier = gate::run(reproducer, Revision::Other, || Ok((sandbox.clone(), open()?)))?;
-        gate::mark_origin(&mut report, &earlier, change);
+        let base = Revision::Other(report.failure.as_ref());
+        let earlier = gate::run(reproducer, base, || Ok((sandbox.clone(), open()?)))?;
+        match earlier.reason {
+            Some(Reason::MachineFailed) => report = earlier,
+            _ => gate::mark_origin(&mut report, &earlier, change),
+        }
     }
     let work = if report.verdict == Verdict::Blocked {
         Work::ended(Outcome::Blocked, &report.detail)

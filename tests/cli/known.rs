@@ -28,7 +28,7 @@ fn states_after(world: &World, contents: &str) -> [String; 3] {
 fn every_format_marks_its_match_and_a_fixed_bug_that_is_back_is_regressed() {
     let world = with_three_findings();
     let sarif = |more: Value| {
-        let mut result = json!({"ruleId": "bounds", "message": {"text": "No divisor"},
+        let mut result = json!({"ruleId": "bounds", "message": {"text": "IndexError with no divisor"},
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": TALLY}, "region": {"startLine": 11}}}]});
         result.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         format!(
@@ -59,9 +59,12 @@ fn every_format_marks_its_match_and_a_fixed_bug_that_is_back_is_regressed() {
         (json!({"title": "In the same function", "location": {"file": TALLY, "symbol": "ratio"}}).to_string(), unmatched),
         (json!({"title": "Another file's line", "location": "other/__init__.py:11"}).to_string(), unmatched),
         (world.finding("first").to_string(), known),
-        (format!("title,file,line\nCrash,{TALLY},11\n"), known),
+        (format!("title,file,line\nAn IndexError,{TALLY},11\n"), known),
+        (format!("title,file,line\nCrash,{TALLY},11\n"), unmatched),
+        (format!("title,file,line\nAn IndexError,vendor/{TALLY},11\n"), unmatched),
+        (format!("title,file,line,symbol\nAn IndexError,{TALLY},11,other\n"), unmatched),
         ("\u{feff}Bugs, as of today\r\n\r\nSummary;Dedup Key;State\r\n\"Crash; badly\";ratio:index;Closed\r\n;;\r\n".to_owned(), regressed),
-        (format!("```csv\ntitle,file,line\nCrash,{TALLY},1.1E+01\nTotal,,11\n```\n"), known),
+        (format!("```csv\ntitle,file,line\nAn IndexError,{TALLY},1.1E+01\nTotal,,11\n```\n"), known),
         (sarif(json!({})), known),
         (sarif(json!({"baselineState": "absent"})), regressed),
         (issue("OPEN", ""), known),

@@ -46,6 +46,13 @@ fn an_audit_in_format_1_reads_as_it_did_and_goes_on() {
     let (states, taken_over) = (world.states(), world.events("take-over").len());
     world.work("recon", &["--agent-cmd", NOTHING]).exits(0);
     assert_eq!((world.states(), world.events("take-over").len()), (states, taken_over + 1));
+
+    // What the release's gate judged is judged again, and a real bug stays one.
+    let states = world.states();
+    world.work("gate", &["-j2"]).exits(0);
+    let is_judged_again = |finding: &Value| finding["gate"]["version"] != 0;
+    assert!(world.findings().iter().all(is_judged_again));
+    assert_eq!(world.states(), states);
     world.assert_sound();
 }
 

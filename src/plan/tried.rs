@@ -1,0 +1,40 @@
+//! How much of a change was run by a search, or read by an agent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::record::{Change, Edit, LineSet, Lines};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tried {
+    /// The changed lines of code.
+    pub lines: u32,
+    /// Those of them that a search ran. A constant or a bracket is never among them.
+    pub lines_run: u32,
+    /// The changed statements, declarations, data files and manifests.
+    pub edits: usize,
+    /// The edits that nothing ran or read.
+    pub untried: Vec<String>,
+}
+
+impl Tried {
+    /// `read` holds the files that reasoning agents examined.
+    pub fn of(change: &Change, run: &Lines, read: &BTreeSet<String>) -> Self {
+        let run: BTreeMap<&String, &LineSet> =
+            run.iter().map(|(file, lines)| (file, &lines.run)).collect();
+        let count_run = |(file, lines): (&String, &LineSet)| {
+            run.get(file).map_or(0, |run| run.intersection(lines).count())
+        };
+        let is_tried = |edit: &Edit| {
+            edit.tried_by.iter().any(|place| read.contains(place.0) || count_run(place) > 0)
+        };
+        let untried = change.edits.iter().filter(|edit| !is_tried(edit));
+        Self {
+            lines: change.lines.values().map(LineSet::count).sum(),
+            lines_run: change.lines.iter().map(count_run).sum(),
+            edits: change.edits.len(),
+            untried: untried.map(|edit| edit.what.clone()).collect(),
+        }
+    }
+}
