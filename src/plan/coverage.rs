@@ -143,7 +143,8 @@ impl Coverage {
     }
 
     fn take_in(&mut self, ledger: &Ledger, plan: &Plan, map: &mut Map, attempt: Attempt) {
-        let is_hunt = attempt.task.role == Role::Hunt && attempt.finishes_task();
+        let is_done = attempt.finishes_task();
+        let is_hunt = attempt.task.role == Role::Hunt && is_done;
         let Attempt { task, mut notes, findings, .. } = attempt;
         let hypothesis = is_hunt.then(|| statement(ledger, &task)).flatten();
         let what = name(&task, hypothesis.as_ref());
@@ -161,7 +162,7 @@ impl Coverage {
         self.could_not_look.extend(notes.missing.iter().cloned());
         self.missing.extend(notes.missing);
         self.set_aside.extend(notes.set_aside);
-        if is_hunt && task.kind == Some(AgentKind::Reasoner) {
+        if is_done && task.kind == Some(AgentKind::Reasoner) {
             let named = hypothesis.as_ref().and_then(|one| one.location.as_ref()?.file.as_ref());
             let is_left_out =
                 |file: &&String| notes.not_examined.iter().any(|one| one.what == **file);
