@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -17,9 +17,12 @@ use crate::toolchain::Blocked;
 const LARGEST_API: u64 = 512 * MIB;
 
 impl Project {
+    fn api_name(&self, package: &Package) -> String {
+        format!("api-{}", Id::of_fields([&self.rust.version, &package.name]).short())
+    }
+
     fn api_folder(&self, package: &Package) -> PathBuf {
-        self.folder
-            .join(format!("api-{}", Id::of_fields([&self.rust.version, &package.name]).short()))
+        self.folder.join(self.api_name(package))
     }
 
     /// For each type and trait, whether the one has the other. `crate_N` is a crate of the listing,
@@ -31,6 +34,9 @@ impl Project {
         api: &rustdoc_types::Crate,
         mut questions: Vec<(&str, &str)>,
     ) -> Result<Vec<bool>> {
+        if questions.is_empty() {
+            return Ok(Vec::new());
+        }
         // A yes to this one shows that the compiler gave up before it checked any types.
         questions.push(("fn()", "Default"));
         let ask = |(ty, bound): &(&str, &str)| {
@@ -73,14 +79,18 @@ impl Project {
     pub fn api(&self, sandbox: &Sandbox, package: &Package) -> Result<rustdoc_types::Crate> {
         let folder = self.api_folder(package);
         files::build_once(&folder, sandbox.cancel(), || {
-            let job = self
-                .cargo("rustdoc", &folder)?
-                .args(["--lib", &format!("--package={}@{}", package.name, package.version)])
-                .args(["--", "-Zunstable-options", "--output-format=json", "--cap-lints=allow"])
-                .env("RUSTFLAGS", "--cap-lints=allow")
+            let job_in = |folder: &Path| {
+                let job = self
+                    .with_path_flags(sandbox, self.cargo("rustdoc", folder)?)?
+                    .args(["--lib", "--keep-going"])
+                    .arg(format!("--package={}@{}", package.name, package.version))
+                    .args(["--", "-Zunstable-options", "--output-format=json", "--cap-lints=allow"])
+                    .env("RUSTFLAGS", "--cap-lints=allow");
                 // JSON output is unstable; this lets a stable toolchain give it.
-                .env("RUSTC_BOOTSTRAP", "1");
-            let cargo = sandbox.run(&job)?;
+                Ok(job.env("RUSTC_BOOTSTRAP", "1"))
+            };
+            self.copy_dependencies(sandbox, &self.api_name(package), &folder, job_in)?;
+            let cargo = sandbox.run(&job_in(&folder)?)?;
             if !cargo.succeeded() {
                 return Err(does_not_build(
                     "rustdoc cannot list the target's API",

@@ -2,20 +2,19 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Project;
+use super::dependencies::copy_build;
 use super::driver::{self, CargoTarget};
-use crate::base::{files, host, text};
+use crate::base::{files, text};
 use crate::record::{Id, Package};
 use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::frame::TARGET_ROOT;
 use crate::toolchain::{Blocked, Profile};
 
-const PROBE: &str = include_str!("../../../support/probe.rs");
 const LINK_FLAGS: &str = "link-flags.json";
 const COVERAGE_FLAGS: [&str; 9] = [
     "-Cpasses=sancov-module",
@@ -45,22 +44,18 @@ pub struct Build {
 impl Project {
     pub fn build_as(&self, sandbox: &Sandbox, profile: Profile) -> Result<Build> {
         let recipe =
-            [&self.rust.version, PROBE, &COVERAGE_FLAGS.concat(), env!("CARGO_PKG_VERSION")];
+            [&self.rust.version[..], &COVERAGE_FLAGS.concat(), env!("CARGO_PKG_VERSION")];
         let name = format!("{profile:?}-{}", Id::of_fields(recipe).short()).to_lowercase();
-        let folder = self.folder.join(name);
+        let folder = self.folder.join(&name);
         let mut build = Build { project: self.clone(), profile, folder, link_flags: Vec::new() };
         files::build_once(&build.folder, sandbox.cancel(), || {
-            if let Some(original) = &self.original {
-                // With their times kept, cargo takes the dependencies as built.
-                let built = original.build_as(sandbox, profile)?.folder;
-                host::output(
-                    Command::new("cp")
-                        .args(["-aT", "--reflink=auto"])
-                        .args([&built, &build.folder]),
-                )?;
-            } else {
-                let probe = build.folder.join("probe");
-                build.build_support(sandbox, &probe, "stakeout_probe", &[("lib.rs", PROBE)])?;
+            match &self.original {
+                Some(original) => {
+                    copy_build(&original.build_as(sandbox, profile)?.folder, &build.folder)?;
+                }
+                None => self.copy_dependencies(sandbox, &name, &build.cargo_folder(), |folder| {
+                    Ok(build.cargo_job(sandbox, folder)?.arg("--keep-going"))
+                })?,
             }
             let flags = build.link_flags_from(&build.run_cargo(sandbox, &[])?)?;
             files::write(&build.folder.join(LINK_FLAGS), serde_json::to_vec(&flags)?)
@@ -110,19 +105,12 @@ impl Build {
     }
 
     pub(super) fn compiler_flags(&self) -> Vec<String> {
-        // Other flags would have cargo build a patched copy's dependencies again.
-        let project = self.project.pinned();
-        // The same paths in panics and line tables on every machine.
-        let roots = [(&project.checkout, TARGET_ROOT), (&project.folder, "/dependencies")];
-        let mut flags = Vec::from(
-            roots.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display())),
-        );
-        match self.profile {
-            Profile::Fuzz => flags.extend(COVERAGE_FLAGS.map(String::from)),
-            Profile::Sanitized => flags.extend(SANITIZER_FLAGS.map(String::from)),
-            _ => {}
-        }
-        flags
+        let flags: &[&str] = match self.profile {
+            Profile::Fuzz => &COVERAGE_FLAGS,
+            Profile::Sanitized => &SANITIZER_FLAGS,
+            _ => &[],
+        };
+        flags.iter().map(|flag| (*flag).to_owned()).collect()
     }
 
     pub(super) fn allow_flags(&self, job: Job) -> Job {
@@ -158,15 +146,14 @@ impl Build {
         Ok(folder.join("program"))
     }
 
-    fn run_cargo(&self, sandbox: &Sandbox, selection: &[String]) -> Result<Vec<CargoMessage>> {
+    fn cargo_job(&self, sandbox: &Sandbox, folder: &Path) -> Result<Job> {
         let project = &self.project;
         let mut flags = self.compiler_flags();
         // As for any published dependency, a denied warning does not stop the build.
         flags.push("--cap-lints=allow".to_owned());
-        let mut job = project.cargo("build", &self.cargo_folder())?.keep_all_output();
+        let mut job = project.with_path_flags(sandbox, project.cargo("build", folder)?)?;
         job = self
             .allow_flags(job)
-            .args(selection)
             .arg("--message-format=json-render-diagnostics")
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         if self.profile != Profile::Debug {
@@ -175,7 +162,12 @@ impl Build {
         if self.profile == Profile::Fuzz {
             job = job.env("CARGO_PROFILE_RELEASE_PANIC", "unwind");
         }
-        let cargo = sandbox.run(&job)?;
+        Ok(job.keep_all_output())
+    }
+
+    fn run_cargo(&self, sandbox: &Sandbox, selection: &[String]) -> Result<Vec<CargoMessage>> {
+        let project = &self.project;
+        let cargo = sandbox.run(&self.cargo_job(sandbox, &self.cargo_folder())?.args(selection))?;
         if !cargo.succeeded() {
             return Err(does_not_build("the target does not build", &cargo, &project.checkout));
         }

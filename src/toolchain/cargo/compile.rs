@@ -10,7 +10,6 @@ use serde::Deserialize;
 use super::build::Build;
 use crate::base::{files, text};
 use crate::sandbox::{Finished, Job, Sandbox};
-use crate::toolchain::Blocked;
 use crate::toolchain::frame::CALLER_ROOT;
 
 pub(super) const COMPILE_TIME: Duration = Duration::from_mins(5);
@@ -33,42 +32,6 @@ pub enum Compiled {
 }
 
 impl Build {
-    fn rustc(&self, folder: &Path) -> Job {
-        let rustc =
-            Job::new(self.project.rust.tool("rustc"), folder, COMPILE_TIME).read(&self.folder);
-        let probe = format!("-L{}", self.folder.join("probe").display());
-        self.project.rust.equip(rustc).args(["--edition=2021", &probe])
-    }
-
-    /// Compiles one of stakeout's own libraries, whose root is `lib.rs`, into `folder`.
-    pub fn build_support(
-        &self,
-        sandbox: &Sandbox,
-        folder: &Path,
-        name: &str,
-        sources: &[(&str, &str)],
-    ) -> Result<()> {
-        for (file, source) in sources {
-            files::write(&folder.join(file), source)?;
-        }
-        let job = self.rustc(folder).write(folder).args([
-            "--crate-type=rlib",
-            "-O",
-            "--crate-name",
-            name,
-            "lib.rs",
-        ]);
-        let rustc = sandbox.run(&job)?;
-        if !rustc.succeeded() {
-            let (version, complaint) =
-                (&self.project.rust.version, text::clip(&rustc.stderr, 2000));
-            return Err(Blocked::toolchain_missing(format!(
-                "rustc {version} cannot build {name}; update Rust.\n{complaint}"
-            )));
-        }
-        Ok(())
-    }
-
     /// Compiles `program` with the probe linked in. The binary goes in `out`.
     pub fn compile(&self, sandbox: &Sandbox, program: &Source, out: &Path) -> Result<Compiled> {
         let sources = out.join("sources");
@@ -81,11 +44,20 @@ impl Build {
         )?;
 
         let binary = out.join("program");
-        let mut job =
-            self.rustc(&sources).write(out).read(&self.project.pinned().driver()).keep_all_output();
+        let rust = &self.project.rust;
+        let probe = rust.probe(sandbox)?;
+        let mut job = rust
+            .equip(Job::new(rust.tool("rustc"), &sources, COMPILE_TIME))
+            .args(["--edition=2021".to_owned(), format!("-L{}", probe.display())])
+            .read(&probe)
+            .read(&self.folder)
+            .read(&self.project.fetched())
+            .write(out)
+            .keep_all_output();
         job = program.reads.iter().fold(job, |job, folder| job.read(folder));
         job = self
             .allow_flags(job)
+            .args(self.project.path_flags())
             .args(self.compiler_flags().iter().chain(&self.link_flags).chain(program.flags))
             .arg(format!("--remap-path-prefix={}={CALLER_ROOT}", sources.display()))
             .args([

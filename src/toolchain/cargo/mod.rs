@@ -6,12 +6,14 @@
 mod api;
 mod build;
 mod compile;
+mod dependencies;
 mod driver;
 mod install;
 mod libfuzzer;
 mod programs;
 mod project;
 mod registry;
+mod support;
 
 pub use compile::{Compiled, Source};
 pub(super) use driver::survey;

@@ -102,7 +102,7 @@ impl toolchain::Project for Project {
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
         let spec = &reproducer.spec;
         let project = self.for_reproducer(spec, sandbox.cancel())??;
-        let (from, to) = (project.driver(), folder.join("driver"));
+        let (from, to) = (project.fetched(), folder.join("driver"));
         let mut sections = project.sections(Path::new("../target"))?;
         if let Some(entry) = spec.caller() {
             let path = format!("../repro/{entry}");

@@ -29,6 +29,8 @@ pub struct Project {
     lockfile: String,
     /// Holds the driver and its builds, which all workers on the machine share.
     pub(super) folder: PathBuf,
+    /// Holds the dependencies, for every revision that pins the same ones.
+    pub(super) shared: PathBuf,
     /// For a patched copy: the project whose dependencies it borrows.
     pub(super) original: Option<Arc<Self>>,
 }
@@ -43,6 +45,7 @@ impl Project {
             extras: driver::Extras::default(),
             lockfile: pin.lockfile.clone(),
             folder: PathBuf::new(),
+            shared: PathBuf::new(),
             original: None,
         };
         project.fetch(cancel)
@@ -99,16 +102,28 @@ impl Project {
 
     fn fetch(mut self, cancel: &Cancel) -> Result<Self> {
         let sections = self.sections(&self.checkout)?;
-        let key = Id::of_fields([&sections.to_string(), &self.lockfile]);
-        self.folder = dirs::cache()?.join("cargo").join(&key.to_string()[..32]);
-        let folder = self.driver();
+        let cache = dirs::cache()?.join("cargo");
+        let entry = |sections: &Table| {
+            let key = Id::of_fields([&sections.to_string(), &self.lockfile]);
+            cache.join(&key.to_string()[..32])
+        };
+        self.folder = entry(&sections);
+        // What a reproducer adds is in no lockfile, so it may resolve differently for each revision.
+        self.shared = match self.extras.is_empty() {
+            true => entry(&self.sections(Path::new(TARGET_ROOT))?),
+            false => self.folder.clone(),
+        };
+        let write_driver = |folder: &Path| {
+            driver::write(folder, sections.clone())?;
+            files::write(&folder.join("Cargo.lock"), &self.lockfile)
+        };
+        let folder = self.fetched();
         files::build_once(&folder, cancel, || {
-            driver::write(&folder, sections)?;
-            files::write(&folder.join("Cargo.lock"), &self.lockfile)?;
+            write_driver(&folder)?;
             // A copy, because cargo's own folder holds credentials and other projects' crates.
             let mut vendor = self.rust.cargo("vendor", &folder);
             vendor.args(self.extras.is_empty().then_some("--locked"));
-            vendor.args(["--versioned-dirs", "--respect-source-config"]).arg(folder.join("vendor"));
+            vendor.args(["--versioned-dirs", "--respect-source-config"]).arg(self.vendor());
             let cannot_fetch = |cause| driver::cannot_fetch(&cause, &self.checkout);
             let mut config = host::output(&mut vendor).map_err(cannot_fetch)?;
             config.extend(registry::names_for(&self.rust, &self.checkout).into_bytes());
@@ -120,6 +135,7 @@ impl Project {
             }
             Ok(())
         })?;
+        files::build_once(&self.driver(), cancel, || write_driver(&self.driver()))?;
         Ok(self)
     }
 
@@ -141,6 +157,15 @@ impl Project {
         self.folder.join("driver")
     }
 
+    /// The driver for which the dependencies were fetched. With a reproducer's extras it is the project's own.
+    pub(super) fn fetched(&self) -> PathBuf {
+        self.shared.join("driver")
+    }
+
+    pub(super) fn vendor(&self) -> PathBuf {
+        self.fetched().join("vendor")
+    }
+
     pub fn symbols(&self, program: &Path) -> Symbols {
         // Only the pinned copy is given another name by the compiler.
         let target = if self.original.is_some() { &self.checkout } else { Path::new(TARGET_ROOT) };
@@ -151,8 +176,8 @@ impl Project {
 
     /// Lets a job run cargo offline against the pinned dependencies. `cargo_home` is a folder for it to write in.
     pub(super) fn with_cargo(&self, job: Job, cargo_home: &Path) -> Result<Job> {
-        let pinned = self.pinned().driver();
-        let (config, file) = (fs::read(pinned.join(CARGO_CONFIG))?, cargo_home.join(CARGO_CONFIG));
+        let fetched = self.fetched();
+        let (config, file) = (fs::read(fetched.join(CARGO_CONFIG))?, cargo_home.join(CARGO_CONFIG));
         // An agent's folder is reused, and keeps what has not changed.
         let is_plain = file
             .symlink_metadata()
@@ -161,7 +186,7 @@ impl Project {
             fs::remove_file(&file).ok();
             files::write(&file, config)?;
         }
-        let job = self.rust.equip(job).read(&pinned).write(cargo_home);
+        let job = self.rust.equip(job).read(&fetched).write(cargo_home);
         Ok(job.env("CARGO_HOME", cargo_home).env("CARGO_NET_OFFLINE", "true"))
     }
 
@@ -173,6 +198,7 @@ impl Project {
             .env("CARGO_TARGET_DIR", build_folder)
             .env("CARGO_INCREMENTAL", "0")
             .read(&self.checkout)
+            .read(&self.driver())
             .write(build_folder);
         self.with_cargo(job, &build_folder.join("cargo-home"))
     }

@@ -21,6 +21,11 @@ const RUNTIME: [(&str, &str); 5] = [
     ("wire.rs", include_str!("../../../../support/fuzz/rust/wire.rs")),
 ];
 
+/// The folder of the library that every harness links.
+pub fn runtime(sandbox: &Sandbox, project: &Project) -> Result<PathBuf> {
+    project.rust.support(sandbox, "stakeout_fuzz", &RUNTIME)
+}
+
 pub struct Binary<'a> {
     pub sandbox: &'a Sandbox,
     /// The inputs that reached new code. It is kept on this machine for later passes.
@@ -66,13 +71,7 @@ impl<'a> Binary<'a> {
     ) -> Result<Result<Self, String>> {
         let pinned = project.pinned().build_as(sandbox, Profile::Fuzz)?;
         let engine = project.rust.libfuzzer(sandbox)?;
-        let runtime = pinned.cache_entry(&format!(
-            "runtime-{}",
-            Id::of_fields(RUNTIME.map(|(_, source)| source)).short()
-        ));
-        files::build_once(&runtime, sandbox.cancel(), || {
-            pinned.build_support(sandbox, &runtime, "stakeout_fuzz", &RUNTIME)
-        })?;
+        let runtime = runtime(sandbox, project)?;
 
         let scratch = sandbox.scratch()?;
         let folder = scratch.path().join("harness");

@@ -43,8 +43,14 @@ use entry::Entry;
 
 impl Engine for Project {
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()> {
-        let (engine, build) =
-            host::both(|| self.rust.libfuzzer(sandbox), || self.build_as(sandbox, Profile::Fuzz));
+        let beside_build = || {
+            // Recon reports a listing that fails.
+            if let Some(first) = self.packages.iter().find(|one| !one.library.is_empty()) {
+                self.api(sandbox, first).ok();
+            }
+            self.rust.libfuzzer(sandbox).and_then(|_| binary::runtime(sandbox, self))
+        };
+        let (engine, build) = host::both(beside_build, || self.build_as(sandbox, Profile::Fuzz));
         build.and(engine).map(drop)
     }
 

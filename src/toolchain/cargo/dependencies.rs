@@ -1,0 +1,78 @@
+//! The target's dependencies, built once for all revisions that pin the same ones.
+//!
+//! None of the target's code is compiled or run for that, so no revision can alter what another is built with.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Project;
+use crate::base::{files, host};
+use crate::record::Id;
+use crate::sandbox::{Job, Sandbox};
+use crate::toolchain::frame::TARGET_ROOT;
+
+/// Cargo builds everything again when its flags change, so those that name a revision's folders are added here.
+const WRAPPER: &str = r#"#!/bin/sh
+if [ -n "$STAKEOUT_SKIP" ]; then
+    case "$CARGO_MANIFEST_DIR/" in "$STAKEOUT_SKIP"/*) exit 1 ;; esac
+fi
+case " $* " in *" --target "*) exec "$@" "$STAKEOUT_REMAP_0" "$STAKEOUT_REMAP_1" "$STAKEOUT_REMAP_2" ;; esac
+exec "$@"
+"#;
+
+impl Project {
+    /// The flags that give panics and line tables the same paths on every machine.
+    pub(super) fn path_flags(&self) -> [String; 3] {
+        let project = self.pinned();
+        let roots = [
+            (&project.checkout, TARGET_ROOT),
+            (&project.shared, "/dependencies"),
+            (&project.folder, "/dependencies"),
+        ];
+        roots.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()))
+    }
+
+    /// Has a cargo job pass [`Self::path_flags`] to the compiler.
+    pub(super) fn with_path_flags(&self, sandbox: &Sandbox, job: Job) -> Result<Job> {
+        let folder = self.shared.join(format!("wrapper-{}", Id::of(WRAPPER).short()));
+        let wrapper = folder.join("rustc-wrapper");
+        files::build_once(&folder, sandbox.cancel(), || {
+            files::write(&wrapper, WRAPPER)?;
+            Ok(fs::set_permissions(&wrapper, Permissions::from_mode(0o755))?)
+        })?;
+        let job = job.read(&folder).env("RUSTC_WRAPPER", wrapper);
+        let flags = self.path_flags().into_iter().enumerate();
+        Ok(flags.fold(job, |job, (index, flag)| job.env(format!("STAKEOUT_REMAP_{index}"), flag)))
+    }
+
+    /// Fills `folder` with the dependencies, as the cargo job that `job_in` makes for a folder builds them.
+    /// `name` stands for all of that job's settings.
+    pub(super) fn copy_dependencies(
+        &self,
+        sandbox: &Sandbox,
+        name: &str,
+        folder: &Path,
+        job_in: impl Fn(&Path) -> Result<Job>,
+    ) -> Result<()> {
+        let has_any = fs::read_dir(self.vendor()).is_ok_and(|mut crates| crates.next().is_some());
+        if !has_any || !self.extras.is_empty() {
+            return Ok(());
+        }
+        let built = self.shared.join(format!("dependencies-{name}"));
+        files::build_once(&built, sandbox.cancel(), || {
+            // It fails at the target's own crates. Any other failure shows again in the real build.
+            let job = job_in(&built)?.env("STAKEOUT_SKIP", &self.checkout).env("RUSTDOC", "false");
+            sandbox.run(&job).map(drop)
+        })?;
+        copy_build(&built, folder)
+    }
+}
+
+/// With their times kept, cargo takes the copies as built.
+pub(super) fn copy_build(from: &Path, to: &Path) -> Result<()> {
+    host::output(Command::new("cp").args(["-aT", "--reflink=auto"]).args([from, to])).map(drop)
+}
