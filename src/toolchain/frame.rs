@@ -54,13 +54,18 @@ impl Frame {
 pub struct Roots {
     pub target: PathBuf,
     pub caller: PathBuf,
+    /// Where their source files are. A compiler may have been given other names for those folders.
+    pub target_sources: PathBuf,
+    pub caller_sources: PathBuf,
     /// Cargo packages, whose generated code is the target's too.
     pub packages: Vec<String>,
 }
 
 impl Roots {
     pub fn new(target: &Path, caller: &Path) -> Self {
-        Self { target: target.to_owned(), caller: caller.to_owned(), packages: Vec::new() }
+        let (target, caller) = (target.to_owned(), caller.to_owned());
+        let (target_sources, caller_sources) = (target.clone(), caller.clone());
+        Self { target, caller, target_sources, caller_sources, packages: Vec::new() }
     }
 
     /// The path from the target's root, if `path` is the target's.
@@ -116,7 +121,7 @@ impl Roots {
             let Some(index) = frame.line.and_then(|line| line.checked_sub(1)) else { continue };
             let source = sources
                 .entry(frame.file.clone())
-                .or_insert_with(|| read(&self.target, &frame.file));
+                .or_insert_with(|| read(&self.target_sources, &frame.file));
             let code = source.lines().nth(index as usize).unwrap_or_default();
             frame.text =
                 text::one_line(&Vec::from_iter(code.split_whitespace()).join(" "), LONGEST_LINE);
@@ -129,7 +134,7 @@ impl Roots {
     fn entry(&self, stack: &[Frame]) -> Option<String> {
         let caller = stack.iter().find(|frame| frame.owner == Owner::Caller)?;
         let file = without_dots(&caller.file);
-        let source = read(&self.caller, file.strip_prefix(&self.caller).ok()?.to_str()?);
+        let source = read(&self.caller_sources, file.strip_prefix(&self.caller).ok()?.to_str()?);
         let words = || source.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
         let is_named =
             |frame: &&Frame| !frame.is_closure() && words().any(|word| word == frame.function);

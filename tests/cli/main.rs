@@ -12,6 +12,7 @@ mod coverage;
 mod crashes;
 mod dashboard;
 mod diff;
+mod diff_rust;
 mod diff_solidity;
 mod doctor;
 mod documents;

@@ -33,6 +33,17 @@ pub struct Seeds {
     pub words: Vec<Vec<u8>>,
 }
 
+impl Seeds {
+    pub fn add_literals_of(&mut self, source: &str) {
+        // A quote that is cut off from its partner would turn the rest inside out.
+        let literals = source.lines().flat_map(literals).filter(|literal| !literal.is_empty());
+        for literal in literals.filter(|one| one.len() <= LONGEST_INPUT).take(MOST_LITERALS) {
+            self.words.extend((literal.len() <= LONGEST_WORD).then(|| literal.clone()));
+            self.inputs.push(literal);
+        }
+    }
+}
+
 pub fn harvest(checkout: &Path, package: &str) -> Seeds {
     let mut literals = BTreeSet::new();
     let mut samples = Vec::new();

@@ -43,8 +43,7 @@ pub struct Build {
 
 impl Project {
     pub fn build_as(&self, sandbox: &Sandbox, profile: Profile) -> Result<Build> {
-        let recipe =
-            [&self.rust.version[..], &COVERAGE_FLAGS.concat(), env!("CARGO_PKG_VERSION")];
+        let recipe = [&self.rust.version[..], &COVERAGE_FLAGS.concat(), env!("CARGO_PKG_VERSION")];
         let name = format!("{profile:?}-{}", Id::of_fields(recipe).short()).to_lowercase();
         let folder = self.folder.join(&name);
         let mut build = Build { project: self.clone(), profile, folder, link_flags: Vec::new() };
@@ -53,9 +52,11 @@ impl Project {
                 Some(original) => {
                     copy_build(&original.build_as(sandbox, profile)?.folder, &build.folder)?;
                 }
-                None => self.copy_dependencies(sandbox, &name, &build.cargo_folder(), |folder| {
-                    Ok(build.cargo_job(sandbox, folder)?.arg("--keep-going"))
-                })?,
+                None => {
+                    self.copy_dependencies(sandbox, &name, &build.cargo_folder(), |folder| {
+                        Ok(build.cargo_job(sandbox, folder)?.arg("--keep-going"))
+                    })?
+                }
             }
             let flags = build.link_flags_from(&build.run_cargo(sandbox, &[])?)?;
             files::write(&build.folder.join(LINK_FLAGS), serde_json::to_vec(&flags)?)

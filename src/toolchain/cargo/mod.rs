@@ -10,9 +10,11 @@ mod dependencies;
 mod driver;
 mod install;
 mod libfuzzer;
+pub mod panics;
 mod programs;
 mod project;
 mod registry;
+pub mod source;
 mod support;
 
 pub use compile::{Compiled, Source};

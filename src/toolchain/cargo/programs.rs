@@ -2,19 +2,41 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::project::CARGO_CONFIG;
-use super::{Compiled, Project, Source, driver};
+use super::{Compiled, Project, Source, driver, panics};
 use crate::base::error::is_bad_input;
 use crate::base::files;
 use crate::base::text::shell_word;
 use crate::record::{Expect, Package, Reason, Reproducer, Toolchain};
-use crate::sandbox::{Job, Sandbox};
+use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::native::{Binary, Watch};
-use crate::toolchain::{self, Profile, Programs, Refusal, Request, Script};
+use crate::toolchain::{self, Launch, Profile, Programs, Refusal, Request, Run, Script};
+
+/// A program whose panics are compared with the target's documentation.
+struct RustProgram {
+    binary: Binary,
+    checkout: PathBuf,
+}
+
+impl toolchain::Program for RustProgram {
+    fn job(&self, launch: &Launch) -> Result<Job> {
+        self.binary.job(launch)
+    }
+
+    fn observe(&self, finished: Finished, traces: &Path) -> Result<Run> {
+        let mut run = self.binary.observe(finished, traces)?;
+        run.misuse = run.failure.as_ref().and_then(|one| panics::misuse(one, &self.checkout));
+        Ok(run)
+    }
+
+    fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool> {
+        self.binary.reaches_target(sandbox, launch)
+    }
+}
 
 impl Project {
     fn package_with(&self, program: &str) -> Result<&Package, Refusal> {
@@ -63,8 +85,10 @@ impl toolchain::Project for Project {
             let is_sanitized = request.profile == Profile::Sanitized;
             let watch =
                 if is_sanitized { Watch::Sanitized { is_caller_safe: true } } else { watch };
-            let (folder, symbols) = (request.folder.to_owned(), project.symbols(path));
-            Box::new(Binary { path: path.to_owned(), folder, watch, symbols })
+            let (folder, symbols) =
+                (request.folder.to_owned(), project.symbols(path, request.folder));
+            let binary = Binary { path: path.to_owned(), folder, watch, symbols };
+            Box::new(RustProgram { binary, checkout: project.checkout.clone() })
         };
 
         let mut programs = Programs::default();

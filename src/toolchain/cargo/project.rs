@@ -166,11 +166,17 @@ impl Project {
         self.fetched().join("vendor")
     }
 
-    pub fn symbols(&self, program: &Path) -> Symbols {
+    /// `sources` is the folder of the program's own source files.
+    pub fn symbols(&self, program: &Path, sources: &Path) -> Symbols {
         // Only the pinned copy is given another name by the compiler.
         let target = if self.original.is_some() { &self.checkout } else { Path::new(TARGET_ROOT) };
         let packages = self.packages.iter().map(|package| package.name.clone()).collect();
-        let roots = Roots { packages, ..Roots::new(target, Path::new(CALLER_ROOT)) };
+        let roots = Roots {
+            packages,
+            target_sources: self.checkout.clone(),
+            caller_sources: sources.to_owned(),
+            ..Roots::new(target, Path::new(CALLER_ROOT))
+        };
         Symbols::new(program, roots, &self.checkout)
     }
 

@@ -3,16 +3,16 @@
 use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::path::Path;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::wire::{HAS_RUN, STARTS_FUNCTION};
-use crate::{Call, panics_on, probe};
+use crate::wire::{DIED, HAS_RUN, RETURNED, STARTS_FUNCTION};
+use crate::{Call, LAST_SITE, panics_on, probe, record_sites};
 
-const ITIMER_PROF: c_int = 2;
+pub const ITIMER_PROF: c_int = 2;
 const RLIMIT_STACK: c_int = 3;
 const SIGKILL: c_int = 9;
-const SIGPROF: c_int = 27;
+pub const SIGPROF: c_int = 27;
 const WNOHANG: c_int = 1;
 /// A child may wait this many times longer than it may compute, since the machine may be busy.
 const WALL_FACTOR: u64 = 8;
@@ -91,40 +91,69 @@ pub fn cover(call: Call, folder: &str, smalls: &[u64], report: &str) {
             &raw const __executable_start as usize,
         )
     };
-    let (next, has_run) = (&shared::<AtomicUsize>(1)[0], shared::<AtomicU8>(counters.len()));
-    for _ in 0..MOST_DEATHS {
-        // SAFETY: this process has one thread.
-        let child = unsafe { fork() };
-        assert!(child >= 0, "cannot fork");
-        if child == 0 {
-            std::panic::set_hook(Box::new(|_| {}));
-            // SAFETY: only the target would print there, and Rust takes a closed stream for a sink.
-            unsafe { (close(1), close(2)) };
-            while let Some((input, small)) = runs.get(next.fetch_add(1, Relaxed)) {
-                probe::set_timer(ITIMER_PROF, COVER_PATIENCE_MS, 0);
-                panics_on(call, input, *small);
-                // A counter wraps at 256, so it is read after every input.
-                for (counter, has_run) in counters.iter().zip(has_run) {
-                    if counter.load(Relaxed) != 0 {
-                        counter.store(0, Relaxed);
-                        has_run.store(HAS_RUN, Relaxed);
-                    }
-                }
+    let has_run = shared::<AtomicU8>(counters.len());
+    in_children(runs.len(), |index| {
+        let (input, small) = runs[index];
+        panics_on(call, input, small);
+        // A counter wraps at 256, so it is read after every input.
+        for (counter, has_run) in counters.iter().zip(has_run) {
+            if counter.load(Relaxed) != 0 {
+                counter.store(0, Relaxed);
+                has_run.store(HAS_RUN, Relaxed);
             }
-            // SAFETY: it ends the child without running the parent's exit handlers.
-            unsafe { _exit(0) };
         }
-        wait_for(child, COVER_TIME);
-        if next.load(Relaxed) >= runs.len() {
-            break;
-        }
-    }
+    });
     let mut blocks = Vec::new();
     for ([address, flags], has_run) in table.iter().zip(has_run) {
         blocks.extend((address.wrapping_sub(base) as u32).to_le_bytes());
         blocks.push(has_run.load(Relaxed) | if flags & 1 == 1 { STARTS_FUNCTION } else { 0 });
     }
     std::fs::write(report, blocks).expect("a writable folder");
+}
+
+/// Reads inputs that each follow their length in four bytes, and writes eight bytes for each.
+pub fn sift(call: Call, file: &str, small: u64, report: &str) {
+    let bytes = std::fs::read(file).expect("stakeout wrote the inputs");
+    let (mut inputs, mut rest) = (Vec::new(), &bytes[..]);
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let (input, after) = after.split_at(u32::from_le_bytes(*length) as usize);
+        inputs.push(input);
+        rest = after;
+    }
+    let ends = shared::<AtomicU64>(inputs.len());
+    in_children(inputs.len(), |index| {
+        ends[index].store(DIED, Relaxed);
+        let panicked = panics_on(call, inputs[index], small);
+        let site = LAST_SITE.load(Relaxed).max(DIED + 1);
+        ends[index].store(if panicked { site } else { RETURNED }, Relaxed);
+    });
+    let ends: Vec<u8> = ends.iter().flat_map(|end| end.load(Relaxed).to_le_bytes()).collect();
+    std::fs::write(report, ends).expect("a writable folder");
+}
+
+/// Calls `run` with each index in turn. When a child dies or hangs, another goes on from the next.
+fn in_children(count: usize, run: impl Fn(usize)) {
+    let next = &shared::<AtomicUsize>(1)[0];
+    for _ in 0..MOST_DEATHS {
+        // SAFETY: this process has one thread.
+        let child = unsafe { fork() };
+        assert!(child >= 0, "cannot fork");
+        if child == 0 {
+            record_sites();
+            // SAFETY: only the target would print there, and Rust takes a closed stream for a sink.
+            unsafe { (close(1), close(2)) };
+            while next.load(Relaxed) < count {
+                probe::set_timer(ITIMER_PROF, COVER_PATIENCE_MS, 0);
+                run(next.fetch_add(1, Relaxed));
+            }
+            // SAFETY: it ends the child without running the parent's exit handlers.
+            unsafe { _exit(0) };
+        }
+        wait_for(child, COVER_TIME);
+        if next.load(Relaxed) >= count {
+            break;
+        }
+    }
 }
 
 /// Zeroed atomics that outlive a child which dies.

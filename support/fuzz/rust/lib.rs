@@ -3,15 +3,20 @@
 //! `HARNESS FLAGS…` runs libFuzzer. In the folder `$STAKEOUT_FOUND` it saves the shortest input for
 //! each place that panics, and the shortest on which the call returned. The bits of `$STAKEOUT_SMALL`
 //! say which integers to keep small. These are variables so that libFuzzer's children get them too.
+//! With `$STAKEOUT_EFFORT_MS` it stops after that much processor time, and also saves a sample of
+//! the other inputs that panic at each place.
 //!
 //! `HARNESS replay PATIENCE_MS STACK INPUT…` runs each input in a child and writes `INPUT.trace`.
 //! `STACK` limits the stack's bytes, unless it is 0.
 //!
 //! `HARNESS cover FOLDER REPORT SMALL…` runs a folder of inputs, and reports which blocks of code ran.
+//!
+//! `HARNESS sift INPUTS REPORT SMALL` runs a file of inputs, and reports only how each ended.
 
 mod children;
 pub mod grammar;
 mod input;
+mod timer;
 mod wire;
 
 use std::collections::HashMap;
@@ -51,9 +56,16 @@ struct Search {
     call: Call,
     small: u64,
     found: PathBuf,
-    /// The length of the shortest input for each place that has panicked.
-    sites: Mutex<HashMap<u64, usize>>,
+    takes_samples: bool,
+    sites: Mutex<HashMap<u64, Site>>,
     shortest_returned: AtomicUsize,
+}
+
+/// A place that has panicked.
+struct Site {
+    shortest: usize,
+    panics: u64,
+    next_sample: u64,
 }
 
 static SEARCH: OnceLock<Search> = OnceLock::new();
@@ -87,12 +99,18 @@ pub fn run(call: Call) {
         [_, mode, folder, report, smalls @ ..] if mode == "cover" => {
             children::cover(call, folder, &smalls.iter().map(number).collect::<Vec<_>>(), report);
         }
+        [_, mode, inputs, report, small] if mode == "sift" => {
+            children::sift(call, inputs, number(small), report);
+        }
         _ => {
             let variable = |name| std::env::var(name).expect("stakeout sets it");
+            let effort = std::env::var("STAKEOUT_EFFORT_MS").ok();
+            effort.iter().map(number).for_each(timer::start);
             SEARCH.get_or_init(|| Search {
                 call,
                 small: number(&variable("STAKEOUT_SMALL")),
                 found: variable("STAKEOUT_FOUND").into(),
+                takes_samples: effort.is_some(),
                 sites: Mutex::default(),
                 shortest_returned: usize::MAX.into(),
             });
@@ -101,7 +119,8 @@ pub fn run(call: Call) {
     }
 }
 
-fn search(args: &[String]) {
+/// Has each panic leave a number for its place in `LAST_SITE`.
+fn record_sites() {
     std::panic::set_hook(Box::new(|panic| {
         let mut site = DefaultHasher::new();
         // What one method documents, another may reach by mistake.
@@ -112,6 +131,10 @@ fn search(args: &[String]) {
         }
         LAST_SITE.store(site.finish(), Relaxed);
     }));
+}
+
+fn search(args: &[String]) {
+    record_sites();
     // libFuzzer's own handler then inherits the signal stack, and can save a stack overflow.
     probe::set_handler(probe::SIGSEGV, None);
 
@@ -127,7 +150,10 @@ extern "C" fn try_input(data: *const u8, length: usize) -> c_int {
     let Some(search) = SEARCH.get() else { return 0 };
     // SAFETY: libFuzzer passes `length` readable bytes.
     let bytes = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, length) } };
-    match panics_on(search.call, bytes, search.small) {
+    let Some(panicked) = timer::timed(|| panics_on(search.call, bytes, search.small)) else {
+        return 0;
+    };
+    match panicked {
         _ if STAGE.load(Relaxed) == SETUP => {}
         true => search.keep_panic(bytes),
         false if length < search.shortest_returned.load(Relaxed) => {
@@ -142,10 +168,22 @@ extern "C" fn try_input(data: *const u8, length: usize) -> c_int {
 impl Search {
     fn keep_panic(&self, bytes: &[u8]) {
         let Ok(mut sites) = self.sites.lock() else { return };
-        let site = LAST_SITE.load(Relaxed);
-        if sites.get(&site).map_or(sites.len() < MOST_SITES, |shortest| bytes.len() < *shortest) {
-            sites.insert(site, bytes.len());
-            let _ = std::fs::write(self.found.join(format!("panic-{site:016x}")), bytes);
+        let name = LAST_SITE.load(Relaxed);
+        if sites.len() >= MOST_SITES && !sites.contains_key(&name) {
+            return;
+        }
+        let site =
+            sites.entry(name).or_insert(Site { shortest: usize::MAX, panics: 0, next_sample: 0 });
+        site.panics += 1;
+        if bytes.len() < site.shortest {
+            site.shortest = bytes.len();
+            let _ = std::fs::write(self.found.join(format!("panic-{name:016x}")), bytes);
+        }
+        // The samples thin out, so that a few dozen span the whole search.
+        if self.takes_samples && site.panics >= site.next_sample {
+            site.next_sample = site.panics + site.panics / 6 + 1;
+            let file = format!("sample-{name:016x}-{}", site.panics);
+            let _ = std::fs::write(self.found.join(file), bytes);
         }
     }
 }

@@ -10,6 +10,11 @@ pub const MOST_FIELDS: usize = 32;
 pub const HAS_RUN: u8 = 1;
 pub const STARTS_FUNCTION: u8 = 2;
 
+/// How an input ended, in a harness's report of sifting. 0 is one that was not run, and any
+/// number above these stands for the place of a panic.
+pub const RETURNED: u64 = 1;
+pub const DIED: u64 = 2;
+
 /// Fixed fields come first, and are cut short if the input is. Then come the variable ones: the
 /// last takes the rest, and each other starts with its length in two bytes.
 pub fn split<'a>(mut input: &'a [u8], widths: &[usize]) -> [&'a [u8]; MOST_FIELDS] {

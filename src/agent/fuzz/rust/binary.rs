@@ -13,11 +13,13 @@ use crate::toolchain::native::{Symbols, Trace};
 use crate::toolchain::{Failure, FailureKind, Profile, SEARCH_MEMORY};
 
 pub const MAIN_FILE: &str = "harness.rs";
-const RUNTIME: [(&str, &str); 5] = [
+const SIFTING_TIME: Duration = Duration::from_secs(40);
+const RUNTIME: [(&str, &str); 6] = [
     ("lib.rs", include_str!("../../../../support/fuzz/rust/lib.rs")),
     ("children.rs", include_str!("../../../../support/fuzz/rust/children.rs")),
     ("grammar.rs", include_str!("../../../../support/fuzz/rust/grammar.rs")),
     ("input.rs", include_str!("../../../../support/fuzz/rust/input.rs")),
+    ("timer.rs", include_str!("../../../../support/fuzz/rust/timer.rs")),
     ("wire.rs", include_str!("../../../../support/fuzz/rust/wire.rs")),
 ];
 
@@ -55,6 +57,8 @@ pub struct Room {
 
 pub struct Answer {
     pub replayed: Replayed,
+    /// The harness ran to its end, even if a constructor refused the input.
+    pub has_returned: bool,
     /// In a sequence, how many calls came before the last that was begun.
     pub position: usize,
     /// The file and the line that a panic gave as its own.
@@ -99,7 +103,7 @@ impl<'a> Binary<'a> {
         };
         let corpus = pinned.cache_entry(&format!("corpus-{}", Id::of(corpus_key).short()));
         files::create_dir(&corpus)?;
-        Ok(Ok(Self { sandbox, corpus, symbols: project.symbols(&path), path, scratch }))
+        Ok(Ok(Self { sandbox, corpus, symbols: project.symbols(&path, &folder), path, scratch }))
     }
 
     pub fn folder(&self) -> &Path {
@@ -149,7 +153,12 @@ impl<'a> Binary<'a> {
             |name: &String| self.interpret(&Trace::read(scratch.path(), &format!("{name}.trace")));
         let mut answers: Vec<Answer> = names.iter().map_while(read).collect();
         if answers.is_empty() && run.end == End::TooMuchOutput {
-            answers.push(Answer { replayed: Replayed::NotCalled, position: 0, panicked_at: None });
+            answers.push(Answer {
+                replayed: Replayed::NotCalled,
+                has_returned: false,
+                position: 0,
+                panicked_at: None,
+            });
         }
         ensure!(
             inputs.is_empty() || !answers.is_empty(),
@@ -158,6 +167,20 @@ impl<'a> Binary<'a> {
             run.stderr
         );
         Ok(answers)
+    }
+
+    /// How each input ends, as `wire` numbers that. It is far quicker than a replay, and places no failure.
+    pub fn sift(&self, inputs: &[Vec<u8>], small: u64) -> Result<Vec<u64>> {
+        let scratch = self.sandbox.scratch()?;
+        let framed = |input: &Vec<u8>| [&(input.len() as u32).to_le_bytes(), &input[..]].concat();
+        files::write(
+            &scratch.path().join("inputs"),
+            inputs.iter().flat_map(framed).collect::<Vec<_>>(),
+        )?;
+        let job = self.job(scratch.path(), SIFTING_TIME).args(["sift", "inputs", "ends"]);
+        self.sandbox.run(&job.arg(small.to_string()))?;
+        let ends = files::read_inside(scratch.path(), "ends", 8 * inputs.len() as u64)?;
+        Ok(ends.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
     }
 
     fn interpret(&self, trace: &Trace) -> Option<Answer> {
@@ -176,6 +199,7 @@ impl<'a> Binary<'a> {
             Some([file, line, _]) if is_panic => line.parse().ok().map(|line| (file.clone(), line)),
             _ => None,
         };
-        Some(Answer { replayed, position: position.unwrap_or_default(), panicked_at })
+        let has_returned = trace.last("return").is_some();
+        Some(Answer { replayed, has_returned, position: position.unwrap_or_default(), panicked_at })
     }
 }

@@ -1,28 +1,24 @@
 //! Harnesses that judge results too: a round trip, or a test that someone wrote.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
+use super::before::OnBase;
 use super::binary::{MAIN_FILE, Replayed};
 use super::entry::{Entry, Shape};
 use super::harness::Harness;
-use super::source;
 use super::value::Value;
 use super::verdicts::SHRINKING_PATIENCE;
 use super::write_up::{self, Class, Crash};
 use crate::base::text;
 use crate::record::{Files, Location, Statement};
-use crate::toolchain::{Failure, FailureKind};
+use crate::toolchain::Failure;
+use crate::toolchain::cargo::source;
 
 /// Sets a check's own files apart from the target's, whose paths are relative.
 const OWN_FOLDER: &str = "/check/";
 const VERDICTS: [&str; 5] = ["assert", "panic!", "unreachable!", ".unwrap", ".expect"];
 const SAMPLES: usize = 48;
 const FEWEST_SAMPLES: usize = 8;
-
-/// The files and names of the functions whose documentation speaks of a panic.
-pub type Promises = BTreeSet<(Option<String>, Option<String>)>;
 
 #[derive(Clone, Debug)]
 pub enum Check {
@@ -36,7 +32,6 @@ pub struct Test {
     /// Its source, line for line, with a plain function in place of the macro.
     pub code: String,
     pub modules: Files,
-    pub promises: Promises,
 }
 
 impl Test {
@@ -50,7 +45,6 @@ impl Test {
 
 /// Why a failure of a check is no bug in the target.
 pub enum Excuse {
-    Documented,
     Lossy(String),
     /// The test has a bug of its own.
     Faulty(String),
@@ -110,7 +104,8 @@ pub fn own_failure(entry: &Entry, failure: &Failure) -> Option<Crash> {
         }
     };
     Some(Crash {
-        signature: failure.signature()?,
+        identity: failure.signature()?,
+        on_base: OnBase::Unknown,
         failure: failure.clone(),
         origin,
         class: Class::WrongResult,
@@ -137,12 +132,6 @@ pub fn excuse(harness: &Harness, crash: &Crash, corpus: &[Vec<Value>]) -> Result
                     crash.brief()
                 ))
             })
-        }
-        (Some(Check::Test(test)), class) => {
-            let function = (crash.origin.file.clone(), crash.origin.symbol.clone());
-            let may_be_promised =
-                crash.failure.kind == FailureKind::Panic && class != Class::Unreachable;
-            (may_be_promised && test.promises.contains(&function)).then_some(Excuse::Documented)
         }
         _ => None,
     })

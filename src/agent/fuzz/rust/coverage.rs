@@ -2,7 +2,7 @@
 //!
 //! The harness's own counters say which blocks of machine code ran, and its line tables whose they are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use anyhow::Result;
 
 use super::binary::{Binary, MAIN_FILE};
 use super::search::{self, Searched};
-use super::source;
 use super::wire::{HAS_RUN, STARTS_FUNCTION};
 use crate::base::files;
-use crate::record::Lines;
+use crate::record::{LineSet, Lines, Location};
 use crate::sandbox::MIB;
+use crate::toolchain::cargo::source;
 
 const MERGING_TIME: Duration = Duration::from_secs(20);
 const COVERING_TIME: Duration = Duration::from_secs(40);
@@ -26,33 +26,78 @@ const LONGEST_BLOCK: u64 = 4096;
 /// By file, the lines that have machine code, and whether any of it ran.
 type Measured = BTreeMap<String, BTreeMap<u32, bool>>;
 
-/// Returns the corpus and its lines.
-pub fn measure(
-    binary: &Binary,
-    searched: &Searched,
-    checkout: &Path,
-) -> Result<(Vec<Vec<u8>>, Lines)> {
+/// Which lines of the target each block of a harness's machine code belongs to.
+pub struct LineTable {
+    /// By file: the address of a block, and one of its lines.
+    files: BTreeMap<String, BTreeSet<(u64, u32)>>,
+}
+
+impl LineTable {
+    pub fn read(binary: &Binary) -> Result<Self> {
+        let blocks = blocks(binary, None, &[])?;
+        let files = Loader::new(&binary.path).map(|tables| place(binary, &tables, &blocks));
+        Ok(Self { files: files.unwrap_or_default() })
+    }
+
+    pub fn has_code_in(&self, lines: &BTreeMap<String, LineSet>) -> bool {
+        lines.iter().any(|(file, lines)| {
+            self.files
+                .get(file)
+                .is_some_and(|own| own.iter().any(|(_, line)| lines.contains(*line)))
+        })
+    }
+
+    /// Returns a search's corpus and its lines. `called` is a function that the harness is known to have called.
+    pub fn measure(
+        &self,
+        binary: &Binary,
+        searched: &Searched,
+        called: Option<&Location>,
+        checkout: &Path,
+    ) -> Result<(Vec<Vec<u8>>, Lines)> {
+        let scratch = binary.sandbox.scratch()?;
+        let corpus = minimise(binary, searched, scratch.path())?;
+        let blocks = blocks(binary, Some(&corpus), &searched.smalls)?.into_iter();
+        let run: HashSet<u64> = blocks
+            .filter_map(|(address, flags)| (flags & HAS_RUN != 0).then_some(address))
+            .collect();
+        let mut measured = Measured::new();
+        for (file, rows) in &self.files {
+            let lines = measured.entry(file.clone()).or_default();
+            rows.iter()
+                .for_each(|(block, line)| *lines.entry(*line).or_default() |= run.contains(block));
+        }
+        // A small function may be optimised away altogether.
+        if let Some(Location { file: Some(file), line: Some(line), .. }) = called {
+            measured.entry(file.clone()).or_default().insert(*line, true);
+        }
+        let lines = measured.into_iter().filter_map(|(file, measured)| {
+            let source = files::read_inside(checkout, &file, LARGEST_SOURCE).ok()?;
+            let functions = source::functions(&String::from_utf8_lossy(&source));
+            let lines: BTreeMap<u32, bool> =
+                functions.iter().flat_map(|lines| fill_in(lines, &measured)).collect();
+            (!lines.is_empty()).then(|| (file, lines.into_iter().collect()))
+        });
+        Ok((search::inputs_in(&[corpus]), Lines::of(lines)))
+    }
+}
+
+/// The address and the flags of each block, in order, after the inputs in `corpus` have run.
+fn blocks(binary: &Binary, corpus: Option<&Path>, smalls: &[u64]) -> Result<Vec<(u64, u8)>> {
     let scratch = binary.sandbox.scratch()?;
     let folder = scratch.path();
-    let corpus = minimise(binary, searched, folder)?;
-    let job = binary.job(folder, COVERING_TIME).read(&corpus).arg("cover").arg(&corpus);
-    let job = job.arg(folder.join("blocks")).args(searched.smalls.iter().map(u64::to_string));
-    binary.sandbox.run(&job)?;
+    let job = binary.job(folder, COVERING_TIME).arg("cover");
+    let job = match corpus {
+        Some(corpus) => job.read(corpus).arg(corpus),
+        None => job.arg(folder),
+    };
+    binary.sandbox.run(&job.arg(folder.join("blocks")).args(smalls.iter().map(u64::to_string)))?;
 
     let report = files::read_inside(folder, "blocks", 64 * MIB).unwrap_or_default();
     let block = |&[a, b, c, d, flags]: &[u8; 5]| (u32::from_le_bytes([a, b, c, d]).into(), flags);
     let mut blocks: Vec<(u64, u8)> = report.as_chunks().0.iter().map(block).collect();
     blocks.sort_unstable();
-    let measured = Loader::new(&binary.path).map(|tables| place(binary, &tables, &blocks));
-    let lines = measured.unwrap_or_default().into_iter().filter_map(|(file, measured)| {
-        let source = files::read_inside(checkout, &file, LARGEST_SOURCE).ok()?;
-        let functions = source::functions(&String::from_utf8_lossy(&source));
-        let lines: BTreeMap<u32, bool> =
-            functions.iter().flat_map(|lines| fill_in(lines, &measured)).collect();
-        (!lines.is_empty()).then(|| (file, lines.into_iter().collect()))
-    });
-    let inputs = search::read_inputs(&corpus).into_iter().map(|(_, input)| input);
-    Ok((inputs.collect(), Lines::of(lines)))
+    Ok(blocks)
 }
 
 /// Returns a folder of inputs that reach all that the search did. If merging fails, that is the search's own.
@@ -74,8 +119,12 @@ fn minimise(binary: &Binary, searched: &Searched, folder: &Path) -> Result<PathB
 }
 
 /// `blocks` are in order of address, and each reaches to the next.
-fn place(binary: &Binary, tables: &Loader, blocks: &[(u64, u8)]) -> Measured {
-    let mut measured = Measured::new();
+fn place(
+    binary: &Binary,
+    tables: &Loader,
+    blocks: &[(u64, u8)],
+) -> BTreeMap<String, BTreeSet<(u64, u32)>> {
+    let mut placed: BTreeMap<String, BTreeSet<(u64, u32)>> = BTreeMap::new();
     let mut own_files: HashMap<String, Option<String>> = HashMap::new();
     let mut own_file = |path: Option<&str>| {
         let path = path?;
@@ -108,13 +157,12 @@ fn place(binary: &Binary, tables: &Loader, blocks: &[(u64, u8)]) -> Measured {
                 if let Some(place) = frame.location
                     && let (Some(file), Some(line)) = (own_file(place.file), place.line)
                 {
-                    *measured.entry(file).or_default().entry(line).or_default() |=
-                        function[block].1 & HAS_RUN != 0;
+                    placed.entry(file).or_default().insert((function[block].0, line));
                 }
             }
         }
     }
-    measured
+    placed
 }
 
 /// The optimiser leaves many lines with no code. Such a line has run if its function's measured lines

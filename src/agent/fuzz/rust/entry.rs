@@ -13,6 +13,8 @@ pub struct Entry {
     pub priority: Level,
     /// The function's documentation, with that of its trait or type where they speak of panics.
     pub docs: String,
+    /// It is an operator or the like, which may panic by convention.
+    pub may_panic: bool,
     /// The variables that the fuzzer fills.
     pub slots: Vec<Slot>,
     /// Statements that build the arguments from the slots.

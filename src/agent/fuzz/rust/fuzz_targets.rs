@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::check::{Check, Promises, Test};
+use super::check::{Check, Test};
 use super::entry::{Entry, Number, Shape, Slot};
-use super::source;
 use crate::base::{files, text};
 use crate::record::{Files, Id, Level, Location, Note};
+use crate::toolchain::cargo::source;
 
 const MOST_FILES: usize = 5000;
 const LARGEST_TEST: u64 = 256 << 10;
@@ -36,12 +36,7 @@ static OTHER_ENGINE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The fuzz targets in a package's folder, and the property tests that cannot be run.
 /// `others` are the folders of the other packages.
-pub fn list(
-    checkout: &Path,
-    package: &str,
-    others: &[&str],
-    promises: &Promises,
-) -> (Vec<Entry>, Vec<Note>) {
+pub fn list(checkout: &Path, package: &str, others: &[&str]) -> (Vec<Entry>, Vec<Note>) {
     let (mut entries, mut notes) = (Vec::new(), Vec::new());
     let is_elsewhere = |path: &Path| {
         path.ends_with("corpus") || others.iter().any(|other| path == checkout.join(other))
@@ -60,7 +55,7 @@ pub fn list(
             continue;
         }
         let beside = |name: &str| read(Path::new(file).with_file_name(name).to_str()?);
-        match entry(file, &source, beside, promises) {
+        match entry(file, &source, beside) {
             Some(Ok(entry)) => entries.push(entry),
             Some(Err(why)) => notes.push(Note::new(file, why)),
             None => notes.extend(OTHER_ENGINE.captures(&source::mask(&source)).map(|found| {
@@ -86,7 +81,6 @@ pub fn entry(
     file: &str,
     source: &str,
     beside: impl Fn(&str) -> Option<Vec<u8>>,
-    promises: &Promises,
 ) -> Option<Result<Entry, String>> {
     let masked = source::mask(source);
     let start = MACRO.find(&masked)?.start();
@@ -107,16 +101,12 @@ pub fn entry(
         },
         priority: Level::High,
         docs: String::new(),
+        may_panic: false,
         slots: vec![Slot { name: "input".to_owned(), shape }],
         setup: Vec::new(),
         call: vec![format!("{FUNCTION}({argument});")],
         readers: vec![Id::of(&code).short()],
-        check: Some(Check::Test(Test {
-            file: file.to_owned(),
-            code,
-            modules,
-            promises: promises.clone(),
-        })),
+        check: Some(Check::Test(Test { file: file.to_owned(), code, modules })),
     }))
 }
 

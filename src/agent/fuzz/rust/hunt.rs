@@ -1,21 +1,24 @@
 //! One search from start to end, and the account of it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::before::{Base, Comparison};
 use super::binary::Binary;
-use super::coverage;
+use super::coverage::LineTable;
 use super::entry::Slot;
 use super::harness::Harness;
-use super::search::{self, Plan, Searched};
+use super::search::{self, Judge, Plan, Searched};
 use super::triage::Triage;
 use super::value::{self, Value};
 use super::verdicts::Verdicts;
 use crate::agent::Work;
-use crate::agent::fuzz::{Rig, corpus, seeds};
+use crate::agent::fuzz::seeds::{self, Seeds};
+use crate::agent::fuzz::{Rig, corpus};
 use crate::base::text;
 use crate::record::{BugClass, Effort, Files, Level, Lines, Location, Note, Notes, Outcome};
+use crate::toolchain::cargo::Project;
 
 pub struct Hunted {
     pub verdicts: Verdicts,
@@ -24,18 +27,56 @@ pub struct Hunted {
     pub corpus: Vec<Vec<u8>>,
 }
 
-/// Searches one call's arguments. `package` is the folder to take seeds from.
-pub fn call(
-    harness: &Harness,
-    package: &str,
-    pass: u32,
-    until: Instant,
-    rig: &Rig,
-) -> Result<Hunted> {
+/// How far one search goes.
+pub struct Scope<'a> {
+    /// The package's folder, from which seeds are taken.
+    pub folder: &'a str,
+    pub pass: u32,
+    pub until: Instant,
+    pub comparison: Option<Comparison<'a>>,
+}
+
+impl Scope<'_> {
+    pub fn of_suite(until: Instant) -> Self {
+        Self { folder: "", pass: 1, until, comparison: None }
+    }
+
+    /// Those of a change are all kept, and removed lines have some too.
+    pub fn seeds(&self, rig: &Rig) -> Seeds {
+        let mut seeds = seeds::harvest(rig.checkout, self.folder);
+        if let Some(comparison) = &self.comparison {
+            seeds.add_literals_of(&comparison.focus.change.patch);
+        }
+        seeds
+    }
+
+    pub fn effort(&self, table: &LineTable) -> Option<Duration> {
+        Some(self.comparison?.focus.effort(table))
+    }
+}
+
+/// Runs the search, and looks behind the old failures that it meets in changed code.
+pub fn search(
+    binary: &Binary,
+    table: &LineTable,
+    plan: &Plan,
+    base: Option<&Base>,
+    judge: &mut dyn Judge,
+) -> Result<Searched> {
+    let mut searched = search::run(binary, plan, judge)?;
+    match base {
+        Some(base) if base.focus.is_in(table) => base.unmask(binary, plan, &searched, judge)?,
+        Some(_) => searched.effort.still_growing = false,
+        None => {}
+    }
+    Ok(searched)
+}
+
+/// Searches one call's arguments.
+pub fn call(harness: &Harness, scope: &Scope, rig: &Rig) -> Result<Hunted> {
     let entry = harness.entry;
     let has_data = entry.slots.iter().any(|slot| slot.shape.is_data());
-    let seeds =
-        if has_data { seeds::harvest(rig.checkout, package) } else { seeds::Seeds::default() };
+    let seeds = if has_data { scope.seeds(rig) } else { Seeds::default() };
     let as_input = |seed: &[u8]| {
         let fill = |slot: &Slot| match slot.shape.is_data() {
             true => Value::from_field(&slot.shape, seed, false),
@@ -47,29 +88,39 @@ pub fn call(
     // Left to chance, sizes that are slow but not fatal can use up a slice before one fails.
     let limits = value::at_limits(&entry.slots);
     let inputs = inputs.chain(limits.iter().map(|values| value::encode(&entry.slots, values)));
+    let table = LineTable::read(&harness.binary)?;
+    let is_thorough = entry.priority == Level::High || scope.pass > 1 || scope.comparison.is_some();
     let plan = Plan {
-        until,
-        thorough: entry.priority == Level::High || pass > 1,
-        pass,
+        until: scope.until,
+        effort: scope.effort(&table),
+        thorough: is_thorough && !entry.slots.is_empty(),
+        pass: scope.pass,
         seed: rig.seed,
         inputs: inputs.chain(rig.corpus.iter().cloned()).collect(),
         words: seeds.words,
         longest_input: seeds::LONGEST_INPUT,
         sizes: entry.size_mask(),
     };
-    let mut triage = Triage::new(harness, rig.checkout, rig.known);
-    let searched = search::run(&harness.binary, &plan, &mut triage)?;
-    Hunted::measure(&harness.binary, searched, triage.finish(rig.finish_by())?, rig)
+    let build =
+        |project: &Project| Ok(Harness::build(rig.sandbox, project, entry)?.map(|one| one.binary));
+    let base = scope.comparison.map(|comparison| Base::new(rig.sandbox, comparison, build));
+    let mut triage = Triage::new(harness, base.as_ref(), rig);
+    let searched = search(&harness.binary, &table, &plan, base.as_ref(), &mut triage)?;
+    let verdicts = triage.finish()?;
+    let called = (entry.check.is_none() && verdicts.call_was_reached).then_some(&entry.location);
+    Hunted::measure(&harness.binary, &table, searched, verdicts, called, rig)
 }
 
 impl Hunted {
     pub fn measure(
         binary: &Binary,
+        table: &LineTable,
         searched: Searched,
         mut verdicts: Verdicts,
+        called: Option<&Location>,
         rig: &Rig,
     ) -> Result<Self> {
-        let (corpus, lines) = coverage::measure(binary, &searched, rig.checkout)?;
+        let (corpus, lines) = table.measure(binary, &searched, called, rig.checkout)?;
         if searched.was_cut_short {
             let why = "its search was cut short by a failure that ends the process, which may hide others";
             verdicts.unfinished.insert(why.to_owned());
@@ -92,9 +143,11 @@ impl Hunted {
             not_examined: verdicts
                 .unfinished
                 .into_iter()
+                .chain(verdicts.unconfirmed.iter().cloned())
                 .chain(verdicts.faults)
                 .map(note)
                 .collect(),
+            missing: verdicts.unconfirmed.into_iter().map(note).collect(),
             classes: [&[BugClass::Crash, BugClass::Resources], classes].concat(),
             effort: Some(effort),
             ..Notes::default()

@@ -3,13 +3,15 @@
 //! Recon lists the entry points, types and round trips (`api`) and the target's own `fuzz_targets`.
 //! A `hunt` builds a `harness` for one, has libFuzzer `search`, and hands each failure to `triage`,
 //! which has it `shrink` and gets its `write_up`. `sequence` does the same for calls on one value.
+//! Under `--diff`, `focus` shares out the time, and failing inputs are also run on the code `before`.
 
 mod api;
+mod before;
 mod binary;
 mod check;
 mod coverage;
-mod docs;
 mod entry;
+mod focus;
 mod fuzz_targets;
 #[path = "../../../../support/fuzz/rust/grammar.rs"]
 mod grammar;
@@ -19,7 +21,6 @@ mod nesting;
 mod search;
 mod sequence;
 mod shrink;
-mod source;
 mod suite;
 mod triage;
 mod value;
@@ -27,6 +28,8 @@ mod verdicts;
 #[path = "../../../../support/fuzz/rust/wire.rs"]
 mod wire;
 mod write_up;
+
+use std::any::Any;
 
 use anyhow::Result;
 
@@ -38,8 +41,11 @@ use crate::sandbox::Sandbox;
 use crate::toolchain::Profile;
 use crate::toolchain::cargo::Project;
 use api::Listing;
+use before::Comparison;
 use check::Check;
 use entry::Entry;
+use focus::Focus;
+use hunt::Scope;
 
 impl Engine for Project {
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()> {
@@ -82,15 +88,10 @@ fn recon(subject: &Subject, rig: &Rig, project: &Project) -> Result<Work> {
         if package.library.is_empty() {
             continue;
         }
-        let mut listing = api::list(project, package, rig.sandbox)?;
+        let mut listing =
+            api::list(project, package, rig.sandbox, rig.before.map(|one| one.change))?;
         add_own_tests(&mut listing, package, rig, project);
-        let machines = listing.machines.iter().map(|machine| (machine.hypothesis(), &machine.name));
-        let entries = listing.entries.iter().map(|entry| (hypothesis(entry), &entry.name));
-        work.hypotheses.extend(machines.chain(entries).map(|(statement, name)| Statement {
-            dedup: text::one_line(name, 100),
-            harness: Some(Harness { package: package.name.clone(), entry: name.clone(), pass: 1 }),
-            ..statement
-        }));
+        work.hypotheses.extend(hypotheses(&listing, package));
         work.notes.not_examined.extend(listing.out_of_reach);
     }
     if project.build_as(rig.sandbox, Profile::Fuzz)?.links_native_code() {
@@ -98,6 +99,17 @@ fn recon(subject: &Subject, rig: &Rig, project: &Project) -> Result<Work> {
         work.notes.not_examined.push(Note::new("linked code that is not Rust", why));
     }
     Ok(super::sum_up(work, "no public function takes bytes, text, a reader or a number"))
+}
+
+fn hypotheses(listing: &Listing, package: &Package) -> Vec<Statement> {
+    let machines = listing.machines.iter().map(|machine| (machine.hypothesis(), &machine.name));
+    let entries = listing.entries.iter().map(|entry| (hypothesis(entry), &entry.name));
+    let complete = |(statement, name): (Statement, &String)| Statement {
+        dedup: text::one_line(name, 100),
+        harness: Some(Harness { package: package.name.clone(), entry: name.clone(), pass: 1 }),
+        ..statement
+    };
+    machines.chain(entries).map(complete).collect()
 }
 
 /// The first library also gets the tests that are in no package's folder, as a workspace's often are.
@@ -108,7 +120,7 @@ fn add_own_tests(listing: &mut Listing, package: &Package, rig: &Rig, project: &
     let others: Vec<&str> =
         libraries().filter(|one| one.name != package.name).map(|one| one.path.as_str()).collect();
     let folder = if gets_the_rest { "" } else { &package.path };
-    let (entries, notes) = fuzz_targets::list(rig.checkout, folder, &others, &listing.promises);
+    let (entries, notes) = fuzz_targets::list(rig.checkout, folder, &others);
     listing.entries.extend(entries);
     listing.out_of_reach.extend(notes);
 }
@@ -140,10 +152,10 @@ fn hypothesis(entry: &Entry) -> Statement {
         location: Some(entry.location.clone()),
         class: Some(class.to_owned()),
         invariant,
-        mechanism: format!(
-            "some value of `{}` reaches code that does not expect it",
-            names.join("`, `")
-        ),
+        mechanism: match names.join("`, `") {
+            names if names.is_empty() => "a change has made it fail".to_owned(),
+            names => format!("some value of `{names}` reaches code that does not expect it"),
+        },
         success,
         priority: Some(entry.priority),
         ..Statement::default()
@@ -156,12 +168,23 @@ fn hunt(wanted: &Harness, rig: &Rig, project: &Project) -> Result<Work> {
     else {
         return unable(format!("the target has no package `{}`", wanted.package));
     };
-    let mut listing = api::list(project, package, rig.sandbox)?;
-    if let Some(machine) = listing.machines.iter().find(|machine| machine.name == wanted.entry) {
-        return sequence::hunt(machine.clone(), &package.path, wanted.pass, rig, project);
-    }
+    let mut listing = api::list(project, package, rig.sandbox, rig.before.map(|one| one.change))?;
     if wanted.entry.ends_with(".rs") {
         add_own_tests(&mut listing, package, rig, project);
+    }
+    let comparison = rig.before.and_then(|before| {
+        let all = hypotheses(&listing, package);
+        let is_own =
+            |one: &&Statement| one.harness.as_ref().is_some_and(|one| one.entry == wanted.entry);
+        let focus = Focus::new(before.change, all.iter().find(is_own)?, &all, wanted.pass);
+        let base: &dyn Any = before.project;
+        Some(Comparison { focus, package, project: base.downcast_ref()? })
+    });
+    // The search of a change is limited by processor time, and may have to wait for the base's build.
+    let until = rig.search_until(wanted.pass + if comparison.is_some() { 2 } else { 0 });
+    let scope = Scope { folder: &package.path, pass: wanted.pass, until, comparison };
+    if let Some(machine) = listing.machines.iter().find(|machine| machine.name == wanted.entry) {
+        return sequence::hunt(machine.clone(), &scope, rig, project);
     }
     let Some(entry) = listing.entries.iter().find(|entry| entry.name == wanted.entry) else {
         return unable("it is no entry point of the target".to_owned());
@@ -171,8 +194,7 @@ fn hunt(wanted: &Harness, rig: &Rig, project: &Project) -> Result<Work> {
         Err(errors) => return Ok(hunt::does_not_compile(harness::sources(entry), &errors)),
     };
 
-    let hunted =
-        hunt::call(&harness, &package.path, wanted.pass, rig.search_until(wanted.pass), rig)?;
+    let hunted = hunt::call(&harness, &scope, rig)?;
     let classes = match &entry.check {
         Some(Check::RoundTrip) if hunted.verdicts.set_aside.is_empty() => &[BugClass::Encoding][..],
         Some(Check::Test(test)) if test.judges_results() => &[BugClass::Logic],

@@ -20,14 +20,20 @@ use crate::sandbox::{End, Finished};
 
 const FIRST_SLICE_RUNS: u64 = 150_000;
 const FIRST_SLICE: Duration = Duration::from_secs(2);
+const SHORTEST_SLICE: Duration = Duration::from_millis(100);
+/// Judging a failure counts as effort, but building the base for it does not.
+const LONGEST_JUDGING: Duration = Duration::from_millis(500);
 /// A failure that ends the process, such as a hang, tends to do so again and again.
 const MOST_DEATHS: u32 = 3;
 
 static STATUS_LINE: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)"));
 
+#[derive(Clone)]
 pub struct Plan {
     pub until: Instant,
+    /// For the search of a change: the processor time that it may use.
+    pub effort: Option<Duration>,
     /// Do not stop at the first slice that brings nothing new.
     pub thorough: bool,
     pub pass: u32,
@@ -56,6 +62,8 @@ pub struct Searched {
     pub was_cut_short: bool,
     /// The folders of inputs.
     pub corpora: [PathBuf; 2],
+    /// For the search of a change: more of the inputs that panicked at each place.
+    pub samples: Vec<Vec<u8>>,
 }
 
 pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Searched> {
@@ -69,18 +77,19 @@ pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Search
         slices: 0,
         judged: HashMap::new(),
         was_cut_short: false,
+        samples: Vec::new(),
+        spent: Duration::ZERO,
     };
     search.write_seeds()?;
     let mut smalls = Vec::new();
     if plan.sizes != 0 {
-        let now = Instant::now();
-        let until = now + plan.until.saturating_duration_since(now).mul_f32(0.6);
-        smalls.push(search.phase(plan.sizes, until, judge)?);
+        smalls.push(search.phase(plan.sizes, 0.6, judge)?);
     }
-    smalls.push(search.phase(0, plan.until, judge)?);
+    smalls.push(search.phase(0, 1.0, judge)?);
     smalls.dedup();
     let corpora = [binary.corpus.clone(), search.folder.join("seeds")];
-    Ok(Searched { effort: search.effort, smalls, was_cut_short: search.was_cut_short, corpora })
+    let Search { effort, was_cut_short, samples, .. } = search;
+    Ok(Searched { effort, smalls, was_cut_short, corpora, samples })
 }
 
 struct Search<'a> {
@@ -92,6 +101,9 @@ struct Search<'a> {
     /// For each place that panics and each way to read inputs, the shortest that the judge has had.
     judged: HashMap<(String, u64), usize>,
     was_cut_short: bool,
+    samples: Vec<Vec<u8>>,
+    /// How much of the plan's effort is used.
+    spent: Duration,
 }
 
 impl Search<'_> {
@@ -115,13 +127,21 @@ impl Search<'_> {
         self.folder.join("seeds").join(Id::of(input).short())
     }
 
-    /// Returns `small`, with the bits that had to be added to it.
-    fn phase(&mut self, mut small: u64, until: Instant, judge: &mut dyn Judge) -> Result<u64> {
+    /// Uses this part of the time that is left. Returns `small`, with the bits that had to be added to it.
+    fn phase(&mut self, mut small: u64, part: f32, judge: &mut dyn Judge) -> Result<u64> {
+        let now = Instant::now();
+        let until = now + self.plan.until.saturating_duration_since(now).mul_f32(part);
+        let effort =
+            self.plan.effort.map(|all| all.saturating_sub(self.spent).max(all / 4).mul_f32(part));
+        let spent_by = effort.map_or(Duration::MAX, |effort| self.spent + effort);
+        let first =
+            effort.map_or(FIRST_SLICE, |effort| (effort / 3).clamp(SHORTEST_SLICE, FIRST_SLICE));
         let mut scale = self.plan.pass.clamp(1, 100);
         let mut deaths = 0;
         let mut may_stop = !self.plan.thorough;
         loop {
-            let time = (FIRST_SLICE * scale).min(until.saturating_duration_since(Instant::now()));
+            let left = until.saturating_duration_since(Instant::now());
+            let time = (first * scale).min(left).min(spent_by.saturating_sub(self.spent));
             let was_thorough = may_stop;
             let slice = self.slice(small, FIRST_SLICE_RUNS * u64::from(scale), time, judge)?;
             if slice.sizes & !small != 0 {
@@ -136,9 +156,12 @@ impl Search<'_> {
             }
             if deaths >= MOST_DEATHS {
                 self.was_cut_short = true;
-                return Ok(small);
+                // In a change, they may all be older than what is looked for.
+                if effort.is_none() {
+                    return Ok(small);
+                }
             }
-            if Instant::now() >= until {
+            if Instant::now() >= until || self.spent + SHORTEST_SLICE / 2 >= spent_by {
                 self.effort.still_growing |= slice.grew || !was_thorough;
                 return Ok(small);
             }
@@ -158,9 +181,13 @@ impl Search<'_> {
         files::create_dir(&found)?;
         self.slices += 1;
         // libFuzzer stops once the count of whole seconds is above its limit, and takes 0 for no limit.
-        let seconds = time.as_secs().saturating_sub(1).max(1);
-        let job = binary
-            .libfuzzer(scratch.path(), &found, small, time + Duration::from_secs(20))
+        let real_time = match self.plan.effort {
+            Some(_) => (time * 8).min(self.plan.until.saturating_duration_since(Instant::now())),
+            None => time,
+        };
+        let seconds = real_time.as_secs().saturating_sub(1).max(1);
+        let mut job = binary
+            .libfuzzer(scratch.path(), &found, small, real_time + Duration::from_secs(20))
             .read(&self.folder)
             .write(&binary.corpus)
             .args([
@@ -173,7 +200,11 @@ impl Search<'_> {
             .args(["-use_value_profile=1", "-len_control=20"])
             .args(["-print_funcs=0", "-print_final_stats=1", "-reload=0"])
             .args([&binary.corpus, &self.folder.join("seeds")]);
+        if self.plan.effort.is_some() {
+            job = job.env("STAKEOUT_EFFORT_MS", time.max(SHORTEST_SLICE).as_millis().to_string());
+        }
         let run = binary.sandbox.run(&job)?;
+        let ended = Instant::now();
         ensure!(
             run.stderr.contains("INFO: Seed:"),
             "libFuzzer {}: {}",
@@ -185,6 +216,10 @@ impl Search<'_> {
         for (name, input) in read_inputs(&found) {
             if name == "returned" {
                 judge.take_in_harmless(&input, small);
+                continue;
+            }
+            if name.starts_with("sample-") {
+                self.samples.push(input);
                 continue;
             }
             let has_panicked = name.starts_with("panic-");
@@ -199,6 +234,10 @@ impl Search<'_> {
                 fs::remove_file(self.seed_path(&input)).ok();
             }
             slice.sizes |= judge.take_in_failing(&input, small, has_panicked)?;
+        }
+        self.spent += run.elapsed.min(time);
+        if slice.died {
+            self.spent += ended.elapsed().min(LONGEST_JUDGING);
         }
         Ok(slice)
     }
@@ -230,6 +269,10 @@ struct Slice {
     died: bool,
     /// The bits of the integers that turned out to be sizes.
     sizes: u64,
+}
+
+pub fn inputs_in(folders: &[PathBuf]) -> Vec<Vec<u8>> {
+    folders.iter().flat_map(|folder| read_inputs(folder)).map(|(_, input)| input).collect()
 }
 
 /// The inputs in a folder that the harness wrote to, shortest first.

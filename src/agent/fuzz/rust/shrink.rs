@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::before::Base;
 use super::binary::{Replayed, Room};
 use super::entry::{Shape, Slot};
 use super::harness::Harness;
@@ -41,14 +42,16 @@ impl Edit {
 }
 
 /// Replays candidates in batches, within a time limit.
-pub struct Trials<'a> {
+pub struct Trials<'a, 'b> {
     pub harness: &'a Harness<'a>,
+    /// Where a candidate has to be handled too.
+    pub base: Option<&'a Base<'b>>,
     pub patience: Duration,
     pub until: Instant,
     pub room: Room,
 }
 
-impl Trials<'_> {
+impl Trials<'_, '_> {
     /// The first candidate whose replay is wanted, and its position. One batch is tried even with no time left.
     pub fn first(
         &self,
@@ -64,7 +67,13 @@ impl Trials<'_> {
                 return Ok(None);
             }
             let answers = self.harness.replay_within(&batch, self.patience, self.room)?;
-            if let Some(index) = answers.iter().position(&mut is_wanted) {
+            let mut wanted = (0..answers.len()).filter(|index| is_wanted(&answers[*index]));
+            let encode = |index: usize| value::encode(&self.harness.entry.slots, &batch[index]);
+            let found = match self.base {
+                Some(base) => base.first_handled(wanted.map(|index| (index, encode(index))))?,
+                None => wanted.next(),
+            };
+            if let Some(index) = found {
                 return Ok(Some((position + index, batch.swap_remove(index))));
             }
             position += answers.len();

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::binary::{MAIN_FILE, Replayed};
-use super::check::{self, Promises};
+use super::check;
 use super::entry::Entry;
 use super::harness::Harness;
+use super::hunt::Scope;
 use super::search::{self, Judge, Plan};
 use super::verdicts::PATIENCE;
-use super::{api, fuzz_targets, hunt, value};
+use super::{fuzz_targets, hunt, value};
 use crate::agent::Work;
 use crate::agent::fuzz::mutants::{self, Mutant, Teeth, Trial};
 use crate::agent::fuzz::seeds::LONGEST_INPUT;
@@ -27,7 +28,7 @@ const SEARCH_OF_A_MUTANT: Duration = Duration::from_secs(1);
 
 pub fn run(suite: &Files, rig: &Rig, project: &Project) -> Result<Work> {
     let unable = |why: String| Ok(Work::ended(Outcome::Unable, why));
-    let entries = match entries(suite, rig, project)? {
+    let entries = match entries(suite) {
         Ok(entries) => entries,
         Err(why) => return unable(why),
     };
@@ -52,13 +53,14 @@ pub fn run(suite: &Files, rig: &Rig, project: &Project) -> Result<Work> {
     let mut effort = Effort::default();
     let (mut corpora, mut known, mut faults) = (Vec::new(), 0, Vec::new());
     for harness in &harnesses {
-        let hunted = hunt::call(harness, "", 1, Instant::now() + share, rig)?;
+        let hunted = hunt::call(harness, &Scope::of_suite(Instant::now() + share), rig)?;
         let name = &harness.entry.name;
         let verdicts = hunted.verdicts;
         let notes = |whys: BTreeSet<String>| whys.into_iter().map(|why| Note::new(name, why));
         faults.extend(notes(verdicts.faults));
         work.notes.set_aside.extend(notes(verdicts.set_aside));
         work.notes.not_examined.extend(notes(verdicts.unfinished));
+        work.notes.not_examined.extend(notes(verdicts.unconfirmed));
         work.candidates.extend(verdicts.candidates);
         known += verdicts.already_known;
         effort.engine = hunted.effort.engine;
@@ -91,30 +93,26 @@ pub fn run(suite: &Files, rig: &Rig, project: &Project) -> Result<Work> {
     Ok(work)
 }
 
-/// The inner error is the suite's fault.
-fn entries(suite: &Files, rig: &Rig, project: &Project) -> Result<Result<Vec<Entry>, String>> {
-    let mut promises = Promises::new();
-    for package in project.packages.iter().filter(|package| !package.library.is_empty()) {
-        promises.extend(api::list(project, package, rig.sandbox)?.promises);
-    }
+/// The error is the suite's fault.
+fn entries(suite: &Files) -> Result<Vec<Entry>, String> {
     let mut entries = Vec::new();
     for (file, source) in suite.iter().filter(|(file, _)| file.ends_with(".rs")) {
         let beside =
             |name: &str| suite.get(Path::new(file).with_file_name(name).to_str()?).cloned();
-        match fuzz_targets::entry(file, &String::from_utf8_lossy(source), beside, &promises) {
+        match fuzz_targets::entry(file, &String::from_utf8_lossy(source), beside) {
             // Its file is none of the target's.
             Some(Ok(entry)) => entries.push(Entry { location: Location::default(), ..entry }),
-            Some(Err(why)) => return Ok(Err(format!("{file}: {why}"))),
+            Some(Err(why)) => return Err(format!("{file}: {why}")),
             None => {}
         }
     }
-    Ok(match entries.len() {
+    match entries.len() {
         0 => {
             Err("no `.rs` file of the suite has a `fuzz_target!(|data: &[u8]| { … });`".to_owned())
         }
         1..=MOST_TARGETS => Ok(entries),
         _ => Err(format!("a suite may have at most {MOST_TARGETS} fuzz targets")),
-    })
+    }
 }
 
 fn try_on(
@@ -143,6 +141,7 @@ fn try_on(
         files::create_dir(&harness.binary.corpus)?;
         let plan = Plan {
             until: Instant::now() + SEARCH_OF_A_MUTANT,
+            effort: None,
             thorough: false,
             pass: 1,
             seed: rig.seed,

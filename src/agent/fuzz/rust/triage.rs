@@ -1,39 +1,42 @@
 //! Sorts the failures of one search into candidates, one a cause, and things that are no bug.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::before::{Base, OnBase};
 use super::binary::{Replayed, Room};
-use super::check::{self, Excuse};
-use super::entry::Slot;
+use super::check::{self, Check, Excuse};
 use super::harness::Harness;
 use super::search::Judge;
 use super::shrink::{self, Trials};
 use super::value::{self, Value};
-use super::verdicts::{PATIENCE, SHRINKING_PATIENCE, SHRINKING_TIME, Verdicts};
+use super::verdicts::{
+    self, OLD_FAILURE, OldFailures, PATIENCE, SHRINKING_PATIENCE, SHRINKING_TIME, Verdicts,
+};
 use super::write_up::{Class, Crash, HANG_SECONDS};
-use super::{docs, nesting, search};
+use super::{nesting, search};
+use crate::agent::fuzz::Rig;
+use crate::toolchain::cargo::panics;
 use crate::toolchain::{CONTROL_MEMORY, Failure, FailureKind};
 
 /// No honest size of this many items takes seconds or gigabytes.
 const MODEST_SIZE: u128 = 8;
-const AMPLE_LENGTH: usize = 60_000;
 
-pub struct Triage<'a> {
+pub struct Triage<'a, 'b> {
     harness: &'a Harness<'a>,
-    checkout: &'a Path,
-    known: &'a BTreeSet<String>,
-    /// By signature.
+    base: Option<&'a Base<'b>>,
+    rig: &'a Rig<'a>,
+    patience: Duration,
+    /// By identity.
     crashes: BTreeMap<String, Crash>,
     /// Inputs on which the call returned.
     harmless: Vec<Vec<Value>>,
     verdicts: Verdicts,
 }
 
-impl Judge for Triage<'_> {
+impl Judge for Triage<'_, '_> {
     fn take_in_harmless(&mut self, input: &[u8], small: u64) {
         self.verdicts.call_was_reached = true;
         self.harmless.push(value::decode(&self.harness.entry.slots, input, small));
@@ -44,12 +47,13 @@ impl Judge for Triage<'_> {
     }
 }
 
-impl<'a> Triage<'a> {
-    pub fn new(harness: &'a Harness<'a>, checkout: &'a Path, known: &'a BTreeSet<String>) -> Self {
+impl<'a, 'b> Triage<'a, 'b> {
+    pub fn new(harness: &'a Harness<'a>, base: Option<&'a Base<'b>>, rig: &'a Rig<'a>) -> Self {
         Self {
             harness,
-            checkout,
-            known,
+            base,
+            rig,
+            patience: verdicts::patience(base),
             crashes: BTreeMap::new(),
             harmless: Vec::new(),
             verdicts: Verdicts::default(),
@@ -58,12 +62,15 @@ impl<'a> Triage<'a> {
 
     fn crash(&self, failure: Failure, values: Vec<Value>) -> Option<Crash> {
         let crash = check::own_failure(self.harness.entry, &failure);
-        Some(Crash { values, ..crash.or_else(|| Crash::new(failure, self.checkout))? })
+        Some(Crash {
+            values,
+            ..crash.or_else(|| Crash::new(failure, &self.harness.entry.name, self.rig.checkout))?
+        })
     }
 
     /// Replays an input that failed in the search. Returns a bit for each slot that proved to be a size.
     fn take_in(&mut self, values: Vec<Value>, has_panicked: bool) -> Result<u64> {
-        let replayed = self.harness.replay_one(&values, PATIENCE)?;
+        let replayed = self.harness.replay_one(&values, self.patience)?;
         self.verdicts.call_was_reached |= replayed != Replayed::NotCalled;
         match replayed {
             Replayed::Failed(failure) => match self.crash(failure.clone(), values.clone()) {
@@ -104,20 +111,28 @@ impl<'a> Triage<'a> {
     }
 
     fn take_in_crash(&mut self, mut crash: Crash) -> Result<u64> {
+        let slots = &self.harness.entry.slots;
+        let compare = |crash: &Crash| match self.base {
+            Some(base) => base.compare(value::encode(slots, &crash.values), &crash.failure),
+            None => Ok(OnBase::Unknown),
+        };
+        crash.on_base = compare(&crash)?;
         let large = self.large_slots(&crash.values);
         let exhausts = matches!(crash.class, Class::Hang | Class::Memory | Class::Recursion);
-        if exhausts && large != 0 {
+        if exhausts && large != 0 && !crash.is_brought_in() {
             let modest = clamp(&crash.values, large);
-            if !self.fails_like(&crash, &modest, PATIENCE)? {
+            if !self.fails_like(&crash, &modest, self.patience)? {
                 return self.set_aside_sizes(&crash, large);
             }
             crash.values = modest;
+            crash.on_base = compare(&crash)?;
         }
-        let length = |crash: &Crash| value::encode(&self.harness.entry.slots, &crash.values).len();
-        if self.crashes.get(&crash.signature).is_none_or(|kept| length(&crash) < length(kept)) {
-            self.crashes.insert(crash.signature.clone(), crash);
+        let sizes = if exhausts && crash.is_brought_in() { large } else { 0 };
+        let rank = |crash: &Crash| (crash.on_base, value::encode(slots, &crash.values).len());
+        if self.crashes.get(&crash.identity).is_none_or(|kept| rank(&crash) < rank(kept)) {
+            self.crashes.insert(crash.identity.clone(), crash);
         }
-        Ok(0)
+        Ok(sizes)
     }
 
     fn set_aside_sizes(&mut self, crash: &Crash, large: u64) -> Result<u64> {
@@ -150,8 +165,8 @@ impl<'a> Triage<'a> {
         Ok(matches!(replayed, Replayed::Failed(failure) if failure.kind == crash.failure.kind))
     }
 
-    pub fn finish(mut self, until: Instant) -> Result<Verdicts> {
-        let entry = self.harness.entry;
+    pub fn finish(mut self) -> Result<Verdicts> {
+        let (entry, until) = (self.harness.entry, self.rig.finish_by());
         let inputs = search::read_inputs(&self.harness.binary.corpus);
         let decoded =
             inputs.iter().map(|(_, input)| value::decode(&entry.slots, input, entry.size_mask()));
@@ -161,65 +176,63 @@ impl<'a> Triage<'a> {
         }
 
         let mut crashes: Vec<Crash> = std::mem::take(&mut self.crashes).into_values().collect();
-        crashes.sort_by(|one, other| {
-            (&one.origin.file, one.origin.line).cmp(&(&other.origin.file, other.origin.line))
-        });
-        let promise = docs::promise(&entry.docs);
-        let is_accounted_for = promise.as_ref().is_some_and(|promise| {
-            docs::has_one_condition(promise)
-                && crashes.iter().any(|crash| docs::describes(promise, crash.class))
-        });
+        crashes.sort_by_key(|one| (one.on_base, one.origin.file.clone(), one.origin.line));
+        let mut old = OldFailures::new(self.base);
         let mut covered = BTreeSet::new();
         for crash in crashes {
-            if covered.contains(&crash.signature) || !covered.insert(crash.dedup.clone()) {
+            if covered.contains(&crash.identity) || covered.contains(&crash.dedup) {
                 continue;
             }
+            if let Some(why) = self.excuse(&crash)? {
+                self.verdicts.note_set_aside(&crash, &why);
+                continue;
+            }
+            let Some(until) = old.deadline(&crash, until).filter(|_| old.has_room_for(&crash))
+            else {
+                self.verdicts.note_set_aside(&crash, OLD_FAILURE);
+                continue;
+            };
+            covered.insert(crash.dedup.clone());
             covered.extend(self.same_shortage(&crash, until)?);
-            let is_promised = |promise| self.is_promised(&crash, promise, is_accounted_for);
-            if let Some(excuse) = check::excuse(self.harness, &crash, &corpus)? {
-                match excuse {
-                    Excuse::Documented => self.verdicts.note_documented(&crash),
-                    Excuse::Lossy(why) => _ = self.verdicts.set_aside.insert(why),
-                    Excuse::Faulty(why) => _ = self.verdicts.faults.insert(why),
+            match check::excuse(self.harness, &crash, &corpus)? {
+                Some(Excuse::Lossy(why)) if !crash.is_brought_in() => {
+                    self.verdicts.set_aside.insert(why);
                 }
-            } else if promise.as_deref().map_or(Ok(false), is_promised)? {
-                self.verdicts.note_documented(&crash);
-            } else if self.verdicts.wants(&crash, self.known) {
-                self.write_up(crash, &corpus, until)?;
+                Some(Excuse::Faulty(why)) => _ = self.verdicts.faults.insert(why),
+                _ if self.verdicts.wants(&crash, self.rig.known) => {
+                    self.write_up(crash, &corpus, until)?;
+                }
+                _ => {}
             }
         }
         Ok(self.verdicts)
     }
 
-    /// `is_accounted_for` says that the promise has one condition, and some panic of this search fits it.
-    fn is_promised(&self, crash: &Crash, promise: &str, is_accounted_for: bool) -> Result<bool> {
-        if crash.failure.kind != FailureKind::Panic
-            || matches!(crash.class, Class::Unreachable | Class::WrongResult)
-        {
-            return Ok(false);
-        }
-        // A panic that is promised for a short input must go away when that input is long.
-        let slots = &self.harness.entry.slots;
-        let is_short = |slot: &Slot| {
-            slot.shape.is_data() && docs::promises_only_for_short(promise, &slot.name)
-        };
-        if crash.class != Class::Assertion && slots.iter().any(is_short) {
-            let padded = slots.iter().zip(&crash.values).map(|(slot, value)| {
-                if is_short(slot) {
-                    shrink::padded(&slot.shape, value, AMPLE_LENGTH)
-                } else {
-                    value.clone()
-                }
-            });
-            let ample = clamp(&padded.collect::<Vec<_>>(), self.large_slots(&crash.values));
-            return Ok(!crash.recurs_in(&self.harness.replay_one(&ample, PATIENCE)?));
-        }
-        Ok(docs::describes(promise, crash.class) || !is_accounted_for)
+    /// Why the target is allowed this panic.
+    fn excuse(&self, crash: &Crash) -> Result<Option<String>> {
+        let (entry, checkout) = (self.harness.entry, self.rig.checkout);
+        let is_old_panic = crash.failure.kind == FailureKind::Panic && !crash.is_brought_in();
+        Ok(match entry.check {
+            _ if crash.class == Class::WrongResult => None,
+            // It may call any function.
+            Some(Check::Test(_)) => {
+                panics::misuse(&crash.failure, checkout).filter(|_| is_old_panic)
+            }
+            _ if entry.may_panic && is_old_panic => Some("by convention it may panic".to_owned()),
+            _ => verdicts::excusing_condition(
+                crash,
+                (&entry.name, &entry.docs),
+                self.base,
+                checkout,
+            )?
+            .map(|condition| verdicts::is_documented_as(&condition)),
+        })
     }
 
-    fn trials(&self, until: Instant) -> Trials<'a> {
+    fn trials(&self, until: Instant) -> Trials<'a, 'b> {
         Trials {
             harness: self.harness,
+            base: None,
             patience: SHRINKING_PATIENCE,
             until: until.min(Instant::now() + SHRINKING_TIME),
             room: Room::default(),
@@ -228,7 +241,7 @@ impl<'a> Triage<'a> {
 
     /// The places in the same function that fail next as a too-short input grows. One length check cures them all.
     fn same_shortage(&self, crash: &Crash, until: Instant) -> Result<Vec<String>> {
-        let mut signatures = Vec::new();
+        let mut identities = Vec::new();
         let slots = self.harness.entry.slots.iter().enumerate();
         for (index, slot) in
             slots.filter(|(_, slot)| slot.shape.is_data() && crash.class == Class::Bounds)
@@ -244,34 +257,35 @@ impl<'a> Triage<'a> {
                     (next.class, &next.origin.file, &next.origin.symbol)
                         == (Class::Bounds, &crash.origin.file, &crash.origin.symbol)
                 });
-                signatures.extend(next.iter().map(|next| next.signature.clone()));
+                identities.extend(next.iter().map(|next| next.identity.clone()));
                 next.is_none()
             })?;
         }
-        Ok(signatures)
+        Ok(identities)
     }
 
     fn write_up(&mut self, crash: Crash, corpus: &[Vec<Value>], until: Instant) -> Result<()> {
         let Some(crash) = self.shrink(&crash, until)? else {
-            self.verdicts
-                .set_aside
-                .insert(format!("it is slow on some input, but ends ({})", crash.signature));
+            self.verdicts.note_set_aside(&crash, "it is slow on some input, but ends");
             return Ok(());
         };
         let entry = self.harness.entry;
         let mut trials = self.trials(until.max(Instant::now() + PATIENCE));
         trials.room.memory = (crash.failure.kind == FailureKind::Memory).then_some(CONTROL_MEMORY);
-        match trials.control(&crash.values, corpus)? {
-            Some(control) => self
-                .verdicts
-                .candidates
-                .push((crash.statement(entry), crash.reproducer(entry, &control)?)),
-            None => {
-                let why = format!(
+        trials.base = self.base;
+        let control = trials.control(&crash.values, corpus)?;
+        match (&control, self.base, crash.on_base) {
+            (None, _, OnBase::FailedAlike) => self.verdicts.note_set_aside(&crash, OLD_FAILURE),
+            // With no base to ask, the fault may lie in how the harness builds the arguments.
+            (None, None, _) => {
+                self.verdicts.unconfirmed.insert(format!(
                     "it failed on every input tried, which leaves no harmless one for a control ({})",
                     crash.brief()
-                );
-                self.verdicts.unfinished.insert(why);
+                ));
+            }
+            _ => {
+                let reproducer = crash.reproducer(entry, control.as_deref())?;
+                self.verdicts.candidates.push((crash.statement(entry), reproducer));
             }
         }
         Ok(())
@@ -287,7 +301,9 @@ impl<'a> Triage<'a> {
         let shrunk = if is_deep {
             crash.values.clone()
         } else {
-            self.trials(until).shrink(crash.values.clone(), |replayed| crash.recurs_in(replayed))?
+            let base = self.base.filter(|_| crash.is_brought_in());
+            Trials { base, ..self.trials(until) }
+                .shrink(crash.values.clone(), |replayed| crash.recurs_in(replayed))?
         };
 
         let is_hang = crash.failure.kind == FailureKind::Hang;
@@ -297,7 +313,8 @@ impl<'a> Triage<'a> {
             if let Replayed::Failed(failure) = self.harness.replay_one(&values, patience)?
                 && failure.kind == crash.failure.kind
             {
-                return Ok(self.crash(failure, values));
+                let again = self.crash(failure, values);
+                return Ok(again.map(|again| Crash { on_base: crash.on_base, ..again }));
             }
         }
         Ok((!is_hang).then(|| crash.clone()))

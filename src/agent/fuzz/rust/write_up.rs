@@ -4,18 +4,21 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::before::OnBase;
 use super::binary::Replayed;
 use super::check::Check;
 use super::entry::Entry;
 use super::value::Value;
 use crate::base::{files, text};
 use crate::record::{
-    Expect, Files, Location, ReproSpec, Reproducer, Statement, Toolchain, keyword_enum,
+    Expect, Files, Id, Location, ReproSpec, Reproducer, Statement, Toolchain, keyword_enum,
 };
+use crate::toolchain::cargo::panics;
 use crate::toolchain::{Failure, FailureKind};
 
 /// The gate's time limit for a hang. The fuzzer has seen it outlast twice this.
 pub const HANG_SECONDS: u64 = 2;
+pub const SKIP_IN_CONTROL: &str = "if control {\n        return;\n    }";
 const LINE_WIDTH: usize = 96;
 
 keyword_enum! {
@@ -41,7 +44,8 @@ keyword_enum! {
 #[derive(Clone, Debug)]
 pub struct Crash {
     pub failure: Failure,
-    pub signature: String,
+    pub identity: String,
+    pub on_base: OnBase,
     pub origin: Location,
     pub class: Class,
     pub values: Vec<Value>,
@@ -50,7 +54,8 @@ pub struct Crash {
 }
 
 impl Crash {
-    pub fn new(failure: Failure, checkout: &Path) -> Option<Self> {
+    /// `entry` is the name of the public function that was called.
+    pub fn new(failure: Failure, entry: &str, checkout: &Path) -> Option<Self> {
         let origin = failure.origin()?;
         let source =
             files::read_inside(checkout, origin.file.as_deref()?, 16 << 20).unwrap_or_default();
@@ -59,15 +64,20 @@ impl Crash {
         });
         let source_line = String::from_utf8_lossy(line.unwrap_or_default()).trim().to_owned();
         let class = classify(&failure, &source_line);
-        let (signature, dedup) = (failure.signature()?, dedup(&origin, class));
-        Some(Self { signature, failure, origin, class, values: Vec::new(), source_line, dedup })
+        let (identity, dedup) = (failure.identity()?, dedup(&origin, class, &source_line, entry));
+        let (on_base, values) = (OnBase::Unknown, Vec::new());
+        Some(Self { identity, on_base, failure, origin, class, values, source_line, dedup })
+    }
+
+    pub fn is_brought_in(&self) -> bool {
+        self.on_base == OnBase::Handled
     }
 
     /// Its place and its message, for a note.
     pub fn brief(&self) -> String {
         let place = match self.class {
             Class::WrongResult => format!("`{}`", text::one_line(&self.source_line, 120)),
-            _ => self.signature.clone(),
+            _ => self.failure.signature().unwrap_or_default(),
         };
         match text::one_line(&self.failure.message, 80) {
             message if message.is_empty() => place,
@@ -86,17 +96,21 @@ impl Crash {
     }
 
     pub fn recurs_in(&self, replayed: &Replayed) -> bool {
-        matches!(replayed, Replayed::Failed(failure) if failure.signature().as_ref() == Some(&self.signature))
+        let Replayed::Failed(failure) = replayed else { return false };
+        // A check's own lines have no text.
+        let identity =
+            if self.class == Class::WrongResult { failure.signature() } else { failure.identity() };
+        identity.as_ref() == Some(&self.identity)
     }
 
     pub fn statement(&self, entry: &Entry) -> Statement {
         match &entry.check {
             Some(check) if self.class == Class::WrongResult => check.statement(entry, self),
-            _ => self.statement_about(&entry.subject, "whatever its input"),
+            _ => self.statement_about(&entry.subject, &entry.docs, "whatever its input"),
         }
     }
 
-    pub fn statement_about(&self, subject: &str, whenever: &str) -> Statement {
+    pub fn statement_about(&self, subject: &str, docs: &str, whenever: &str) -> Statement {
         let (promise, success) = match self.failure.kind {
             FailureKind::Panic => ("does not panic", format!("a panic: {}", self.failure.message)),
             FailureKind::StackOverflow => (
@@ -107,7 +121,7 @@ impl Crash {
             FailureKind::Memory => {
                 ("does not exhaust memory", "a request for more than 1 GiB".to_owned())
             }
-            _ => ("does not crash", format!("the process dies of {}", self.failure.message)),
+            _ => ("does not crash", format!("the process dies of {}", self.failure.error)),
         };
         let cause = match self.class {
             Class::Bounds => "indexes past the end",
@@ -115,7 +129,7 @@ impl Crash {
             Class::Unwrap => "unwraps a value that is absent",
             Class::Arithmetic => "does arithmetic that has no result",
             Class::Unreachable => "reaches code that is marked unreachable or unfinished",
-            Class::Assertion => "panics on purpose, and the documentation does not say so",
+            Class::Assertion => "fails a check of its own",
             Class::Panic | Class::WrongResult => "panics",
             Class::Recursion => "recurses with no limit",
             Class::Crash => "aborts or faults",
@@ -127,18 +141,25 @@ impl Crash {
         } else {
             format!(": `{}`", text::one_line(&self.source_line, 160))
         };
+        let beside = match panics::conditions(docs).join(". ") {
+            said if said.is_empty() || self.failure.kind != FailureKind::Panic => String::new(),
+            said => {
+                format!(". Of panics, its documentation says: \"{}\"", text::one_line(&said, 300))
+            }
+        };
         Statement {
             location: Some(self.origin.clone()),
             class: Some(self.class.to_string()),
             invariant: format!("{subject} {promise}, {whenever}"),
-            mechanism: format!("{} {cause}{quoted}", self.origin),
+            mechanism: format!("{} {cause}{quoted}{beside}", self.origin),
             success,
             dedup: self.dedup.clone(),
             ..Statement::default()
         }
     }
 
-    pub fn reproducer(&self, entry: &Entry, control: &[Value]) -> Result<Files> {
+    /// With no harmless input, its control only loads the target.
+    pub fn reproducer(&self, entry: &Entry, control: Option<&[Value]>) -> Result<Files> {
         let mut files = entry.own_code().1;
         files.extend(self.files(self.program(entry, control))?);
         Ok(files)
@@ -161,7 +182,7 @@ impl Crash {
             FailureKind::StackOverflow => (Expect::Crash, Some("overflowed its stack".to_owned())),
             FailureKind::Hang => (Expect::Hang, None),
             FailureKind::Memory => (Expect::Memory, None),
-            _ => (Expect::Crash, Some(regex::escape(&self.failure.message))),
+            _ => (Expect::Crash, Some(regex::escape(&self.failure.error))),
         };
         let spec = ReproSpec {
             pattern,
@@ -174,7 +195,12 @@ impl Crash {
         ]))
     }
 
-    fn program(&self, entry: &Entry, control: &[Value]) -> String {
+    fn program(&self, entry: &Entry, control: Option<&[Value]>) -> String {
+        let (skip, about_control) = match control {
+            Some(_) => (None, "the same call gets a harmless input"),
+            None => (Some(SKIP_IN_CONTROL.to_owned()), "it makes no call"),
+        };
+        let control = control.unwrap_or(&self.values);
         let bindings = entry.slots.iter().zip(self.values.iter().zip(control)).map(|(slot, (failing, harmless))| {
             let (failing, harmless) = (failing.literal(&slot.shape), harmless.literal(&slot.shape));
             let on_one_line = slot.binding(&format!("if control {{ {harmless} }} else {{ {failing} }}"));
@@ -190,8 +216,12 @@ impl Crash {
             if names.len() == 1 { names.concat() } else { format!("({})", names.join(", ")) };
         let hide = (self.failure.kind != FailureKind::Panic)
             .then(|| format!("let {names} = std::hint::black_box({names});"));
-        let body: Vec<String> =
-            bindings.chain(hide).chain(entry.setup.iter().chain(&entry.call).cloned()).collect();
+        let body: Vec<String> = skip
+            .into_iter()
+            .chain(bindings)
+            .chain(hide)
+            .chain(entry.setup.iter().chain(&entry.call).cloned())
+            .collect();
         let body = body.join("\n    ");
         let heading = match (&entry.check, self.class) {
             (Some(Check::RoundTrip), Class::WrongResult) => format!("{} fails.", entry.subject),
@@ -204,18 +234,19 @@ impl Crash {
         let code = entry.own_code().0;
         let code = code.trim_start();
         format!(
-            "//! {heading}\n//! With the argument `control`, the same call gets a harmless input.\n\n{code}{import}\
+            "//! {heading}\n//! With the argument `control`, {about_control}.\n\n{code}{import}\
              fn main() {{\n    let control = std::env::args().any(|arg| arg == \"control\");\n    {body}\n}}\n"
         )
     }
 }
 
-/// A function that cuts text at byte offsets has one bug, on however many lines it does so.
-fn dedup(origin: &Location, class: Class) -> String {
-    let line = origin.line.filter(|_| class != Class::CharBoundary);
+/// One key for each failure and entry point, wherever its line moves.
+fn dedup(origin: &Location, class: Class, source_line: &str, entry: &str) -> String {
+    // A function that cuts text at byte offsets has one bug, on however many lines it does so.
+    let code = if class == Class::CharBoundary { "" } else { source_line };
     let file = origin.file.as_deref().unwrap_or_default();
     let symbol = origin.symbol.as_deref().unwrap_or_default();
-    format!("{file}:{symbol}:{class}{}", line.map(|line| format!("-{line}")).unwrap_or_default())
+    format!("{file}:{symbol}:{class}-{}", Id::of_fields([code, entry]).short())
 }
 
 pub fn classify(failure: &Failure, source_line: &str) -> Class {

@@ -6,9 +6,9 @@ use rustdoc_types::{ItemEnum, Type};
 
 use super::builder::{Builder, Site};
 use super::catalogue::{Callable, Catalogue, Wrapper};
-use super::generics;
 use super::types::{self, type_arguments};
-use crate::agent::fuzz::rust::entry::{Entry, Shape};
+use super::{generics, standard_traits};
+use crate::agent::fuzz::rust::entry::{Entry, Shape, Slot};
 use crate::agent::fuzz::rust::wire::MOST_FIELDS;
 use crate::record::{Level, Location};
 
@@ -16,15 +16,17 @@ const MOST_ITEMS: &str = "10_000";
 const ITERATOR: &str = "core::iter::traits::iterator::Iterator";
 const READER: &str = "std::io::Read";
 
-/// The error says why the function is out of reach.
+/// The error says why the function is out of reach. One that a change reaches is called even with no input.
 pub fn entry<'a>(
     catalogue: &Catalogue<'a>,
     callable: &Callable<'a>,
     location: Location,
+    is_in_change: bool,
 ) -> Result<Entry, String> {
     let mut builder = Builder::new(catalogue);
     let call = expression(&mut builder, callable, true)?;
-    if builder.slots.iter().all(|slot| matches!(slot.shape, Shape::Bool | Shape::Choice(_))) {
+    let is_choice = |slot: &Slot| matches!(slot.shape, Shape::Bool | Shape::Choice(_));
+    if !is_in_change && builder.slots.iter().all(is_choice) {
         return Err("it takes no bytes, text, reader or number".to_owned());
     }
     if builder.slots.len() > MOST_FIELDS {
@@ -60,6 +62,7 @@ pub fn entry<'a>(
         location,
         priority,
         docs: docs(catalogue, callable),
+        may_panic: catalogue.is_conventional(callable),
         slots,
         setup,
         call,
@@ -86,8 +89,9 @@ pub fn expression<'a>(
     let turbofish =
         generics::turbofish(catalogue, callable).ok_or("its caller must choose a type for it")?;
     let standard_trait = callable.trait_path().and_then(|path| catalogue.standard_name(path));
-    let inputs = &function.sig.inputs
-        [..if standard_trait == Some("Display") { 1 } else { function.sig.inputs.len() }];
+    let is_alone = standard_trait.is_some_and(standard_traits::takes_only_receiver);
+    let inputs = &function.sig.inputs[..];
+    let inputs = if is_alone { &inputs[..inputs.len().min(1)] } else { inputs };
 
     // The receiver goes last, once it is known whether the other arguments carry data.
     let mut arguments = vec![String::new(); inputs.len()];
@@ -121,6 +125,9 @@ pub fn expression<'a>(
     let all = arguments.join(", ");
     Ok(match (callable.trait_path(), standard_trait, receiver.filter(|_| callable.takes_self())) {
         _ if callable.block.is_none() => format!("{}{turbofish}({all})", callable.name),
+        (Some(path), Some(_), receiver) if catalogue.is_conventional(callable) => receiver
+            .and_then(|_| standard_traits::call(catalogue, path, &method, &all))
+            .ok_or("no harness calls this method of a standard trait")?,
         (None, _, Some(receiver)) | (_, Some("Extend"), Some(receiver)) => {
             format!("{receiver}.{method}({})", arguments[1..].join(", "))
         }
@@ -186,7 +193,8 @@ pub fn use_result<'a>(
     most_items: &str,
 ) -> (String, Vec<String>) {
     let catalogue = builder.catalogue;
-    let (wrapper, name, drain) = match catalogue.output(callable) {
+    let output = catalogue.output(callable).filter(|_| !catalogue.is_conventional(callable));
+    let (wrapper, name, drain) = match output {
         Some((wrapper, ty)) if catalogue.implements(ty, ITERATOR) => {
             let name = builder.fresh_name("items");
             (

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rustdoc_types::{Crate, Function, Id, Impl, Item, ItemEnum, Path, Type};
+use rustdoc_types::{Attribute, Crate, Function, Id, Impl, Item, ItemEnum, Path, Type};
 
 use super::foreign::Foreign;
 use super::paths::{identifier, public_paths};
@@ -31,6 +31,8 @@ pub struct Catalogue<'a> {
     /// The shortest public path of each item.
     paths: HashMap<Id, String>,
     pub callables: Vec<Callable<'a>>,
+    /// The hand-written methods of the standard library's other traits.
+    pub conventional: Vec<Callable<'a>>,
     /// By type, the indices of the callables that return one.
     makers: HashMap<Id, Vec<usize>>,
     /// By type, its public constants.
@@ -90,6 +92,7 @@ impl<'a> Catalogue<'a> {
             references: HashMap::new(),
             paths: public_paths(api, library),
             callables: Vec::new(),
+            conventional: Vec::new(),
             makers: HashMap::new(),
             constants: HashMap::new(),
             implemented: HashMap::new(),
@@ -128,13 +131,14 @@ impl<'a> Catalogue<'a> {
             (ItemEnum::Impl(block), _)
                 if !block.is_synthetic && !block.is_negative && block.blanket_impl.is_none() =>
             {
-                self.add_block(block, item.docs.as_deref());
+                self.add_block(block, item);
             }
             _ => {}
         }
     }
 
-    fn add_block(&mut self, block: &'a Impl, block_docs: Option<&'a str>) {
+    fn add_block(&mut self, block: &'a Impl, whole: &'a Item) {
+        let block_docs = whole.docs.as_deref();
         let items = |ids: &'a [Id]| ids.iter().filter_map(|id| self.api.index.get(id));
         let mut members: Vec<&Item> = items(&block.items).collect();
         let owner = match &block.for_ {
@@ -170,9 +174,22 @@ impl<'a> Catalogue<'a> {
                     };
                     members.extend(items(&own.items).filter(is_inherited));
                 }
-                _ => members.retain(|item| {
-                    STANDARD_METHODS.contains(&(&full, item.name.as_deref().unwrap_or_default()))
-                }),
+                _ => {
+                    let is_searched = |item: &&Item| {
+                        STANDARD_METHODS
+                            .contains(&(&full, item.name.as_deref().unwrap_or_default()))
+                    };
+                    let others: Vec<&Item>;
+                    (members, others) = members.into_iter().partition(is_searched);
+                    let is_derived = whole.attrs.contains(&Attribute::AutomaticallyDerived);
+                    if !is_derived && self.standard_name(path).is_some() {
+                        self.conventional.extend(others.into_iter().filter_map(|item| {
+                            let ItemEnum::Function(function) = &item.inner else { return None };
+                            let name = format!("{qualifier}::{}", item.name.as_ref()?);
+                            Some(Callable { name, item, function, block: Some(block), block_docs })
+                        }));
+                    }
+                }
             }
         }
         let is_self = |ty: &Type| *ty == block.for_ || *ty == Type::Generic("Self".to_owned());
@@ -196,6 +213,10 @@ impl<'a> Catalogue<'a> {
                 _ => {}
             }
         }
+    }
+
+    pub fn is_conventional(&self, callable: &Callable) -> bool {
+        self.conventional.iter().any(|one| one.item.id == callable.item.id)
     }
 
     pub fn item(&self, id: Id) -> Option<&'a ItemEnum> {

@@ -10,18 +10,19 @@ mod generics;
 mod machines;
 mod paths;
 mod round_trips;
+mod standard_traits;
 mod switches;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::check::Promises;
 use super::entry::Entry;
+use super::focus;
 use super::sequence::Machine;
-use crate::record::{Level, Location, Note, Package};
+use crate::record::{Change, Level, Location, Note, Package};
 use crate::sandbox::Sandbox;
 use crate::toolchain::cargo::Project;
 use catalogue::{Callable, Catalogue};
@@ -34,12 +35,19 @@ pub use catalogue::Wrapper;
 pub struct Listing {
     pub entries: Vec<Entry>,
     pub machines: Vec<Machine>,
-    pub promises: Promises,
+    /// By the name of each public function.
+    pub docs: BTreeMap<String, String>,
     /// The public functions that get no harness, and why.
     pub out_of_reach: Vec<Note>,
 }
 
-pub fn list(project: &Project, package: &Package, sandbox: &Sandbox) -> Result<Listing> {
+/// With a change it also lists the functions in its reach that take no input, or that may panic by convention.
+pub fn list(
+    project: &Project,
+    package: &Package,
+    sandbox: &Sandbox,
+    change: Option<&Change>,
+) -> Result<Listing> {
     let (api, checkout) = (project.api(sandbox, package)?, &project.checkout);
     let foreign = Foreign::probe(&api, package, project, sandbox)?;
     let catalogue = Catalogue::new(&api, &package.library, foreign);
@@ -53,16 +61,17 @@ pub fn list(project: &Project, package: &Package, sandbox: &Sandbox) -> Result<L
     // Alone, such a call could only be given some other value's handle.
     let take_handles: BTreeSet<&String> =
         steps().filter(|step| !step.handles.is_empty()).map(|step| &step.name).collect();
-    for callable in &catalogue.callables {
-        let Location { file, symbol, .. } = location(callable, checkout);
-        if super::docs::promise(&call::docs(&catalogue, callable)).is_some() {
-            listing.promises.insert((file, symbol));
-        }
-        let name = &callable.name;
-        if !seen.insert(name) || take_handles.contains(name) {
+    for callable in catalogue.callables.iter().chain(&catalogue.conventional) {
+        let (name, place) = (&callable.name, location(callable, checkout));
+        listing.docs.entry(name.clone()).or_insert_with(|| call::docs(&catalogue, callable));
+        let reach =
+            change.zip(place.file.as_ref()).and_then(|(change, file)| change.reach.get(file));
+        let is_in_change = reach.zip(place.line).is_some_and(|(lines, line)| lines.contains(line));
+        let is_conventional = catalogue.is_conventional(callable);
+        if is_conventional && !is_in_change || !seen.insert(name) || take_handles.contains(name) {
             continue;
         }
-        if !callable.is_worth_fuzzing() {
+        if !callable.is_worth_fuzzing() && !is_in_change {
             // A constructor runs in the searches of its type's methods.
             let is_maker = callable
                 .owner()
@@ -74,7 +83,7 @@ pub fn list(project: &Project, package: &Package, sandbox: &Sandbox) -> Result<L
             }
             continue;
         }
-        match call::entry(&catalogue, callable, location(callable, checkout)) {
+        match call::entry(&catalogue, callable, place, is_in_change) {
             Ok(mut entry) => {
                 // A macro can stamp out one body hundreds of times. Its copies go last.
                 let place = (entry.location.file.clone(), entry.location.line, callable.method());
@@ -89,6 +98,14 @@ pub fn list(project: &Project, package: &Package, sandbox: &Sandbox) -> Result<L
     }
     listing.entries.extend(round_trips::list(&catalogue, checkout));
     for machine in &mut listing.machines {
+        // It is placed at its call that is nearest to the change, so that it is searched in its turn.
+        let near =
+            |place: &&Location| change.map_or(u32::MAX, |change| focus::distance(change, place));
+        let places = machine.steps.iter().map(|step| &step.location);
+        if let Some(nearest) = places.min_by_key(near).filter(|place| near(place) < u32::MAX) {
+            machine.location =
+                Location { symbol: machine.location.symbol.take(), ..nearest.clone() };
+        }
         machine
             .left_out
             .retain(|note| listing.out_of_reach.iter().all(|said| said.what != note.what));

@@ -225,6 +225,7 @@ fn entry(catalogue: &Catalogue, writer: &Half, reader: &Half, checkout: &Path) -
         location: location(writer.callable, checkout),
         priority: Level::Medium,
         docs: call::docs(catalogue, reader.callable),
+        may_panic: false,
         slots: vec![Slot { name: slot.to_owned(), shape }],
         setup,
         call: vec![read, format!("assert!({comparison}, {CHANGED});")],

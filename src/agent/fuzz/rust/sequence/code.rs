@@ -12,6 +12,7 @@ use crate::agent::fuzz::rust::entry::{Shape, Slot};
 use crate::agent::fuzz::rust::grammar::{self, Parameter};
 use crate::agent::fuzz::rust::harness::read_field;
 use crate::agent::fuzz::rust::value::Value;
+use crate::agent::fuzz::rust::write_up::SKIP_IN_CONTROL;
 use crate::base::text;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::pattern(&format!(r"\b{MARK}(\w+)")));
@@ -122,16 +123,17 @@ fn usage(machine: &Machine, step: &Step) -> Vec<String> {
     }
 }
 
-/// The control leaves out the call at `omitted`. Unless `is_opaque`, the optimiser may drop unused results.
+/// The control leaves out the call at `omitted`, or else all calls. Unless `is_opaque`, the optimiser may drop unused results.
 pub fn reproducer(
     machine: &Machine,
     calls: &[Call],
-    omitted: usize,
+    omitted: Option<usize>,
     heading: &str,
     is_opaque: bool,
 ) -> String {
     let mut kept: BTreeMap<usize, String> = BTreeMap::new();
-    let mut body = Vec::new();
+    let mut body = Vec::from_iter(omitted.is_none().then(|| SKIP_IN_CONTROL.to_owned()));
+    let left_out = if omitted.is_some() { "one call is left out" } else { "it makes no call" };
     for (position, call) in calls.iter().enumerate() {
         let step = &machine.steps[call.step];
         let is_needed =
@@ -163,7 +165,7 @@ pub fn reproducer(
             _ => statements.extend(usage(machine, step)),
         }
         let statements = fill_in(step, call, &kept, statements);
-        match position == omitted {
+        match Some(position) == omitted {
             true => body
                 .push(format!("if !control {{\n        {}\n    }}", statements.join("\n        "))),
             false => body.extend(statements),
@@ -172,7 +174,7 @@ pub fn reproducer(
     let body = body.join("\n    ");
     let import = if body.contains("black_box(") { "use std::hint::black_box;\n\n" } else { "" };
     format!(
-        "//! {}\n//! With the argument `control`, one call is left out.\n\n{import}\
+        "//! {}\n//! With the argument `control`, {left_out}.\n\n{import}\
          fn main() {{\n    let control = std::env::args().any(|arg| arg == \"control\");\n    {body}\n}}\n",
         text::one_line(heading, 300)
     )

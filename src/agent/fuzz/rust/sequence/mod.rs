@@ -13,14 +13,17 @@ use regex::Regex;
 
 pub use machine::{Effect, Handle, MARK, Machine, Passing, Pool, Role, Step, Yield};
 
+use super::before::Base;
 use super::binary::{Binary, MAIN_FILE};
+use super::coverage::LineTable;
 use super::grammar::{SMALL_OTHERS, SMALL_USIZE};
-use super::hunt::{self, Hunted};
-use super::search::{self, Plan};
+use super::hunt::{self, Hunted, Scope};
+use super::search::Plan;
 use crate::agent::Work;
-use crate::agent::fuzz::{Rig, seeds};
+use crate::agent::fuzz::Rig;
 use crate::base::text;
 use crate::record::{BugClass, Files, Note};
+use crate::sandbox::Sandbox;
 use crate::toolchain::cargo::Project;
 
 const LONGEST_INPUT: usize = 512;
@@ -32,29 +35,24 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r"(?m)^error[^:\n]*: (.*)\n(?:[^\n-].*\n)*?\s*--> \S*harness\.rs:(\d+)")
 });
 
-/// `package` is the folder to take words from.
-pub fn hunt(
-    mut machine: Machine,
-    package: &str,
-    pass: u32,
-    rig: &Rig,
-    project: &Project,
-) -> Result<Work> {
+pub fn hunt(mut machine: Machine, scope: &Scope, rig: &Rig, project: &Project) -> Result<Work> {
     let (binary, sources) = match build(&mut machine, rig, project)? {
         (Ok(binary), sources) => (binary, sources),
         (Err(errors), sources) => return Ok(hunt::does_not_compile(sources, &errors)),
     };
     let slots = || machine.steps.iter().flat_map(|step| &step.slots);
     let words = match slots().any(|slot| slot.shape.is_data()) {
-        true => seeds::harvest(rig.checkout, package).words,
+        true => scope.seeds(rig).words,
         false => Vec::new(),
     };
     let mut random = fastrand::Rng::with_seed(rig.seed.into());
     let inputs = (1..=RANDOM_SEEDS).map(|length| (0..length).map(|_| random.u8(..)).collect());
+    let table = LineTable::read(&binary)?;
     let plan = Plan {
-        until: rig.search_until(pass),
+        until: scope.until,
+        effort: scope.effort(&table),
         thorough: true,
-        pass,
+        pass: scope.pass,
         seed: rig.seed,
         inputs: inputs.chain(rig.corpus.iter().cloned()).collect(),
         words: words.iter().map(|word| calls::bytes_field(word)).collect(),
@@ -65,9 +63,11 @@ pub fn hunt(
             0
         },
     };
-    let mut triage = triage::Triage::new(&machine, &binary, rig);
-    let searched = search::run(&binary, &plan, &mut triage)?;
-    let hunted = Hunted::measure(&binary, searched, triage.finish()?, rig)?;
+    let build = |project: &Project| build_on_base(&machine, rig.sandbox, project);
+    let base = scope.comparison.map(|comparison| Base::new(rig.sandbox, comparison, build));
+    let mut triage = triage::Triage::new(&machine, &binary, base.as_ref(), rig);
+    let searched = hunt::search(&binary, &table, &plan, base.as_ref(), &mut triage)?;
+    let hunted = Hunted::measure(&binary, &table, searched, triage.finish()?, None, rig)?;
 
     let mut work = hunted.into_work(&machine.name, &machine.location, &[BugClass::State]);
     work.artifacts.extend(sources);
@@ -80,8 +80,34 @@ pub fn hunt(
         work.notes.examined.sort();
         work.notes.examined.dedup();
     }
-    work.notes.not_examined.append(&mut machine.left_out);
+    work.notes.not_examined.extend(machine.left_out.iter().cloned());
     Ok(work)
+}
+
+/// A call that does not compile there is new. It keeps its number, and a sequence that makes it is not handled.
+fn build_on_base<'a>(
+    machine: &Machine,
+    sandbox: &'a Sandbox,
+    project: &Project,
+) -> Result<Result<Binary<'a>, String>> {
+    let (original, numbers) = code::harness(machine);
+    let mut lines: Vec<String> = original.split('\n').map(str::to_owned).collect();
+    let mut compiles = 0;
+    loop {
+        let source = lines.join("\n");
+        let sources = Files::from([(MAIN_FILE.to_owned(), source.clone().into_bytes())]);
+        let built = Binary::build(sandbox, project, &sources, &original)?;
+        compiles += 1;
+        let Err(errors) = &built else { return Ok(built) };
+        for (step, line) in numbers.iter().enumerate() {
+            if ERROR.captures_iter(errors).any(|error| error[2].parse() == Ok(*line)) {
+                lines[line - 1] = format!("Some({step}) => unimplemented!(),");
+            }
+        }
+        if lines.join("\n") == source || compiles == MOST_COMPILES {
+            return Ok(built);
+        }
+    }
 }
 
 /// Takes out the calls that do not compile, so that one odd signature does not cost the whole type.

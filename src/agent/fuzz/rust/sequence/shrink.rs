@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::calls::{Argument, Call, Codec};
+use crate::agent::fuzz::rust::before::Base;
 use crate::agent::fuzz::rust::binary::{Answer, Binary};
 use crate::agent::fuzz::rust::grammar::Parameter;
 use crate::agent::fuzz::rust::verdicts::SHRINKING_PATIENCE;
@@ -13,13 +14,15 @@ use crate::agent::fuzz::rust::verdicts::SHRINKING_PATIENCE;
 const BATCH: usize = 32;
 
 /// Replays candidates in batches, within a time limit.
-pub struct Trials<'a> {
+pub struct Trials<'a, 'b> {
+    /// Where a candidate has to be handled too.
+    pub base: Option<&'a Base<'b>>,
     pub binary: &'a Binary<'a>,
     pub codec: &'a Codec,
     pub until: Instant,
 }
 
-impl Trials<'_> {
+impl Trials<'_, '_> {
     /// The index of the first candidate whose replay is wanted. One batch is tried even with no time left.
     pub fn first(
         &self,
@@ -40,10 +43,14 @@ impl Trials<'_> {
                 return Ok(None);
             }
             let answers = self.binary.replay(&inputs, SHRINKING_PATIENCE)?;
-            inputs.drain(..answers.len());
-            let mut tried = indices.drain(..answers.len()).zip(answers);
-            let found = tried
-                .find_map(|(index, answer)| is_wanted(&candidates[index], answer).then_some(index));
+            let tried = indices.drain(..answers.len()).zip(inputs.drain(..answers.len()));
+            let mut wanted = tried.zip(answers).filter_map(|((index, input), answer)| {
+                is_wanted(&candidates[index], answer).then_some((index, input))
+            });
+            let found = match self.base {
+                Some(base) => base.first_handled(wanted)?,
+                None => wanted.next().map(|(index, _)| index),
+            };
             if found.is_some() || Instant::now() > self.until {
                 return Ok(found);
             }

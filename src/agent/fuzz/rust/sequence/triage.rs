@@ -11,13 +11,15 @@ use super::calls::{Argument, Call, Codec};
 use super::shrink::{self, Trials};
 use super::{Machine, Step, code};
 use crate::agent::fuzz::Rig;
+use crate::agent::fuzz::rust::before::Base;
 use crate::agent::fuzz::rust::binary::{Answer, Binary, Replayed};
-use crate::agent::fuzz::rust::docs;
 use crate::agent::fuzz::rust::grammar::{
     NO_EARLIER_INTEGERS, Parameter, SMALL_OTHERS, SMALL_USIZE,
 };
 use crate::agent::fuzz::rust::search::Judge;
-use crate::agent::fuzz::rust::verdicts::{PATIENCE, SHRINKING_TIME, Verdicts};
+use crate::agent::fuzz::rust::verdicts::{
+    self, OLD_FAILURE, OldFailures, PATIENCE, SHRINKING_TIME, Verdicts,
+};
 use crate::agent::fuzz::rust::write_up::{Class, Crash, HANG_SECONDS};
 use crate::base::text;
 use crate::toolchain::FailureKind;
@@ -39,24 +41,26 @@ struct Failing {
     step: Option<usize>,
 }
 
-pub struct Triage<'a> {
+pub struct Triage<'a, 'b> {
     machine: &'a Machine,
     binary: &'a Binary<'a>,
+    base: Option<&'a Base<'b>>,
     rig: &'a Rig<'a>,
     codec: Codec,
-    /// By signature and step.
+    /// By identity and step.
     failing: BTreeMap<(String, Option<usize>), Failing>,
     verdicts: Verdicts,
 }
 
-impl Judge for Triage<'_> {
+impl Judge for Triage<'_, '_> {
     fn take_in_harmless(&mut self, _: &[u8], _: u64) {
         self.verdicts.call_was_reached = true;
     }
 
     fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
         let calls = self.codec.decode(input, small);
-        let mut failing = self.replay(&calls, PATIENCE)?;
+        let patience = verdicts::patience(self.base);
+        let mut failing = self.replay(&calls, patience)?;
         if has_panicked && failing.is_none() {
             self.verdicts.note_passing_panic();
             return Ok(0);
@@ -65,7 +69,7 @@ impl Judge for Triage<'_> {
             matches!(one.crash.class, Class::Hang | Class::Memory | Class::Recursion)
         };
         // With no failure it was only slow, or building an argument failed.
-        if failing.as_ref().is_none_or(exhausts) {
+        if failing.as_ref().is_none_or(|one| exhausts(one) && !one.crash.is_brought_in()) {
             let (mut calls, mut sizes) = (calls, 0);
             for bit in [SMALL_USIZE, SMALL_OTHERS, NO_EARLIER_INTEGERS] {
                 let modest = self.clamp(&calls, bit);
@@ -74,7 +78,7 @@ impl Judge for Triage<'_> {
                 }
                 (calls, sizes) = (modest, sizes | bit);
                 let Some(before) = failing else { return Ok(sizes) };
-                failing = self.replay(&calls, PATIENCE)?.filter(exhausts);
+                failing = self.replay(&calls, patience)?.filter(exhausts);
                 if failing.is_none() {
                     self.set_aside(
                         &before,
@@ -84,10 +88,13 @@ impl Judge for Triage<'_> {
                 }
             }
         }
-        // A constructor's failure belongs to its own hunt.
-        if let Some(failing) = failing.filter(|one| one.step.is_none() || one.calls.len() > 1) {
-            let key = (failing.crash.signature.clone(), failing.step);
-            if self.failing.get(&key).is_none_or(|kept| failing.calls.len() < kept.calls.len()) {
+        // A constructor's failure belongs to its own hunt, but a generic one may have none.
+        let is_own =
+            |one: &Failing| one.step.is_none() || one.calls.len() > 1 || one.crash.is_brought_in();
+        if let Some(failing) = failing.filter(is_own) {
+            let key = (failing.crash.identity.clone(), failing.step);
+            let rank = |one: &Failing| (one.crash.on_base, one.calls.len());
+            if self.failing.get(&key).is_none_or(|kept| rank(&failing) < rank(kept)) {
                 self.failing.insert(key, failing);
             }
         }
@@ -95,12 +102,18 @@ impl Judge for Triage<'_> {
     }
 }
 
-impl<'a> Triage<'a> {
-    pub fn new(machine: &'a Machine, binary: &'a Binary<'a>, rig: &'a Rig<'a>) -> Self {
+impl<'a, 'b> Triage<'a, 'b> {
+    pub fn new(
+        machine: &'a Machine,
+        binary: &'a Binary<'a>,
+        base: Option<&'a Base<'b>>,
+        rig: &'a Rig<'a>,
+    ) -> Self {
         let codec = Codec::new(machine);
         Self {
             machine,
             binary,
+            base,
             rig,
             codec,
             failing: BTreeMap::new(),
@@ -113,11 +126,16 @@ impl<'a> Triage<'a> {
         let answer = self.binary.replay(&[input], patience)?.remove(0);
         let (position, step) = (answer.position, calls.get(answer.position).map(|call| call.step));
         let Replayed::Failed(failure) = self.place(calls, answer) else { return Ok(None) };
-        let Some(crash) = Crash::new(failure.clone(), self.rig.checkout) else {
+        let entry = step.map_or(&self.machine.name, |step| &self.machine.steps[step].name);
+        let Some(mut crash) = Crash::new(failure.clone(), entry, self.rig.checkout) else {
             self.verdicts.note_unplaced(&failure);
             return Ok(None);
         };
-        Ok(Some(Failing { crash, calls: calls.iter().take(position + 1).cloned().collect(), step }))
+        let calls: Vec<Call> = calls.iter().take(position + 1).cloned().collect();
+        if let Some((base, input)) = self.base.zip(self.codec.encode(&calls)) {
+            crash.on_base = base.compare(input, &failure)?;
+        }
+        Ok(Some(Failing { crash, calls, step }))
     }
 
     /// A stack with no frame of the target lost one to a tail call.
@@ -173,42 +191,38 @@ impl<'a> Triage<'a> {
 
     pub fn finish(mut self) -> Result<Verdicts> {
         let until = self.rig.finish_by();
-        let all: Vec<Failing> = std::mem::take(&mut self.failing).into_values().collect();
+        let mut all: Vec<Failing> = std::mem::take(&mut self.failing).into_values().collect();
+        all.sort_by_key(|failing| failing.crash.on_base);
         self.verdicts.call_was_reached |= !all.is_empty();
-        let are_promised: Vec<bool> = all.iter().map(|one| self.is_promised(one, &all)).collect();
+        let mut old = OldFailures::new(self.base);
         let mut shrunk = Vec::new();
-        for (failing, is_promised) in all.into_iter().zip(are_promised) {
-            match is_promised {
-                true => self.set_aside(&failing, "its documentation says that it panics"),
-                false => shrunk.push(self.shrink(failing, until)?),
+        for failing in all {
+            if let Some(condition) = self.excusing_condition(&failing)? {
+                self.set_aside(&failing, &verdicts::is_documented_as(&condition));
+            } else if let Some(until) = old.deadline(&failing.crash, until) {
+                shrunk.push(self.shrink(failing, until)?);
+            } else {
+                self.set_aside(&failing, OLD_FAILURE);
             }
         }
-        shrunk.sort_by_key(|failing| failing.calls.len());
+        shrunk.sort_by_key(|failing| (failing.crash.on_base, failing.calls.len()));
         let mut covered = BTreeSet::new();
         for failing in &shrunk {
-            if let Some(why) = self.misuse(failing, &shrunk) {
+            let crash = &failing.crash;
+            if let Some(why) = self.misuse(failing, &shrunk).filter(|_| !crash.is_brought_in()) {
                 self.set_aside(failing, why);
-            } else if covered.insert(&failing.crash.dedup)
-                && self.verdicts.wants(&failing.crash, self.rig.known)
-            {
+            } else if !old.has_room_for(crash) {
+                self.set_aside(failing, OLD_FAILURE);
+            } else if covered.insert(&crash.dedup) && self.verdicts.wants(crash, self.rig.known) {
                 self.write_up(failing, until)?;
             }
         }
         Ok(self.verdicts)
     }
 
-    fn is_promised(&self, failing: &Failing, all: &[Failing]) -> bool {
-        let Some(promise) = self.step(failing).and_then(|step| docs::promise(&step.docs)) else {
-            return false;
-        };
-        let fits =
-            |one: &Failing| one.step == failing.step && docs::describes(&promise, one.crash.class);
-        match failing.crash.class {
-            _ if failing.crash.failure.kind != FailureKind::Panic => false,
-            Class::Unreachable => false,
-            class if docs::promises_only_for_huge(&promise) => class == Class::Memory,
-            _ => fits(failing) || !(docs::has_one_condition(&promise) && all.iter().any(fits)),
-        }
+    fn excusing_condition(&self, failing: &Failing) -> Result<Option<String>> {
+        let Some(Step { name, docs, .. }) = self.step(failing) else { return Ok(None) };
+        verdicts::excusing_condition(&failing.crash, (name, docs), self.base, self.rig.checkout)
     }
 
     /// Why a shrunk failure is its caller's fault, or no matter of a sequence.
@@ -257,8 +271,9 @@ impl<'a> Triage<'a> {
         }
     }
 
-    fn trials(&self, until: Instant) -> Trials<'_> {
+    fn trials(&self, base: Option<&'a Base<'b>>, until: Instant) -> Trials<'_, 'b> {
         Trials {
+            base,
             binary: self.binary,
             codec: &self.codec,
             until: until.min(Instant::now() + SHRINKING_TIME),
@@ -269,15 +284,14 @@ impl<'a> Triage<'a> {
         if failing.calls.len() <= 2 && failing.crash.class == Class::Assertion {
             return Ok(failing);
         }
-        let calls = self.trials(until).shrink(failing.calls.clone(), |calls, answer| {
+        let base = self.base.filter(|_| failing.crash.is_brought_in());
+        let calls = self.trials(base, until).shrink(failing.calls.clone(), |calls, answer| {
             let step = calls.get(answer.position).map(|call| call.step);
             step == failing.step && failing.crash.recurs_in(&self.place(calls, answer))
         })?;
         // The message may quote the arguments, so it is read again.
         let again = self.replay(&calls, PATIENCE)?;
-        Ok(again
-            .filter(|again| again.crash.signature == failing.crash.signature)
-            .unwrap_or(failing))
+        Ok(again.filter(|again| again.crash.identity == failing.crash.identity).unwrap_or(failing))
     }
 
     fn write_up(&mut self, failing: &Failing, until: Instant) -> Result<()> {
@@ -295,24 +309,17 @@ impl<'a> Triage<'a> {
         let (omitted, controls): (Vec<_>, Vec<_>) =
             controls.filter(|(_, rest)| rest.len() + 1 == calls.len()).unzip();
         let returns = |_: &[Call], answer: Answer| answer.replayed == Replayed::Returned;
-        let Some(control) =
-            self.trials(until.max(Instant::now() + PATIENCE)).first(&controls, returns)?
-        else {
-            let why = format!(
-                "leaving out no one call makes it pass, as a control must ({})",
-                crash.brief()
-            );
-            self.verdicts.unfinished.insert(why);
-            return Ok(());
-        };
+        let trials = self.trials(self.base, until.max(Instant::now() + PATIENCE));
+        let omitted = trials.first(&controls, returns)?.map(|control| omitted[control]);
         let subject = self.subject(failing);
         let before =
             text::count(calls.len() - usize::from(failing.step.is_some()), "call", "calls");
         let heading = format!("After {before}, {subject} {} in {}.", crash.verb(), crash.origin);
         let is_opaque = crash.failure.kind != FailureKind::Panic;
-        let program = code::reproducer(self.machine, calls, omitted[control], &heading, is_opaque);
+        let program = code::reproducer(self.machine, calls, omitted, &heading, is_opaque);
 
-        let mut statement = crash.statement_about(&subject, "whatever calls came before");
+        let docs = self.step(failing).map_or("", |step| &step.docs);
+        let mut statement = crash.statement_about(&subject, docs, "whatever calls came before");
         let mut names: Vec<&str> = calls
             .iter()
             .filter_map(|call| self.machine.steps[call.step].name.rsplit("::").next())

@@ -63,7 +63,7 @@ pub fn functions(source: &str) -> Vec<Vec<u32>> {
 }
 
 /// The braces of the item whose heading goes on at `at`. `None` if it ends with a semicolon.
-fn body_after(code: &str, mut at: usize) -> Option<RangeInclusive<usize>> {
+pub fn body_after(code: &str, mut at: usize) -> Option<RangeInclusive<usize>> {
     loop {
         match code.as_bytes().get(at)? {
             b';' => return None,
