@@ -13,6 +13,7 @@ mod crashes;
 mod dashboard;
 mod diff;
 mod diff_rust;
+mod diff_script;
 mod diff_solidity;
 mod doctor;
 mod documents;

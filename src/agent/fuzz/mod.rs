@@ -113,7 +113,7 @@ pub fn work(task: &Task, brief: &Brief, bench: &Bench, project: &dyn Project) ->
             separate_twins(&mut work.hypotheses);
             Ok(work)
         }
-        (Role::GapFill, _) => Ok(passes::gap_fill(brief)),
+        (Role::GapFill, _) => Ok(passes::gap_fill(brief, rig.before.map(|before| before.change))),
         (Role::Hunt, Some(harness)) => {
             let work = engine.hunt(harness, &rig)?;
             // `Unable` is final, and a search that had no time has not shown that.

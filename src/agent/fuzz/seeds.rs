@@ -64,7 +64,8 @@ pub fn harvest(checkout: &Path, package: &str) -> Seeds {
     }
     let literals: Vec<Vec<u8>> =
         literals.into_iter().filter(|one| (1..=LONGEST_INPUT).contains(&one.len())).collect();
-    let words = literals.iter().filter(|literal| literal.len() <= LONGEST_WORD).cloned().collect();
+    let words: Vec<_> =
+        literals.iter().filter(|literal| literal.len() <= LONGEST_WORD).cloned().collect();
     Seeds {
         words: [edge_cases(), spread(words, MOST_LITERALS)].concat(),
         inputs: [edge_cases(), spread(literals, MOST_LITERALS), spread(samples, MOST_SAMPLES)]
@@ -81,9 +82,13 @@ fn edge_cases() -> Vec<Vec<u8>> {
 }
 
 /// At most `most` items, taken evenly from the whole list.
-fn spread(items: Vec<Vec<u8>>, most: usize) -> Vec<Vec<u8>> {
+pub fn spread<T>(
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    most: usize,
+) -> Vec<T> {
+    let items = items.into_iter();
     let step = items.len().div_ceil(most).max(1);
-    items.into_iter().step_by(step).collect()
+    items.step_by(step).collect()
 }
 
 fn literals(source: &str) -> Vec<Vec<u8>> {

@@ -12,6 +12,9 @@ const ABSENT =
   /^Cannot (read|set) propert|^Cannot destructure|^Cannot convert undefined|^Reduce of empty/;
 const MISTYPED = /is not (a function|iterable)/;
 const SLIP = /^Assignment to constant|is not defined$|before initialization$/;
+const LONGEST_LINE = 200;
+const BUILT_IN = [TypeError, RangeError, ReferenceError, SyntaxError, URIError];
+const REFUSES = 'it refuses some input, on purpose or with an ordinary error';
 const POSITION = /^[ijkn]$|index|idx|pos|offset|start|stop|^end$|axis|col|row/i;
 
 /** @type {WeakMap<object, Frame[]>} */
@@ -38,12 +41,17 @@ function framesOf(error) {
   return stacks.get(error) ?? [];
 }
 
-/** The code just before and from a frame's place. @param {Frame | undefined} frame */
-function codeAt(frame) {
-  if (!frame?.path.startsWith('/')) return ['', ''];
+/** @param {Frame | undefined} frame */
+function lineAt(frame) {
+  if (!frame?.path.startsWith('/')) return '';
   const lines = files.get(frame.path) ?? fs.readFileSync(frame.path, 'utf8').split('\n');
   files.set(frame.path, lines);
-  const [line, at] = [lines[frame.line - 1] ?? '', frame.column - 1];
+  return lines[frame.line - 1] ?? '';
+}
+
+/** The code just before and from a frame's place. @param {Frame | undefined} frame */
+function codeAt(frame) {
+  const [line, at] = [lineAt(frame), (frame?.column ?? 1) - 1];
   return [line.slice(Math.max(0, at - 60), at), line.slice(at, at + 60)];
 }
 
@@ -57,6 +65,15 @@ function isThrown(error) {
   );
 }
 
+/** Whether a `throw` of the target's own refused the input. @param {any} error */
+function isDeliberate(error) {
+  if (!(error instanceof Error)) return true;
+  const [top] = framesOf(error);
+  if (!ownFile(top?.path ?? '') || error.name === 'AssertionError') return false;
+  // The runtime raises only its own types, so any other was made by the target's code.
+  return isThrown(error) || !BUILT_IN.includes(Object.getPrototypeOf(error).constructor);
+}
+
 /** @param {any} error */
 function nameOf(error) {
   return error instanceof Error ? String(error.name) : 'a value that is no error';
@@ -68,7 +85,8 @@ function describe(error) {
   const name = own.find((frame) => frame.name)?.name ?? '';
   const message = String(error.message).slice(0, 300).toWellFormed();
   const place = { file: ownFile(own[0]?.path ?? '') ?? '', function: name, line: own[0]?.line };
-  return { kind: 'exception', name: nameOf(error), message, ...place };
+  const text = lineAt(own[0]).trim().slice(0, LONGEST_LINE).replace(/\s+/g, ' ').toWellFormed();
+  return { kind: 'exception', name: nameOf(error), message, text, ...place };
 }
 
 /** Why the error from the last of `calls` is no bug, if it is none. @param {any} error @param {Call[]} calls */
@@ -77,8 +95,7 @@ function excuse(error, calls) {
   const isSuspect =
     ['TypeError', 'ReferenceError'].includes(name) &&
     [ABSENT, MISTYPED, SLIP].some((one) => one.test(message));
-  if (!isSuspect || isThrown(error))
-    return 'it refuses some input, on purpose or with an ordinary error';
+  if (!isSuspect || isThrown(error)) return REFUSES;
   const place = framesOf(error).find((frame) => ownFile(frame.path));
   if (!place) return `${name} is thrown outside the target`;
   if (SLIP.test(message)) {
@@ -102,4 +119,4 @@ function excuse(error, calls) {
     : undefined;
 }
 
-module.exports = { describe, excuse, framesOf, isThrown, nameOf };
+module.exports = { REFUSES, describe, excuse, framesOf, isDeliberate, isThrown, nameOf };

@@ -10,6 +10,8 @@ const { loaded } = require('./modules.cjs');
 
 /** No honest size of this many items takes seconds or gigabytes. */
 const MODEST_SIZE = 16;
+/** The compiled form of each value that is given as source. */
+const sources = new Map();
 
 /** @param {{name: Name}} call */
 function label({ name }) {
@@ -75,6 +77,9 @@ function build(node) {
       );
     case 'fixed':
       return build(of);
+    case 'source':
+      if (!sources.has(of)) sources.set(of, new Function(`return (${of})`));
+      return sources.get(of)();
     case 'call':
       return perform(of);
     default:

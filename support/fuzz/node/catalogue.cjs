@@ -5,6 +5,7 @@ const fs = require('node:fs');
 const { Session } = require('node:inspector');
 const path = require('node:path');
 const { isModuleNamespaceObject } = require('node:util').types;
+const blame = require('./blame.cjs');
 const { label } = require('./cases.cjs');
 const { engine, ownFile, request, send } = require('./channel.cjs');
 const { GUESSES, Reader, bareParameters } = require('./shapes.cjs');
@@ -75,10 +76,14 @@ async function loadModule(name) {
   try {
     const value = require(name);
     if (!isModuleNamespaceObject(value)) return { name, value, isImported: false };
-  } catch {
-    // `import` says what is wrong.
+  } catch (error) {
+    const isForImport = /^ERR_(REQUIRE_|PACKAGE_PATH)/.test(/** @type {any} */ (error)?.code);
+    if (!isForImport) return { name, error, isImported: false };
   }
-  return { name, value: await import(name), isImported: true };
+  return import(name).then(
+    (value) => ({ name, value, isImported: true }),
+    (error) => ({ name, error, isImported: true }),
+  );
 }
 
 /** @param {{name: string, isImported: boolean}[]} modules */
@@ -260,16 +265,19 @@ async function serve() {
     const file = ownFile(params.url);
     if (file) scripts.set(params.scriptId, file);
   });
-  const [modules, entries] = [/** @type {any[]} */ ([]), entryPoints()];
-  for (const [at, { name }] of entries.entries()) {
-    try {
-      if (at < MOST_MODULES) modules.push(await loadModule(name));
-      else
-        outOfReach.push({ what: name, why: `only the first ${MOST_MODULES} modules are listed` });
-    } catch (error) {
-      outOfReach.push({ what: name, why: `it cannot be loaded: ${error}` });
-    }
+  const [tried, entries] = [/** @type {any[]} */ ([]), entryPoints()];
+  for (const [at, { name, files }] of entries.entries()) {
+    if (at < MOST_MODULES) tried.push({ files, ...(await loadModule(name)) });
+    else outOfReach.push({ what: name, why: `only the first ${MOST_MODULES} modules are listed` });
   }
+  const modules = tried.filter((one) => 'value' in one);
+  const unloaded = tried
+    .filter((one) => 'error' in one)
+    .map(({ name, files, error }) => ({
+      module: name,
+      files: files.map(path.normalize),
+      failure: blame.describe(Object(error)),
+    }));
   // This reports the scripts that are loaded, and is then of no more use.
   ask('Debugger.enable');
   ask('Debugger.disable');
@@ -293,12 +301,13 @@ async function serve() {
     ...lister.list(),
     tests: tests.filter(({ why }) => !why),
     out_of_reach: outOfReach,
+    unloaded,
     lines: Object.fromEntries(
       points.map(({ file, all }) => [file, [...new Set(all.map(([, line]) => line))]]),
     ),
     points: Object.fromEntries(points.map(({ file, all }) => [file, all])),
     guesses: GUESSES,
-    imported: modules.filter((one) => one.isImported).map((one) => one.name),
+    imported: tried.filter((one) => one.isImported).map((one) => one.name),
     entries,
   });
 }

@@ -3,6 +3,7 @@
 
 const { numberNode } = require('./cases.cjs');
 const { engine, request } = require('./channel.cjs');
+const { CHARACTERS, FIELDS, INTEGERS, SEPARATORS, ownSeparators } = require('./pieces.cjs');
 
 const fc = engine('fast-check');
 
@@ -10,12 +11,7 @@ const fc = engine('fast-check');
 
 const LONGEST_LIST = 5;
 const LONGEST_SEQUENCE = 12;
-const INTEGERS = [0, 1, -1, 2, 255, 256, 1000, 2 ** 31, -(2 ** 31) - 1, 2 ** 32, 2 ** 53];
 const NUMBERS = [-0, 0.5, 2.5, -1.5, 1e-7, 999.999, 1e21, 1e308, 5e-324, Infinity, -Infinity, NaN];
-const ASCII = Array.from({ length: 95 }, (_, at) => String.fromCharCode(at + 32));
-const CHARACTERS = [...ASCII, ...'\n\t\r\0\x7féßİ²٣€\u0301\u2028中😀'];
-const SEPARATORS = [...'.,:-/= '];
-const FIELDS = ['0', '1', '2', '12', '-1', '2000'];
 /** Every object has these. */
 const INHERITED = ['constructor', '__proto__', 'toString'];
 
@@ -31,9 +27,6 @@ function joined(piece, maxLength) {
 
 const words = fc.constantFrom(...request.words, ...INHERITED);
 const characters = fc.constantFrom(...CHARACTERS);
-/** @type {string[]} */
-const marks = request.near_words.filter((/** @type {string} */ one) => /^\W{1,2}$/.test(one));
-const ownSeparators = marks.length > 0 ? marks : SEPARATORS;
 const separators = fc.oneof(fc.constantFrom(...ownSeparators), fc.constantFrom(...SEPARATORS));
 const fields = [fc.constantFrom(...FIELDS), fc.oneof(fc.constantFrom(...FIELDS), words)].map(
   (field) => fc.array(field, { minLength: 2, maxLength: 4 }),
@@ -122,4 +115,4 @@ function cases({ first, then }) {
   return fc.tuple(start, rest).map((/** @type {unknown[]} */ parts) => parts.flat());
 }
 
-module.exports = { CHARACTERS, FIELDS, INTEGERS, cases, ownSeparators };
+module.exports = { cases };

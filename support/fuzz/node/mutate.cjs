@@ -3,7 +3,7 @@
 
 const { copied, isNumber, label, nodes, numberOf } = require('./cases.cjs');
 const { request } = require('./channel.cjs');
-const { CHARACTERS, FIELDS, INTEGERS, ownSeparators } = require('./generate.cjs');
+const { CHARACTERS, FIELDS, INTEGERS, ownSeparators } = require('./pieces.cjs');
 
 /** @typedef {import('./cases.cjs').Call} Call */
 /** @typedef {import('./cases.cjs').Node} Node */
@@ -17,6 +17,10 @@ const REPEATS = 12000;
 const donors = new Map();
 /** @type {Call[]} */
 const steps = [];
+/** Under `--diff` a case need not keep to the types of its plan. */
+const { focus } = request;
+const pieces = [request.words, request.near_words, CHARACTERS];
+if (focus) pieces.push(focus.words, focus.words);
 let state = request.seed | 1;
 
 /** @param {number} end */
@@ -45,7 +49,7 @@ function edit(text, extra = '') {
   const own = [...text];
   const start = below(3) > 0 ? below(own.length + 1) : pick([0, own.length]);
   const cut = own.splice(start, pick([0, 0, 1, 1, 2, 5, LONGEST_TEXT])).join('');
-  const piece = pick(pick([request.words, request.near_words, CHARACTERS]));
+  const piece = pick(pick(pieces));
   own.splice(
     start,
     0,
@@ -77,17 +81,38 @@ function changeNode(node, others) {
     node.of = [...Buffer.from(edited, 'latin1')];
   } else if (isNumber(node) && Number.isSafeInteger(numberOf(node))) {
     node.of = String(numberOf(node) + pick([-1, 1]));
+  } else if (focus && ['list', 'map', 'record'].includes(kind) && below(5) < 2) {
+    const at = below(of.length + 1);
+    if (kind !== 'record' || of[at]?.optional) of.splice(at, kind === 'list' ? of.length : 1);
   } else if (kind === 'list' && of.length > 0 && of.length < 8) {
     const at = below(of.length);
     of.splice(at, 1, ...copied(pick([[], [of[at], of[at]]])));
   }
 }
 
+/** A collection with one item of another of its kind, or else the other value. @param {Node} own @param {Node} other */
+function crossed(own, other) {
+  const { kind, of } = other;
+  if (own.kind !== kind || !['list', 'map', 'record'].includes(kind) || of.length === 0)
+    return other;
+  const item = pick(of);
+  if (kind === 'record') own.of = own.of.filter((/** @type {any} */ one) => one.name !== item.name);
+  own.of.splice(below(own.of.length + 1), kind === 'list' ? below(2) : 0, item);
+  return own;
+}
+
 /** @param {Call} call */
 function changeArgument(call) {
+  const spare = focus && below(7) === 0 && pick(call.arguments.filter((one) => one.optional));
+  if (spare) {
+    call.arguments = call.arguments.filter((one) => one !== spare);
+    return;
+  }
   const donor = pick(donors.get(label(call)) ?? [call]);
   if (donor.arguments.length === 0) return;
   const given = copied(pick(donor.arguments));
+  const own = call.arguments.find((one) => one.position === given.position);
+  if (focus && own && below(3) > 0) given.value = crossed(own.value, given.value);
   call.arguments = [...call.arguments.filter((one) => one.position !== given.position), given];
 }
 
@@ -108,7 +133,7 @@ function changed(corpus) {
   for (let left = pick([1, 1, 2, 3]); left > 0; left--) {
     const [roll, found] = [below(100), nodes(calls)];
     if (steps.length > 0 && roll < 40) changeSteps(calls);
-    else if (roll > 75 || found.length === 0) changeArgument(pick(calls));
+    else if (roll > (focus ? 65 : 75) || found.length === 0) changeArgument(pick(calls));
     else changeNode(pick(found), found);
   }
   return calls;
@@ -137,4 +162,4 @@ function* stretched(corpus) {
   }
 }
 
-module.exports = { changed, learn, stretched };
+module.exports = { below, changed, learn, pick, stretched };

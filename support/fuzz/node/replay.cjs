@@ -7,7 +7,7 @@ const { build, callWith, copied, label, largeNumbers, perform } = require('./cas
 const { announce, request, send } = require('./channel.cjs');
 const coverage = require('./coverage.cjs');
 const { load, reload } = require('./modules.cjs');
-const { Effect, Overrun, Waiting, drive, forbidEffects } = require('./watch.cjs');
+const { Effect, Overrun, Waiting, drive, forbidEffects, startGuard } = require('./watch.cjs');
 
 /** @typedef {import('./cases.cjs').Call} Call */
 /**
@@ -15,6 +15,8 @@ const { Effect, Overrun, Waiting, drive, forbidEffects } = require('./watch.cjs'
  * @property {Call[]} calls Those that were made, without any that were refused and passed over.
  * @property {string[]} uses What was done with each call's result.
  * @property {{what: string, why: string}[]} refusals
+ * @property {boolean} [deliberate] Whether the target itself refused the last of those, on purpose.
+ * @property {{calls: Call[], failure: Record<string, any>}[]} passedOver The errors that it went on after.
  * @property {Record<string, any>} [failure]
  */
 
@@ -46,9 +48,17 @@ function judge(error, outcome) {
     outcome.failure = { kind: 'overflow', name: 'RangeError', function: called };
     return undefined;
   }
-  const why = blame.excuse(error, outcome.calls);
-  if (why) return refuse(outcome, why);
-  outcome.failure = blame.describe(error);
+  outcome.deliberate = blame.isDeliberate(error);
+  if (outcome.deliberate) return refuse(outcome, blame.REFUSES);
+  const excuse = blame.excuse(error, outcome.calls);
+  const failure = { ...blame.describe(error), excuse };
+  // Under `--diff` the base is the judge, so an error that has an excuse is a failure too.
+  if (excuse && !(request.compares && failure.file)) return refuse(outcome, excuse);
+  if (request.mode === 'focus') {
+    outcome.passedOver.push({ calls: [...outcome.calls], failure });
+    return refuse(outcome, '');
+  }
+  outcome.failure = failure;
   return undefined;
 }
 
@@ -72,8 +82,9 @@ function* steps(calls, outcome) {
     } catch (error) {
       judge(error, outcome);
     }
-    if (outcome.failure || outcome.calls.length === 0 || outcome.refusals.at(-1)?.why === WAITS)
-      return;
+    const refusal = outcome.refusals.at(-1);
+    const isOver = refusal && (request.mode === 'replay' || refusal.why === WAITS);
+    if (outcome.failure || outcome.calls.length === 0 || isOver) return;
   }
   try {
     const why = oracle.kind === 'round_trip' ? roundTrip(outcome, result) : distinct(outcome);
@@ -134,7 +145,7 @@ async function attempt(calls) {
   for (let [limit, tries] = [patience * 1.2, 1]; ; tries++) {
     if (oracle.kind === 'state') await reload();
     /** @type {Outcome} */
-    const outcome = { calls: [], uses: [], refusals: [] };
+    const outcome = { calls: [], uses: [], refusals: [], passedOver: [] };
     const before = process.cpuUsage();
     try {
       await drive(steps(calls, outcome), limit);
@@ -182,7 +193,8 @@ async function run(calls) {
 
 /** @param {Record<string, any> | undefined} failure */
 function cause(failure) {
-  return JSON.stringify(['kind', 'name', 'file', 'function'].map((key) => failure?.[key] || null));
+  const keys = ['kind', 'name', 'file', 'function', 'text'];
+  return JSON.stringify(keys.map((key) => failure?.[key] || null));
 }
 
 /** @param {unknown} named Holds the names of all that will be called. */
@@ -195,14 +207,16 @@ async function prepare(named) {
 
 /** Stops after the first case that fails as `wanted` does. */
 async function serve() {
+  if (request.compares) startGuard();
   await prepare(request.cases);
   for (const calls of request.cases) {
-    const { failure, uses, refusals } = await run(calls);
+    const { failure, uses, refusals, deliberate = false } = await run(calls);
     const refused = refusals.length > 0;
     send('replayed', {
       failure,
       uses,
       refused,
+      deliberate,
       reach: request.traces ? coverage.take().length : 0,
     });
     if (request.wanted && !refused && cause(failure) === cause(request.wanted)) return;

@@ -4,133 +4,171 @@
 const { MODEST_SIZE, copied, label, largeNumbers } = require('./cases.cjs');
 const { engine, request, send } = require('./channel.cjs');
 const coverage = require('./coverage.cjs');
-const { cases } = require('./generate.cjs');
 const { changed, learn, stretched } = require('./mutate.cjs');
 const { SIZE, WAITS, cause, prepare, run } = require('./replay.cjs');
 const { startGuard } = require('./watch.cjs');
 
 /** @typedef {import('./cases.cjs').Call} Call */
+/** @typedef {import('./coverage.cjs').Point} Point */
 
 /** A case that needs fresh modules takes far longer. */
 const [FRESH_CASES, CHANGED_CASES] = request.oracle.kind === 'state' ? [75, 50] : [300, 1000];
 /** Reading V8's counts takes longer than a case does. */
 const BATCH = 25;
 const MOST_STRETCHED = 100;
-const MOST_SLOW_CASES = 8;
 
-const until = Date.now() + request.seconds * 1000;
-/** @type {Call[][]} */
-const corpus = [];
-/** @type {Set<import('./coverage.cjs').Point>} */
-const reached = new Set();
-const [returned, refusals, shortest] = [new Set(), new Set(), new Map()];
-let [executions, passes, slowCases, quietRounds] = [0, 0, 0, 0];
-let largeSizes = request.modest ? 2 : 0;
-
-function isStopped() {
-  return Date.now() > until || slowCases >= MOST_SLOW_CASES;
-}
-
-/** @param {Call[]} calls */
-function keep(calls) {
+class Search {
+  until = Date.now() + request.seconds * 1000;
+  /** @type {Call[][]} */
+  corpus = [];
+  /** @type {Set<Point>} */
+  reached = new Set();
+  returned = new Set();
+  refusals = new Set();
+  shortest = new Map();
+  executions = 0;
+  passes = 0;
+  slowCases = 0;
+  mostSlowCases = 8;
   quietRounds = 0;
-  corpus.push(calls);
-  send('kept', calls);
-}
+  largeSizes = request.modest ? 2 : 0;
 
-/** Returns the case as it was run, if it is worth running again. @param {Call[]} drawn */
-async function attempt(drawn) {
-  const calls = largeSizes >= 2 ? copied(drawn) : drawn;
-  for (const number of largeSizes >= 2 ? largeNumbers(calls) : [])
-    number.of = String(number.of.length % MODEST_SIZE);
-  const outcome = await run(calls);
-  const { failure } = outcome;
-  executions++;
-  if (!failure && outcome.refusals.length === 0) passes++;
-  for (const refusal of outcome.refusals) {
-    if (refusal.why === SIZE) largeSizes++;
-    if (refusal.why === WAITS) slowCases++;
-    if (!refusals.has(JSON.stringify(refusal))) send('aside', refusal);
-    refusals.add(JSON.stringify(refusal));
+  isStuck() {
+    return this.slowCases >= this.mostSlowCases;
   }
-  if (failure) {
-    if (failure.kind === 'hang') slowCases++;
-    const size = JSON.stringify(outcome.calls).length;
-    if (size >= shortest.get(cause(failure))) return undefined;
-    shortest.set(cause(failure), size);
-    send('suspect', { case: outcome.calls, failure });
-    return undefined;
-  }
-  for (const [at, call] of outcome.calls.entries()) {
-    if (returned.has(label(call)) || outcome.refusals.some(({ what }) => !what)) continue;
-    returned.add(label(call));
-    send('harmless', outcome.calls.slice(0, at + 1));
-    if (corpus.at(-1) !== calls) keep(calls);
-  }
-  return outcome.refusals.some(({ why }) => why === SIZE || why === WAITS) ? undefined : calls;
-}
 
-/** @param {import('./coverage.cjs').Point[]} points */
-function isNew(points) {
-  const before = reached.size;
-  for (const point of points) reached.add(point);
-  return reached.size > before;
-}
+  isStopped() {
+    return Date.now() > this.until || this.isStuck();
+  }
 
-/** If a batch reaches new code, its cases are run again to see which did. @param {Call[][]} all */
-async function attemptAll(all) {
-  for (let at = 0; at < all.length && !isStopped(); at += BATCH) {
-    const sound = [];
-    for (const calls of all.slice(at, at + BATCH)) {
-      if (!isStopped()) sound.push(await attempt(calls));
+  /** @param {Call[]} calls */
+  keep(calls) {
+    this.quietRounds = 0;
+    this.corpus.push(calls);
+    send('kept', calls);
+  }
+
+  /** @param {Call[]} calls @param {Record<string, any>} failure */
+  suspect(calls, failure) {
+    const key = cause(failure) + label(calls[calls.length - 1]);
+    const size = JSON.stringify(calls).length;
+    if (size >= this.shortest.get(key)) return;
+    this.shortest.set(key, size);
+    send('suspect', { case: calls, failure });
+  }
+
+  /** Returns the case as it was run, if it is worth running again. @param {Call[]} drawn */
+  async attempt(drawn) {
+    const calls = this.largeSizes >= 2 ? copied(drawn) : drawn;
+    for (const number of this.largeSizes >= 2 ? largeNumbers(calls) : [])
+      number.of = String(number.of.length % MODEST_SIZE);
+    const outcome = await run(calls);
+    const { failure, refusals } = outcome;
+    this.executions++;
+    if (!failure && refusals.length === 0) this.passes++;
+    for (const refusal of refusals) {
+      if (refusal.why === SIZE) this.largeSizes++;
+      if (refusal.why === WAITS) this.slowCases++;
+      if (refusal.why && !this.refusals.has(JSON.stringify(refusal))) send('aside', refusal);
+      this.refusals.add(JSON.stringify(refusal));
     }
-    const points = coverage.take();
-    for (const calls of sound) {
-      if (!calls || isStopped() || points.every((point) => reached.has(point))) continue;
-      await run(calls);
-      if (isNew(coverage.take()) && !corpus.includes(calls)) keep(calls);
+    for (const one of outcome.passedOver) this.suspect(one.calls, one.failure);
+    if (failure) {
+      if (failure.kind === 'hang') this.slowCases++;
+      this.suspect(outcome.calls, failure);
+      return undefined;
     }
-    isNew(points);
+    for (const [at, call] of outcome.calls.entries()) {
+      if (this.returned.has(label(call)) || refusals.some(({ what }) => !what)) continue;
+      this.returned.add(label(call));
+      send('harmless', outcome.calls.slice(0, at + 1));
+      if (this.corpus.at(-1) !== calls) this.keep(calls);
+    }
+    return refusals.some(({ why }) => why === SIZE || why === WAITS) ? undefined : calls;
   }
-}
 
-/** @param {boolean} growing */
-function report(growing) {
-  send('progress', {
-    executions,
-    passes,
-    edges: reached.size,
-    lines: coverage.lines(reached),
-    growing,
-  });
+  /** @param {Point[]} points */
+  isNew(points) {
+    const before = this.reached.size;
+    for (const point of points) this.reached.add(point);
+    return this.reached.size > before;
+  }
+
+  /** Whether a batch that ran these is worth running again, case by case. @param {Point[]} points */
+  isPromising(points) {
+    return points.some((point) => !this.reached.has(point));
+  }
+
+  /** @param {Call[]} calls @param {Point[]} points What it ran. */
+  weigh(calls, points) {
+    if (this.isNew(points) && !this.corpus.includes(calls)) this.keep(calls);
+  }
+
+  /** If a batch reaches new code, its cases are run again to see which did. @param {Call[][]} all */
+  async attemptAll(all) {
+    for (let at = 0; at < all.length && !this.isStopped(); at += BATCH) {
+      const sound = [];
+      for (const calls of all.slice(at, at + BATCH)) {
+        if (!this.isStopped()) sound.push(await this.attempt(calls));
+      }
+      const points = coverage.take();
+      for (const calls of sound) {
+        if (!calls || this.isStopped() || !this.isPromising(points)) continue;
+        await run(calls);
+        this.weigh(calls, coverage.take());
+      }
+      this.isNew(points);
+    }
+  }
+
+  /** @param {number} count @param {() => Call[][]} choose The cases of which one is changed. */
+  async attemptChanged(count, choose) {
+    for (let done = 0; done < count && choose().length > 0; done += BATCH) {
+      await this.attemptAll(Array.from({ length: BATCH }, () => changed(choose())));
+    }
+  }
+
+  /** @param {Call[][]} cases */
+  async stretch(cases) {
+    if (request.oracle.kind !== 'none') return;
+    this.slowCases = Math.max(this.slowCases, this.mostSlowCases - 3);
+    for (const calls of [...stretched(cases)].slice(0, MOST_STRETCHED)) {
+      if (!this.isStopped()) await this.attempt(calls);
+    }
+  }
+
+  /** @param {boolean} growing */
+  report(growing) {
+    const { executions, passes, reached } = this;
+    const lines = coverage.lines(reached);
+    send('progress', { executions, passes, edges: reached.size, lines, growing });
+  }
 }
 
 async function serve() {
-  const arbitrary = cases(request.plan);
+  // fast-check is slow to load, and the search of a change does without it.
+  const arbitrary = require('./generate.cjs').cases(request.plan);
+  const search = new Search();
   startGuard();
   await prepare(request.plan);
-  await attemptAll(request.corpus);
-  for (let seed = request.seed; quietRounds < request.quiet_rounds && !isStopped(); seed++) {
-    quietRounds++;
-    const fresh = engine('fast-check').sample(arbitrary, { seed, numRuns: FRESH_CASES });
+  await search.attemptAll(request.corpus);
+  let { seed } = request;
+  while (search.quietRounds < request.quiet_rounds && !search.isStopped()) {
+    search.quietRounds++;
+    const fresh = engine('fast-check').sample(arbitrary, { seed: seed++, numRuns: FRESH_CASES });
     fresh.forEach(learn);
-    await attemptAll(fresh);
-    for (let done = 0; done < CHANGED_CASES && corpus.length > 0; done += BATCH) {
-      await attemptAll(Array.from({ length: BATCH }, () => changed(corpus)));
-    }
-    report(false);
+    await search.attemptAll(fresh);
+    await search.attemptChanged(CHANGED_CASES, () => search.corpus);
+    search.report(false);
   }
-  if (slowCases >= MOST_SLOW_CASES) {
+  if (search.isStuck()) {
     send('unfinished', 'the search was cut short, as many calls did not return');
-  } else if (isStopped()) {
-    report(quietRounds <= 1);
-  } else if (request.oracle.kind === 'none') {
-    slowCases = Math.max(slowCases, MOST_SLOW_CASES - 3);
-    for (const calls of [...stretched(corpus)].slice(0, MOST_STRETCHED)) {
-      if (!isStopped()) await attempt(calls);
-    }
-    report(false);
+  } else if (search.isStopped()) {
+    search.report(search.quietRounds <= 1);
+  } else {
+    await search.stretch(search.corpus);
+    search.report(false);
   }
 }
 
-module.exports = { serve };
+module.exports = { Search, serve };

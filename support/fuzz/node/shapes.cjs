@@ -11,6 +11,8 @@ const DEEPEST = 3;
 const MOST_FIELDS = 30;
 const MOST_CHOICES = 40;
 const [TEXT, BYTES, UNKNOWN] = [{ kind: 'text' }, { kind: 'bytes' }, { kind: 'unknown' }];
+const FUNCTION = { kind: 'callback' };
+const PROGRAM = { kind: 'program', of: TEXT };
 const OPTIONS = /^(opts?|options|config|settings)$/i;
 const CALLBACK = /^(cb|callback|fn|func|iteratee|predicate|comparator|handler|listener)$/i;
 /** Their values are small programs, which the caller answers for. */
@@ -48,12 +50,12 @@ class Reader {
       const name = symbol.name.startsWith('__') ? 'options' : symbol.name;
       let shape = this.shape(type, written, 0);
       const isBare = written === undefined;
-      if (shape === UNKNOWN && CALLBACK.test(name)) shape = unsupported('function');
+      if (shape === UNKNOWN && CALLBACK.test(name)) shape = FUNCTION;
       const optional =
         Boolean(node?.questionToken || node?.initializer || (node?.dotDotDotToken && at > 0)) ||
         (isParameter && ts.getJSDocParameterTags(node).some(isOptionalTag)) ||
         (shape === UNKNOWN && at > 0 && OPTIONS.test(name));
-      if (optional && shape === TEXT && PROGRAMS.test(name)) shape = UNKNOWN;
+      if (optional && shape === TEXT && PROGRAMS.test(name)) shape = PROGRAM;
       return { name, shape, position: at, optional, guessed: isBare };
     });
   }
@@ -123,8 +125,9 @@ class Reader {
       case 'Date':
         return DATE;
     }
-    const isCallable = type.getCallSignatures().length + type.getConstructSignatures().length > 0;
-    if (isCallable || symbol?.flags & ts.SymbolFlags.Class) return undefined;
+    if (type.getCallSignatures().length > 0 || symbol?.name === 'Function') return FUNCTION;
+    if (type.getConstructSignatures().length > 0 || symbol?.flags & ts.SymbolFlags.Class)
+      return undefined;
     const fields = type.getProperties();
     if (fields.length === 0 && type.getStringIndexType()) {
       return { kind: 'map', of: [TEXT, inner(type.getStringIndexType())] };
@@ -133,7 +136,7 @@ class Reader {
       const optional = (field.flags & ts.SymbolFlags.Optional) !== 0;
       const shape = inner(this.checker.getTypeOfSymbol(field));
       const isLeftAlone = optional && shape === TEXT && PROGRAMS.test(field.name);
-      return { name: field.name, shape: isLeftAlone ? UNKNOWN : shape, position: null, optional };
+      return { name: field.name, shape: isLeftAlone ? PROGRAM : shape, position: null, optional };
     });
     /** @param {any} field @param {number} at */
     const isKept = (field, at) => !field.optional || (at < MOST_FIELDS && field.name[0] !== '_');
@@ -164,7 +167,7 @@ function bareParameters(member) {
   return listed.map((/** @type {any} */ one, /** @type {number} */ at) => {
     const name = one.name.escapedText ?? 'options';
     const optional = Boolean(one.initializer) || (at > 0 && OPTIONS.test(name));
-    const shape = CALLBACK.test(name) ? unsupported('function') : UNKNOWN;
+    const shape = CALLBACK.test(name) ? FUNCTION : UNKNOWN;
     return { name, shape, position: at, optional, guessed: true };
   });
 }

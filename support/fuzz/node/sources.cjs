@@ -98,4 +98,4 @@ function propertyTests() {
   });
 }
 
-module.exports = { Source, propertyTests };
+module.exports = { Source, propertyTests, walk };

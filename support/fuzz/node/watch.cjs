@@ -4,9 +4,11 @@
 const { syncBuiltinESMExports } = require('node:module');
 const vm = require('node:vm');
 const { Worker } = require('node:worker_threads');
+const { request } = require('./channel.cjs');
 
 const LONGEST_WAIT_MS = 1000;
 const LAST_RESORT_MS = 2000;
+const UNTIMED_LAST_RESORT_MS = 400;
 const WRITES =
   /^(append|chmod|chown|copy|cp|createWrite|f?truncate|link|mkdir|mkdtemp|open$|openSync|rename|rm|symlink|unlink|utimes|write|close)/;
 
@@ -17,6 +19,8 @@ class Overrun extends Error {}
 const context = vm.createContext({ work: () => {} });
 const script = new vm.Script('work()');
 let isOn = false;
+/** V8's time limit starts a thread for each call, which costs more than most calls do. */
+let isTimed = !request.untimed;
 /** The CPU time, in milliseconds, at which the running call ends the process. 0 between calls. */
 const lastResort = new Int32Array(new SharedArrayBuffer(4));
 const GUARD = `
@@ -61,13 +65,19 @@ function forbidEffects() {
   syncBuiltinESMExports();
 }
 
+function cpuMilliseconds() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
 /** @template T @param {() => T} work @param {number} milliseconds @returns {T} */
 function limited(work, milliseconds) {
   context.work = work;
   isOn = true;
-  const { user, system } = process.cpuUsage();
-  Atomics.store(lastResort, 0, (user + system) / 1000 + milliseconds + LAST_RESORT_MS);
+  const due = cpuMilliseconds() + milliseconds;
+  Atomics.store(lastResort, 0, due + (isTimed ? LAST_RESORT_MS : UNTIMED_LAST_RESORT_MS));
   try {
+    if (!isTimed) return work();
     return script.runInContext(context, { timeout: Math.ceil(milliseconds), displayErrors: false });
   } catch (error) {
     throw /** @type {any} */ (error)?.code === 'ERR_SCRIPT_EXECUTION_TIMEOUT'
@@ -75,6 +85,7 @@ function limited(work, milliseconds) {
       : error;
   } finally {
     isOn = false;
+    isTimed ||= cpuMilliseconds() > due;
     Atomics.store(lastResort, 0, 0);
   }
 }
@@ -99,4 +110,4 @@ async function drive(steps, milliseconds) {
   }
 }
 
-module.exports = { Effect, Overrun, Waiting, drive, forbidEffects, startGuard };
+module.exports = { Effect, Overrun, Waiting, cpuMilliseconds, drive, forbidEffects, startGuard };

@@ -12,6 +12,7 @@ ACCIDENTS = (
     *(IndexError, KeyError, AttributeError, TypeError, ZeroDivisionError, NameError),
     *(UnboundLocalError, StopIteration, RuntimeError, SystemError),
 )
+LONGEST_LINE = 200
 REFUSES = "it refuses some input, on purpose or with an ordinary error"
 # Python's own collections raise from these when the item is not there.
 LOOK_UP = re.compile(
@@ -46,13 +47,16 @@ def message_of(error: BaseException) -> str:
 
 
 def describe(kind: str, error: BaseException, place: TracebackType, channel: Channel) -> Json:
+    names = [one.tb_frame.f_code.co_name for one in trail_of(error) if file_of(one, channel)]
+    line = linecache.getline(place.tb_frame.f_code.co_filename, place.tb_lineno)
     return {
         "kind": kind,
         "name": type(error).__name__,
         "message": message_of(error),
         "file": file_of(place, channel),
-        "function": place.tb_frame.f_code.co_name,
+        "function": next((name for name in reversed(names) if not name.startswith("<")), ""),
         "line": place.tb_lineno,
+        "text": " ".join(line.split())[:LONGEST_LINE],
     }
 
 
@@ -60,6 +64,11 @@ def is_raised(error: BaseException) -> bool:
     """By a `raise` or an `assert`, and not by an operation that went wrong."""
     last = trail_of(error)[-1]
     return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
+def is_deliberate(error: BaseException, place: TracebackType) -> bool:
+    """Whether a `raise` of the target's own refused the input."""
+    return not place.tb_next and is_raised(error) and not isinstance(error, AssertionError)
 
 
 def is_own_recursion(error: BaseException, channel: Channel) -> bool:

@@ -1,8 +1,10 @@
 """A case is a list of calls, whose arguments are trees of `{"kind", "of"}` nodes."""
 
+import functools
 import importlib
 import io
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 from .channel import Json
@@ -99,6 +101,11 @@ def perform(call: Json, subject: object = None) -> Any:
     )
 
 
+@functools.cache
+def compiled(source: str) -> CodeType:
+    return compile(source, "<argument>", "eval")
+
+
 def archive(names: list[str]) -> object:
     import zipfile
 
@@ -115,6 +122,7 @@ PLAIN: Json = {
     "bytes": bytes,
     "fixed": build,
     "name": find,
+    "source": lambda source: eval(compiled(source), {}),
     "call": perform,
 }
 COLLECTIONS: Json = {"list": list, "tuple": tuple, "set": set, "archive": archive}

@@ -14,13 +14,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import shapes
+from . import blame, shapes
 from .cases import label
 from .channel import Channel, Json
 
 NOT_PUBLIC = re.compile(r"_.*|tests?|testing|test_.*|conftest|vendor(ed)?|compat|internal|cli")
 TESTS = re.compile(r"tests?|test_.*|conftest")
 OPERATORS = ("call", "getitem", "setitem", "delitem", "contains", "len", "iter", "str", "repr")
+# Python is apt to give these any object, so they are searched only under `--diff`.
+MORE_OPERATORS = (
+    *("eq", "ne", "lt", "le", "gt", "ge", "hash", "bool", "int", "float", "neg", "abs", "invert"),
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "next"),
+    *("radd", "rsub", "rmul", "iadd", "isub", "imul", "iand", "ior", "ixor", "rand", "ror"),
+    *("reversed", "format", "bytes", "copy", "enter", "getattr", "getstate", "reduce"),
+)
 LONGEST_DOC = 4000
 COMPILED = (
     "it runs, but does not guide the search, and a memory error in it is seen only if it faults"
@@ -72,6 +79,7 @@ class Lister:
         self.channel = channel
         self.root = Path(channel.root)
         self.out_of_reach: list[Json] = []
+        self.unloaded: list[Json] = []
         self.names: dict[int, Json] = {}
         self.members: list[Any] = []
         self.reader = shapes.Reader(self.names)
@@ -86,12 +94,24 @@ class Lister:
         module = sys.modules.get(getattr(member, "__module__", None) or "")
         return self.channel.own_file(getattr(module, "__file__", None) or "")
 
+    def load_failure(self, error: BaseException) -> Json:
+        if isinstance(error, SyntaxError) and (file := self.channel.own_file(error.filename or "")):
+            return {"name": type(error).__name__, "message": error.msg, "file": file}
+        if place := blame.place_of(error, self.channel):
+            return blame.describe("exception", error, place, self.channel)
+        return {"name": type(error).__name__, "message": blame.message_of(error)}
+
     def visit(self, name: str, is_behind_facade: bool = False) -> None:
         """A package that exports names of its own has said what is public."""
         try:
             module = importlib.import_module(name)
         except BaseException as error:  # noqa: BLE001 (a module may even exit)
-            return self.skip(name, f"it cannot be imported: {type(error).__name__}: {error}")
+            path = Path(self.channel.request["import_root"], *name.split(".")).relative_to(
+                self.root
+            )
+            files = [f"{path}.py", f"{path}/__init__.py"]
+            failure = self.load_failure(error)
+            return self.unloaded.append({"module": name, "files": files, "failure": failure})
         is_public = not is_behind_facade or name in self.manual
         listed = getattr(module, "__all__", None)
         exported = 0
@@ -138,6 +158,7 @@ class Lister:
             "name": name,
             "how": how,
             "parameters": parameters,
+            **self.reader.keywords(member, is_bound=not name["module"]),
             "doc": "\n".join(inspect.getdoc(one) or "" for one in docs)[:LONGEST_DOC],
             "file": file or self.file_of(member),
             "line": code.co_firstlineno if code and file else None,
@@ -175,7 +196,18 @@ class Lister:
         constructor = self.signature(kind, name, what)
         if not constructor:
             return None
-        return {"makers": [constructor, *factories], "methods": [one for one in methods if one]}
+        return {
+            "makers": [constructor, *factories],
+            "methods": [one for one in methods if one],
+            "operators": list(self.operators(kind, what)),
+        }
+
+    def operators(self, kind: type, what: str) -> Iterator[Json]:
+        for key in (f"__{one}__" for one in MORE_OPERATORS):
+            member = inspect.getattr_static(kind, key, None)
+            if inspect.isfunction(member) and self.channel.own_file(member.__code__.co_filename):
+                found = self.signature(member, {"module": "", "path": [key]}, f"{what}.{key}")
+                yield from [found] if found else []
 
     def tests(self) -> Iterator[Json]:
         for path in sorted(self.root.rglob("*.py")):
@@ -246,6 +278,7 @@ def serve(channel: Channel) -> None:
         "classes": [one for one in classes if one],
         "tests": list(lister.tests()),
         "out_of_reach": lister.out_of_reach,
+        "unloaded": lister.unloaded,
         "lines": {file: found for file, found in lines.items() if found},
         "guesses": shapes.GUESSES,
     }

@@ -3,22 +3,20 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+import hypothesis
 from hypothesis import strategies as st
 
 from .cases import Case, literal, node
 from .channel import Json
+from .pieces import CHARACTERS, FIELDS, INTEGERS, SEPARATORS, own_separators
 
 LONGEST_LIST = 5
 LONGEST_SEQUENCE = 12
 MOST_PATTERNS = 4
-INTEGERS = [0, 1, -1, 2, 255, 256, 1000, 2**31, -(2**31) - 1, 2**63, 2**64, 10**30, 10**100]
 NUMBERS = [0.0, -0.0, 0.5, -1.5, 1e-7, 999.999, 1e21, 1e308, 5e-324]
 NUMBERS += [float("inf"), float("-inf"), float("nan")]
-SEPARATORS = list(".,:-/= ")
-FIELDS = ["0", "1", "2", "12", "-1", "2000"]
-CHARACTERS = [chr(code) for code in range(32, 127)] + list("\n\t\r\0\x7féßİ²٣€\u0301\u2028中😀")
 
 
 def leaf(value: object) -> Json:
@@ -104,8 +102,22 @@ class Strategies:
         return st.tuples(first, rest).map(lambda parts: [parts[0], *parts[1]])
 
 
-def own_separators(near_words: list[str]) -> list[str]:
-    return [word for word in near_words if re.fullmatch(r"\W{1,2}", word)] or SEPARATORS
+def draw(
+    strategy: st.SearchStrategy[Case], seed: int, count: int, use: Callable[[Case], None]
+) -> None:
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def sample(case: Case) -> None:
+        use(case)
+
+    sample()
 
 
 def records(near_words: list[str], words: st.SearchStrategy[str]) -> st.SearchStrategy[str]:

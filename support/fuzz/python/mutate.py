@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from .cases import Case, label, node, nodes
 from .channel import Json
-from .generate import CHARACTERS, FIELDS, INTEGERS, own_separators
+from .pieces import CHARACTERS, FIELDS, INTEGERS, own_separators
 
 LONGEST_TEXT = 200
 LONGEST_CASE = 24
@@ -24,6 +24,9 @@ class Mutator:
     def __init__(self, request: Json) -> None:
         self.random = random.Random(request["seed"])
         self.pieces = [request["words"], request["near_words"], CHARACTERS]
+        # Under `--diff` a case need not keep to the types of its plan.
+        self.is_free = bool(request["focus"])
+        self.pieces += [request["focus"]["words"]] * 2 if self.is_free else []
         self.separators = own_separators(request["near_words"])
         self.is_sequence = bool(request["plan"]["then"])
         # Fresh calls from Hypothesis, to take arguments and steps from.
@@ -41,7 +44,7 @@ class Mutator:
             roll = self.random.random()
             if self.is_sequence and roll < 0.4:
                 self.change_steps(case)
-            elif roll > 0.75:
+            elif roll > (0.65 if self.is_free else 0.75):
                 self.change_argument(self.random.choice(case))
             elif found := list(nodes(case)):
                 self.change_node(self.random.choice(found), found)
@@ -56,10 +59,24 @@ class Mutator:
 
     def change_argument(self, call: Json) -> None:
         [donor] = copied([self.random.choice(self.donors.get(label(call), [call]))])
-        if donor["arguments"]:
+        optional = [one for one in call["arguments"] if one["optional"]]
+        if self.is_free and optional and self.random.random() < 0.15:
+            call["arguments"].remove(self.random.choice(optional))
+        elif donor["arguments"]:
             given = self.random.choice(donor["arguments"])
             kept = [one for one in call["arguments"] if one["name"] != given["name"]]
+            if self.is_free and len(kept) < len(call["arguments"]) and self.random.random() < 0.5:
+                own = next(one for one in call["arguments"] if one["name"] == given["name"])
+                given["value"] = self.crossed(own["value"], given["value"])
             call["arguments"] = sorted([*kept, given], key=lambda one: one["position"] or 0)
+
+    def crossed(self, own: Json, other: Json) -> Json:
+        """A collection with one item of another of its kind, or else the other value."""
+        if own["kind"] != other["kind"] or own["kind"] not in ("list", "map") or not other["of"]:
+            return other
+        at = self.random.randint(0, len(own["of"]))
+        own["of"][at : at + self.random.randint(0, 1)] = [self.random.choice(other["of"])]
+        return own
 
     def change_node(self, one: Json, others: list[Json]) -> None:
         kind = one["kind"]
@@ -76,6 +93,8 @@ class Mutator:
             one["of"] = [ord(character) % 256 for character in edited]
         elif kind == "integer":
             one["of"] = str(int(one["of"]) + self.random.choice((-1, 1)))
+        elif self.is_free and kind in ("list", "map", "set") and self.random.random() < 0.4:
+            del one["of"][self.random.randint(0, len(one["of"])) :]
         elif kind in ("list", "archive") and 0 < len(one["of"]) < 8:
             at = self.random.randrange(len(one["of"]))
             one["of"][at : at + 1] = copied([one["of"][at]] * self.random.choice((0, 2)))

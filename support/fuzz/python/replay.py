@@ -30,7 +30,15 @@ class Outcome:
     failure: Json | None = None
     # Each call that was refused, and why.
     refusals: list[tuple[str, str]] = field(default_factory=list)
+    # Whether the target itself refused the last of those, on purpose.
+    is_deliberate: bool = False
+    # The calls up to each exception that the case went on after.
+    passed_over: list[tuple[Case, Json]] = field(default_factory=list)
     arcs: set[Arc] = field(default_factory=set)
+
+    def is_slow(self) -> bool:
+        is_costly = self.failure and self.failure["kind"] in ("hang", "memory")
+        return bool(is_costly) or any(why in (SIZE, WAITS) for _, why in self.refusals)
 
 
 class Runner:
@@ -40,6 +48,10 @@ class Runner:
         self.oracle: Json = channel.request["oracle"]
         self.patience: float = channel.request["patience"]
         self.traces: bool = channel.request["traces"]
+        # Under `--diff` the base is the judge, so an exception that has an excuse is a failure too.
+        self.compares: bool = channel.request["compares"]
+        self.goes_on = False
+        self.stops_at_refusal = channel.request["mode"] == "replay"
 
     def load(self, calls: Case) -> None:
         """An import must not count against the first call's time."""
@@ -105,8 +117,8 @@ class Runner:
             except BaseException as error:  # noqa: BLE001 (any failure is to be judged)
                 self.judge(error, outcome)
             outcome.arcs |= self.watch.arcs
-            is_slow = outcome.refusals and outcome.refusals[-1][1] == WAITS
-            if outcome.failure or is_slow or not outcome.case:
+            is_over = outcome.refusals and (self.stops_at_refusal or outcome.is_slow())
+            if outcome.failure or is_over or not outcome.case:
                 return outcome
         if self.oracle["kind"] != "none":
             self.consult_oracle(outcome, result)
@@ -128,9 +140,16 @@ class Runner:
             outcome.failure = {"kind": "overflow", "function": label(outcome.case[-1])}
             outcome.failure["name"] = "RecursionError"
             return
-        elif not (why := blame.excuse(error, place, outcome.case) or ""):
-            outcome.failure = blame.describe("exception", error, place, self.channel)
-            return
+        elif blame.is_deliberate(error, place):
+            why, outcome.is_deliberate = blame.REFUSES, True
+        elif not (why := blame.excuse(error, place, outcome.case) or "") or self.compares:
+            failure = blame.describe("exception", error, place, self.channel)
+            failure["excuse"] = why or None
+            if not self.goes_on:
+                outcome.failure = failure
+                return
+            outcome.passed_over.append((outcome.case[:], failure))
+            why = ""
         outcome.uses.pop()
         outcome.refusals.append((label(outcome.case.pop()), why))
 
@@ -180,10 +199,13 @@ def serve(channel: Channel) -> None:
         runner.load(case)
         outcome = runner.run(case)
         answer = {"failure": outcome.failure, "uses": outcome.uses, "reach": len(outcome.arcs)}
-        channel.send("replayed", {**answer, "refused": bool(outcome.refusals)})
+        refusal = {"refused": bool(outcome.refusals), "deliberate": outcome.is_deliberate}
+        channel.send("replayed", {**answer, **refusal})
         if wanted and not outcome.refusals and cause(outcome.failure) == cause(wanted):
             return
 
 
 def cause(failure: Json | None) -> list[object]:
-    return [(failure or {}).get(key) or None for key in ("kind", "name", "file", "function")]
+    return [
+        (failure or {}).get(key) or None for key in ("kind", "name", "file", "function", "text")
+    ]

@@ -4,19 +4,15 @@ import itertools
 import json
 import time
 
-import hypothesis
-
 from .cases import MODEST_SIZE, Case, label, large_numbers
-from .channel import Channel
-from .generate import Strategies
+from .channel import Channel, Json
 from .mutate import Mutator, copied, stretched
-from .replay import SIZE, WAITS, Runner, cause
+from .replay import SIZE, WAITS, Outcome, Runner, cause
 from .watch import Arc
 
 FRESH_CASES = 100
 CHANGED_CASES = 1000
 MOST_STRETCHED = 100
-MOST_SLOW_CASES = 8
 
 
 class Stop(BaseException):
@@ -24,6 +20,8 @@ class Stop(BaseException):
 
 
 class Search:
+    most_slow_cases = 8
+
     def __init__(self, channel: Channel) -> None:
         self.channel, self.request = channel, channel.request
         self.until = time.monotonic() + self.request["seconds"]
@@ -37,8 +35,8 @@ class Search:
         self.executions = self.passes = self.slow_cases = self.quiet_rounds = 0
         self.large_sizes = 2 if self.request["modest"] else 0
 
-    def attempt(self, case: Case) -> None:
-        if time.monotonic() > self.until or self.slow_cases >= MOST_SLOW_CASES:
+    def attempt(self, case: Case) -> Outcome:
+        if time.monotonic() > self.until or self.slow_cases >= self.most_slow_cases:
             raise Stop
         if self.large_sizes >= 2 and large_numbers(case):
             case = copied(case)
@@ -50,45 +48,42 @@ class Search:
         for what, why in outcome.refusals:
             self.large_sizes += why == SIZE
             self.slow_cases += why == WAITS
-            if (what, why) not in self.refusals:
+            if why and (what, why) not in self.refusals:
                 self.refusals.add((what, why))
                 self.channel.send("aside", {"what": what, "why": why})
         is_new = not outcome.arcs <= self.arcs
         self.arcs |= outcome.arcs
+        for calls, failure in outcome.passed_over:
+            self.suspect(calls, failure)
         if outcome.failure:
             self.slow_cases += outcome.failure["kind"] in ("hang", "memory")
-            key, size = str(cause(outcome.failure)), len(json.dumps(outcome.case))
-            if size < self.shortest.get(key, size + 1):
-                self.shortest[key] = size
-                self.channel.send("suspect", {"case": outcome.case, "failure": outcome.failure})
-            return
+            self.suspect(outcome.case, outcome.failure)
+            return outcome
         for end, call in enumerate(outcome.case, 1):
             if label(call) not in self.returned and not any(not one for one, _ in outcome.refusals):
                 self.returned.add(label(call))
                 self.channel.send("harmless", outcome.case[:end])
                 is_new = True
-        if is_new and not any(why in (SIZE, WAITS) for _, why in outcome.refusals):
+        if is_new and not outcome.is_slow():
             self.quiet_rounds = 0
             self.corpus.append(case)
             self.channel.send("kept", case)
+        return outcome
 
-    def draw(self, strategy: hypothesis.strategies.SearchStrategy[Case], seed: int) -> None:
-        @hypothesis.seed(seed)
-        @hypothesis.settings(
-            max_examples=FRESH_CASES,
-            database=None,
-            deadline=None,
-            phases=[hypothesis.Phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
-        @hypothesis.given(strategy)
-        def sample(case: Case) -> None:
-            self.mutator.learn(case)
-            self.attempt(case)
+    def suspect(self, case: Case, failure: Json) -> None:
+        key, size = str((cause(failure), label(case[-1]))), len(json.dumps(case))
+        if size < self.shortest.get(key, size + 1):
+            self.shortest[key] = size
+            self.channel.send("suspect", {"case": case, "failure": failure})
 
-        sample()
+    def attempt_fresh(self, case: Case) -> None:
+        self.mutator.learn(case)
+        self.attempt(case)
 
     def run(self) -> None:
+        # Hypothesis is slow to import, and the search of a change does without it.
+        from .generate import Strategies, draw
+
         plan = self.request["plan"]
         signatures = plan["first"] + plan["then"]
         self.runner.load(signatures)
@@ -100,15 +95,18 @@ class Search:
             self.attempt(case)
         for seed in itertools.count(self.request["seed"]):
             self.quiet_rounds += 1
-            self.draw(strategy, seed)
+            draw(strategy, seed, FRESH_CASES, self.attempt_fresh)
             for _ in range(changes if self.corpus else 0):
                 self.attempt(self.mutator.change(self.mutator.random.choice(self.corpus)))
             self.report()
             if self.quiet_rounds >= self.request["quiet_rounds"]:
                 break
+        self.stretch(self.corpus[:])
+
+    def stretch(self, cases: list[Case]) -> None:
         if self.request["oracle"]["kind"] == "none":
-            self.slow_cases = max(self.slow_cases, MOST_SLOW_CASES - 3)
-            for case in itertools.islice(stretched(self.corpus[:]), MOST_STRETCHED):
+            self.slow_cases = max(self.slow_cases, self.most_slow_cases - 3)
+            for case in itertools.islice(stretched(cases), MOST_STRETCHED):
                 self.corpus.clear()
                 self.attempt(case)
 
@@ -125,7 +123,7 @@ def serve(channel: Channel) -> None:
         search.report()
     except Stop:
         is_done = search.quiet_rounds >= channel.request["quiet_rounds"] or not search.corpus
-        is_stuck = search.slow_cases >= MOST_SLOW_CASES
+        is_stuck = search.slow_cases >= search.most_slow_cases
         if is_stuck and not is_done:
             channel.send("unfinished", "the search was cut short, as many calls did not return")
         search.report(is_growing=not is_stuck and search.quiet_rounds <= 1)

@@ -51,6 +51,7 @@ BY_NAME = {
     "builtins.NoneType": constants(None),
     "builtins.bytearray": made("builtins", "bytearray", BYTES),
     "builtins.memoryview": made("builtins", "memoryview", BYTES),
+    "collections.abc.Callable": node("callback"),
     "collections.abc.Hashable": ANY,
     "datetime.date": made("datetime", "date", *DAY),
     "datetime.time": made("datetime", "time", *CLOCK),
@@ -105,18 +106,27 @@ class Reader:
             is_named = one.kind is one.KEYWORD_ONLY or (
                 optional and one.kind is not one.POSITIONAL_ONLY
             )
-            is_left_alone = one.name.startswith("_") or one.name.endswith(PROGRAMS)
-            if one.kind is one.VAR_KEYWORD or (optional and is_left_alone):
+            if one.kind is one.VAR_KEYWORD or (optional and one.name.startswith("_")):
                 is_in_order = False
             elif is_named or is_in_order:
                 shape = self.shape(one.annotation, scope)
                 if shape == UNKNOWN and optional and one.default is not None:
                     shape = BY_NAME.get(full_name(type(one.default)), UNKNOWN)
+                if optional and one.name.endswith(PROGRAMS):
+                    shape = node("program", shape)
                 optional = optional or (is_rest and at > 0)
                 found.append(parameter(one.name, shape, None if is_named else at, optional))
                 found[-1]["guessed"] = one.annotation is one.empty
                 is_in_order = is_in_order and not optional
         return found
+
+    def keywords(self, function: Callable[..., Any], is_bound: bool) -> Json:
+        """How arguments may be given, besides the way that `parameters` has for each."""
+        listed = list(inspect.signature(function).parameters.values())[is_bound:]
+        return {
+            "order": [one.name for one in listed if one.kind < one.VAR_POSITIONAL],
+            "takes_any_keyword": any(one.kind is one.VAR_KEYWORD for one in listed),
+        }
 
     def scope(self, name: str) -> Json:
         """A module's names, with those that it has only for a type checker."""

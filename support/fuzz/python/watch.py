@@ -33,10 +33,22 @@ class Effect(BaseException):
     """It was about to change something outside the process."""
 
 
+def sort_of(value: Any) -> tuple[type, int]:
+    """Its type, and whether it is empty, short, zero or negative. None of the target's code runs."""
+    kind = type(value)
+    if kind in (str, bytes, list, tuple, dict, set):
+        return kind, min(len(value), 3)
+    if kind in (int, float, bool):
+        return kind, (value >= 0) + (value > 0) + (value > 1)
+    return kind, 0
+
+
 class Watch:
     def __init__(self, channel: Channel, forbids_effects: bool) -> None:
         self.channel = channel
         self.arcs: set[Arc] = set()
+        # At these lines, each new sort of value in a variable counts as new code.
+        self.profiled: set[tuple[str, int]] = set()
         self.is_on = False
         signal.signal(signal.SIGPROF, self._interrupt)
         signal.signal(signal.SIGALRM, self._interrupt)
@@ -61,13 +73,16 @@ class Watch:
         file = frame.f_code.co_filename
         if not file.startswith(self.channel.root):
             return None
-        last, add = 0, self.arcs.add
+        last, add, profiled = 0, self.arcs.add, self.profiled
 
         def step(frame: FrameType, event: str, _detail: object) -> Any:
             nonlocal last
             if event == "line":
                 add((file, last, frame.f_lineno))
                 last = frame.f_lineno
+                if profiled and (file, last) in profiled:
+                    for name, value in frame.f_locals.items():
+                        add((file, -abs(hash((name, sort_of(value)))), last))
             return step
 
         return step

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::driver::Failure;
 use super::shape::{Shape, Signature};
 use super::value::Name;
 use crate::record::{Level, Lines, Location, Note};
@@ -28,6 +29,7 @@ pub struct Catalogue {
     pub classes: Vec<Class>,
     pub tests: Vec<Test>,
     pub out_of_reach: Vec<Note>,
+    pub unloaded: Vec<Unloaded>,
     /// Each shipped file's lines of code, in functions.
     pub lines: BTreeMap<String, Vec<u32>>,
     /// The language's own types that a parameter which says nothing might take.
@@ -42,6 +44,18 @@ pub struct Class {
     /// The constructor is the first.
     pub makers: Vec<Signature>,
     pub methods: Vec<Signature>,
+    /// Methods such as `__eq__`, which are called only under `--diff`.
+    #[serde(default)]
+    pub operators: Vec<Signature>,
+}
+
+/// A public module that fails as it loads.
+#[derive(Debug, Deserialize)]
+pub struct Unloaded {
+    pub module: String,
+    /// Those that may be its own.
+    pub files: Vec<String>,
+    pub failure: Failure,
 }
 
 #[derive(Debug, Deserialize)]
@@ -60,6 +74,7 @@ pub enum Entry<'a> {
     Module(&'a Signature, Vec<&'a Signature>),
     RoundTrip(&'a Signature, &'a Signature),
     Test(&'a Test),
+    Loading(&'a Unloaded),
 }
 
 impl Catalogue {
@@ -73,14 +88,17 @@ impl Catalogue {
         names.find(|name| name.last() != parameter && name.last().eq_ignore_ascii_case(parameter))
     }
 
-    pub fn entries(&self) -> Vec<Entry<'_>> {
+    /// A change may also break a module as it loads, and a function that takes no input.
+    pub fn entries(&self, is_for_change: bool) -> Vec<Entry<'_>> {
         let mut modules: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for function in self.functions.iter().filter(|function| function.stateful) {
             modules.entry(&function.name.module).or_default().push(function);
         }
         let classes = self.classes.iter();
-        // A function with no parameters has no input to get wrong.
-        (self.functions.iter().filter(|one| !one.parameters.is_empty()).map(Entry::Function))
+        let functions =
+            self.functions.iter().filter(|one| is_for_change || !one.parameters.is_empty());
+        (self.unloaded.iter().filter(|_| is_for_change).map(Entry::Loading))
+            .chain(functions.map(Entry::Function))
             .chain(classes.filter_map(|class| Some(Entry::Class(class.makers.first()?, class))))
             .chain(modules.into_values().map(|all| Entry::Module(all[0], all)))
             .chain(self.functions.iter().filter_map(|encoder| self.round_trip(encoder)))
@@ -135,6 +153,20 @@ impl Entry<'_> {
             Self::RoundTrip(encoder, decoder) => format!("{} then {}", encoder.name, decoder.name),
             Self::Test(Test { file, name: Some(name), .. }) => format!("{file}::{name}"),
             Self::Test(test) => test.file.clone(),
+            Self::Loading(unloaded) => format!("loading {}", unloaded.module),
+        }
+    }
+
+    /// What it calls. The first gives it its name.
+    pub fn signatures(&self) -> Vec<&Signature> {
+        match self {
+            Self::Function(one) => vec![one],
+            Self::RoundTrip(encoder, decoder) => vec![encoder, decoder],
+            Self::Class(_, Class { makers, methods, operators }) => {
+                makers.iter().chain(methods).chain(operators).collect()
+            }
+            Self::Module(_, all) => all.clone(),
+            Self::Test(_) | Self::Loading(_) => Vec::new(),
         }
     }
 
@@ -146,6 +178,10 @@ impl Entry<'_> {
             | Self::RoundTrip(one, _) => one.location(),
             Self::Test(Test { file, name, line }) => {
                 Location { file: Some(file.clone()), symbol: name.clone(), line: *line }
+            }
+            // Any file that it loads may be the cause.
+            Self::Loading(unloaded) => {
+                Location { file: None, symbol: Some(unloaded.module.clone()), line: None }
             }
         }
     }
@@ -164,7 +200,11 @@ impl Entry<'_> {
             Self::Function(function) if function.required().count() == 0 => Level::Low,
             Self::Class(_, class) if class.methods.is_empty() => Level::Low,
             Self::Function(_) => Level::Medium,
-            Self::Class(..) | Self::Module(..) | Self::RoundTrip(..) | Self::Test(_) => Level::High,
+            Self::Class(..)
+            | Self::Module(..)
+            | Self::RoundTrip(..)
+            | Self::Test(_)
+            | Self::Loading(_) => Level::High,
         }
     }
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::catalogue::Catalogue;
+use super::change::usage::{Spelled, Usage};
 use super::value::{Case, Name};
 use crate::base::{files, text};
-use crate::record::{Note, Toolchain};
+use crate::record::{self, FailureKind, Note, SourceFrame, Toolchain};
 use crate::sandbox::{End, Finished, MIB, Sandbox};
 use crate::toolchain::script::{Scripted, cached};
 use crate::toolchain::{Blocked, python};
@@ -23,13 +24,17 @@ macro_rules! sources {
 }
 
 const PYTHON: &[(&str, &str)] = sources!("python": "__init__.py" "__main__.py" "blame.py"
-    "cases.py" "catalogue.py" "channel.py" "excerpt.py" "generate.py" "mutate.py" "properties.py"
-    "replay.py" "search.py" "shapes.py" "watch.py");
+    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "focus.py" "generate.py"
+    "mutate.py" "pieces.py" "properties.py" "replay.py" "search.py" "shapes.py" "usage.py" "watch.py");
 const NODE: &[(&str, &str)] = sources!("node": "main.cjs" "blame.cjs" "cases.cjs" "catalogue.cjs"
-    "channel.cjs" "coverage.cjs" "excerpt.cjs" "fixed.cjs" "generate.cjs" "modules.cjs" "mutate.cjs"
-    "properties.cjs" "replay.cjs" "search.cjs" "shapes.cjs" "sources.cjs" "watch.cjs");
+    "channel.cjs" "coverage.cjs" "examples.cjs" "excerpt.cjs" "fixed.cjs" "focus.cjs" "generate.cjs"
+    "modules.cjs" "mutate.cjs" "pieces.cjs" "properties.cjs" "replay.cjs" "search.cjs" "shapes.cjs"
+    "sources.cjs" "usage.cjs" "watch.cjs");
 const FOLDER: &str = "stakeout_fuzz";
 const CATALOGUE: &str = "catalogue.json";
+const USAGE: &str = "usage.json";
+/// How often a replay is started, if cases keep ending its process.
+const MOST_STARTS: usize = 3;
 const LISTING_TIME: Duration = Duration::from_mins(10);
 const LARGEST_ANSWER: u64 = 64 * MIB;
 
@@ -37,6 +42,9 @@ const LARGEST_ANSWER: u64 = 64 * MIB;
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Catalogue(Json),
+    Example(Case),
+    Pattern(Spelled),
+    Option(Spelled),
     /// It reached new code.
     Kept(Case),
     /// The first case in which its last call returned.
@@ -68,6 +76,8 @@ pub struct Progress {
 pub struct Replayed {
     pub failure: Option<Failure>,
     pub refused: bool,
+    /// The refusal was the target's own, made on purpose.
+    pub deliberate: bool,
     /// What had to be done with each call's result for its code to run.
     pub uses: Vec<Use>,
     /// How much of the target ran.
@@ -95,6 +105,7 @@ pub struct Falsified {
     pub needs: Vec<String>,
 }
 
+/// A failure as a driver reports it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Failure {
@@ -105,6 +116,10 @@ pub struct Failure {
     pub file: String,
     pub function: String,
     pub line: Option<u32>,
+    /// The code on that line, with single spaces.
+    pub text: String,
+    /// Why a plain audit would set it aside. Only under `--diff` is such a failure handed over.
+    pub excuse: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -132,10 +147,29 @@ pub enum Oracle {
     State(Vec<Name>),
 }
 
+impl Kind {
+    /// Whether it takes long to show.
+    pub fn is_slow(self) -> bool {
+        matches!(self, Self::Hang | Self::Memory)
+    }
+}
+
 impl Failure {
-    /// One function may fail in one way on several lines.
-    pub fn cause(&self) -> (Kind, String, String, String) {
-        (self.kind, self.name.clone(), self.file.clone(), self.function.clone())
+    /// The form in which failures are compared. A wrong result is like an exception of its class.
+    pub fn record(&self) -> record::Failure {
+        let (kind, error) = match self.kind {
+            Kind::Exception => (FailureKind::Exception, &*self.name),
+            Kind::Signal => (FailureKind::Signal, &*self.name),
+            Kind::Overflow => (FailureKind::StackOverflow, ""),
+            Kind::Hang => (FailureKind::Hang, ""),
+            Kind::Memory => (FailureKind::Memory, ""),
+            Kind::RoundTrip | Kind::Repeats | Kind::Falsified => {
+                (FailureKind::Exception, self.class())
+            }
+        };
+        let Self { file, function, text, line, .. } = self.clone();
+        let frames = vec![SourceFrame { file, function, text, line }];
+        record::Failure { frames, ..record::Failure::new(kind, error, &self.message) }
     }
 }
 
@@ -145,6 +179,8 @@ pub struct Driver<'a> {
     sources: &'static [(&'static str, &'static str)],
     /// Where the target's catalogue is kept, once it has been made.
     listing: Option<PathBuf>,
+    /// Whether failures are judged by the code before a change.
+    compares: bool,
 }
 
 pub struct Answer {
@@ -163,9 +199,13 @@ pub struct Extras<'a> {
 
 impl<'a> Driver<'a> {
     /// The target is listed once per machine.
-    pub fn open(project: &'a dyn Scripted, sandbox: &'a Sandbox) -> Result<(Self, Catalogue)> {
+    pub fn open(
+        project: &'a dyn Scripted,
+        sandbox: &'a Sandbox,
+        compares: bool,
+    ) -> Result<(Self, Catalogue)> {
         let sources = if project.toolchain() == Toolchain::Python { PYTHON } else { NODE };
-        let driver = Self { project, sandbox, sources, listing: None };
+        let driver = Self { project, sandbox, sources, listing: None, compares };
         let root = project.stage(sandbox, sandbox.scratch()?.path(), None)?.root;
         let root = root.to_string_lossy();
         let key: Vec<&str> = sources.iter().map(|(_, text)| *text).chain([&*root]).collect();
@@ -173,6 +213,32 @@ impl<'a> Driver<'a> {
         let listed = files::read_inside(&folder, CATALOGUE, LARGEST_ANSWER)?;
         let catalogue = serde_json::from_slice(&listed).context("cannot read the target's API")?;
         Ok((Self { listing: Some(folder), ..driver }, catalogue))
+    }
+
+    /// For another revision, which is called as this one's catalogue says. It is built when it is first run.
+    pub fn of_revision(&self, project: &'a dyn Scripted) -> Self {
+        Self { project, listing: self.listing.clone(), ..*self }
+    }
+
+    pub fn engine(&self) -> String {
+        match self.compares {
+            true => concat!("stakeout ", env!("CARGO_PKG_VERSION")).to_owned(),
+            false => self.project.engine_name(),
+        }
+    }
+
+    /// What the target's code, tests and docs show of its inputs. It is read once per machine.
+    pub fn usage(&self) -> Result<Usage> {
+        let listing = self.listing.as_deref().unwrap_or(Path::new("")).to_string_lossy();
+        let folder = cached("usage", &[&listing], self.sandbox, |folder| {
+            let answer = self.run(json!({"mode": "usage"}), LISTING_TIME, Extras::default())?;
+            if let Some(why) = answer.complaint() {
+                bail!("cannot read the target's examples: {why}");
+            }
+            files::write(&folder.join(USAGE), serde_json::to_vec(&Usage::gather(answer.events))?)
+        })?;
+        let kept = files::read_inside(&folder, USAGE, LARGEST_ANSWER)?;
+        serde_json::from_slice(&kept).context("cannot read the target's examples")
     }
 
     fn list(&self, folder: &Path) -> Result<()> {
@@ -205,6 +271,7 @@ impl<'a> Driver<'a> {
         }
         let package = self.project.package();
         request["import_root"] = json!(stage.root.join(&package.path));
+        request["compares"] = json!(self.compares);
         request["root"] = json!(stage.root);
         request["package"] = json!(package.name);
         request["catalogue"] = json!(self.listing.as_ref().map(|folder| folder.join(CATALOGUE)));
@@ -236,21 +303,39 @@ impl<'a> Driver<'a> {
 
     /// How each case ends, as far as the driver got. It stops at one that fails as `wanted` does.
     pub fn replay(&self, cases: &[Case], how: &Replay) -> Result<Vec<Replayed>> {
+        self.replay_once(cases, how, false)
+    }
+
+    /// Node runs `untimed` calls much faster, but a slow one then ends the process, with no answer.
+    fn replay_once(&self, cases: &[Case], how: &Replay, untimed: bool) -> Result<Vec<Replayed>> {
         if cases.is_empty() {
             return Ok(Vec::new());
         }
         let request = json!({
             "mode": "replay", "cases": cases, "oracle": how.oracle, "wanted": how.wanted,
-            "patience": how.patience.as_secs_f64(), "traces": how.traces,
+            "patience": how.patience.as_secs_f64(), "traces": how.traces, "untimed": untimed,
         });
         let answer = self.run(request, how.time, Extras::default())?;
-        let death = answer.death();
+        let death = answer.death().filter(|_| !untimed);
         let replayed = answer.events.into_iter().filter_map(|event| match event {
             Event::Replayed(replayed) => Some(replayed),
             _ => None,
         });
         let last = death.map(|failure| Replayed { failure: Some(failure), ..Replayed::default() });
         Ok(replayed.chain(last).take(cases.len()).collect())
+    }
+
+    /// Like [`Self::replay`], but it goes on after a case that ends the process.
+    pub fn replay_all(&self, cases: &[Case], how: &Replay) -> Result<Vec<Replayed>> {
+        let mut answers = self.replay_once(cases, how, self.compares)?;
+        for _ in 0..MOST_STARTS {
+            let more = self.replay(&cases[answers.len()..], how)?;
+            if more.is_empty() {
+                break;
+            }
+            answers.extend(more);
+        }
+        Ok(answers)
     }
 }
 
@@ -297,7 +382,16 @@ impl Replayed {
         self.failure.is_none() && !self.refused
     }
 
+    /// Whether it got as far as the last call. Of a process that died, that is not known.
+    pub fn is_at_end_of(&self, case: &Case) -> bool {
+        self.uses.is_empty() || self.uses.len() == case.len()
+    }
+
     pub fn fails_as(&self, wanted: &Failure) -> bool {
-        !self.refused && self.failure.as_ref().is_some_and(|own| own.cause() == wanted.cause())
+        !self.refused
+            && self
+                .failure
+                .as_ref()
+                .is_some_and(|own| own.record().identity() == wanted.record().identity())
     }
 }

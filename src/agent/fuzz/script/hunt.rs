@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::catalogue::{Catalogue, Entry};
+use super::change::Focus;
+use super::change::compare::Comparison;
 use super::driver::{Driver, Event, Extras, Failure, Kind, Oracle, Progress};
 use super::literals::{self, Literals};
 use super::plan::{Plan, Planner};
@@ -20,6 +22,8 @@ use crate::record::{BugClass, Effort, Note, Outcome};
 
 /// The CPU time after which a call is taken to hang, until triage has tried it for longer.
 const PATIENCE_SECONDS: f64 = 0.25;
+/// The search of a change has little time to lose.
+const CHANGE_PATIENCE_SECONDS: f64 = 0.1;
 /// For the driver to start, and for a last slow call.
 const SPARE_TIME: Duration = Duration::from_secs(20);
 const MOST_STARTS: u32 = 3;
@@ -38,18 +42,15 @@ pub fn hunt(
     pass: u32,
     driver: &Driver,
     catalogue: &Catalogue,
+    focus: Option<&Focus>,
     rig: &Rig,
 ) -> Result<Work> {
-    let own: Vec<&Signature> = match entry {
-        Entry::Function(one) | Entry::RoundTrip(one, _) => vec![one],
-        Entry::Class(_, class) => class.makers.iter().chain(&class.methods).collect(),
-        Entry::Module(_, all) => all.clone(),
-        Entry::Test(_) => Vec::new(),
-    };
+    let own = entry.signatures();
+    let name = own.first().map_or("", |one| one.name.last());
     let docs: String = own.iter().map(|one| one.doc.as_str()).collect();
     let files: BTreeSet<&str> = own.iter().filter_map(|one| one.file.as_deref()).collect();
-    let literals = literals::harvest(rig.checkout, &docs, &files);
-    let planner = Planner { catalogue, driver: Some(driver), words: &literals.near_words };
+    let literals = literals::harvest(rig.checkout, name, &docs, &files);
+    let planner = Planner { catalogue, driver: Some(driver), words: &literals.near_words, focus };
     let plan = match planner.plan(entry)? {
         Ok(plan) => plan,
         Err(why) => return Ok(Work::ended(Outcome::Unable, why)),
@@ -57,22 +58,19 @@ pub fn hunt(
 
     let mut verdicts = Verdicts::new(entry.name(), driver, rig);
     let mut search = Search::default();
-    search.run(&plan, &literals, pass, catalogue, &mut verdicts)?;
+    let aim = focus.map(|focus| focus.request((entry, pass), &plan, catalogue, &literals, rig));
+    search.run(&plan, &literals, aim, pass, catalogue, &mut verdicts)?;
     let Search { mut effort, passes, kept, harmless, suspects } = search;
     effort.vacuous =
         (effort.executions == 0).then(|| "no round of its search came to an end".to_owned());
-    if passes == 0 && (harmless.is_empty() || matches!(plan.oracle, Oracle::RoundTrip(_))) {
+    let is_round_trip = matches!(plan.oracle, Oracle::RoundTrip(_));
+    let has_no_pass = passes == 0 && (harmless.is_empty() || is_round_trip);
+    let why_no_pass = {
         let reasons = verdicts.not_examined.iter().chain(&verdicts.set_aside);
         let failures = suspects.iter().map(|(_, failure)| format!(": each met {failure}"));
-        let why = failures
-            .chain(reasons.map(|note| format!(": {}", note.why)))
-            .next()
-            .unwrap_or_default();
-        return Ok(Work::ended(
-            Outcome::Unable,
-            format!("no call that was tried went through{why}"),
-        ));
-    }
+        let why = failures.chain(reasons.map(|note| format!(": {}", note.why))).next();
+        format!("no call that was tried went through{}", why.unwrap_or_default())
+    };
     let has_returned =
         |one: &&Signature| harmless.iter().flatten().any(|call| call.name == one.name);
     // Each function of a module has a search of its own, which says so.
@@ -89,10 +87,19 @@ pub fn hunt(
         harmless: [&harmless[..], &kept].concat(),
         until: rig.finish_by(),
     };
-    triage.sort(suspects, &mut verdicts)?;
+    match focus {
+        Some(focus) => {
+            let has_news = Comparison { triage: &triage, focus }.sort(suspects, &mut verdicts)?;
+            effort.still_growing &= !has_news;
+        }
+        None => triage.sort(suspects, &mut verdicts)?,
+    }
+    if has_no_pass && verdicts.candidates.is_empty() {
+        return Ok(verdicts.into_unable(why_no_pass));
+    }
 
     let mut classes = vec![BugClass::Crash, BugClass::Resources];
-    classes.extend(matches!(plan.oracle, Oracle::RoundTrip(_)).then_some(BugClass::Encoding));
+    classes.extend(is_round_trip.then_some(BugClass::Encoding));
     classes.extend((!plan.then.is_empty()).then_some(BugClass::State));
     let mut work =
         verdicts.into_work(effort, classes, files.into_iter().map(String::from).collect());
@@ -109,6 +116,7 @@ impl Search {
         &mut self,
         plan: &Plan,
         literals: &Literals,
+        aim: Option<(Json, Vec<Case>)>,
         pass: u32,
         catalogue: &Catalogue,
         verdicts: &mut Verdicts,
@@ -116,16 +124,23 @@ impl Search {
         let (driver, rig) = (verdicts.driver, verdicts.rig);
         let until = rig.search_until(pass);
         let earlier = rig.corpus.iter().flat_map(|input| serde_json::from_slice(input));
-        let earlier: Vec<Case> = earlier.filter(|case| plan.admits(case)).collect();
-        self.effort.engine = driver.project.engine_name();
+        let mut earlier: Vec<Case> = earlier.filter(|case| plan.is_ordinary(case)).collect();
+        let (focus, examples) = aim.unzip();
+        earlier.extend(examples.into_iter().flatten());
+        let (mode, patience) = match focus {
+            Some(_) => ("focus", CHANGE_PATIENCE_SECONDS),
+            None => ("search", PATIENCE_SECONDS),
+        };
+        self.effort.engine = driver.engine();
         for start in 0..MOST_STARTS {
             let time = until.saturating_duration_since(Instant::now());
             let request = json!({
-                "mode": "search", "plan": plan, "oracle": plan.oracle, "traces": true,
+                "mode": mode, "focus": focus, "plan": plan, "oracle": plan.oracle, "traces": true,
                 "words": literals.words, "near_words": literals.near_words,
                 "numbers": literals.numbers, "corpus": ([&earlier[..], &self.kept].concat()),
                 "seed": rig.seed.wrapping_add(start), "seconds": time.as_secs_f64(),
-                "patience": PATIENCE_SECONDS, "modest": start > 0,
+                "patience": patience, "modest": start > 0,
+                "untimed": start == 0 && focus.is_some(),
                 "quiet_rounds": (2 + plan.then.len() / 8) * pass.clamp(1, 10) as usize + 1,
             });
             let answer = driver.run(request, time + SPARE_TIME, Extras::default())?;
@@ -152,7 +167,10 @@ impl Search {
                         "the time or memory is what the caller asks for, so large numbers were left out",
                     );
                 }
-                Some(suspect) => self.suspects.push(suspect),
+                Some(suspect) => {
+                    earlier.retain(|case| *case != suspect.0);
+                    self.suspects.push(suspect);
+                }
                 None => {}
             }
             if start + 1 == MOST_STARTS || Instant::now() >= until {

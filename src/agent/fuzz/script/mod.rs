@@ -2,12 +2,14 @@
 //!
 //! A `driver` in the target's language makes a `catalogue`, searches, and replays. A `hunt` settles
 //! a `plan` for it, and has `triage` shrink each failure and write its `program`. Property tests
-//! go through `properties`. Both end in `verdicts`.
+//! go through `properties`. Both end in `verdicts`. Under `--diff` a hunt is aimed at the `change`.
 
 mod catalogue;
+mod change;
 mod driver;
 mod hunt;
 mod literals;
+mod loading;
 mod plan;
 mod program;
 mod properties;
@@ -17,67 +19,102 @@ mod value;
 mod verdicts;
 mod write_up;
 
-use anyhow::Result;
+use std::any::Any;
+
+use anyhow::{Context, Result};
 
 use super::{Engine, Rig};
 use crate::agent::Work;
 use crate::base::text;
-use crate::record::{Files, Harness, Note, Notes, Outcome, Statement, Subject};
+use crate::record::{Files, Harness, Location, Note, Notes, Outcome, Statement, Subject};
 use crate::sandbox::Sandbox;
 use crate::toolchain::script::Scripted;
-use catalogue::Entry;
+use catalogue::{Catalogue, Entry, Unloaded};
+use change::Focus;
 use driver::Driver;
 use plan::Planner;
 use properties::Properties;
+use verdicts::Verdicts;
+
+/// The focus is there only under `--diff`.
+fn open<'a, Project: Scripted>(
+    project: &'a Project,
+    rig: &Rig<'a>,
+) -> Result<(Driver<'a>, Catalogue, Option<Focus<'a>>)> {
+    let (driver, catalogue) = Driver::open(project, rig.sandbox, rig.before.is_some())?;
+    let Some(before) = &rig.before else { return Ok((driver, catalogue, None)) };
+    let base: &dyn Any = before.project;
+    let base = base.downcast_ref::<Project>().context("the base is in another language")?;
+    let focus = Focus::open(before.change, driver.of_revision(base), &driver, &catalogue)?;
+    Ok((driver, catalogue, Some(focus)))
+}
 
 impl<Project: Scripted> Engine for Project {
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()> {
         self.fetch_engine(sandbox)?;
-        Driver::open(self, sandbox).map(drop)
+        Driver::open(self, sandbox, false).map(drop)
     }
 
     fn recon(&self, _: &Subject, rig: &Rig) -> Result<Work> {
-        let (_, catalogue) = Driver::open(self, rig.sandbox)?;
-        let planner = Planner { catalogue: &catalogue, driver: None, words: &[] };
+        let (_, catalogue, focus) = open(self, rig)?;
+        let planner =
+            Planner { catalogue: &catalogue, driver: None, words: &[], focus: focus.as_ref() };
         let mut work = Work::done(Notes::default());
         let programs = self.package().programs.iter();
         let mut gaps: Vec<Note> = programs
             .map(|name| Note::new(name, "it is a program, and the fuzzer calls only libraries"))
             .chain(catalogue.out_of_reach.iter().cloned())
             .chain(catalogue.without_search())
+            .chain(catalogue.unloaded.iter().map(Unloaded::note))
             .collect();
-        for entry in catalogue.entries() {
+        for entry in catalogue.entries(focus.is_some()) {
             match planner.plan(&entry)? {
-                Err(why) if !matches!(entry, Entry::Test(_)) => {
+                Err(why) if !matches!(entry, Entry::Test(_) | Entry::Loading(_)) => {
                     gaps.push(Note::new(entry.name(), why))
                 }
-                _ => work.hypotheses.push(hypothesis(&entry, &self.package().name, rig)),
+                plan => {
+                    let nearest = focus.as_ref().zip(plan.ok());
+                    let nearest = nearest.and_then(|(focus, plan)| focus.nearest_place(&plan));
+                    let place = nearest.unwrap_or_else(|| entry.location());
+                    work.hypotheses.push(hypothesis(&entry, place, &self.package().name, rig));
+                }
             }
         }
         let tidy =
             |note: Note| Note::new(text::one_line(&note.what, 200), text::one_line(&note.why, 400));
+        // Under `--diff` each has a hunt, which asks the base.
+        let unloaded = catalogue.unloaded.iter().filter(|_| focus.is_none());
+        work.notes.missing = unloaded.map(Unloaded::note).map(tidy).collect();
         work.notes.not_examined = gaps.into_iter().map(tidy).collect();
         Ok(super::sum_up(work, "no public function takes arguments that can be made"))
     }
 
     fn hunt(&self, harness: &Harness, rig: &Rig) -> Result<Work> {
-        let (driver, catalogue) = Driver::open(self, rig.sandbox)?;
-        match catalogue.entries().iter().find(|entry| entry.name() == harness.entry) {
+        let (driver, catalogue, focus) = open(self, rig)?;
+        match catalogue.entries(true).iter().find(|entry| entry.name() == harness.entry) {
             Some(Entry::Test(test)) => {
                 Properties::own(test, harness.pass).run(&driver, &catalogue, rig)
             }
-            Some(entry) => hunt::hunt(entry, harness.pass, &driver, &catalogue, rig),
+            Some(entry @ Entry::Loading(unloaded)) => match &focus {
+                Some(focus) => {
+                    unloaded.hunt(focus, &catalogue, Verdicts::new(entry.name(), &driver, rig))
+                }
+                None => Ok(Work::ended(Outcome::Unable, unloaded.note().why)),
+            },
+            Some(entry) => {
+                hunt::hunt(entry, harness.pass, &driver, &catalogue, focus.as_ref(), rig)
+            }
             None => Ok(Work::ended(Outcome::Unable, "it is no entry point of the target")),
         }
     }
 
     fn run_suite(&self, suite: &Files, rig: &Rig) -> Result<Work> {
-        let (driver, catalogue) = Driver::open(self, rig.sandbox)?;
+        let (driver, catalogue) = Driver::open(self, rig.sandbox, false)?;
         Properties::of_suite(suite, self.toolchain()).run(&driver, &catalogue, rig)
     }
 }
 
-fn hypothesis(entry: &Entry, package: &str, rig: &Rig) -> Statement {
+fn hypothesis(entry: &Entry, mut location: Location, package: &str, rig: &Rig) -> Statement {
     const ACCIDENT: &str = "an exception that is no refusal, a hang or a memory blow-up";
     let name = text::one_line(&entry.name(), 200);
     let (class, invariant, mechanism, success) = match entry {
@@ -99,6 +136,12 @@ fn hypothesis(entry: &Entry, package: &str, rig: &Rig) -> Statement {
             "the two disagree on some value",
             "another value or an error comes back",
         ),
+        Entry::Loading(_) => (
+            "crash",
+            format!("{name} succeeds, if it did before the change"),
+            "code that runs as the module loads has changed",
+            "an error as it loads",
+        ),
         Entry::Test(_) => (
             "property",
             format!("the target's own test {name} passes for every input"),
@@ -106,7 +149,6 @@ fn hypothesis(entry: &Entry, package: &str, rig: &Rig) -> Statement {
             "the test fails",
         ),
     };
-    let mut location = entry.location();
     // A build line may have made the file.
     location.file = location.file.filter(|file| rig.checkout.join(file).is_file());
     Statement {

@@ -8,9 +8,10 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::catalogue::{Catalogue, Class, Entry};
+use super::change::Focus;
 use super::driver::{Driver, Oracle, Replay, Replayed};
 use super::shape::{Parameter, Shape, Signature};
-use super::value::{Call, Case, Name};
+use super::value::{Call, Case, Name, Value};
 use crate::base::text;
 use crate::record::Note;
 
@@ -38,6 +39,8 @@ pub struct Plan {
     pub oracle: Oracle,
     #[serde(skip)]
     pub left_out: Vec<Note>,
+    #[serde(skip)]
+    is_free: bool,
 }
 
 impl Plan {
@@ -45,8 +48,23 @@ impl Plan {
         self.first.iter().chain(&self.then)
     }
 
+    /// Whether each argument has the shape of its parameter, or is one of its examples.
+    pub fn is_ordinary(&self, case: &Case) -> bool {
+        self.has_calls(case, Signature::admits)
+    }
+
+    /// Under `--diff` the arguments may be anything.
     pub fn admits(&self, case: &Case) -> bool {
-        let fits = |all: &[Signature], call| all.iter().any(|one| one.admits(call));
+        match self.is_free {
+            true => {
+                self.has_calls(case, |one, call| (&one.name, one.how) == (&call.name, call.how))
+            }
+            false => self.is_ordinary(case),
+        }
+    }
+
+    fn has_calls(&self, case: &Case, fits: fn(&Signature, &Call) -> bool) -> bool {
+        let fits = |all: &[Signature], call| all.iter().any(|one| fits(one, call));
         case.split_first().is_some_and(|(first, rest)| {
             fits(&self.first, first) && rest.iter().all(|call| fits(&self.then, call))
         })
@@ -58,6 +76,7 @@ pub struct Planner<'a> {
     /// With none nothing is probed, which is enough to tell whether a search can be made.
     pub driver: Option<&'a Driver<'a>>,
     pub words: &'a [String],
+    pub focus: Option<&'a Focus<'a>>,
 }
 
 impl Planner<'_> {
@@ -68,20 +87,27 @@ impl Planner<'_> {
             |all: &[&Signature], before: &[Call]| self.settle(all, before, 0, &mut left_out);
         let (mut then, mut oracle) = (Vec::new(), Oracle::None);
         let mut first = match entry {
-            Entry::Function(one) | Entry::RoundTrip(one, _) => settle(&[one], &[])?,
+            Entry::Function(one) => {
+                let methods = self.focus.map(|focus| focus.usage.methods_after(&one.name));
+                then = settle(&Vec::from_iter(methods.iter().flatten()), &[])?;
+                settle(&[one], &[])?
+            }
+            Entry::RoundTrip(one, _) => settle(&[one], &[])?,
             Entry::Module(_, all) => settle(all, &[])?,
-            Entry::Class(_, Class { makers, methods }) => {
-                let makers = settle(&Vec::from_iter(makers), &[])?;
-                then = settle(&Vec::from_iter(methods), &self.a_subject(&makers, methods)?)?;
+            Entry::Class(_, class) => {
+                let makers = settle(&self.makers(class), &[])?;
+                let operators = class.operators.iter().filter(|_| self.focus.is_some());
+                let methods: Vec<_> = class.methods.iter().chain(operators).collect();
+                then = settle(&methods, &self.a_subject(&makers, &methods)?)?;
                 makers
             }
-            Entry::Test(_) => Vec::new(),
+            Entry::Test(_) | Entry::Loading(_) => Vec::new(),
         };
         let Some(one) = first.first_mut() else {
             return Ok(Err(left_out.first().map(|note| note.why.clone()).unwrap_or_default()));
         };
         match entry {
-            Entry::Function(_) if one.parameters.is_empty() => {
+            Entry::Function(_) if one.parameters.is_empty() && self.focus.is_none() => {
                 return Ok(Err("it takes no argument that can be made".to_owned()));
             }
             Entry::RoundTrip(_, decoder) => {
@@ -100,7 +126,23 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        Ok(Ok(Plan { first, then, oracle, left_out }))
+        Ok(Ok(Plan { first, then, oracle, left_out, is_free: self.focus.is_some() }))
+    }
+
+    /// Under `--diff`, also the functions from which the target's examples get an object of the class.
+    fn makers<'b>(&'b self, class: &'b Class) -> Vec<&'b Signature> {
+        let makes = |one: &&Signature| {
+            !class.makers.contains(one)
+                && self
+                    .focus
+                    .is_some_and(|focus| focus.usage.makes_subject(&one.name, &class.methods))
+        };
+        class.makers.iter().chain(self.catalogue.functions.iter().filter(makes)).collect()
+    }
+
+    /// Under `--diff` a guess matters less, since any sort of value is tried, and time matters more.
+    fn is_worth_probing(&self, signature: &Signature) -> bool {
+        self.focus.is_none_or(|focus| focus.is_changed(signature))
     }
 
     fn probe(&self, cases: &[Case], oracle: &Oracle) -> Result<Vec<Replayed>> {
@@ -110,8 +152,9 @@ impl Planner<'_> {
     }
 
     /// A call that makes an object on which methods can be probed.
-    fn a_subject(&self, makers: &[Signature], methods: &[Signature]) -> Result<Case> {
-        if !methods.iter().flat_map(Signature::required).any(|one| one.shape == Shape::Unknown) {
+    fn a_subject(&self, makers: &[Signature], methods: &[&Signature]) -> Result<Case> {
+        let probed = methods.iter().filter(|one| self.is_worth_probing(one));
+        if !probed.flat_map(|one| one.required()).any(|one| one.shape == Shape::Unknown) {
             return Ok(Vec::new());
         }
         let samples = |turn| makers.iter().map(move |maker| vec![maker.sample(turn, self.words)]);
@@ -141,10 +184,11 @@ impl Planner<'_> {
     ) -> Result<Vec<Signature>> {
         let mut guesses: Vec<Vec<Signature>> = Vec::new();
         for signature in signatures {
+            let signature = self
+                .focus
+                .map_or_else(|| (*signature).clone(), |focus| focus.usage.widen(signature));
             match self.parameters(&signature.parameters, depth)? {
-                Ok(parameters) => {
-                    guesses.push(self.guesses(Signature { parameters, ..(*signature).clone() }));
-                }
+                Ok(parameters) => guesses.push(self.guesses(Signature { parameters, ..signature })),
                 Err(why) => left_out.push(Note::new(signature.name.to_string(), why)),
             }
         }
@@ -198,7 +242,9 @@ impl Planner<'_> {
         let mut all = vec![with(&mut |one| hint(&one.name).cloned().unwrap_or(Shape::Text))];
         let ways = shapes.len().saturating_pow(unknown as u32);
         let mut random = fastrand::Rng::with_seed(1);
-        for mut way in (0..ways.min(MOST_GUESSES)).filter(|_| unknown > 0) {
+        for mut way in
+            (0..ways.min(MOST_GUESSES)).filter(|_| unknown > 0 && self.is_worth_probing(&signature))
+        {
             all.push(with(&mut |one| {
                 let at = way % shapes.len();
                 way /= shapes.len();
@@ -221,7 +267,13 @@ impl Planner<'_> {
         let mut made = Vec::new();
         for one in all {
             let shape = match &one.shape {
-                Shape::Unknown if one.optional => continue,
+                Shape::Unknown | Shape::Program(_) if one.optional && self.focus.is_none() => {
+                    continue;
+                }
+                Shape::Program(inner) if **inner == Shape::Unknown => Ok(Shape::Text),
+                Shape::Unknown if one.optional || !one.examples.is_empty() => {
+                    Ok(like(&one.examples))
+                }
                 Shape::Unknown => match self.catalogue.class_named(&one.name) {
                     Some(class) => {
                         let either =
@@ -236,6 +288,9 @@ impl Planner<'_> {
                 Ok(shape) => {
                     let guessed = one.guessed || one.shape == Shape::Unknown;
                     made.push(Parameter { shape, guessed, ..one.clone() });
+                }
+                Err(_) if !one.examples.is_empty() => {
+                    made.push(Parameter { shape: Shape::NONE, ..one.clone() });
                 }
                 Err(_) if one.optional => {}
                 Err(what) => {
@@ -260,6 +315,8 @@ impl Planner<'_> {
         };
         Ok(match shape {
             Shape::Unknown => Ok(Shape::Any),
+            Shape::Callback if self.focus.is_none() => Err("function".to_owned()),
+            Shape::Program(own) => inner(own)?,
             Shape::Unsupported(what) => Err(what.clone()),
             Shape::List(item) => inner(item)?.map(|item| Shape::List(item.into())),
             Shape::Set(item) => inner(item)?.map(|item| Shape::Set(item.into())),
@@ -289,7 +346,13 @@ impl Planner<'_> {
     }
 }
 
-fn hint(name: &str) -> Option<&'static Shape> {
+/// The plain types among these values.
+fn like(examples: &[Value]) -> Shape {
+    let plain = [Shape::Text, Shape::Integer, Shape::Number, Shape::Bytes, Shape::Flag].into_iter();
+    Shape::Choice(plain.filter(|shape| examples.iter().any(|one| shape.admits(one))).collect())
+}
+
+pub fn hint(name: &str) -> Option<&'static Shape> {
     HINTS.iter().find(|(names, _)| names.is_match(name)).map(|(_, shape)| shape)
 }
 

@@ -17,6 +17,8 @@ use crate::record::{BugClass, Effort, Files, Location, Outcome, Toolchain};
 
 /// For the driver to start, and to shrink a failure.
 const SPARE_TIME: Duration = Duration::from_secs(30);
+/// Under `--diff`, where a test is one search among many.
+const CHANGE_TIME: Duration = Duration::from_secs(3);
 const MUTANT_TIME: Duration = Duration::from_secs(5);
 /// With fewer passes than one in this many runs, the tests have hardly been tried.
 const MOST_RUNS_TO_A_PASS: u64 = 10;
@@ -78,8 +80,9 @@ impl<'a> Properties<'a> {
 
     pub fn run(&self, driver: &Driver, catalogue: &Catalogue, rig: &Rig) -> Result<Work> {
         let until = rig.search_until(if self.suite.is_some() { SUITE_PASS } else { self.pass });
-        let answer =
-            self.start(driver, rig.seed, until.saturating_duration_since(Instant::now()), None)?;
+        let time = until.saturating_duration_since(Instant::now());
+        let time = if rig.before.is_some() { time.min(CHANGE_TIME) } else { time };
+        let answer = self.start(driver, rig.seed, time, None)?;
         let mut verdicts = Verdicts::new(self.name.clone(), driver, rig);
         let (mut progress, mut has_failed) = (Progress::default(), false);
         let mut complaints = Vec::from_iter(answer.complaint());
@@ -125,6 +128,9 @@ impl<'a> Properties<'a> {
         } else if passes.saturating_mul(MOST_RUNS_TO_A_PASS) < executions {
             let why = format!("only {passes} of its {executions} examples were not rejected");
             Some(Teeth::Lacking(why))
+        } else if rig.before.is_some() {
+            // Mutants take longer than the audit of a change may, so this is a search for crashes.
+            None
         } else {
             Some(mutants::test(rig.checkout, &effort.lines, rig.finish_by(), |mutant| {
                 let change = Some((&*mutant.file, &*mutant.contents));
@@ -133,7 +139,9 @@ impl<'a> Properties<'a> {
         };
         let reached = effort.lines.iter().filter(|(_, lines)| lines.run.count() > 0);
         let examined = reached.map(|(file, _)| file.clone()).collect();
-        let mut work = verdicts.into_work(effort, vec![BugClass::Crash, BugClass::Logic], examined);
+        let mut classes = vec![BugClass::Crash];
+        classes.extend((has_failed || teeth.is_some()).then_some(BugClass::Logic));
+        let mut work = verdicts.into_work(effort, classes, examined);
         teeth.into_iter().for_each(|teeth| teeth.record(&self.name, &mut work.notes));
         Ok(work)
     }

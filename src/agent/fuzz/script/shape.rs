@@ -22,6 +22,11 @@ pub struct Signature {
     /// It uses variables of its module that change.
     #[serde(default)]
     pub stateful: bool,
+    /// In Python, the names of the parameters that may be given by position.
+    #[serde(default, skip_serializing)]
+    pub order: Vec<String>,
+    #[serde(default, skip_serializing)]
+    pub takes_any_keyword: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +38,9 @@ pub struct Parameter {
     /// Its shape is not from a type that the target declares.
     #[serde(default)]
     pub guessed: bool,
+    /// Under `--diff`, the values that the target's own tests and docs give it.
+    #[serde(skip)]
+    pub examples: Vec<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +64,10 @@ pub enum Shape {
     Archive,
     /// The result of a call.
     Made(Box<Signature>),
+    /// A function. One is given only under `--diff`.
+    Callback,
+    /// An optional format or pattern, which the caller answers for. It too is given only then.
+    Program(Box<Shape>),
     /// Of one of the target's classes. This and the next two never reach a search.
     Instance(Name),
     Unknown,
@@ -63,6 +75,26 @@ pub enum Shape {
 }
 
 impl Signature {
+    /// One of which nothing is known but its name.
+    pub fn bare(name: Name, how: How) -> Self {
+        Self {
+            name,
+            how,
+            parameters: Vec::new(),
+            declared: false,
+            doc: String::new(),
+            file: None,
+            line: None,
+            stateful: false,
+            order: Vec::new(),
+            takes_any_keyword: false,
+        }
+    }
+
+    pub fn call(&self, arguments: Vec<Argument>) -> Call {
+        Call { name: self.name.clone(), how: self.how, declared: self.declared, arguments }
+    }
+
     pub fn required(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| !parameter.optional)
     }
@@ -77,9 +109,7 @@ impl Signature {
 
     /// An ordinary call. Each `turn` gives another.
     pub fn sample(&self, turn: usize, words: &[String]) -> Call {
-        let Self { name, how, declared, .. } = self;
-        let arguments = samples(&self.parameters, turn, words);
-        Call { name: name.clone(), how: *how, declared: *declared, arguments }
+        self.call(samples(&self.parameters, turn, words))
     }
 
     /// A corpus comes from the hub, so it may hold anything.
@@ -89,12 +119,17 @@ impl Signature {
     }
 }
 
+impl Parameter {
+    pub fn given(&self, value: Value) -> Argument {
+        let Self { name, position, optional, .. } = self;
+        Argument { name: name.clone(), position: *position, optional: *optional, value }
+    }
+}
+
 fn samples(parameters: &[Parameter], turn: usize, words: &[String]) -> Vec<Argument> {
-    let argument = |Parameter { name, shape, position, .. }: &Parameter| Argument {
-        name: name.clone(),
-        position: *position,
-        optional: false,
-        value: shape.sample(turn, words),
+    let argument = |one: &Parameter| {
+        let example = one.examples.get(turn % one.examples.len().max(1)).cloned();
+        one.given(example.unwrap_or_else(|| one.shape.sample(turn, words)))
     };
     parameters.iter().filter(|parameter| !parameter.optional).map(argument).collect()
 }
@@ -102,7 +137,7 @@ fn samples(parameters: &[Parameter], turn: usize, words: &[String]) -> Vec<Argum
 fn admit(parameters: &[Parameter], arguments: &[Argument]) -> bool {
     let fits = |one: &Parameter, given: &Argument| {
         (&one.name, one.position, one.optional) == (&given.name, given.position, given.optional)
-            && one.shape.admits(&given.value)
+            && (one.shape.admits(&given.value) || one.examples.contains(&given.value))
     };
     arguments.iter().all(|given| parameters.iter().any(|one| fits(one, given)))
         && parameters
@@ -111,6 +146,9 @@ fn admit(parameters: &[Parameter], arguments: &[Argument]) -> bool {
 }
 
 impl Shape {
+    /// No value has it.
+    pub const NONE: Self = Self::Choice(Vec::new());
+
     /// Whether it, or a shape within it, is such.
     pub fn has(&self, is_such: &impl Fn(&Self) -> bool) -> bool {
         let any = |parameters: &[Parameter]| parameters.iter().any(|one| one.shape.has(is_such));
@@ -152,11 +190,15 @@ impl Shape {
             Self::Record(fields) => Value::Record(samples(fields, turn, words)),
             Self::Archive => Value::Archive(vec![Value::Text("a/b.txt".to_owned())]),
             Self::Made(maker) => Value::Call(maker.sample(turn, words).into()),
-            Self::Instance(_) | Self::Unknown | Self::Unsupported(_) => Value::Null,
+            Self::Callback
+            | Self::Program(_)
+            | Self::Instance(_)
+            | Self::Unknown
+            | Self::Unsupported(_) => Value::Null,
         }
     }
 
-    fn admits(&self, value: &Value) -> bool {
+    pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Flag, Value::Flag(_))
             | (Self::Text, Value::Text(_) | Value::Repeat(..))

@@ -9,10 +9,10 @@ use super::driver::{Failure, Kind, Oracle, Replay, Replayed};
 use super::plan::Plan;
 use super::program::{Program, Run};
 use super::shape::Signature;
-use super::value::{Case, simpler_cases};
+use super::value::{Case, Name, simpler_cases};
 use super::verdicts::Verdicts;
 use super::write_up::{HANG_SECONDS, WriteUp};
-use crate::record::Toolchain;
+use crate::record::{self, Toolchain};
 use crate::toolchain::documented::Raised;
 
 const SHRINKING_TIME: Duration = Duration::from_secs(8);
@@ -33,34 +33,50 @@ pub struct Triage<'a> {
     pub until: Instant,
 }
 
-fn size(case: &Case) -> usize {
+/// The failure, and the function through which the caller met it.
+pub fn cause((case, failure): &(Case, Failure)) -> (Option<String>, Option<Name>) {
+    (failure.record().identity(), case.last().map(|call| call.name.clone()))
+}
+
+pub fn size(case: &Case) -> usize {
     serde_json::to_string(case).map_or(0, |text| text.len())
 }
 
 impl Triage<'_> {
     pub fn sort(&self, mut suspects: Vec<(Case, Failure)>, verdicts: &mut Verdicts) -> Result<()> {
         suspects.sort_by_cached_key(|(case, _)| std::cmp::Reverse(size(case)));
-        let by_cause: BTreeMap<_, _> =
-            suspects.into_iter().map(|one| (one.1.cause(), one)).collect();
+        let by_cause: BTreeMap<_, _> = suspects.into_iter().map(|one| (cause(&one), one)).collect();
         let mut suspects: Vec<_> = by_cause.into_values().collect();
         suspects.sort_by_cached_key(|(case, failure)| (failure.kind, size(case)));
         let mut slow = 0;
         for (case, failure) in suspects {
-            slow += usize::from(matches!(failure.kind, Kind::Hang | Kind::Memory));
+            slow += usize::from(failure.kind.is_slow());
             if self.is_documented(&case, &failure, verdicts.driver.project.toolchain()) {
                 verdicts.put_aside(format!("its documentation speaks of {}", failure.name));
-            } else if verdicts.knows(&failure) {
+            } else if verdicts.knows(&self.with_entry(&case, &failure)) {
                 verdicts.already_known += 1;
             } else if Instant::now() >= self.until || slow > MOST_SLOW_SUSPECTS {
-                verdicts.leave_unfinished(format!("there was no time to follow up {failure}"));
+                verdicts.leave_missing(format!("there was no time to follow up {failure}"));
             } else {
-                self.follow_up(case, &failure, verdicts)?;
+                let shrunk = self.shrink(case.clone(), &failure, verdicts)?;
+                self.write_up(vec![shrunk, case], &failure, false, verdicts)?;
             }
         }
         Ok(())
     }
 
-    fn is_documented(&self, case: &Case, failure: &Failure, toolchain: Toolchain) -> bool {
+    /// The failure as the gate would see it, if the function is known there by the same name.
+    fn with_entry(&self, case: &Case, failure: &Failure) -> record::Failure {
+        let called = self
+            .plan
+            .signatures()
+            .find(|one| Some(&one.name) == case.last().map(|call| &call.name));
+        let entry =
+            called.and_then(|one| Some(format!("{}:{}", one.file.as_ref()?, one.name.last())));
+        record::Failure { entry, ..failure.record() }
+    }
+
+    pub fn is_documented(&self, case: &Case, failure: &Failure, toolchain: Toolchain) -> bool {
         let ends = [case.first(), case.last()];
         let mut called = self
             .plan
@@ -85,26 +101,40 @@ impl Triage<'_> {
             time: REPLAY_TIME,
             traces: false,
         };
-        verdicts.driver.replay(cases, &how)
+        match wanted {
+            Some(_) => verdicts.driver.replay(cases, &how),
+            None => verdicts.driver.replay_all(cases, &how),
+        }
     }
 
-    fn follow_up(&self, found: Case, failure: &Failure, verdicts: &mut Verdicts) -> Result<()> {
-        let mut tried = vec![self.shrink(found.clone(), failure, verdicts)?, found];
+    pub fn replay_quickly(&self, cases: &[Case], verdicts: &Verdicts) -> Result<Vec<Replayed>> {
+        self.replay(cases, None, SHRINKING_PATIENCE, verdicts)
+    }
+
+    /// Hands in the first of `tried` that fails again. `is_new` says that the base handles them.
+    pub fn write_up(
+        &self,
+        mut tried: Vec<Case>,
+        failure: &Failure,
+        is_new: bool,
+        verdicts: &mut Verdicts,
+    ) -> Result<()> {
         tried.dedup();
         let mut answers = self.replay(&tried, Some(failure), CONFIRMING_PATIENCE, verdicts)?;
         let Some(at) = answers.iter().position(|answer| answer.fails_as(failure)) else {
             match failure.kind {
                 Kind::Hang => verdicts.put_aside("a call was slow, but it returned"),
-                _ => {
-                    verdicts.leave_unfinished(format!("{failure} did not recur in a fresh process"))
-                }
+                _ => verdicts.leave_missing(format!("{failure} did not recur in a fresh process")),
             }
             return Ok(());
         };
         let (case, Replayed { failure: again, uses, .. }) =
             (tried.swap_remove(at), answers.swap_remove(at));
-        let Some(control) = self.control(&case, verdicts)? else {
-            verdicts.leave_unfinished(format!(
+        // With no call that passes, only the base or declared types show that this one is sound.
+        let is_sound =
+            is_new || (verdicts.rig.before.is_some() && case.iter().all(|call| call.declared));
+        let Some(control) = self.control(&case, verdicts)?.or(is_sound.then(Run::default)) else {
+            verdicts.leave_missing(format!(
                 "{failure} came of every call tried, which leaves no harmless one for a control"
             ));
             return Ok(());
@@ -158,7 +188,7 @@ impl Triage<'_> {
             others.iter().take(3).map(|other| [before, &other[other.len() - 1..]].concat());
         let mut near: Vec<Case> = shorter.chain(other_ends).chain(others.iter().cloned()).collect();
         near.extend(matches!(self.plan.oracle, Oracle::State(_)).then(Vec::new));
-        let answers = self.replay(&near, None, SHRINKING_PATIENCE, verdicts)?;
+        let answers = self.replay_quickly(&near, verdicts)?;
         let passing = near.into_iter().zip(answers).find(|(_, answer)| answer.passed());
         Ok(passing.map(|(case, answer)| Run { case, uses: answer.uses }))
     }

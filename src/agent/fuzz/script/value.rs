@@ -66,6 +66,8 @@ pub enum Value {
     Archive(Vec<Value>),
     Name(Name),
     Call(Box<Call>),
+    /// An expression that names nothing of the target's, such as a callback.
+    Source(String),
     /// One of a few that its type allows, so it is neither changed nor shrunk.
     Fixed(Box<Value>),
 }
@@ -164,7 +166,9 @@ impl Value {
             Self::Call(call) => {
                 call.simpler().into_iter().map(|call| Self::Call(call.into())).collect()
             }
-            Self::Null | Self::Flag(false) | Self::Name(_) | Self::Fixed(_) => Vec::new(),
+            Self::Null | Self::Flag(false) | Self::Name(_) | Self::Source(_) | Self::Fixed(_) => {
+                Vec::new()
+            }
         }
     }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::driver::{Driver, Event, Failure};
-use super::write_up::{self, WriteUp};
+use super::driver::{Driver, Event};
+use super::write_up::WriteUp;
 use crate::agent::Work;
 use crate::agent::fuzz::Rig;
 use crate::base::text;
 use crate::gate::{self, Revision};
-use crate::record::{BugClass, Effort, Files, Note, Notes, Reproducer, Statement, Verdict};
+use crate::record::{
+    BugClass, Effort, Failure, Files, Note, Notes, Outcome, Reproducer, Statement, Verdict,
+};
 
 pub struct Verdicts<'a> {
     pub driver: &'a Driver<'a>,
@@ -21,6 +23,9 @@ pub struct Verdicts<'a> {
     pub already_known: usize,
     pub set_aside: BTreeSet<Note>,
     pub not_examined: BTreeSet<Note>,
+    pub missing: BTreeSet<Note>,
+    /// The known key of each candidate.
+    handed_in: BTreeSet<String>,
 }
 
 impl<'a> Verdicts<'a> {
@@ -34,6 +39,8 @@ impl<'a> Verdicts<'a> {
             already_known: 0,
             set_aside,
             not_examined,
+            missing: BTreeSet::new(),
+            handed_in: BTreeSet::new(),
         }
     }
 
@@ -53,6 +60,12 @@ impl<'a> Verdicts<'a> {
         self.take_in_gap(Note::new("", why));
     }
 
+    /// A failure was seen, and could be neither confirmed nor cleared.
+    pub fn leave_missing(&mut self, why: String) {
+        self.missing.insert(self.named(Note::new("", why.clone())));
+        self.leave_unfinished(why);
+    }
+
     pub fn take_in_gap(&mut self, note: Note) {
         self.not_examined.insert(self.named(note));
     }
@@ -65,16 +78,7 @@ impl<'a> Verdicts<'a> {
     }
 
     pub fn knows(&self, failure: &Failure) -> bool {
-        let Failure { name, file, function, line, .. } = failure;
-        let signature = format!("{name} at {file}:{}", line.unwrap_or_default());
-        self.is_known(&signature) || self.is_known(&write_up::dedup(file, function, failure))
-    }
-
-    fn is_known(&self, key: &str) -> bool {
-        let folded = Statement { dedup: key.to_owned(), ..Statement::default() }.key();
-        self.rig.known.contains(key)
-            || self.rig.known.contains(&folded)
-            || self.candidates.iter().any(|(statement, _)| statement.key() == folded)
+        failure.known_key().is_some_and(|key| self.rig.known.contains(&key))
     }
 
     pub fn hand_in(&mut self, write_up: WriteUp) -> Result<()> {
@@ -83,7 +87,7 @@ impl<'a> Verdicts<'a> {
         let parsed =
             gate::check_contents(&files).and_then(|()| Reproducer::parse(files.clone(), "it"));
         let Ok(reproducer) = parsed else {
-            self.leave_unfinished(format!("no reproducer can be written for {}", write_up.failure));
+            self.leave_missing(format!("no reproducer can be written for {}", write_up.failure));
             return Ok(());
         };
         let report =
@@ -91,17 +95,22 @@ impl<'a> Verdicts<'a> {
         if report.verdict != Verdict::Reproduced {
             let (failure, why) = (&write_up.failure, report.detail);
             tracing::debug!("not reproduced: {why}\n{}\n{:#?}", report.output, write_up.files);
-            self.leave_unfinished(format!("the gate does not take {failure}: {why}"));
+            self.leave_missing(format!("the gate does not take {failure}: {why}"));
             return Ok(());
         }
         let statement = write_up.statement(report.location, self.rig.checkout);
-        let is_known =
-            report.signature.iter().chain([&statement.dedup]).any(|key| self.is_known(key));
-        match is_known {
+        // A wrong result has no failure to be known by.
+        let key = report.failure.and_then(|one| one.known_key()).unwrap_or(statement.key());
+        match self.rig.known.contains(&key) || !self.handed_in.insert(key) {
             true => self.already_known += 1,
             false => self.candidates.push((statement, files)),
         }
         Ok(())
+    }
+
+    pub fn into_unable(self, why: String) -> Work {
+        let notes = Notes { missing: self.missing.into_iter().collect(), ..Notes::default() };
+        Work { notes, ..Work::ended(Outcome::Unable, why) }
     }
 
     pub fn into_work(
@@ -123,6 +132,7 @@ impl<'a> Verdicts<'a> {
             examined,
             set_aside: self.set_aside.into_iter().collect(),
             not_examined: self.not_examined.into_iter().collect(),
+            missing: self.missing.into_iter().collect(),
             classes,
             effort: Some(effort),
             ..Notes::default()

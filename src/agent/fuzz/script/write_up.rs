@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::catalogue::Unloaded;
 use super::driver::{Failure, Falsified, Kind};
 use super::program::{self, Program};
 use crate::base::{files, text};
@@ -28,14 +29,13 @@ pub struct WriteUp {
     subject: String,
 }
 
-/// One function that fails in one way has one bug, on however many lines.
-pub fn dedup(file: &str, function: &str, failure: &Failure) -> String {
+fn dedup(file: &str, function: &str, failure: &Failure) -> String {
     let what = if failure.kind == Kind::Exception { &failure.name } else { failure.class() };
     text::one_line(format!("{file}:{function}:{what}").trim_start_matches(':'), 100)
 }
 
 impl Failure {
-    fn class(&self) -> &'static str {
+    pub fn class(&self) -> &'static str {
         match self.kind {
             Kind::Exception => "exception",
             Kind::RoundTrip => "round-trip",
@@ -107,6 +107,22 @@ impl WriteUp {
         }
     }
 
+    pub fn of_loading(unloaded: &Unloaded, imported: &[String], toolchain: Toolchain) -> Self {
+        let Unloaded { module, failure, .. } = unloaded;
+        let invariant = format!("`{module}` can be loaded");
+        let (entry, source, line) = program::loading(module, imported, toolchain, &invariant);
+        Self {
+            failure: failure.clone(),
+            files: [(entry.to_owned(), source)].into(),
+            entry: entry.to_owned(),
+            needs: Vec::new(),
+            invariant,
+            calls: vec![line],
+            location: None,
+            subject: module.clone(),
+        }
+    }
+
     pub fn of_test(falsified: Falsified, location: Option<Location>) -> Self {
         let Falsified { file, test, mut failure, calls, entry, files, needs } = falsified;
         if failure.kind == Kind::Falsified {
@@ -128,9 +144,7 @@ impl WriteUp {
     pub fn reproducer(&self, project: &dyn Scripted) -> Result<Files> {
         let failure = &self.failure;
         let (expect, pattern) = match failure.kind {
-            Kind::Exception => {
-                (Expect::Crash, format!(r"(?m)^[\w.]*{}", regex::escape(&failure.opening())))
-            }
+            Kind::Exception => (Expect::Crash, regex::escape(&failure.opening())),
             Kind::Overflow => (Expect::Crash, "(?i)maximum (recursion|call stack)".to_owned()),
             Kind::Signal => (Expect::Crash, regex::escape(&failure.name)),
             Kind::Hang => (Expect::Hang, String::new()),

@@ -23,6 +23,7 @@ pub struct Program<'a> {
     pub control: Run,
 }
 
+#[derive(Default)]
 pub struct Run {
     pub case: Case,
     pub uses: Vec<Use>,
@@ -35,13 +36,30 @@ impl Program<'_> {
         toolchain: Toolchain,
         invariant: &str,
     ) -> (&'static str, String, Vec<String>) {
-        let heading = text::one_line(invariant, 300).replace(['\u{2028}', '\u{2029}'], " ");
-        let heading = [format!("This should hold: {heading}."), CONTROL.to_owned()];
+        let heading = heading(invariant);
         match toolchain {
             Toolchain::Python => python::write(self, &heading),
             _ => node::write(self, &heading),
         }
     }
+}
+
+/// The file's name, its text, and the line that loads the module. Its control loads nothing.
+pub fn loading(
+    module: &str,
+    imported: &[String],
+    toolchain: Toolchain,
+    invariant: &str,
+) -> (&'static str, String, String) {
+    match toolchain {
+        Toolchain::Python => python::loading(module, &heading(invariant)),
+        _ => node::loading(module, imported.iter().any(|one| one == module), &heading(invariant)),
+    }
+}
+
+fn heading(invariant: &str) -> [String; 2] {
+    let invariant = text::one_line(invariant, 300).replace(['\u{2028}', '\u{2029}'], " ");
+    [format!("This should hold: {invariant}."), CONTROL.to_owned()]
 }
 
 impl Run {

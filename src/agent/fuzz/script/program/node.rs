@@ -24,7 +24,7 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
     let check = writer.check(program);
     if program.failure.kind == Kind::RoundTrip {
         start.push("import { inspect, isDeepStrictEqual } from \"node:util\";".to_owned());
-    } else {
+    } else if program.failure.excuse.is_none() {
         harmful = format!(
             "  try {{\n{}  }} catch (error) {{\n    // A refusal would be a right answer.\n    \
              if (/{}/.test(error)) throw error;\n  }}\n",
@@ -64,6 +64,17 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
         source,
         failing.iter().map(|line| line.trim_end_matches(';').to_owned()).collect(),
     )
+}
+
+pub fn loading(
+    module: &str,
+    is_imported: bool,
+    heading: &[String],
+) -> (&'static str, String, String) {
+    let (file, load) =
+        if is_imported { ("repro.mjs", "await import") } else { ("repro.cjs", "require") };
+    let (heading, line) = (indented(heading, "// "), format!("{load}({})", quoted(module)));
+    (file, format!("{heading}\nif (!process.argv.includes(\"control\")) {line};\n"), line)
 }
 
 fn quoted(text: &str) -> String {
@@ -188,6 +199,7 @@ impl Writer {
             }
             Value::Name(name) => self.name(name),
             Value::Call(call) => self.call(call),
+            Value::Source(source) => source.clone(),
             Value::Fixed(value) => self.value(value),
         }
     }

@@ -33,7 +33,7 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
     if control.is_empty() {
         harmless = "    pass\n".to_owned();
     }
-    if program.failure.kind != Kind::RoundTrip {
+    if program.failure.kind != Kind::RoundTrip && program.failure.excuse.is_none() {
         // Not any exception: one from a changed interface must not read as a fix.
         let refusals = match program.failure.kind {
             Kind::Hang | Kind::Memory | Kind::Overflow => "(ValueError, LookupError, OSError)",
@@ -51,6 +51,19 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
         if writer.has_archive { ARCHIVE } else { "" },
     );
     ("repro.py", source, failing)
+}
+
+pub fn loading(module: &str, heading: &[String]) -> (&'static str, String, String) {
+    let line = match module.split('.').all(is_identifier) {
+        true => format!("import {module}"),
+        false => format!("__import__({})", quoted(module)),
+    };
+    let heading = indented(heading, "# ");
+    (
+        "repro.py",
+        format!("{heading}\nimport sys\n\nif \"control\" not in sys.argv:\n    {line}\n"),
+        line,
+    )
 }
 
 fn quoted(text: &str) -> String {
@@ -185,6 +198,7 @@ impl Writer {
             }
             Value::Name(name) => self.name(name),
             Value::Call(call) => self.call(call),
+            Value::Source(source) => format!("({source})"),
             Value::Fixed(value) => self.value(value),
         }
     }
