@@ -191,6 +191,12 @@ fn a_changed_module_that_loads_on_neither_side_does_not_pass() {
 }
 
 #[test]
+fn a_crash_that_only_a_second_call_shows_does_not_pass() {
+    let source = "def shout(text: str, _seen={}):\n    if text in _seen:\n        return «_seen[text]|int(_seen[text] + 'x')»\n    return _seen.setdefault(text, text.upper())\n";
+    audit(&[("kit.py", source)]).1.exits(3).says("the ValueError in `shout` did not recur");
+}
+
+#[test]
 fn each_caller_of_a_helper_that_fails_has_a_finding() {
     let python = "def _field(text):\n    return text.split(',')[1]\ndef one(text: str):\n    return _field(text)\ndef other(text: str):\n    return _field(text)\n";
     let node = "const field = (text) => text.split(',')[1].trim();\nexports.one = function one(text) { return field(text); };\nexports.other = function other(text) { return field(text); };\n";

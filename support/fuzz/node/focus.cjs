@@ -19,6 +19,8 @@ const CHANGED_CASES = 450;
  */
 const QUIET_ROUNDS = [3, 60, 25];
 const MOST_NEAR_CASES = 400;
+/** Reading the path of one case takes as long as running many. */
+const [FIRST_RERUNS, CASES_TO_A_RERUN] = [300, 25];
 /** After this many failures at one place, only a thinning sample of them is handed in. */
 const FAILURES_AT_A_PLACE = 30;
 const { focus } = request;
@@ -44,8 +46,8 @@ class FocusedSearch extends Search {
   hits = [];
   failures = new Map();
   messages = new Set();
-  /** How many cases were run again, one by one, since the last new path. */
-  fruitless = 0;
+  /** How many cases were run again, one by one. */
+  reruns = 0;
   budget = Infinity;
   /** The search must go on past an old hang. */
   mostSlowCases = 24;
@@ -69,7 +71,7 @@ class FocusedSearch extends Search {
 
   /** A new path through old code shows only case by case. @param {Point[]} points */
   isPromising(points) {
-    const isWorthIt = below(this.fruitless + 1) < 50;
+    const isWorthIt = this.reruns < FIRST_RERUNS + this.executions / CASES_TO_A_RERUN;
     return super.isPromising(points) || (isWorthIt && points.some((one) => this.near.has(one)));
   }
 
@@ -79,14 +81,12 @@ class FocusedSearch extends Search {
     super.weigh(calls, points);
     const near = points.filter((point) => this.near.has(point));
     const path = near.map(([offset]) => offset).join();
-    this.fruitless++;
+    this.reruns++;
     if (near.length === 0 || this.paths.has(path)) return;
     this.paths.add(path);
     const isHit = near.some((point) => this.edited.has(point));
     for (const cases of isHit ? [this.nearCases, this.hits] : [this.nearCases]) {
-      if (cases.length >= MOST_NEAR_CASES && this.reached.size === known) continue;
-      cases.push(calls);
-      this.fruitless = 0;
+      if (cases.length < MOST_NEAR_CASES || this.reached.size > known) cases.push(calls);
     }
   }
 

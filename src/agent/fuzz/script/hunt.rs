@@ -159,6 +159,7 @@ impl Search {
             }
             self.add(progress.unwrap_or_default(), catalogue);
             let Some(complaint) = complaint else { break };
+            let is_explained = death.is_some();
             match answer.current.filter(|case| plan.admits(case)).zip(death) {
                 Some((case, failure))
                     if failure.kind != Kind::Signal && has_large_number(&case) =>
@@ -174,7 +175,11 @@ impl Search {
                 None => {}
             }
             if start + 1 == MOST_STARTS || Instant::now() >= until {
-                verdicts.leave_unfinished(complaint);
+                // A search that broke down may have run the changed lines, and no more than that.
+                match focus.is_some() && !is_explained {
+                    true => verdicts.leave_missing(complaint),
+                    false => verdicts.leave_unfinished(complaint),
+                }
                 break;
             }
         }

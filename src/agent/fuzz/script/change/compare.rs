@@ -122,8 +122,10 @@ impl Comparison<'_> {
         }
         let Some(found) = self.steady(&handled, verdicts)? else {
             // In a sequence, an earlier call that failed and was left out may be the cause.
-            let is_lone_accident = |one: &Suspect| one.0.len() == 1 && self.counts_anyway(one);
-            let is_unexplained = !is_old && handled.iter().any(is_lone_accident);
+            let lone: Vec<&Suspect> = handled.iter().filter(|(case, _)| case.len() == 1).collect();
+            let is_unexplained = !is_old
+                && (lone.iter().any(|one| self.counts_anyway(one))
+                    || self.differs_when_repeated(&lone, verdicts)?);
             if is_unexplained {
                 verdicts.leave_missing(format!("{failure} did not recur in a fresh process"));
             }
@@ -146,6 +148,14 @@ impl Comparison<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// A failure in the use of a cache shows only in a second call.
+    fn differs_when_repeated(&self, suspects: &[&Suspect], verdicts: &Verdicts) -> Result<bool> {
+        let twice = suspects.iter().take(MOST_AT_ONCE).flat_map(|one| [*one, *one]);
+        let twice: Vec<Suspect> = twice.cloned().collect();
+        Ok(self.recur(&twice, verdicts)?.contains(&true)
+            && self.before(&twice)?.iter().all(|before| *before == Before::Handles))
     }
 
     /// Each step is to a case that the base handles too, or the shrinking would end at an old bug.
