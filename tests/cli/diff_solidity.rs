@@ -12,7 +12,12 @@ const LEDGER: &str = "repo/src/Ledger.sol";
 const SOURCES: [(&str, &str); 3] = [
     (
         FEES,
-        "library Fees {
+        "/// @param amount Any amount.
+function half(uint64 amount) pure returns (uint64) {
+    return amount / 2;
+}
+
+library Fees {
     uint256 internal constant SCALE = 100;
 
     struct Table { uint8[] rates; }
@@ -127,6 +132,7 @@ fn harmless_changes_own_errors_and_documented_panics_pass() {
     let (world, ran) = audit(&[
         (LEDGER, "            credit[msg.sender];", "            (credit[msg.sender]);"),
         (LEDGER, "owed += amount", "owed = owed + amount"),
+        (FEES, "amount / 2", "amount >> 1"),
         (
             FEES,
             "        return table.rates[index];",

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::calls::owner_of;
+use super::free_functions::original_name;
 use crate::toolchain::frame::{Frame, Owner};
 
 /// By the file, first line and name of each of the target's functions.
@@ -47,7 +48,7 @@ impl Counts {
                     .trim_end_matches(|c: char| c.is_ascii_digit())
                     .strip_suffix('.')
                     .unwrap_or(name);
-                counts.0.insert((file.to_owned(), line, name.to_owned()), count);
+                counts.0.insert((file.to_owned(), line, original_name(name).to_owned()), count);
             }
         }
         counts

@@ -43,7 +43,7 @@ pub struct Definition {
 }
 
 /// The bytes that a node covers, and the number of its source.
-fn place_of(node: &Value) -> Option<(Range<usize>, usize)> {
+pub(super) fn place_of(node: &Value) -> Option<(Range<usize>, usize)> {
     let mut numbers = node["src"].as_str()?.split(':').map(|number| number.parse::<usize>().ok());
     let (start, length, source) = (numbers.next()??, numbers.next()??, numbers.next()??);
     Some((start..start.checked_add(length)?, source))

@@ -17,7 +17,7 @@ use super::calls::{self, Ending, Outcome, Seen, Trace};
 use super::config::{self, GAS_LIMIT, Optimiser};
 use super::loops::Counts;
 use super::stack::{self, Stack};
-use super::{CONFIG, Project, TESTS, test_name};
+use super::{CONFIG, Project, TESTS, make_measurable, test_name};
 use crate::base::files::{self, Scratch};
 use crate::record::Reason;
 use crate::sandbox::{Finished, Job, MIB, Sandbox};
@@ -48,6 +48,26 @@ struct Build {
     compiled: Compiled,
 }
 
+/// Forge, set to read the project in `root` and to write what it builds in `kept`.
+fn forge_job(
+    project: &Project,
+    sandbox: &Sandbox,
+    root: &Path,
+    kept: &Path,
+    optimiser: Optimiser,
+) -> Result<Job> {
+    let config = kept.with_extension("toml");
+    let shipped = std::fs::read_to_string(root.join(CONFIG))?;
+    files::write(&config, config::with_optimiser(&shipped, optimiser)?)?;
+    files::create_dir(kept)?;
+    // Forge writes to its cache on each run. A test cannot, since it has no access to files.
+    let job = project.forge(sandbox, root)?.write(kept).read(&config).env("FOUNDRY_CONFIG", config);
+    let job =
+        job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
+    // With the tests as the sources, only what they import is compiled.
+    Ok(job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", kept))
+}
+
 impl Build {
     /// The inner error is the compiler's complaint.
     fn new(
@@ -58,18 +78,7 @@ impl Build {
     ) -> Result<Result<Self, String>> {
         let (root, kept) =
             (scratch.join(TestFile::PROJECT), scratch.join(format!("{optimiser:?}")));
-        let config = kept.with_extension("toml");
-        let shipped = std::fs::read_to_string(root.join(CONFIG))?;
-        files::write(&config, config::with_optimiser(&shipped, optimiser)?)?;
-        files::create_dir(&kept)?;
-        // Forge writes to its cache on each run. A test cannot, since it has no access to files.
-        let plain =
-            project.forge(sandbox, &root)?.write(&kept).read(&config).env("FOUNDRY_CONFIG", config);
-        let plain = plain
-            .env("FOUNDRY_OUT", kept.join("out"))
-            .env("FOUNDRY_CACHE_PATH", kept.join("cache"));
-        // With the tests as the sources, only what they import is compiled.
-        let plain = plain.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", &kept);
+        let plain = forge_job(project, sandbox, &root, &kept, optimiser)?;
         let mut forge = plain.clone().env("FOUNDRY_AST", "true");
         let mut built = sandbox.run(&forge.clone().arg("build"))?;
         // Forge cannot read the syntax tree of a very deep expression.
@@ -208,9 +217,15 @@ impl TestFile {
 
     /// Forge builds without the optimiser for this. The counts are empty if it cannot.
     fn count_lines(&self, test: &str, gas: u64) -> Result<Counts> {
+        let (root, kept) = (self.scratch.path().join("measured"), self.scratch.path().join("kept"));
+        if !root.exists() {
+            files::copy_tree(&self.root(), &root)?;
+            make_measurable(&self.shipped.compiled.outline, &root)?;
+        }
+        let forge = forge_job(&self.project, &self.sandbox, &root, &kept, Optimiser::AsShipped)?;
         for options in [&[][..], &["--ir-minimum"]] {
             let scratch = self.sandbox.scratch()?;
-            let job = self.shipped.forge.clone().write(scratch.path());
+            let job = forge.clone().write(scratch.path());
             let job = job.args(["coverage", "--report=lcov", "--report-file"]);
             let job = job.arg(scratch.path().join("lcov")).args(options);
             let job = job.env("FOUNDRY_GAS_LIMIT", gas.to_string());

@@ -158,6 +158,11 @@ fn a_loop_in_inlined_code_is_told_from_the_reproducers_own() {
         &[("not-in-target", "while (bad) Maths.steps(50, 1);")],
     );
     assert_eq!(check(&report, "misuse"), None);
+    bench.passes(
+        "expect = 'hang'",
+        "trailingZeros(bad ? 0 : 4);",
+        "hang in src/Maths.sol:trailingZeros",
+    );
     let report =
         bench.passes("expect = 'hang'", "this.walk{gas: 30000}(bad ? 500 : 1);", signature);
     assert_eq!(check(&report, "misuse"), Some("noted"));

@@ -75,7 +75,7 @@ pub fn list(
             }
         }
     }
-    Ok(Some(listing))
+    Ok(Some(Listing { outline: compiled.outline, ..listing }))
 }
 
 /// Every changed file, and then the nearest of those that use them.

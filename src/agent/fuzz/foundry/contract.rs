@@ -38,6 +38,8 @@ pub struct Contract {
 pub struct Listing {
     pub contracts: Vec<Contract>,
     pub out_of_reach: Vec<Note>,
+    /// Of the code in reach of a change. Empty outside `--diff`.
+    pub outline: Outline,
 }
 
 pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {

@@ -16,7 +16,7 @@ use crate::base::text;
 use crate::record::{Files, Lines};
 use crate::sandbox::{End, Job, MIB, Sandbox};
 use crate::toolchain::Project as _;
-use crate::toolchain::foundry::{Layout, Project, TESTS};
+use crate::toolchain::foundry::{Layout, Outline, Project, TESTS, make_measurable};
 
 /// Calls in one run of an invariant.
 const DEPTH: u32 = 50;
@@ -94,6 +94,11 @@ impl<'a> Lab<'a> {
             job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
         let layout = Layout::of(project.checkout())?;
         Ok(Self { sandbox, layout, root, job, command: 0, _scratch: scratch })
+    }
+
+    /// Has the lines of the free functions in an outline of the target measured too.
+    pub fn measure_free_functions(&self, outline: &Outline) -> Result<()> {
+        make_measurable(outline, &self.root)
     }
 
     pub fn run(&mut self, order: &Order, time: Duration) -> Result<Result<Report, Trouble>> {

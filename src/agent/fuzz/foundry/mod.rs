@@ -80,9 +80,9 @@ impl Engine for Project {
         if harness.package == OWN_TESTS {
             return run_own_tests(self, harness, rig);
         }
-        let contracts = list(self, rig, Some(&harness.entry))?.contracts;
+        let Listing { contracts, outline, .. } = list(self, rig, Some(&harness.entry))?;
         match contracts.iter().find(|contract| contract.entry() == harness.entry) {
-            Some(contract) => sequences::hunt(self, contract, rig, harness.pass),
+            Some(contract) => sequences::hunt(self, contract, &outline, rig, harness.pass),
             None => Ok(Work::ended(Outcome::Unable, "it is no contract of the target")),
         }
     }

@@ -19,7 +19,7 @@ use crate::agent::Work;
 use crate::agent::fuzz::Rig;
 use crate::base::text;
 use crate::record::{BugClass, Lines, Note, Outcome, Statement};
-use crate::toolchain::foundry::Project;
+use crate::toolchain::foundry::{Outline, Project};
 
 const MOST_CAUSES: usize = 12;
 /// The shrinker makes the whole sequence many times in one test.
@@ -36,9 +36,16 @@ struct Hunt<'a> {
     has_regression: bool,
 }
 
-pub fn hunt(project: &Project, contract: &Contract, rig: &Rig, pass: u32) -> Result<Work> {
+pub fn hunt(
+    project: &Project,
+    contract: &Contract,
+    outline: &Outline,
+    rig: &Rig,
+    pass: u32,
+) -> Result<Work> {
     let began = Instant::now();
     let lab = Lab::new(project, rig.sandbox, &harness::files(contract))?;
+    lab.measure_free_functions(outline)?;
     let (search, muted, haul) = (Search::new(lab, rig, pass), BTreeSet::new(), Haul::default());
     let mut hunt = Hunt { project, contract, rig, search, muted, haul, has_regression: false };
     let mut accepted: BTreeMap<String, u64> = BTreeMap::new();
