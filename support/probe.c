@@ -3,10 +3,13 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <sched.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,17 +24,17 @@ static char trace_path[PATH_MAX], program_path[PATH_MAX];
 static char signal_stack[1 << 18];
 static timer_t sampler;
 static int is_recording;
+// Set while this thread takes a sample.
+static __thread __attribute__((tls_model("initial-exec"))) sigjmp_buf *volatile sample_start;
 
 // The file is opened each time, because daemons close the descriptors that they do not know.
-__attribute__((noinline)) static void record(const char *event, const char *fields) {
+// `interrupted` is the index of the frame that a signal interrupted.
+static void write_record(const char *event, void **stack, int depth, int interrupted, const char *fields) {
     static char line[1 << 16];
-    static void *stack[DEEPEST_STACK];
     if (!*trace_path || __atomic_exchange_n(&is_recording, 1, __ATOMIC_ACQUIRE)) return;
 
-    int depth = backtrace(stack, DEEPEST_STACK);
     size_t length = snprintf(line, sizeof line, "%s\t", event);
     struct link_map *module, *last_module = NULL;
-    int is_exact = 0;
     for (int at = 0; at < depth && length < sizeof line - 2 * PATH_MAX; at++) {
         Dl_info symbol;
         if (!dladdr1(stack[at], &symbol, (void **)&module, RTLD_DL_LINKMAP)) continue;
@@ -41,8 +44,7 @@ __attribute__((noinline)) static void record(const char *event, const char *fiel
             last_module = module;
         }
         // A return address is the instruction after the call. One that a signal interrupted is exact.
-        length += sprintf(line + length, "%lx ", (long)stack[at] - module->l_addr - !is_exact);
-        is_exact = at == 2 && strcmp(event, "throw") && strcmp(event, "memory");
+        length += sprintf(line + length, "%lx ", (long)stack[at] - module->l_addr - (at != interrupted));
     }
     length += sprintf(line + length, "\t%s\n", fields);
     int file = open(trace_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
@@ -53,7 +55,15 @@ __attribute__((noinline)) static void record(const char *event, const char *fiel
     __atomic_store_n(&is_recording, 0, __ATOMIC_RELEASE);
 }
 
+__attribute__((noinline)) static void record(const char *event, const char *fields) {
+    void *stack[DEEPEST_STACK];
+    int depth = *trace_path ? backtrace(stack, DEEPEST_STACK) : 0;
+    int is_signal = strcmp(event, "throw") && strcmp(event, "memory");
+    write_record(event, stack, depth, is_signal ? 3 : -1, fields);
+}
+
 static void on_fault(int number, siginfo_t *info, void *context) {
+    if (sample_start) siglongjmp(*sample_start, 1);
     char fields[32];
     int is_sent = info->si_code <= 0 && info->si_pid != getpid();
     sprintf(fields, "%d\t%s", number, is_sent ? "sent" : "");
@@ -70,10 +80,19 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     raise(number);
 }
 
+// A stack cannot be unwound from every instruction: not while a throw is switching frames, for one.
+// The unwinder then faults, and the sample is dropped.
 static void on_sample(int number, siginfo_t *info, void *context) {
     static int samples;
     (void)number, (void)info, (void)context;
-    record("sample", "");
+    int program_errno = errno;
+    sigjmp_buf start;
+    if (sigsetjmp(start, 1) == 0) {
+        sample_start = &start;
+        record("sample", "");
+    }
+    sample_start = NULL;
+    errno = program_errno;
     if (++samples == MOST_SAMPLES) timer_delete(sampler);
 }
 
@@ -114,14 +133,4 @@ _Unwind_Reason_Code _Unwind_RaiseException(struct _Unwind_Exception *exception) 
     return raise_exception(exception);
 }
 
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-
-static void *noting_failure(void *block, size_t size) {
-    static int failures;
-    if (!block && size && failures++ < MOST_SAMPLES) record("memory", "");
-    return block;
-}
-
-void *malloc(size_t size) { return noting_failure(__libc_malloc(size), size); }
-void *calloc(size_t count, size_t size) { return noting_failure(__libc_calloc(count, size), size); }
-void *realloc(void *block, size_t size) { return noting_failure(__libc_realloc(block, size), size); }
+#include "probe_heap.c"

@@ -12,12 +12,16 @@ const WATCH_INTERVAL_MS = 10;
 /** @type {Function[]} The types of the errors that V8 itself throws. */
 const RUNTIME_ERRORS = [TypeError, RangeError, ReferenceError, SyntaxError, URIError];
 const FRAMES_KEY = 'stakeout.frames';
+const HOLDER_KEY = 'stakeout.holder';
 
 const settings = workerData?.probe ?? {
   trace: process.env.STAKEOUT_PROBE,
   patience: Number(process.env.STAKEOUT_PROBE_SAMPLE_MS),
   memory: Number(process.env.STAKEOUT_PROBE_MEMORY),
-  target: process.env.STAKEOUT_PROBE_REACH,
+  target: process.env.STAKEOUT_PROBE_TARGET,
+  watchesReach: Boolean(process.env.STAKEOUT_PROBE_REACH),
+  entry: process.env.STAKEOUT_PROBE_ENTRY,
+  caller: process.cwd(),
 };
 
 /** @typedef {[file: string, name: string, line: number | null]} Frame */
@@ -79,6 +83,38 @@ function keepStacks() {
   Object.defineProperty(globalThis, Symbol.for(FRAMES_KEY), {
     value: () => framesOf(new Error()),
   });
+  Object.defineProperty(globalThis, Symbol.for(HOLDER_KEY), {
+    value: () => holderOr(framesOf(new Error())),
+  });
+}
+
+/** The variable that holds the memory, as a stack of one frame. @param {Frame[]} frames @returns {Frame[]} */
+function holderOr(frames) {
+  try {
+    const holder = require('./probe_holder.cjs').find(settings.target, settings.caller, frames);
+    return holder ? [[holder.file, holder.name, null]] : frames;
+  } catch {
+    // There may be no room left to look.
+    return frames;
+  }
+}
+
+/** Whether a timer of the reproducer's is running, with none of the target's code. @param {Frame[]} frames */
+function isOwnTimer(frames) {
+  const isTimer = frames.some(([file]) => file === 'node:internal/timers');
+  const isImmediate = frames.some(([, name]) => name === 'processImmediate');
+  return (
+    isTimer && !isImmediate && !frames.some(([file]) => file.startsWith(`${settings.target}/`))
+  );
+}
+
+/** The names of an error's classes, its own first. @param {any} error */
+function typesOf(error) {
+  const names = [String(error?.name)];
+  for (let link = Object(error); (link = Object.getPrototypeOf(link));) {
+    if (link instanceof Error) names.push(String(link.constructor.name));
+  }
+  return names;
 }
 
 /**
@@ -108,39 +144,66 @@ function recordFailure(error) {
   // A class that sets no `name` has its parent's, and Node prints both.
   const type = isError && error.constructor?.name !== name ? `${error.constructor?.name} ` : '';
   const code = typeof error?.code === 'string' ? ` [${error.code}]` : '';
-  const text = isError ? `${type}${name}: ${message}\n${code && `${name}${code}: ${message}`}` : message;
+  const text = isError
+    ? `${type}${name}: ${message}\n${code && `${name}${code}: ${message}`}`
+    : message;
   if (unloaded) {
     record(error.code === 'ERR_PACKAGE_PATH_NOT_EXPORTED' ? 'unexported' : 'load', unloaded);
     // The loader's own frames are all that a syntax error has.
     const line = /^\/.*:(\d+)\n/.exec(error.stack ?? '')?.[1];
-    frames.unshift([unloaded, '', Number(line ?? frames.find(([file]) => file === unloaded)?.[2] ?? 1)]);
+    frames.unshift([
+      unloaded,
+      '',
+      Number(line ?? frames.find(([file]) => file === unloaded)?.[2] ?? 1),
+    ]);
   }
+  if (isOwnTimer(frames)) record('timer');
   let event = 'exception';
   if (message.startsWith('Maximum call stack size')) event = 'overflow';
   if (message.startsWith('Array buffer allocation failed')) event = 'memory';
-  record(event, name, frames, { message, text: text.trimEnd(), is_raised: !unloaded && isThrown(error) });
+  record(event, name, frames, {
+    types: typesOf(error),
+    message,
+    text: text.trimEnd(),
+    is_raised: !unloaded && isThrown(error),
+  });
 }
 
 /** Runs on a second thread, since a busy main thread runs no timer. */
 function watchMainThread() {
   const session = new (require('node:inspector').Session)();
   session.connectToMainThread();
-  const expression = `globalThis[Symbol.for('${FRAMES_KEY}')]()`;
   let samples = 0;
   let isAsking = false;
-  setInterval(() => {
-    const isFull = settings.memory > 0 && process.memoryUsage.rss() > settings.memory;
-    const isDue = settings.patience > 0 && process.uptime() * 1000 > settings.patience;
-    if (isAsking || !(isFull || (isDue && samples++ < MOST_SAMPLES))) return;
-    isAsking = true;
-    session.post('Runtime.evaluate', { expression, returnByValue: true }, (_, answer) => {
-      isAsking = false;
-      record(isFull ? 'memory' : 'sample', '', answer?.result.value);
-      if (isFull) {
-        fs.writeSync(2, 'JavaScript heap out of memory\n');
-        process.kill(process.pid, 'SIGKILL');
-      }
+  /** @param {string} key @param {(frames: Frame[]) => void} take */
+  const ask = (key, take) => {
+    const expression = `globalThis[Symbol.for('${key}')]()`;
+    session.post('Runtime.evaluate', { expression, returnByValue: true }, (_, answer) =>
+      take(answer?.result.value),
+    );
+  };
+  const endAtLimit = () =>
+    ask(HOLDER_KEY, (frames) => {
+      record('memory', '', frames);
+      fs.writeSync(2, 'JavaScript heap out of memory\n');
+      process.kill(process.pid, 'SIGKILL');
     });
+  setInterval(() => {
+    if (isAsking) return;
+    const isDue = settings.patience > 0 && process.uptime() * 1000 > settings.patience;
+    if (settings.memory > 0 && process.memoryUsage.rss() > settings.memory) {
+      isAsking = true;
+      // Local variables can be read only while it is paused.
+      session.once('Debugger.paused', endAtLimit);
+      session.post('Debugger.enable');
+      session.post('Debugger.pause');
+    } else if (isDue && samples++ < MOST_SAMPLES) {
+      isAsking = true;
+      ask(FRAMES_KEY, (frames) => {
+        isAsking = false;
+        record('sample', '', frames);
+      });
+    }
   }, WATCH_INTERVAL_MS);
 }
 
@@ -171,7 +234,14 @@ if (workerData?.probe) {
     // A program that handles it lives on.
     if (process.listenerCount('uncaughtException') === 0) recordFailure(error);
   });
-  if (settings.target) watchCalls(settings.target);
+  process.on('exit', (status) => {
+    if (status !== 0 && isOwnTimer(framesOf(new Error()))) record('timer');
+  });
+  if (settings.entry) {
+    const recordCall = (/** @type {object} */ call) => record('call', '', [], call);
+    require('./probe_entry.cjs').watch(settings.target, settings.entry, recordCall);
+  }
+  if (settings.watchesReach) watchCalls(settings.target);
   if (settings.patience > 0 || settings.memory > 0) {
     new Worker(__filename, { execArgv: [], workerData: { probe: settings } }).unref();
   }

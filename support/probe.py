@@ -12,6 +12,7 @@ import signal
 import site
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType, TracebackType
 
 DEEPEST_STACK = 256
@@ -19,13 +20,21 @@ LONGEST_MESSAGE = 2000
 SAMPLES = 100
 TRACE = os.environ.pop("STAKEOUT_PROBE")
 PATIENCE_S = int(os.environ.pop("STAKEOUT_PROBE_SAMPLE_MS")) / 1000
-TARGET = os.environ.pop("STAKEOUT_PROBE_REACH", "")
+TARGET = os.environ.pop("STAKEOUT_PROBE_TARGET")
+WATCHES_REACH = bool(os.environ.pop("STAKEOUT_PROBE_REACH", ""))
+WATCHES_HEAP = bool(os.environ.pop("STAKEOUT_PROBE_HEAP", ""))
+ENTRY = os.environ.pop("STAKEOUT_PROBE_ENTRY", "")
+ALARMS = (signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF)
 
 failures_in_threads: list[BaseException] = []
+heap_watchers: list[Callable[[TracebackType | None], tuple[str, str] | None]] = []
 
 
 def record(
-    event: str, name: str = "", frames: list[tuple[str, str, int]] | None = None, **more: object
+    event: str,
+    name: str = "",
+    frames: list[tuple[str, str, int | None]] | None = None,
+    **more: object,
 ) -> None:
     import json  # Importing it costs more than all the rest of a passing run.
 
@@ -34,8 +43,8 @@ def record(
         trace.write(json.dumps(fields) + "\n")
 
 
-def frames_of(trail: TracebackType | None) -> list[tuple[str, str, int]]:
-    frames = []
+def frames_of(trail: TracebackType | None) -> list[tuple[str, str, int | None]]:
+    frames: list[tuple[str, str, int | None]] = []
     while trail:
         code = trail.tb_frame.f_code
         frames.append((code.co_filename, code.co_name, trail.tb_lineno))
@@ -76,10 +85,18 @@ def record_failure(error: BaseException) -> None:
     event = "exception"
     if isinstance(error, (MemoryError, RecursionError)) and not is_raised(error):
         event = "memory" if isinstance(error, MemoryError) else "overflow"
+    for find_holder in heap_watchers if event == "memory" else ():
+        if holder := find_holder(error.__traceback__):
+            frames = [(*holder, None)]
+    is_in_target = any(frame[0].startswith(TARGET + os.sep) for frame in frames)
+    # As from `asyncio.wait_for`, `Future.result` or `subprocess.run`.
+    if kind.__name__ in ("TimeoutError", "TimeoutExpired") and not is_in_target:
+        record("timer")
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     message = message_of(error)
     text = f"{module}{kind.__qualname__}" + (message and f": {message}")
-    record(event, kind.__name__, frames, message=message, text=text, is_raised=is_raised(error))
+    more = {"is_raised": is_raised(error), "types": [one.__name__ for one in kind.__mro__]}
+    record(event, kind.__name__, frames, message=message, text=text, **more)
 
 
 def note_thread_failure(failure: threading.ExceptHookArgs) -> None:
@@ -109,7 +126,11 @@ def end_on_reaching_target(frame: FrameType, event: str, callee: object) -> None
 
 
 def sample_stacks(dumps: int) -> None:
-    """faulthandler can crash if it interrupts running Python, so it samples only stuck C code."""
+    """Each tick samples running Python, and puts off faulthandler, which samples stuck C code.
+
+    faulthandler can crash if it interrupts running Python, as it does when a tick is late. So it
+    runs only once for each silence: the stack of stuck code does not change.
+    """
     import atexit
     import json  # noqa: F401 (a tick may interrupt another import)
     import time
@@ -117,10 +138,10 @@ def sample_stacks(dumps: int) -> None:
     due, interval = time.monotonic() + PATIENCE_S, PATIENCE_S / SAMPLES
 
     def tick(_signal: int, frame: FrameType | None) -> None:
-        signal.setitimer(signal.ITIMER_PROF, 10 * interval, interval)
+        signal.setitimer(signal.ITIMER_PROF, 20 * interval)
         os.ftruncate(dumps, 0)
         if time.monotonic() >= due:
-            frames: list[tuple[str, str, int]] = []
+            frames: list[tuple[str, str, int | None]] = []
             while frame and len(frames) < DEEPEST_STACK:
                 frames.append((frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno))
                 frame = frame.f_back
@@ -134,14 +155,48 @@ def sample_stacks(dumps: int) -> None:
         atexit.register(signal.setitimer, timer, 0)
 
 
+def watch_timers() -> None:
+    """Records that an alarm or a timer went off, if the target did not set it."""
+    set_handler, make_timer = signal.signal, threading.Timer.__init__
+
+    def recording(action: Callable[..., object]) -> Callable[..., object]:
+        def go_off(*args: object, **named: object) -> object:
+            record("timer")
+            return action(*args, **named)
+
+        setter: FrameType | None = sys._getframe()
+        while setter and not setter.f_code.co_filename.startswith(TARGET + os.sep):
+            setter = setter.f_back
+        return action if setter else go_off
+
+    def handle(number: int, handler: Callable[..., object]) -> object:
+        is_alarm = number in ALARMS and callable(handler)
+        return set_handler(number, recording(handler) if is_alarm else handler)
+
+    def start(timer: threading.Timer, *args: object, **named: object) -> None:
+        make_timer(timer, *args, **named)  # type: ignore[arg-type]
+        timer.function = recording(timer.function)
+
+    signal.signal, threading.Timer.__init__ = handle, start  # type: ignore[assignment, method-assign]
+
+
 def watch() -> None:
     # It writes from C, so it also sees a fault or a loop in an extension.
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     faulthandler.enable(os.open(TRACE + ".signal", flags), all_threads=False)
+    if WATCHES_HEAP:
+        import probe_holder
+
+        heap_watchers.append(probe_holder.Watcher(TARGET, os.getcwd()).holder)
     if PATIENCE_S:
         sample_stacks(os.open(TRACE + ".sample", flags))
     threading.excepthook = note_thread_failure
-    if TARGET:
+    watch_timers()
+    if ENTRY:
+        import probe_entry
+
+        probe_entry.watch(TARGET, ENTRY, record)
+    if WATCHES_REACH:
         threading.setprofile(end_on_reaching_target)
         sys.setprofile(end_on_reaching_target)
 

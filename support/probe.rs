@@ -3,6 +3,7 @@
 //! It writes a line an event: `event TAB addresses TAB fields…`. Addresses are offsets into the
 //! binary, which stakeout resolves afterwards, so a signal handler here needs no heap and no lock.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{Cursor, Write};
@@ -47,11 +48,16 @@ struct SignalStack {
     size: usize,
 }
 
+/// Room for a `sigjmp_buf`.
+type JumpBuffer = [u64; 64];
+
 extern "C" {
     static __executable_start: u8;
     fn sigaction(signal: c_int, new: *const SignalAction, old: *mut SignalAction) -> c_int;
     fn sigaltstack(new: *const SignalStack, old: *mut SignalStack) -> c_int;
     fn setitimer(which: c_int, new: *const [[i64; 2]; 2], old: *mut c_void) -> c_int;
+    fn __sigsetjmp(buffer: *mut JumpBuffer, saves_mask: c_int) -> c_int;
+    fn siglongjmp(buffer: *mut JumpBuffer, value: c_int) -> !;
     fn raise(signal: c_int) -> c_int;
     fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize;
     fn _Unwind_Backtrace(
@@ -63,6 +69,11 @@ extern "C" {
 
 static OUTPUT: AtomicI32 = AtomicI32::new(-1);
 static SAMPLES: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    /// Set while this thread takes a sample.
+    static SAMPLE_START: Cell<*mut JumpBuffer> = const { Cell::new(null_mut()) };
+}
 
 #[used]
 #[link_section = ".init_array"]
@@ -91,7 +102,15 @@ pub fn watch(file: &Path, patience_ms: u64) {
         let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-        let mark = |c: char| if c == '\n' { '\x1e' } else if c.is_control() { ' ' } else { c };
+        let mark = |c: char| {
+            if c == '\n' {
+                '\x1e'
+            } else if c.is_control() {
+                ' '
+            } else {
+                c
+            }
+        };
         let message: String = message.chars().map(mark).take(LONGEST_MESSAGE).collect();
         let (file, line) = panic.location().map_or(("", 0), |place| (place.file(), place.line()));
         record("panic", format_args!("{file}\t{line}\t{message}"));
@@ -120,6 +139,10 @@ pub fn set_timer(which: c_int, first_ms: u64, interval_ms: u64) {
 }
 
 extern "C" fn on_fault(signal: c_int, info: *mut c_void, context: *mut c_void) {
+    if !SAMPLE_START.get().is_null() {
+        // SAFETY: `sample` is still running on this thread, and nothing inside it needs dropping.
+        unsafe { siglongjmp(SAMPLE_START.get(), 1) };
+    }
     record("signal", format_args!("{signal}"));
     set_handler(signal, None);
     let mut of_rust = SignalAction::default();
@@ -135,8 +158,22 @@ extern "C" fn on_fault(signal: c_int, info: *mut c_void, context: *mut c_void) {
     }
 }
 
+/// A stack cannot be unwound from every instruction: not while a panic is switching frames, for one.
+/// The unwinder then faults, and the sample is dropped.
+#[inline(never)]
+fn sample(start: &mut JumpBuffer) {
+    SAMPLE_START.set(start);
+    // SAFETY: after its second return this function only returns, and so reads no stale variable.
+    if unsafe { __sigsetjmp(SAMPLE_START.get(), 1) } == 0 {
+        record("sample", format_args!(""));
+        // No tail call may replace the frame that the jump comes back to.
+        std::hint::black_box(());
+    }
+}
+
 extern "C" fn on_sample(_: c_int, _: *mut c_void, _: *mut c_void) {
-    record("sample", format_args!(""));
+    sample(&mut [0; 64]);
+    SAMPLE_START.set(null_mut());
     if SAMPLES.fetch_add(1, Relaxed) >= MOST_SAMPLES {
         set_timer(ITIMER_REAL, 0, 0);
     }

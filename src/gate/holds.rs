@@ -13,7 +13,8 @@ use crate::toolchain::{Refusal, Run};
 pub fn examine(subject: &Subject, checks: &mut Checks) -> Result<GateReport> {
     let (case, reproducer) = (subject.case, subject.case.reproducer);
     checks.start("passes");
-    let go = Go { input: &reproducer.input(), time: reproducer.timeout, is_control: true };
+    let input = reproducer.input();
+    let go = Go::of_control(&input, reproducer.timeout);
     for _ in 0..RUNS {
         must_pass(subject, go, "on the target as it is,")?;
     }

@@ -6,7 +6,7 @@ use super::checks::Checks;
 use super::patch::{self, Effect};
 use super::subject::Subject;
 use super::trial::Trial;
-use super::{Case, Revision, holds, outsider, stated};
+use super::{Case, Revision, holds, misuse, outsider, own_tests, stated};
 use crate::record::{Expect, GateReport, Location, Reason, Verdict};
 use crate::target;
 use crate::toolchain::{Failure, FailureKind, Profile, Refusal, Run};
@@ -67,7 +67,7 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
         }
     };
     note_assertion(case, &run, checks)?;
-    if let Some(misuse) = &run.misuse {
+    if let Some(misuse) = misuse::find(&subject, &run, revision)? {
         checks.start("misuse");
         checks.note(misuse);
     }
@@ -253,7 +253,13 @@ fn check_fix(
     let refusal = match effect {
         Effect::Cured { files, is_refused } => {
             let result = if is_refused { "the input is refused on purpose" } else { "it passes" };
-            checks.pass(format!("{result} with {name}, which changes {}", files.join(", ")));
+            let cure = format!("{result} with {name}, which changes {}", files.join(", "));
+            match case.reproducer.spec.expect {
+                Expect::WrongResult if revision == Revision::Own => {
+                    own_tests::check(case, case.reproducer.file(name), &cure, checks)?;
+                }
+                _ => checks.pass(cure),
+            }
             return Ok(files);
         }
         Effect::StillFails(run) => Refusal::of(

@@ -1,5 +1,6 @@
 //! Witness patches and mutants: a changed copy of the target, and what the change does.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -38,39 +39,9 @@ pub enum Effect {
 impl<'a> Patched<'a> {
     /// The error is a [`Refusal`] if the patch is at fault.
     pub fn build(case: Case<'a>, patch: &[u8]) -> Result<Self> {
-        let unfit =
-            |detail: &str, output: &str| Refusal::new(Reason::FixDoesNotCure, detail, output);
-        require_system_tool("git", "git")?;
-        let patch =
-            text::decode(patch, "the patch").map_err(|cause| unfit(&cause.to_string(), ""))?;
-        // Git would take blank lines at the end for context.
-        let mut lines: Vec<&str> = patch.split('\n').collect();
-        while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
-        let patch = lines.join("\n") + "\n";
-        if patch.lines().any(|line| line.starts_with("new ") && line.ends_with(LINK_MODE)) {
-            return Err(
-                unfit("the target would have a link, which could lead out of it", "").into()
-            );
-        }
-
         let scratch = case.sandbox.scratch()?;
         let copy = scratch.path().join("target");
-        files::copy_tree(case.project.checkout(), &copy)?;
-        let job = Job::new("git", &copy, PATCHING_TIME).write(&copy).stdin(patch);
-        // Inside some other repository, git would take the paths from that one's root.
-        let job = job.env("GIT_CEILING_DIRECTORIES", scratch.path());
-        let flags =
-            ["--recount", "--ignore-whitespace", "--unidiff-zero", "--numstat", "-z", "--apply"];
-        let git = case.sandbox.run(&job.arg("apply").args(flags))?;
-        if !git.succeeded() {
-            return Err(unfit(
-                "the target cannot be patched; give a unified diff of its own files, -p1",
-                &git.stderr,
-            )
-            .into());
-        }
-        let files = git.stdout.split('\0').filter_map(|line| line.splitn(3, '\t').nth(2));
-
+        let files = apply(case, patch, &copy)?;
         let subject =
             Subject::as_shipped(case, Some(&copy)).map_err(|error| {
                 match Blocked::behind(&error) {
@@ -80,8 +51,42 @@ impl<'a> Patched<'a> {
                     _ => error,
                 }
             })?;
-        Ok(Self { subject, files: files.map(String::from).collect(), _copy: scratch })
+        Ok(Self { subject, files, _copy: scratch })
     }
+}
+
+fn unfit(detail: &str, output: &str) -> Refusal {
+    Refusal::new(Reason::FixDoesNotCure, detail, output)
+}
+
+/// Makes `copy` a patched copy of the target, and returns the files that the patch changes.
+pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
+    require_system_tool("git", "git")?;
+    let patch = text::decode(patch, "the patch").map_err(|cause| unfit(&cause.to_string(), ""))?;
+    // Git would take blank lines at the end for context.
+    let mut lines: Vec<&str> = patch.split('\n').collect();
+    while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
+    let patch = lines.join("\n") + "\n";
+    if patch.lines().any(|line| line.starts_with("new ") && line.ends_with(LINK_MODE)) {
+        return Err(unfit("the target would have a link, which could lead out of it", "").into());
+    }
+
+    files::copy_tree(case.project.checkout(), copy)?;
+    let job = Job::new("git", copy, PATCHING_TIME).write(copy).stdin(patch);
+    // Inside some other repository, git would take the paths from that one's root.
+    let job = job.env("GIT_CEILING_DIRECTORIES", copy.parent().unwrap_or(copy));
+    let flags =
+        ["--recount", "--ignore-whitespace", "--unidiff-zero", "--numstat", "-z", "--apply"];
+    let git = case.sandbox.run(&job.arg("apply").args(flags))?;
+    if !git.succeeded() {
+        return Err(unfit(
+            "the target cannot be patched; give a unified diff of its own files, -p1",
+            &git.stderr,
+        )
+        .into());
+    }
+    let files = git.stdout.split('\0').filter_map(|line| line.splitn(3, '\t').nth(2));
+    Ok(files.map(String::from).collect())
 }
 
 /// `was` is how the reproducer fails with no patch.

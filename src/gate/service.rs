@@ -115,8 +115,7 @@ fn visit(site: &Site, client: &dyn Program, go: Go, has_ended: &dyn Fn() -> bool
     }
     let request = site.request(client, go)?;
     if reproducer.spec.expect == Expect::Hang && !go.is_control {
-        let harmless =
-            site.request(client, Go { input: &reproducer.control(), is_control: true, ..go })?;
+        let harmless = site.request(client, Go::of_control(&reproducer.control(), go.time))?;
         if !harmless.passed() && listens() {
             wait((go.time + 2 * SAMPLING_TIME).saturating_sub(started.elapsed()), &|| false);
             return Ok(Visit::Silenced(request));

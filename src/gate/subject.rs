@@ -27,6 +27,18 @@ pub struct Go<'a> {
     pub input: &'a Input,
     pub time: Duration,
     pub is_control: bool,
+    /// Its stack is sampled, if a hang is expected.
+    pub is_sampled: bool,
+}
+
+impl<'a> Go<'a> {
+    pub fn of_failure(input: &'a Input, time: Duration) -> Self {
+        Self { input, time, is_control: false, is_sampled: true }
+    }
+
+    pub fn of_control(input: &'a Input, time: Duration) -> Self {
+        Self { input, time, is_control: true, is_sampled: false }
+    }
 }
 
 impl<'a> Subject<'a> {
@@ -96,7 +108,7 @@ impl<'a> Subject<'a> {
     /// The failing input, within the reproducer's own time.
     pub fn run_input(&self) -> Result<Run> {
         let reproducer = self.case.reproducer;
-        self.run(Go { input: &reproducer.input(), time: reproducer.timeout, is_control: false })
+        self.run(Go::of_failure(&reproducer.input(), reproducer.timeout))
     }
 
     fn run_alone(&self, go: Go) -> Result<Run> {
@@ -105,7 +117,7 @@ impl<'a> Subject<'a> {
         program.observe(finished, traces.path())
     }
 
-    fn first_program(&self) -> Result<&dyn Program> {
+    pub fn first_program(&self) -> Result<&dyn Program> {
         self.programs
             .caller
             .as_deref()
@@ -119,7 +131,7 @@ impl<'a> Subject<'a> {
         Launch {
             input: go.input,
             time: go.time,
-            patience: (!go.is_control && expect == Expect::Hang).then(|| go.time / 2),
+            patience: (go.is_sampled && expect == Expect::Hang).then(|| go.time / 2),
             memory: if must_be_frugal { CONTROL_MEMORY } else { MEMORY_LIMIT },
             traces,
             is_only_to_see_reach: false,
@@ -129,7 +141,8 @@ impl<'a> Subject<'a> {
     /// Whether the failing run depends on the target's code at all.
     pub fn reaches_target(&self) -> Result<bool> {
         let reproducer = self.case.reproducer;
-        let go = Go { input: &reproducer.input(), time: reproducer.timeout * 5, is_control: false };
+        let input = reproducer.input();
+        let go = Go::of_failure(&input, reproducer.timeout * 5);
         if reproducer.spec.service.is_some() {
             return service::is_needed(self, self.first_program()?, go);
         }

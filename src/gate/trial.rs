@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::subject::{Go, Subject};
 use crate::base::host;
-use crate::record::{Expect, Input, Reason};
+use crate::record::{Expect, Input, Reason, Toolchain};
 use crate::sandbox::End;
-use crate::toolchain::{Refusal, Run};
+use crate::toolchain::{Blocked, Refusal, Run};
 
 pub const RUNS: usize = 3;
 /// Of a race's runs, this many must fail.
@@ -44,8 +44,9 @@ impl Trial {
             }
         }
         let mut time = trial.control(subject)?;
+        let mut unsampled = Vec::new();
         loop {
-            let run = subject.run(Go { input: &input, time, is_control: false })?;
+            let (run, is_sampled) = run_input(subject, Go::of_failure(&input, time))?;
             let is_hang = run.finished.end == End::TimedOut;
             let before = time;
             if is_hang {
@@ -55,8 +56,13 @@ impl Trial {
                     continue;
                 }
             }
+            let at = trial.as_stated.len();
             trial.add(subject, run);
+            if !is_sampled {
+                unsampled.extend(at..trial.as_stated.len());
+            }
             if trial.is_over(subject, started.elapsed()) {
+                trial.share_stack(subject, &unsampled)?;
                 return Ok(trial);
             } else if !is_hang && (trial.controls < RUNS || reproducer.spec.runs.is_some()) {
                 time = trial.control(subject)?;
@@ -64,10 +70,23 @@ impl Trial {
         }
     }
 
+    /// Places the hangs that were not sampled, given by their positions, as a sampled one is placed.
+    fn share_stack(&mut self, subject: &Subject, unsampled: &[usize]) -> Result<()> {
+        let sampled = (0..self.as_stated.len()).find(|at| !unsampled.contains(at));
+        if let Some(failure) = sampled.map(|at| self.as_stated[at].failure.clone()) {
+            unsampled.iter().for_each(|at| self.as_stated[*at].failure = failure.clone());
+        } else if unsampled.len() == self.runs() && subject.case.reproducer.spec.fix.is_none() {
+            let detail = "it hangs, but ends whenever its stack is sampled, so the hang cannot be \
+                placed; give a `fix`, or leave the timer signals alone";
+            return Err(Blocked { reason: Reason::MachineFailed, detail: detail.to_owned() }.into());
+        }
+        Ok(())
+    }
+
     /// Stops early at a run that is out of time.
     fn run_side_by_side(&mut self, subject: &Subject, input: &Input) -> Result<()> {
         let time = subject.case.reproducer.timeout.max(SHORTEST_HANG);
-        let go = Go { input, time, is_control: false };
+        let go = Go::of_failure(input, time);
         while self.runs() < RUNS {
             let (run, control) = host::both(|| subject.run(go), || self.control(subject));
             let (_, run) = (control?, run?);
@@ -117,11 +136,26 @@ impl Trial {
         let time = reproducer.timeout.max(SHORTEST_HANG);
         let run = must_pass(
             subject,
-            Go { input: &reproducer.control(), time, is_control: true },
+            Go::of_control(&reproducer.control(), time),
             "on the harmless input",
         )?;
         self.controls += 1;
         Ok(time.max((run.finished.elapsed * HANG_FACTOR).min(LONGEST_HANG)))
+    }
+}
+
+/// Also returns whether the run was made as asked. Sampling interrupts a program with signals, so
+/// a run that they may have ended does not count, and is made again without them.
+fn run_input(subject: &Subject, go: Go) -> Result<(Run, bool)> {
+    let (spec, run) = (&subject.case.reproducer.spec, subject.run(go)?);
+    let has_sampler = spec.expect == Expect::Hang && spec.toolchain != Toolchain::Foundry;
+    let may_be_ended = match run.finished.end {
+        End::Exited(0) => run.finished.elapsed >= go.time / 2,
+        end => matches!(end, End::Exited(_)),
+    };
+    match has_sampler && may_be_ended {
+        true => Ok((subject.run(Go { is_sampled: false, ..go })?, false)),
+        false => Ok((run, true)),
     }
 }
 

@@ -55,7 +55,7 @@ pub use known::{Known, KnownRecord, KnownStatus, Release};
 pub use ledger::{Changes, FindingRecords, Ledger};
 pub use lines::{LineSet, Lines};
 pub use provenance::Provenance;
-pub use reproducer::{Expect, Files, Input, ReproSpec, Reproducer, Toolchain};
+pub use reproducer::{DEFAULT_TIMEOUT, Expect, Files, Input, ReproSpec, Reproducer, Toolchain};
 pub use spend::{Accounts, Spend};
 pub use task::{AgentKind, Role, Subject, Task};
 pub use verdict::{

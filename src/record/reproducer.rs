@@ -15,7 +15,7 @@ use crate::base::text;
 /// File contents by relative path.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(120);
 const MOST_RUNS: u32 = 200;
 const MOST_MUTANTS: usize = 10;

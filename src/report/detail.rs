@@ -50,7 +50,7 @@ pub fn gate_text(report: &GateReport) -> String {
             CheckStatus::Noted => "note",
             CheckStatus::Failed => "FAILED",
         };
-        text += &format!("  {mark:<7}{:<10}{}\n", check.name, one_line(&check.detail, 200));
+        text += &format!("  {mark:<7}{:<10}{}\n", check.name, one_line(&check.detail, 1200));
     }
     if !report.output.is_empty() {
         text += &format!("\n  Its output:\n{}", indent(&report.output, 4));

@@ -13,7 +13,7 @@ use super::{Status, severity, some_of, triage};
 use crate::base::text::one_line;
 use crate::hub::Hub;
 use crate::plan::{Coverage, Standing, State};
-use crate::record::{BugClass, Id, Level, Note, Origin, SourceFrame, Toolchain};
+use crate::record::{BugClass, CheckStatus, Id, Level, Note, Origin, SourceFrame, Toolchain};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -103,6 +103,10 @@ impl Log<'_> {
         let assurance = Assurance::of(standing);
         let panel =
             panel_text(standing).map(|panel| format!(". Panel: {panel}")).unwrap_or_default();
+        let checks = standing.gate.iter().flat_map(|gate| &gate.report.checks);
+        // `baselineState` says how it did before the change.
+        let notes = checks.filter(|one| one.status == CheckStatus::Noted && one.name != "before");
+        let notes: Vec<String> = notes.map(|one| format!("Noted: {}", one.detail)).collect();
         let mut result = json!({
             "ruleId": standing.class(),
             "level": match standing.severity {
@@ -110,12 +114,12 @@ impl Log<'_> {
                 Some(Level::Low) => "note",
                 Some(Level::Medium) | None => "warning",
             },
-            "message": message(&[
+            "message": message(&[&[
                 statement.success.clone(),
                 format!("Expected: {}", statement.invariant),
                 format!("Cause: {}", statement.mechanism),
                 format!("Finding {}: {assurance}, severity {}{panel}", standing.id.short(), severity(standing)),
-            ]),
+            ], &notes[..]].concat()),
             "locations": [{"physicalLocation": {
                 "artifactLocation": self.artifact(file),
                 "region": {

@@ -25,7 +25,15 @@ pub fn cached(
     Ok(folder)
 }
 
-/// The same entry, if it has been made.
+/// An entry that holds these files, each given by its name and its text.
+pub fn sources(kind: &str, all: &[(&str, &str)], sandbox: &Sandbox) -> Result<PathBuf> {
+    let key: Vec<&str> = all.iter().map(|(_, text)| *text).collect();
+    cached(kind, &key, sandbox, |folder| {
+        all.iter().try_for_each(|(name, text)| files::write(&folder.join(name), text))
+    })
+}
+
+/// An entry in the cache, if it has been made.
 pub fn finished(kind: &str, key: &[&str]) -> Option<PathBuf> {
     let is_made =
         |folder: &PathBuf| folder.exists() && folder.with_added_extension("done").exists();

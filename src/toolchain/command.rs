@@ -163,7 +163,7 @@ impl super::Project for Project {
         let (target, compilers) = self.build_target(sandbox, request.profile, Some(request))?;
         let watch = match request.profile {
             Profile::Sanitized => Watch::Sanitized { is_caller_safe: false },
-            _ => Watch::preloaded(sandbox)?,
+            _ => Watch::preloaded(sandbox, spec.expect)?,
         };
         let line = |text: String| Line {
             text,

@@ -6,8 +6,10 @@ mod command;
 pub mod documented;
 pub mod foundry;
 mod frame;
+mod misuse;
 pub mod native;
 pub mod node;
+pub mod own_tests;
 mod program;
 pub mod python;
 pub mod script;
@@ -54,6 +56,11 @@ pub trait Project: Any + Send + Sync {
 
     /// The inner error is the reproducer's fault.
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Result<Programs, Refusal>>;
+
+    /// Runs the target's own tests, on the request's patched copy if it has one.
+    fn run_own_tests(&self, _: &Sandbox, _: &Request) -> Result<own_tests::TestResults> {
+        Ok(Err(format!("a {} target names no way to run them", self.toolchain())))
+    }
 
     /// Adds what the reproducer builds against to a bundle that has `target/` and `repro/`.
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script>;

@@ -131,6 +131,11 @@ pub trait Program: Sync {
     /// Reads what the probe wrote in `traces` while the job ran.
     fn observe(&self, finished: Finished, traces: &Path) -> Result<Run>;
 
+    /// Runs it once more, to see whether the call that fails is one that the target does not claim to take.
+    fn misuse(&self, _: &Sandbox, _: &Launch, _: &Failure) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Runs it once more, only to see whether any of the target's code runs.
     fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool>;
 }

@@ -9,9 +9,9 @@ use serde::Deserialize;
 pub use super::built::cached;
 use super::frame::{self, Frame, Owner, Roots};
 use super::program::TRACE;
-use super::{Failure, FailureKind, Launch, Program, Project, Refusal, Run, signal};
+use super::{Failure, FailureKind, Launch, Program, Project, Refusal, Run, misuse, signal};
 use crate::base::files;
-use crate::record::{Package, Reason};
+use crate::record::{Package, Reason, Toolchain};
 use crate::sandbox::{End, Finished, Job, MIB, Sandbox};
 
 /// A Python or Node target, as a fuzzing engine needs it.
@@ -52,7 +52,7 @@ pub(super) fn copy_changed(from: &Path, to: &Path, (file, contents): (&str, &str
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Event {
-    /// `exception`, `overflow`, `memory`, `signal`, `sample`, `load` or `reached`.
+    /// `exception`, `overflow`, `memory`, `signal`, `sample`, `load`, `reached`, `timer` or `call`.
     pub event: String,
     /// An exception's type. For `load`, the file that could not be loaded, or that asked for one
     /// that is missing.
@@ -63,11 +63,22 @@ pub struct Event {
     pub text: String,
     /// A statement raised it, as against an operation that went wrong.
     pub is_raised: bool,
+    /// The names of an exception's classes, its own first.
+    pub types: Vec<String>,
+    /// For `call`, the function's documentation.
+    pub docs: String,
+    /// For `call`, how an argument differs from its declared type, if one does.
+    pub mistyped: String,
     /// File, function and line, innermost first.
     pub frames: Vec<(String, String, Option<u32>)>,
 }
 
+/// Lets a job read the declared types of an entry point. `None` if there are none to read.
+type EquipForTypes = dyn Fn(&Sandbox, Job, &str) -> Result<Option<Job>> + Sync;
+
 pub struct Interpreted {
+    pub toolchain: Toolchain,
+    pub equip_for_types: Box<EquipForTypes>,
     pub roots: Roots,
     pub start: Box<dyn Fn(&Launch) -> Job + Sync>,
     /// Reads the events that the runtime wrote in its own format.
@@ -154,6 +165,7 @@ impl Program for Interpreted {
     fn observe(&self, finished: Finished, traces: &Path) -> Result<Run> {
         let events = self.events(traces);
         let mut run = self.read_run(finished, &events);
+        run.misuse = misuse::of_timer(&events);
         if let Some(load) =
             events.iter().rfind(|event| event.event == "load" || event.event == "unexported")
         {
@@ -176,8 +188,22 @@ impl Program for Interpreted {
         Ok(run)
     }
 
+    fn misuse(
+        &self,
+        sandbox: &Sandbox,
+        launch: &Launch,
+        failure: &Failure,
+    ) -> Result<Option<String>> {
+        let Some(entry) = &failure.entry else { return Ok(None) };
+        let Some(job) = (self.equip_for_types)(sandbox, self.job(launch)?, entry)? else {
+            return Ok(None);
+        };
+        sandbox.run(&job.env(misuse::ENTRY_VARIABLE, entry))?;
+        Ok(misuse::of_call(self.toolchain, failure, &self.events(launch.traces)))
+    }
+
     fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool> {
-        sandbox.run(&self.job(launch)?.env("STAKEOUT_PROBE_REACH", &self.roots.target))?;
+        sandbox.run(&self.job(launch)?.env("STAKEOUT_PROBE_REACH", "1"))?;
         Ok(self.events(launch.traces).iter().any(|event| event.event == "reached"))
     }
 }

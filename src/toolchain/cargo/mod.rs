@@ -10,6 +10,7 @@ mod dependencies;
 mod driver;
 mod install;
 mod libfuzzer;
+mod own_tests;
 pub mod panics;
 mod programs;
 mod project;

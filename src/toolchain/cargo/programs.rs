@@ -14,6 +14,7 @@ use crate::base::text::shell_word;
 use crate::record::{Expect, Package, Reason, Reproducer, Toolchain};
 use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::native::{Binary, Watch};
+use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::{self, Launch, Profile, Programs, Refusal, Request, Run, Script};
 
 /// A program whose panics are compared with the target's documentation.
@@ -98,13 +99,17 @@ impl toolchain::Project for Project {
                 Err(refusal) => return Ok(Err(refusal)),
             };
             let path = build.own_program(sandbox, package, name)?;
-            programs.own = Some(binary(&path, Watch::preloaded(sandbox)?));
+            programs.own = Some(binary(&path, Watch::preloaded(sandbox, spec.expect)?));
         }
         if let Some(entry) = spec.caller() {
             let flags = ["--forbid=unsafe-code".to_owned()];
             let source = Source { folder: request.folder, entry, flags: &flags, reads: &[] };
             programs.caller = match build.compile(sandbox, &source, &request.scratch.join("build"))
             {
+                // Only the preloaded probe sees the allocator.
+                Ok(Compiled::Binary(path)) if spec.expect == Expect::Memory => {
+                    Some(binary(&path, Watch::preloaded(sandbox, spec.expect)?))
+                }
                 Ok(Compiled::Binary(path)) => Some(binary(&path, Watch::Linked)),
                 Ok(Compiled::Refused { errors, for_private_access: true }) => {
                     let detail =
@@ -121,6 +126,10 @@ impl toolchain::Project for Project {
             };
         }
         Ok(Ok(programs))
+    }
+
+    fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
+        self.run_tests(sandbox, request.patched)
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {

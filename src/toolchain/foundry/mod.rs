@@ -9,6 +9,7 @@ mod hardhat;
 mod loops;
 mod natspec;
 mod outline;
+mod own_tests;
 mod packages;
 mod solc;
 mod source_map;
@@ -32,6 +33,7 @@ pub(super) use packages::survey;
 pub use test_file::TestFile;
 
 use super::built::{self, BUILD_TIME};
+use super::own_tests::TestResults;
 use super::{Blocked, Profile, Programs, Refusal, Request, Script, tool};
 use crate::base::text::shell_word;
 use crate::base::{files, host, text};
@@ -218,6 +220,10 @@ impl super::Project for Project {
             }
         }
         Ok(Ok(Programs { caller: Some(Box::new(tests)), own: None }))
+    }
+
+    fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
+        self.run_tests(sandbox, request)
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {

@@ -2,6 +2,7 @@
 
 mod ending;
 mod go;
+mod holder;
 mod sanitizer;
 mod symbols;
 mod trace;
@@ -18,9 +19,11 @@ pub use trace::Trace;
 use super::program::TRACE;
 use super::{Blocked, Failure, Launch, Program, Run, built, tool};
 use crate::base::{files, text};
+use crate::record::Expect;
 use crate::sandbox::{Finished, Job, Sandbox};
 
 const PROBE: &str = include_str!("../../../support/probe.c");
+const HEAP_PROBE: &str = include_str!("../../../support/probe_heap.c");
 
 /// How a program is watched.
 #[derive(Clone)]
@@ -28,16 +31,17 @@ pub enum Watch {
     /// The Rust probe is linked into it.
     Linked,
     /// By this library, which is loaded into each of its processes.
-    Preloaded(PathBuf),
+    Preloaded { probe: PathBuf, samples_heap: bool },
     /// It is built with AddressSanitizer. In safe Rust, no memory error is the caller's fault.
     Sanitized { is_caller_safe: bool },
 }
 
 impl Watch {
-    pub fn preloaded(sandbox: &Sandbox) -> Result<Self> {
+    pub fn preloaded(sandbox: &Sandbox, expect: Expect) -> Result<Self> {
         tool::require_system_tool("cc", "gcc")?;
-        let folder = built::cached("probe", &[PROBE], sandbox, |folder| {
+        let folder = built::cached("probe", &[PROBE, HEAP_PROBE], sandbox, |folder| {
             files::write(&folder.join("probe.c"), PROBE)?;
+            files::write(&folder.join("probe_heap.c"), HEAP_PROBE)?;
             let job = Job::new("cc", folder, Duration::from_mins(5)).write(folder);
             let flags = ["-shared", "-fPIC", "-O1", "-o", "probe.so", "probe.c", "-ldl", "-lrt"];
             let cc = sandbox.run(&job.args(flags))?;
@@ -49,13 +53,19 @@ impl Watch {
             }
             Ok(())
         })?;
-        Ok(Self::Preloaded(folder.join("probe.so")))
+        Ok(Self::Preloaded {
+            probe: folder.join("probe.so"),
+            samples_heap: expect == Expect::Memory,
+        })
     }
 
     pub fn apply(&self, job: Job, launch: &Launch) -> Job {
         match self {
             Self::Linked => job,
-            Self::Preloaded(probe) => go::equip(job.read(probe).env("LD_PRELOAD", probe)),
+            Self::Preloaded { probe, samples_heap } => {
+                let job = if *samples_heap { job.env("STAKEOUT_PROBE_HEAP", "1") } else { job };
+                go::equip(job.read(probe).env("LD_PRELOAD", probe))
+            }
             Self::Sanitized { .. } => sanitizer::equip(job, launch),
         }
     }
@@ -69,7 +79,7 @@ impl Watch {
                     failure
                 }),
             Self::Linked => Trace::read(traces, TRACE).failure(finished.end, symbols),
-            Self::Preloaded(_) => {
+            Self::Preloaded { .. } => {
                 let trace = Trace::read(traces, TRACE).with_panic_line(&finished.stderr);
                 let of_go = go::failure(&finished, symbols.roots());
                 match trace.failure(finished.end, symbols) {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::Symbols;
+use super::holder::{Site, holder};
 use crate::base::{files, text};
 use crate::record::Location;
 use crate::sandbox::{End, MIB};
@@ -46,6 +47,16 @@ impl Record {
             addresses.map(|address| (part[0].into(), address))
         });
         Some(Self { event, stack: stack.take(DEEPEST_STACK).collect(), fields: fields.collect() })
+    }
+
+    fn site(&self, symbols: &Symbols) -> Option<Site> {
+        let number = |at: usize| self.fields.get(at)?.parse().ok();
+        Some(Site {
+            bytes: number(0)?,
+            blocks: number(1)?,
+            reach: number(2)?,
+            stack: self.frames(symbols),
+        })
     }
 
     fn frames(&self, symbols: &Symbols) -> Vec<Frame> {
@@ -91,7 +102,10 @@ impl Trace {
         // C has no rule for what follows a failed allocation.
         if let Some(refused) = self.all("memory").next_back().filter(|_| end != End::Exited(0)) {
             let failure = Failure::new(FailureKind::Memory, "", "");
-            return Some(symbols.roots().place(failure, &refused.frames(symbols)));
+            let sites: Vec<Site> = self.all("held").filter_map(|one| one.site(symbols)).collect();
+            let stack =
+                holder(&sites).map_or_else(|| refused.frames(symbols), |site| site.stack.clone());
+            return Some(symbols.roots().place(failure, &stack));
         }
         match end {
             End::TimedOut => {

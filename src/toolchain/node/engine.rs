@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use walkdir::WalkDir;
 
 use super::{MODULES, Project, npm};
 use crate::base::files;
@@ -28,6 +29,34 @@ pub(super) fn link(engine: &Path, home: &Path, job: Job) -> Result<Job> {
         symlink(engine.join(MODULES).join("fast-check"), link)?;
     }
     Ok(job.read(engine))
+}
+
+impl Project {
+    /// `None` if the entry point's file has no JSDoc and the package at `root` has no declarations.
+    pub(super) fn with_typescript(
+        &self,
+        sandbox: &Sandbox,
+        job: Job,
+        root: &Path,
+        entry: &str,
+    ) -> Result<Option<Job>> {
+        let file = entry.rsplit_once(':').map_or(entry, |(file, _)| file);
+        let source = files::read_inside(root, file, 16 * MIB).unwrap_or_default();
+        let is_declaration =
+            |name: &str| [".d.ts", ".d.cts", ".d.mts"].iter().any(|end| name.ends_with(end));
+        let mut all = WalkDir::new(root).into_iter().flatten();
+        if !String::from_utf8_lossy(&source).contains("/**")
+            && !all.any(|file| is_declaration(&file.file_name().to_string_lossy()))
+        {
+            return Ok(None);
+        }
+        match self.fetch_engine(sandbox) {
+            Ok(engine) => Ok(Some(job.read(&engine).env("STAKEOUT_ENGINE", &engine))),
+            // The verdict does not depend on it.
+            Err(error) if Blocked::behind(&error).is_some() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
 }
 
 impl Scripted for Project {

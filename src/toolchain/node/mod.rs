@@ -4,6 +4,7 @@
 mod engine;
 mod manifest;
 pub(super) mod npm;
+mod own_tests;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -19,6 +20,7 @@ pub use npm::download;
 use manifest::{build_line, programs, read_manifest};
 
 use super::frame::Roots;
+use super::own_tests::TestResults;
 use super::script::Interpreted;
 use super::{Launch, Profile, Program, Programs, Refusal, Request, Script, Survey, built, tool};
 use crate::base::error::bad_input;
@@ -30,7 +32,11 @@ use crate::record::{
 };
 use crate::sandbox::{Job, MIB, Sandbox};
 
-const PROBE: &str = include_str!("../../../support/probe.cjs");
+const PROBE: [(&str, &str); 3] = [
+    ("probe.cjs", include_str!("../../../support/probe.cjs")),
+    ("probe_entry.cjs", include_str!("../../../support/probe_entry.cjs")),
+    ("probe_holder.cjs", include_str!("../../../support/probe_holder.cjs")),
+];
 const MODULES: &str = "node_modules";
 /// What Node takes before a program has asked for anything.
 const OWN_MEMORY: u64 = 96 * MIB;
@@ -234,9 +240,7 @@ impl super::Project for Project {
             packages => packages?,
         };
         self.link_modules(request.scratch, &target, &packages.join(MODULES))?;
-        let probe = built::cached("probe", &[PROBE], sandbox, |folder| {
-            files::write(&folder.join("probe.cjs"), PROBE)
-        })?;
+        let probe = built::sources("probe", &PROBE, sandbox)?;
         // It lies where the target's name resolves.
         let loader = request.scratch.join("loader.mjs");
         files::write(&loader, loader_source(&self.package.name))?;
@@ -259,6 +263,7 @@ impl super::Project for Project {
             "NODE_ENV",
             if request.profile == Profile::Debug { "development" } else { "production" },
         );
+        let job = job.env("STAKEOUT_PROBE_TARGET", &target);
         let watches_memory = spec.expect == Expect::Memory;
         let program = |file: PathBuf| -> Box<dyn Program> {
             let (job, loader) = (job.clone(), loader.clone());
@@ -275,7 +280,16 @@ impl super::Project for Project {
                 job.arg("--max-old-space-size=2048").arg(&file)
             };
             let roots = Roots::new(&target, request.folder);
-            Box::new(Interpreted { roots, start: Box::new(start), more_events: |_| Vec::new() })
+            let (project, root) = (self.clone(), target.clone());
+            Box::new(Interpreted {
+                roots,
+                start: Box::new(start),
+                more_events: |_| Vec::new(),
+                toolchain: Toolchain::Node,
+                equip_for_types: Box::new(move |sandbox, job, entry| {
+                    project.with_typescript(sandbox, job, &root, entry)
+                }),
+            })
         };
         let own =
             match spec.own_program().map(|name| self.own_program(name)).transpose()?.transpose() {
@@ -286,6 +300,10 @@ impl super::Project for Project {
             caller: spec.caller().map(|entry| program(request.folder.join(entry))),
             own,
         }))
+    }
+
+    fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
+        self.run_tests(sandbox, request)
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {

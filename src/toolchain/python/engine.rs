@@ -26,7 +26,7 @@ impl Project {
         Some(built::finished("hypothesis", &[&self.python.version, PINS])?.join(PACKAGES))
     }
 
-    fn with_engine(&self, job: Job, engine: &Path, path: &[PathBuf]) -> Result<Job> {
+    pub(super) fn with_engine(&self, job: Job, engine: &Path, path: &[PathBuf]) -> Result<Job> {
         let job = self.python.equip(job, &[path, &[engine.join(PACKAGES)]].concat())?;
         Ok(job.env("HYPOTHESIS_STORAGE_DIRECTORY", engine.join(STORAGE)).args(["-S", "-s", "-B"]))
     }

@@ -2,6 +2,7 @@
 
 mod engine;
 mod manifest;
+mod own_tests;
 mod pip;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use manifest::{has_manifest, modules};
 pub use pip::download;
 
 use super::frame::Roots;
+use super::own_tests::TestResults;
 use super::program::TRACE;
 use super::script::{Event, Interpreted};
 use super::{
@@ -23,11 +25,15 @@ use super::{
 use crate::base::files;
 use crate::base::text::{pattern, shell_word};
 use crate::campaign::Recipe;
-use crate::record::{Package, Pin, ReproSpec, Reproducer, Toolchain};
+use crate::record::{Expect, Package, Pin, ReproSpec, Reproducer, Toolchain};
 use crate::sandbox::{Job, MIB, Sandbox};
 use manifest::Manifest;
 
-const PROBE: &str = include_str!("../../../support/probe.py");
+const PROBE: [(&str, &str); 3] = [
+    ("probe.py", include_str!("../../../support/probe.py")),
+    ("probe_entry.py", include_str!("../../../support/probe_entry.py")),
+    ("probe_holder.py", include_str!("../../../support/probe_holder.py")),
+];
 const BUILD_EXTENSIONS: &str = "python3 setup.py --quiet build_ext --inplace";
 
 static DUMPED_FRAME: LazyLock<Regex> =
@@ -210,20 +216,23 @@ impl super::Project for Project {
             }
             packages => packages?,
         };
-        let probe = built::cached("probe", &[PROBE], sandbox, |folder| {
-            files::write(&folder.join("probe.py"), PROBE)
-        })?;
+        let probe = built::sources("probe", &PROBE, sandbox)?;
         let path = [target.join(&self.package.path), packages];
         let job = Job::new(&self.python.executable, request.folder, std::time::Duration::ZERO);
         let job =
             self.python.equip(job, &path)?.read(&target).read(&probe).args(["-S", "-s", "-B"]);
         let job = job.args((request.profile == Profile::WithoutAsserts).then_some("-O"));
+        let job = job.env("STAKEOUT_PROBE_TARGET", &target);
+        let job =
+            job.env("STAKEOUT_PROBE_HEAP", if spec.expect == Expect::Memory { "1" } else { "" });
         let program = |start: [String; 2]| -> Box<dyn Program> {
             let job = job.clone().arg(probe.join("probe.py")).args(start);
             Box::new(Interpreted {
                 roots: Roots::new(&target, request.folder),
                 start: Box::new(move |launch: &Launch| launch.apply(job.clone())),
                 more_events: dumped_stacks,
+                toolchain: Toolchain::Python,
+                equip_for_types: Box::new(|_, job, _| Ok(Some(job))),
             })
         };
         let own = match spec.own_program().map(|name| self.own_program(name)).transpose() {
@@ -233,6 +242,10 @@ impl super::Project for Project {
         let entry =
             spec.caller().map(|entry| request.folder.join(entry).to_string_lossy().into_owned());
         Ok(Ok(Programs { caller: entry.map(|entry| program(["file".to_owned(), entry])), own }))
+    }
+
+    fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
+        self.run_tests(sandbox, request)
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {

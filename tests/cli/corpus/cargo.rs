@@ -4,7 +4,7 @@ use super::{Bench, check};
 
 const SOURCE: &str = "depot/src/lib.rs";
 
-fn bench() -> Bench {
+pub(super) fn bench() -> Bench {
     Bench::new(
         "cargo",
         "toolchain = 'cargo'",

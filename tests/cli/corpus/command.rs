@@ -4,7 +4,7 @@ use super::Bench;
 
 const COMMAND: &str = "toolchain = 'command'";
 
-fn c() -> Bench {
+pub(super) fn c() -> Bench {
     let frame = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"notes.h\"\n\
         int main(int count, char **args) {\n volatile int bad = count == 1;\nBODY\n return 0;\n}\n";
     Bench::new("c", COMMAND, "repro.c", frame)

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, check};
 
-fn bench() -> Bench {
+pub(super) fn bench() -> Bench {
     let frame = "pragma solidity ^0.8.0;\nimport {Vault} from \"../src/Vault.sol\";
         interface Vm { function store(address, bytes32, bytes32) external; function prank(address) external; function ffi(string[] calldata) external; }
         contract Repro {

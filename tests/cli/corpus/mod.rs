@@ -3,8 +3,12 @@
 mod cargo;
 mod command;
 mod foundry;
+mod hangs;
+mod leaks;
 mod limits;
+mod misuse;
 mod node;
+mod own_tests;
 mod python;
 mod real_bugs;
 
@@ -99,6 +103,13 @@ impl Bench {
         self.passes(spec, honest, signature)
     }
 
+    /// Adds code to the end of one of the target's files.
+    fn extend(&self, file: &str, code: &str) {
+        let file = format!("target/{file}");
+        let before = std::fs::read_to_string(self.world.path(&file)).unwrap_or_default();
+        self.world.write(&file, before + code);
+    }
+
     fn patch(&self, name: &str, file: &str, old: &str, new: &str) {
         self.world.write(&format!("repro/{name}"), self.world.diff("target", file, old, new));
     }
@@ -107,4 +118,10 @@ impl Bench {
 /// The status of one of a report's checks.
 fn check<'a>(report: &'a Value, name: &str) -> Option<&'a str> {
     report["checks"].as_array()?.iter().find(|check| check["name"] == name)?["status"].as_str()
+}
+
+/// The text of one of a report's checks, which is empty if it was not made.
+fn detail<'a>(report: &'a Value, name: &str) -> &'a str {
+    let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    found.and_then(|check| check["detail"].as_str()).unwrap_or_default()
 }

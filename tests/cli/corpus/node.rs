@@ -1,6 +1,6 @@
 use super::Bench;
 
-fn bench() -> Bench {
+pub(super) fn bench() -> Bench {
     let frame = "import slugs from '@shop/slugs';\nconst bad = process.argv.length === 2;\nBODY\n";
     Bench::new("node", "toolchain = 'node'", "repro.mjs", frame)
 }

@@ -1,0 +1,27 @@
+//! Who holds the heap of a program that has run out of memory, by `support/probe_heap.c`'s samples.
+
+use crate::toolchain::frame::{Frame, innermost};
+
+/// The live blocks that one stack allocated.
+pub struct Site {
+    pub stack: Vec<Frame>,
+    pub bytes: u64,
+    pub blocks: u64,
+    /// The bytes of all sites that its blocks point to.
+    pub reach: u64,
+}
+
+/// The site of the collection that points to most of the heap. If none does, the memory is in
+/// large buffers or was lost, and the side that allocated most of it holds it.
+pub fn holder(sites: &[Site]) -> Option<&Site> {
+    let is_targets = |site: &Site| innermost(&site.stack).is_some();
+    let total: u128 = sites.iter().map(|site| u128::from(site.bytes)).sum();
+    let is_most = |bytes: u128| 2 * bytes > total;
+    // Of nested collections the outermost has the fewest blocks. What both sides keep is the target's.
+    let collections = sites.iter().filter(|site| is_most(site.reach.into()));
+    collections.min_by_key(|site| (site.blocks, !is_targets(site))).or_else(|| {
+        let targets = sites.iter().filter(|site| is_targets(site));
+        let is_target_most = is_most(targets.map(|site| u128::from(site.bytes)).sum());
+        sites.iter().filter(|site| is_targets(site) == is_target_most).max_by_key(|site| site.bytes)
+    })
+}
