@@ -120,10 +120,10 @@ fn documentation_excuses_only_the_panic_that_it_describes() {
     world.has_noted("set_aside", &["shelf::label", "If the key is out of range"]);
 
     // The other caller of the helper is still to be judged.
-    let first = text(&world.reproduced()[0]["id"]);
-    world.run(&["decide", &first, "dismiss", "--why", "only we call it"]).exits(0);
-    let others: Vec<String> = world.reproduced().iter().map(|one| text(&one["id"])).collect();
-    assert!(others.len() == 1 && others[0] != first, "{:#?}", world.findings());
+    let first = findings.iter().find(|one| one["state"] == "reproduced").unwrap();
+    world.run(&["decide", &text(&first["id"]), "dismiss", "--why", "only we call it"]).exits(0);
+    let other = world.findings().into_iter().find(|one| one["id"] != first["id"]).unwrap();
+    assert_eq!(other["state"], "reproduced", "{other:#}");
 
     let misuse = |arguments: &str| {
         let spec = "toolchain = 'cargo'\nentry = 'repro.rs'\ncontrol_args = ['control']\nexpect = 'crash'\npattern = 'out of bounds'\n";

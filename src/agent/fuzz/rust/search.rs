@@ -52,6 +52,11 @@ pub trait Judge {
 
     /// Returns the bits of the integers that proved to be sizes. With no panic, it may only have been slow.
     fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64>;
+
+    /// Whether it has a panic that a change brought in and that nothing excuses, so that the search can end.
+    fn has_regression(&self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub struct Searched {
@@ -139,7 +144,7 @@ impl Search<'_> {
         let mut scale = self.plan.pass.clamp(1, 100);
         let mut deaths = 0;
         let mut may_stop = !self.plan.thorough;
-        loop {
+        while !judge.has_regression()? {
             let left = until.saturating_duration_since(Instant::now());
             let time = (first * scale).min(left).min(spent_by.saturating_sub(self.spent));
             let was_thorough = may_stop;
@@ -166,6 +171,7 @@ impl Search<'_> {
                 return Ok(small);
             }
         }
+        Ok(small)
     }
 
     fn slice(

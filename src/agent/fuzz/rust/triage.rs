@@ -45,6 +45,15 @@ impl Judge for Triage<'_, '_> {
     fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
         self.take_in(value::decode(&self.harness.entry.slots, input, small), has_panicked)
     }
+
+    fn has_regression(&self) -> Result<bool> {
+        for crash in self.crashes.values().filter(|crash| crash.is_new_panic()) {
+            if self.excuse(crash)?.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl<'a, 'b> Triage<'a, 'b> {

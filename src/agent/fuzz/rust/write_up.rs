@@ -73,6 +73,13 @@ impl Crash {
         self.on_base == OnBase::Handled
     }
 
+    /// The target's own panic, on an input that the base handles.
+    pub fn is_new_panic(&self) -> bool {
+        self.is_brought_in()
+            && self.failure.kind == FailureKind::Panic
+            && self.class != Class::WrongResult
+    }
+
     /// Its place and its message, for a note.
     pub fn brief(&self) -> String {
         let place = match self.class {

@@ -100,6 +100,15 @@ impl Judge for Triage<'_, '_> {
         }
         Ok(0)
     }
+
+    fn has_regression(&self) -> Result<bool> {
+        for failing in self.failing.values().filter(|one| one.crash.is_new_panic()) {
+            if self.excusing_condition(failing)?.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl<'a, 'b> Triage<'a, 'b> {
