@@ -31,7 +31,6 @@ pub const SILENT: Roles = 1 << 11;
 /// Line coverage reports it only if it has a value.
 pub const VARIABLE: Roles = 1 << 12;
 pub const ASSIGNMENT: Roles = 1 << 13;
-pub const RAISE: Roles = 1 << 14;
 
 /// Each list is of words with spaces between them.
 pub struct Table {
@@ -48,8 +47,6 @@ pub struct Table {
     pub test_marks: &'static str,
     /// Methods that run without being named. One that ends in `*` is a prefix.
     pub implicit: &'static str,
-    /// Functions whose job is to refuse an input.
-    pub raising_calls: &'static str,
 }
 
 const PLAIN: Table = Table {
@@ -60,7 +57,6 @@ const PLAIN: Table = Table {
     directives: "",
     test_marks: "",
     implicit: "",
-    raising_calls: "",
 };
 
 const RUST: Table = Table {
@@ -98,7 +94,6 @@ const PYTHON: Table = Table {
         (SILENT, "global_statement nonlocal_statement"),
         (VARIABLE, "assignment"),
         (ASSIGNMENT, "assignment augmented_assignment"),
-        (RAISE, "raise_statement"),
     ],
     runs_on_load: true,
     has_docstrings: true,
@@ -128,7 +123,6 @@ const JAVASCRIPT: Table = Table {
         (SILENT, "switch_case catch_clause interface_declaration type_alias_declaration"),
         (VARIABLE, "variable_declarator"),
         (ASSIGNMENT, "assignment_expression augmented_assignment_expression"),
-        (RAISE, "throw_statement"),
     ],
     runs_on_load: true,
     doc_marks: "/**",
@@ -152,11 +146,9 @@ const SOLIDITY: Table = Table {
         (SILENT, "catch_clause assembly_flags yul_function_definition"),
         (VARIABLE, "variable_declaration_statement"),
         (ASSIGNMENT, "assignment_expression augmented_assignment_expression"),
-        (RAISE, "revert_statement"),
     ],
     doc_marks: "/// /**",
     implicit: "constructor fallback receive",
-    raising_calls: "require revert",
     ..PLAIN
 };
 
@@ -178,7 +170,6 @@ const C: Table = Table {
         (SILENT, "preproc_if preproc_ifdef preproc_elif preproc_def preproc_function_def"),
         (VARIABLE, "declaration"),
         (ASSIGNMENT, "assignment_expression"),
-        (RAISE, "throw_statement"),
     ],
     doc_marks: "/// // /** /*",
     implicit: "operator* begin end",

@@ -17,7 +17,7 @@ pub use diff::{Difference, TriedBy};
 pub use imports::{module_names, whole_module};
 pub use language::lists;
 
-use language::{FUNCTION, RAISE};
+use language::FUNCTION;
 use statements::Statement;
 use tree::Tree;
 
@@ -157,24 +157,6 @@ pub fn function_at(path: &str, source: &str, line: u32) -> Option<Function> {
             documentation: file.documentation(statement),
         })
     })
-}
-
-/// Whether a line is part of a `raise`, `throw`, `revert` or `require` that the author wrote.
-/// An assertion or a panic is not one.
-pub fn is_deliberate_raise(path: &str, source: &str, line: u32) -> bool {
-    let Some(tree) = Tree::parse(path, source) else { return false };
-    let mut is_raise = false;
-    for (index, node) in tree.nodes.iter().enumerate() {
-        if (node.first_line..=node.last_line).contains(&line) {
-            let is_refusal =
-                node.kind.ends_with("call_expression") || node.kind == "yul_function_call";
-            let is_refusal =
-                is_refusal && lists(tree.language.table.raising_calls, tree.text(index + 1));
-            let is_inner_function = node.roles & FUNCTION != 0 && node.first_line < line;
-            is_raise = (is_raise && !is_inner_function) || node.roles & RAISE != 0 || is_refusal;
-        }
-    }
-    is_raise
 }
 
 /// The runs of characters in a text that could be identifiers.

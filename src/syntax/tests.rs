@@ -33,17 +33,3 @@ fn the_function_at_a_line_has_its_owner_lines_and_documentation() {
     assert_eq!(exported.map(|one| one.name + &one.documentation).as_deref(), Some("addAdds."));
     assert_eq!(function_at("a.rb", "def parse\nend", 1), None);
 }
-
-#[test]
-fn a_raise_is_told_from_an_ordinary_statement() {
-    let solidity = "contract A { function f(uint a) public {\nrequire(\na > 1);\nassert(a > 2);\nif (a > 3) revert Big();\nrevert(\"no\");\nassembly { revert(0, 0) }\n} }";
-    for (path, source, expected) in [
-        ("a.py", "def f(a):\n  a['raise']\n  raise E(\n    a)\n  assert a # raise", vec![3, 4]),
-        ("a.js", "function f(a) {\nrequire('throw')\nif (a) throw new E()\n}", vec![3]),
-        ("a.sol", solidity, vec![2, 3, 5, 6, 7]),
-        ("a.rs", "fn f() {\npanic!()\n}", vec![]),
-    ] {
-        let lines = (0..10).filter(|line| is_deliberate_raise(path, source, *line));
-        assert_eq!(lines.collect::<Vec<_>>(), expected, "{path}");
-    }
-}
