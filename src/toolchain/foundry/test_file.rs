@@ -3,6 +3,7 @@
 //! The verdict comes from the build that ships. The optimiser merges like code from different
 //! places and folds calls away, so the place comes from a build without it that fails in the same way.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::BufReader;
@@ -168,10 +169,10 @@ impl TestFile {
         let is_optimised = self.shipped.compiled.artifacts.iter().any(|one| one.is_optimised);
         for optimiser in [Optimiser::Off, Optimiser::Least].into_iter().filter(|_| is_optimised) {
             let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
-            if !others.contains_key(&optimiser) {
+            if let Entry::Vacant(place) = others.entry(optimiser) {
                 let built =
                     Build::new(&self.project, &self.sandbox, self.scratch.path(), optimiser)?;
-                others.insert(optimiser, built.ok().map(Arc::new));
+                place.insert(built.ok().map(Arc::new));
             }
             if let Some(build) = &others[&optimiser] {
                 // What fails differently without the optimiser would do so with a little of it.
