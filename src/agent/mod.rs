@@ -65,7 +65,7 @@ pub struct Brief {
     pub earlier_failure: Option<Failure>,
     /// For a vote: the findings and known entries that this one may duplicate.
     pub related: Vec<Id>,
-    /// The findings that have passed the gate: each failure's known key, or else its dedup key.
+    /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
     pub known: Arc<BTreeSet<String>>,
     /// For the fuzz agent: what earlier hunts of the same entry point left.
     pub corpus: Vec<Vec<u8>>,

@@ -63,10 +63,7 @@ fn unfit(detail: &str, output: &str) -> Refusal {
 pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
     require_system_tool("git", "git")?;
     let patch = text::decode(patch, "the patch").map_err(|cause| unfit(&cause.to_string(), ""))?;
-    // Git would take blank lines at the end for context.
-    let mut lines: Vec<&str> = patch.split('\n').collect();
-    while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
-    let patch = lines.join("\n") + "\n";
+    let patch = for_git(&patch);
     if patch.lines().any(|line| line.starts_with("new ") && line.ends_with(LINK_MODE)) {
         return Err(unfit("the target would have a link, which could lead out of it", "").into());
     }
@@ -87,6 +84,24 @@ pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
     }
     let files = git.stdout.split('\0').filter_map(|line| line.splitn(3, '\t').nth(2));
     Ok(files.map(String::from).collect())
+}
+
+/// Git counts each hunk's lines anew, and so needs to be shown where a hunk ends.
+fn for_git(patch: &str) -> String {
+    let mut lines: Vec<&str> = patch.split('\n').collect();
+    while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
+    let mut text = String::new();
+    for (at, line) in lines.iter().enumerate() {
+        let starts =
+            |ahead: usize, mark| lines.get(at + ahead).is_some_and(|line| line.starts_with(mark));
+        let follows_hunk = at > 0 && lines[at - 1].starts_with([' ', '+', '-', '\\']);
+        if follows_hunk && starts(0, "--- ") && starts(1, "+++ ") && starts(2, "@@ ") {
+            text += "diff -u\n";
+        }
+        text += line;
+        text.push('\n');
+    }
+    text
 }
 
 /// `was` is how the reproducer fails with no patch.

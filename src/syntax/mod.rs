@@ -17,7 +17,6 @@ pub use diff::{Difference, TriedBy};
 pub use imports::{module_names, whole_module};
 pub use language::lists;
 
-use language::FUNCTION;
 use statements::Statement;
 use tree::Tree;
 

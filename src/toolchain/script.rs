@@ -134,9 +134,12 @@ impl Interpreted {
         let raiser = stack.first().filter(|_| event.is_raised).map(|frame| frame.owner);
         // Test libraries raise from their own frames. pytest's `fail` raises `Failed`.
         let is_assertion = error.contains("Assertion") || error == "Failed";
-        // What is thrown in JavaScript has a stack only if it is an `Error`.
-        let is_check =
-            is_assertion || raiser == Some(Owner::Caller) || (event.is_raised && stack.is_empty());
+        // JavaScript's throw a plain `Error`, and a thrown value that is no `Error` has no stack.
+        let is_thrown_check = event.is_raised
+            && stack
+                .first()
+                .is_none_or(|frame| error == "Error" && frame.file.contains("/node_modules/"));
+        let is_check = is_assertion || is_thrown_check || raiser == Some(Owner::Caller);
         failure.is_deliberate =
             kind == FailureKind::Exception && raiser == Some(Owner::Target) && !is_assertion;
         Run {

@@ -138,12 +138,9 @@ impl Briefer {
             let passed =
                 standings.values().filter(|one| one.passed_gate() && view.pin.change.is_none());
             let known = passed.flat_map(|one| {
-                let failure = one.gate.and_then(|gate| gate.report.failure.as_ref());
-                let engines_own =
-                    [Some(one.finding.statement.key()), one.signature().map(String::from)];
-                engines_own.into_iter().chain([failure.and_then(Failure::known_key)]).flatten()
+                [one.failure().and_then(Failure::known_key), Some(one.finding.statement.key())]
             });
-            let known = known.collect();
+            let known = known.flatten().collect();
             *self = Self { as_of, known: Arc::new(known), ..Self::default() };
             for one in worth_showing(&standings) {
                 self.findings.add(one.id, nearby::words_of(&one.finding.statement), hint(one));

@@ -157,6 +157,19 @@ fn a_pattern_is_not_matched_against_a_cause_or_quoted_source() {
 }
 
 #[test]
+fn a_patch_of_several_files_places_a_failure_only_if_all_are_the_targets_own() {
+    let world = PYTHON.world();
+    let spec = "expect = 'crash'; pattern = 'IndexError'; fix = 'fix.patch'";
+    for (other, verdict) in [("limits.py", "reproduced"), ("tests/helper.py", "rejected")] {
+        world.write(&format!("target/{other}"), "MOST = 9\n");
+        let patch = [PYTHON.file, other].map(|file| world.diff("target", file, "9", "0"));
+        world.write("reports/one/repro/fix.patch", patch.concat());
+        let report = gate(&PYTHON, &world, spec, "[0][fields.find(1 if bad else 7)]");
+        assert_eq!(report["verdict"], verdict, "{report:#}");
+    }
+}
+
+#[test]
 fn a_cache_that_is_deleted_under_the_gate_blocks_it_until_the_next_run() {
     let world = PYTHON.world();
     world.run(&["init", "target"]).exits(0);

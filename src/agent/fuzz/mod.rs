@@ -51,7 +51,7 @@ pub struct Rig<'a> {
     pub seed: u32,
     /// The code before the change, where the audit is confined to one.
     pub before: Option<Before<'a>>,
-    /// The findings that have passed the gate: each failure's known key, or else its dedup key.
+    /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
     pub known: &'a BTreeSet<String>,
     /// What earlier hunts of the same entry point, on any machine, left in the hub.
     pub corpus: &'a [Vec<u8>],
