@@ -1,10 +1,14 @@
 //! Whether a change brought a bug in, by how its reproducer does on the code before.
 
 use crate::base::text;
-use crate::record::{Change, Check, CheckStatus, Failure, GateReport, Origin, Reason, Verdict};
+use crate::record::{
+    Change, Check, CheckStatus, Failure, GateReport, Origin, Reason, SourceFrame, Verdict,
+};
 
 pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Change) {
-    let is_on_new_line = report.location.as_ref().is_some_and(|place| {
+    let frames = report.failure.iter().flat_map(|failure| &failure.frames);
+    let mut places = frames.map(SourceFrame::location).chain(report.location.clone());
+    let is_on_new_line = places.any(|place| {
         let lines = place.file.as_ref().and_then(|file| change.lines.get(file));
         lines.zip(place.line).is_some_and(|(lines, line)| lines.contains(line))
     });
@@ -35,7 +39,7 @@ pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Chang
         // It may call what did not exist.
         _ if is_on_new_line && cannot_be_run => (
             Origin::BroughtIn,
-            format!("it cannot be run ({obstacle}), and it fails on a changed line"),
+            format!("it cannot be run ({obstacle}), and its stack has a changed line"),
         ),
         _ => (Origin::Unclear, format!("it neither passes nor fails as stated ({obstacle})")),
     };

@@ -151,7 +151,9 @@ impl<'a> Standing<'a> {
     pub(super) fn take_twin(&mut self, twin: &Self) {
         self.twins.push(twin.id);
         // A new way to an old failure is the change's doing.
-        self.origin = twin.origin.filter(|origin| *origin == Origin::BroughtIn).or(self.origin);
+        let is_either = |origin: &Origin| [self.origin, twin.origin].contains(&Some(*origin));
+        self.origin =
+            [Origin::BroughtIn, Origin::Unclear].into_iter().find(is_either).or(self.origin);
         self.severity = self.severity.or(twin.severity.filter(|_| twin.state == State::Validated));
         let disagrees =
             twin.is_decided() && twin.state != self.state && twin.signature() == self.signature();

@@ -170,6 +170,31 @@ fn a_patch_of_several_files_places_a_failure_only_if_all_are_the_targets_own() {
 }
 
 #[test]
+fn a_new_caller_of_an_old_bug_is_brought_in_though_the_bug_is_known() {
+    let world = PYTHON.world();
+    world.commit_all("target");
+    PYTHON.write_source(
+        &world,
+        "def find",
+        "def last(items):\n    return _field(items, -1)\n\ndef find",
+    );
+    world.run(&["init", "target", "--diff", "HEAD"]).exits(0);
+    world.write(
+        "known.json",
+        json!({"title": "Old", "signature": "IndexError at fields.py:2"}).to_string(),
+    );
+    world.run(&["known", "import", "known.json"]).exits(0);
+    PYTHON.prepare_crash(&world, "setting");
+    PYTHON.prepare_crash(&world, "last");
+    let report = |name| {
+        world.report(&[name]);
+        ["state", "origin"].map(|field| text(&world.finding("setting")[field]))
+    };
+    assert_eq!(report("setting"), ["known", "already-there"]);
+    assert_eq!(report("last"), ["reproduced", "brought-in"]);
+}
+
+#[test]
 fn a_cache_that_is_deleted_under_the_gate_blocks_it_until_the_next_run() {
     let world = PYTHON.world();
     world.run(&["init", "target"]).exits(0);
