@@ -272,5 +272,5 @@ fn fail_on_does_not_pass_an_audit_in_which_tasks_failed() {
     let world = World::with_hypotheses(2);
     let agent = format!(r#"grep -q h1 "$STAKEOUT_TASK" || {NOTHING}"#);
     world.run(&["run", "--agent-cmd", &agent]).exits(0).says("Not examined: 1");
-    world.run(&["run", "--agent-cmd", &agent, "--fail-on=low"]).exits(3).says("some tasks failed");
+    world.run(&["run", "--agent-cmd", &agent, "--fail-on=low"]).exits(3).says("hunt of h1");
 }
