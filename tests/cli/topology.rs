@@ -166,5 +166,6 @@ fn a_campaign_that_this_agent_cannot_finish_does_not_pass() {
     world
         .run(&["run", "--fail-on", "low", "--agent-cmd", NOTHING])
         .exits(3)
-        .says("wait for another agent");
+        .says("waiting for --agent codex")
+        .says("planned, and not done");
 }
