@@ -1,6 +1,6 @@
 //! Which statements differ between two versions of a file, and which lines show that each ran.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag};
@@ -32,6 +32,8 @@ pub struct Difference {
     /// Its lines, or those beside the place where it was.
     pub lines: LineSet,
     pub tried_by: TriedBy,
+    /// The lines of an unchanged statement that uses what it sets, or what it used to set.
+    pub used_at: Option<LineSet>,
     /// The names that mean something else than they did.
     pub names: Vec<String>,
     /// The names that the file defined, and no longer does.
@@ -66,9 +68,19 @@ pub fn differences(old: &File, new: &File) -> Vec<Difference> {
     let Alignment { changed, removed, moved } = align(old, new);
     let witnesses = new.witnesses();
     let mut found: Vec<Difference> = Vec::new();
+    let used_at = |from: usize, names: &HashSet<&str>| {
+        let user = new.last_use(from, names).filter(|user| !changed.contains_key(user))?;
+        match new.tried_by(user, &witnesses) {
+            TriedBy::Lines(lines) => Some(lines),
+            _ => None,
+        }
+    };
     let mut last_plain = None;
     for (&index, &before) in &changed {
         let mut difference = new.describe(index, before.map(|before| (old, before)), &witnesses);
+        let mut names = new.names_set(index);
+        names.extend(before.iter().flat_map(|before| old.names_set(*before)));
+        difference.used_at = used_at(index, &names);
         let statement = &new.statements[index];
         let parent = &new.statements[statement.parent];
         let is_plain = statement.is_in_function
@@ -82,11 +94,16 @@ pub fn differences(old: &File, new: &File) -> Vec<Difference> {
                 LineSet::of([earlier.lines.ranges(), difference.lines.ranges()].concat());
             let later = std::mem::replace(&mut difference.assigned, earlier.assigned);
             difference.assigned.extend(later);
+            let uses = [difference.used_at.take(), earlier.used_at].into_iter().flatten();
+            difference.used_at = uses.max_by_key(|lines| lines.iter().next());
         }
         last_plain = is_plain.then_some((index, statement.parent));
         found.push(difference);
     }
-    found.extend(removed.iter().map(|removal| new.describe_removal(old, removal, &witnesses)));
+    found.extend(removed.iter().map(|removal| Difference {
+        used_at: used_at(removal.near, &old.names_set(removal.gone)),
+        ..new.describe_removal(old, removal, &witnesses)
+    }));
     if new.tree.language.table.runs_on_load {
         found.extend(moved.iter().map(|&index| Difference {
             lines: new.statements[index].lines(&new.tree),
@@ -154,7 +171,7 @@ struct Pairs<'a> {
 impl Pairs<'_> {
     /// The old and new statements with no partner between each two pairs, and the position in `news` after them.
     fn gaps(&self) -> Vec<(Vec<usize>, Vec<usize>, usize)> {
-        let moved_to: std::collections::HashSet<&usize> = self.moved.values().collect();
+        let moved_to: HashSet<&usize> = self.moved.values().collect();
         let (mut old_at, mut new_at, mut gaps) = (0, 0, Vec::new());
         for (was, now) in self.in_order.iter().copied().chain([(usize::MAX, usize::MAX)]) {
             let old_end = self.olds.partition_point(|index| *index < was);
@@ -294,7 +311,7 @@ impl File<'_> {
         let now = self.holder(index).unwrap_or(&none);
         let was = before.and_then(|(old, was)| old.holder(was)).unwrap_or(&none);
         let missing_from = |one: &Definition, other: &Definition| -> Vec<String> {
-            let kept: std::collections::HashSet<&String> = other.names.iter().collect();
+            let kept: HashSet<&String> = other.names.iter().collect();
             one.names.iter().filter(|name| !kept.contains(name)).cloned().collect()
         };
         let keeps_source =

@@ -9,6 +9,7 @@ mod statements;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod uses;
 
 use std::collections::HashSet;
 

@@ -173,7 +173,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn difference(&mut self, path: &'a str, line: Option<u32>, difference: Difference) {
-        let Difference { definition, tried_by, mut names, removed, .. } = difference;
+        let Difference { definition, tried_by, used_at, mut names, removed, .. } = difference;
         let (graph, file) = (self.graph, self.files.get(path).copied());
         let index = file.zip(definition).map(|(file, index)| file.definitions.start + index);
         let holder = index.map(|index| &graph.definitions[index]);
@@ -187,6 +187,14 @@ impl<'a> Comparison<'a> {
         };
         let users =
             Start { definitions: Vec::from_iter(index), names: names.clone(), ..Start::default() };
+        let use_of_it =
+            used_at.filter(|_| file.is_some_and(|file| !file.is_vendored)).map(|lines| Edit {
+                what: format!(
+                    "{what}, where line {} uses it",
+                    lines.iter().next().unwrap_or_default()
+                ),
+                tried_by: [(path.to_owned(), lines)].into(),
+            });
         match tried_by {
             TriedBy::Nothing => {}
             TriedBy::Lines(lines) if file.is_some_and(|file| !file.is_vendored) => {
@@ -194,6 +202,7 @@ impl<'a> Comparison<'a> {
             }
             _ => self.edit_for_users(what, path, users, difference.is_import),
         }
+        self.edits.extend(use_of_it);
         // Other files have their own `import os`.
         if difference.is_import {
             let is_ours = |name: &String| !graph.binders(name).is_empty();

@@ -185,6 +185,28 @@ contract A {
 ";
 
 #[test]
+fn what_an_edit_sets_must_also_be_used() {
+    let python =
+        "def f(a):\n  b = [0]\n  for i in a:\n    check(i)\n    b[0] += i\n  if a:\n    log(b)\n";
+    let javascript = "function f(a) {\n  let b = [0];\n  for (let i = 0; i < a; ++i) {\n    check(a);\n    b[i] = 1;\n  }\n  if (a) {\n    log(b);\n  }\n}";
+    let rust = "fn f(a: &[u8]) {\n  let mut b = vec![0];\n  for i in a {\n    check(i);\n    b[0] += i;\n  }\n  if a.is_empty() {\n    log(b);\n  }\n}";
+    let solidity = "contract A { function f(uint a) public returns (uint[] memory b) {\n  b = new uint[](0);\n  for (uint i = 1; i < a; ++i) {\n    check(a);\n    b[i] = 1;\n  }\n  if (a > 1) {\n    log(b);\n  }\n} }";
+    let rows = [
+        ("a.py", python, "[0]", "[]", "2 5"),
+        ("a.py", python, "check(i)", "check(a)", "4"),
+        ("a.js", javascript, "[0]", "null", "2 5"),
+        ("a.js", javascript, "++i", "--i", "3 5"),
+        ("a.rs", rust, "vec![0]", "vec![]", "2 5"),
+        ("a.sol", solidity, "++i", "--i", "3 5"),
+        ("a.sol", solidity, "  b = new uint[](0);\n", "", "2 4"),
+    ];
+    assert_none(rows.iter().map(|(path, source, old, new, expected)| {
+        let found = tried_by(&[(path, source)], old, new);
+        (found != *expected).then(|| format!("{path}, {old}: {found}, not {expected}"))
+    }));
+}
+
+#[test]
 fn an_edit_is_tried_by_its_own_lines_or_by_the_nearest_that_coverage_reports() {
     let rows = [
         (PYTHON, "first = 1", "first = 0", "7"),
