@@ -233,7 +233,7 @@ fn an_edit_is_tried_by_its_own_lines_or_by_the_nearest_that_coverage_reports() {
         (JAVASCRIPT, "10", "0", "6"),
         (JAVASCRIPT, "(error)", "(other)", "8"),
         (JAVASCRIPT, "= 3", "= 0", "4-9"),
-        (SOLIDITY, "10", "0", "5"),
+        (SOLIDITY, "10", "0", "5 7"),
         (SOLIDITY, "11", "0", "7"),
         (SOLIDITY, "no", "never", "10"),
         (SOLIDITY, "= 3", "= 0", "4-11"),
