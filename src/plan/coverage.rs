@@ -124,8 +124,7 @@ impl Coverage {
         };
         let tried = Tried::of(change, &coverage.lines, &coverage.read);
         if coverage.not_yet.is_empty() {
-            let why = "it changed, and nothing ran or read it";
-            coverage.could_not_look.extend(tried.untried.iter().map(|what| Note::new(what, why)));
+            coverage.could_not_look.extend(tried.gaps());
         }
         Self { change: Some(tried), ..coverage }
     }
@@ -162,10 +161,9 @@ impl Coverage {
         self.could_not_look.extend(notes.missing.iter().cloned());
         self.missing.extend(notes.missing);
         self.set_aside.extend(notes.set_aside);
+        let named = hypothesis.as_ref().and_then(|one| one.location.as_ref()?.file.as_ref());
+        let is_left_out = |file: &&String| notes.not_examined.iter().any(|one| one.what == **file);
         if is_done && task.kind == Some(AgentKind::Reasoner) {
-            let named = hypothesis.as_ref().and_then(|one| one.location.as_ref()?.file.as_ref());
-            let is_left_out =
-                |file: &&String| notes.not_examined.iter().any(|one| one.what == **file);
             self.read.extend(
                 notes.examined.iter().chain(named).filter(|file| !is_left_out(file)).cloned(),
             );
@@ -181,11 +179,8 @@ impl Coverage {
             let lines = notes.effort.as_mut().map(|effort| std::mem::take(&mut effort.lines));
             let lines = lines.unwrap_or_default();
             let run = lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file);
-            let named = hypothesis.as_ref().and_then(|one| one.location.as_ref()?.file.as_ref());
             // What a hunter reads on the way to one hypothesis has not been searched.
             let said = notes.examined.iter().filter(|_| named.is_none());
-            let is_left_out =
-                |file: &&String| notes.not_examined.iter().any(|one| one.what == **file);
             let searched: BTreeSet<&String> = match lines.is_empty() {
                 false => run.collect(),
                 true if notes.effort.is_none() && owes_suite(plan, &task) => BTreeSet::new(),

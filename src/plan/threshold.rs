@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::tried::Tried;
 use super::{Coverage, Plan, Progress, Standing, State};
 use crate::base::text;
 use crate::record::{AgentKind, Ledger, Level, Note, Origin, Role, Task, Verdict};
@@ -27,9 +28,7 @@ pub fn conclude(ledger: &Ledger, plan: &Plan, kind: AgentKind, threshold: Level)
     if plan.pin.change.is_some() {
         // Whoever ran or read the changed code, it has been tried.
         let all = Coverage::of(ledger, plan, &BTreeSet::from(AgentKind::ALL));
-        let untried = all.change.into_iter().flat_map(|change| change.untried);
-        missing
-            .extend(untried.map(|what| Note::new(what, "it changed, and nothing ran or read it")));
+        missing.extend(all.change.iter().flat_map(Tried::gaps));
     } else if own.examined.is_empty() {
         missing.push(Note::new("the target", "no hunt was carried out"));
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::record::{Change, Edit, LineSet, Lines};
+use crate::record::{Change, Edit, LineSet, Lines, Note};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tried {
@@ -19,6 +19,11 @@ pub struct Tried {
 }
 
 impl Tried {
+    /// One for each edit that was not tried.
+    pub fn gaps(&self) -> impl Iterator<Item = Note> {
+        self.untried.iter().map(|what| Note::new(what, "it changed, and nothing ran or read it"))
+    }
+
     /// `read` holds the files that reasoning agents examined.
     pub fn of(change: &Change, run: &Lines, read: &BTreeSet<String>) -> Self {
         let run: BTreeMap<&String, &LineSet> =

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::base::{files, text};
 use crate::record::{Failure, FailureKind, Location, SourceFrame};
 use crate::sandbox::{Finished, MIB};
+use crate::syntax;
 
 /// What reports call the target's folder and the reproducer's, on every machine.
 pub const TARGET_ROOT: &str = "/target";
@@ -135,9 +136,9 @@ impl Roots {
         let caller = stack.iter().find(|frame| frame.owner == Owner::Caller)?;
         let file = without_dots(&caller.file);
         let source = read(&self.caller_sources, file.strip_prefix(&self.caller).ok()?.to_str()?);
-        let words = || source.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
-        let is_named =
-            |frame: &&Frame| !frame.is_closure() && words().any(|word| word == frame.function);
+        let is_named = |frame: &&Frame| {
+            !frame.is_closure() && syntax::words(&source).any(|word| word == frame.function)
+        };
         let frames: Vec<&Frame> = inside_target(stack).collect();
         frames.into_iter().rfind(is_named).map(Frame::as_entry)
     }
