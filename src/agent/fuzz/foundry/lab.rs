@@ -18,6 +18,7 @@ use crate::sandbox::{End, Job, MIB, Sandbox};
 use crate::toolchain::Project as _;
 use crate::toolchain::foundry::{Layout, Outline, Project, TESTS, make_measurable};
 
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// Calls in one run of an invariant.
 const DEPTH: u32 = 50;
 /// A fuzz test gets this many inputs for each run of an invariant.
@@ -190,9 +191,12 @@ fn write_corpus(corpus: &[Vec<u8>], folder: &Path) -> Result<()> {
     let heading = regex::bytes::Regex::new(r"^([A-Za-z0-9_$]{1,200}/[A-Za-z0-9_$]{1,200})\n")?;
     for (number, entry) in corpus.iter().enumerate() {
         let Some(found) = heading.captures(entry) else { continue };
-        let name = format!("00000000-0000-4000-8000-{number:012x}-1.json.gz");
+        let content = &entry[found[0].len()..];
+        // Forge compresses only long sequences, and tells which by the file's name.
+        let ending = if content.starts_with(GZIP_MAGIC) { "json.gz" } else { "json" };
+        let name = format!("00000000-0000-4000-8000-{number:012x}-1.{ending}");
         let test = folder.join(&*String::from_utf8_lossy(&found[1]));
-        files::write(&test.join(name), &entry[found[0].len()..])?;
+        files::write(&test.join(name), content)?;
     }
     Ok(())
 }
@@ -206,4 +210,20 @@ fn read_corpus(folder: &Path) -> Vec<Vec<u8>> {
         Some([test.into_bytes(), vec![b'\n'], files::read_inside(folder, name, MIB).ok()?].concat())
     };
     entries.into_iter().flatten().filter_map(read).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn a_corpus_goes_back_to_forge_under_the_endings_that_forge_gave_it() {
+    let folder = tempfile::tempdir().unwrap();
+    files::write(&folder.path().join("old/Search/test/worker0/corpus/a-1.json"), b"[]").unwrap();
+    files::write(&folder.path().join("old/Search/test/worker0/corpus/b-1.json.gz"), GZIP_MAGIC)
+        .unwrap();
+    write_corpus(&read_corpus(&folder.path().join("old")), &folder.path().join("new")).unwrap();
+    let written = WalkDir::new(folder.path().join("new/Search/test")).min_depth(1).into_iter();
+    let endings = written.map(|entry| {
+        let path = entry.unwrap().into_path();
+        (path.extension().unwrap().to_owned(), std::fs::read(path).unwrap())
+    });
+    let expected = [("gz".into(), GZIP_MAGIC.to_vec()), ("json".into(), b"[]".to_vec())];
+    assert_eq!(BTreeSet::from_iter(endings), expected.into());
 }
