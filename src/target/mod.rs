@@ -13,6 +13,7 @@ mod shipped;
 mod source;
 #[cfg(test)]
 mod tests;
+pub mod undo;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -167,6 +167,24 @@ fn what_fails_only_since_a_change_to_node_is_found() {
 }
 
 #[test]
+fn a_crash_of_the_callers_code_on_what_the_change_hands_it_is_found() {
+    let python = "def each(text: str, callback):\n    last = None\n    for word in text.split():\n        last = callback(«word|last»)\n\nclass _Door:\n    def shut(self):\n        return 1\n\ndef door():\n    «return |»_Door()\n";
+    let node = "exports.each = function each(text, cb) {\n  let last;\n  for (const word of String(text).split(' ')) last = cb(«word|last»);\n};\nexports.door = function door() {\n  «return |»({ shut() {} });\n};\n";
+    let python = [("kit.py", python), ("README.md", ">>> kit.door().shut()\n")];
+    let node = [
+        ("package.json", r#"{"name": "kit"}"#),
+        ("index.js", node),
+        ("README.md", "```js\nkit.door().shut();\n```\n"),
+    ];
+    for package in [&python[..], &node] {
+        let (world, ran) = audit(package);
+        ran.exits(1);
+        let expected = ["kit.each", "kit.door.shut"].map(String::from);
+        assert_eq!(subjects(&world, "brought-in"), expected.into(), "{:#?}", world.findings());
+    }
+}
+
+#[test]
 fn a_harmless_change_passes_beside_an_old_bug_and_a_module_that_never_loaded() {
     let python =
         "def value(text):\n    «parts|fields» = text.split('=')\n    return «parts|fields»[1]\n";

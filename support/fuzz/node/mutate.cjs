@@ -10,6 +10,7 @@ const { CHARACTERS, FIELDS, INTEGERS, ownSeparators } = require('./pieces.cjs');
 
 const LONGEST_TEXT = 200;
 const LONGEST_CASE = 24;
+const PAIRS = ['()', '()', '[]', '{}', '<>', '""', "''"];
 /** Past the depth of Node's stack, and too short for honest work to take seconds. */
 const REPEATS = 12000;
 
@@ -68,6 +69,17 @@ function editFields(text) {
   return [...fields.join(separator)].slice(0, LONGEST_TEXT).join('');
 }
 
+/** Puts a part of it in brackets or quotes, after a word. @param {string} text */
+function enclose(text) {
+  const own = [...text];
+  const start = pick([0, below(own.length + 1)]);
+  const end = pick([own.length, start + below(own.length - start + 1)]);
+  const [open, close] = pick(PAIRS);
+  own.splice(end, 0, close);
+  own.splice(start, 0, ...(pick([pick(pick(pieces)), pick(pick(pieces)), '']) + open));
+  return own.slice(0, LONGEST_TEXT).join('');
+}
+
 /** @param {Node} node @param {Node[]} others */
 function changeNode(node, others) {
   const { kind, of } = node;
@@ -75,7 +87,7 @@ function changeNode(node, others) {
     // A key that one call stores is what another must ask for.
     node.of = pick(others.filter((other) => other.kind === kind)).of;
   } else if (kind === 'text') {
-    node.of = below(10) < 3 ? editFields(of) : edit(of);
+    node.of = pick([editFields, editFields, enclose, edit, edit, edit, edit, edit])(of);
   } else if (kind === 'bytes') {
     const edited = edit(String.fromCharCode(...of), String.fromCharCode(below(256)));
     node.of = [...Buffer.from(edited, 'latin1')];

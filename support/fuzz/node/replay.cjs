@@ -53,7 +53,11 @@ function judge(error, outcome) {
   const excuse = blame.excuse(error, outcome.calls);
   const failure = { ...blame.describe(error), excuse };
   // Under `--diff` the base is the judge, so an error that has an excuse is a failure too.
-  if (excuse && !(request.compares && failure.file)) return refuse(outcome, excuse);
+  // So is one in calling a method of a result, which may no longer have it.
+  const isMethod = !outcome.calls[outcome.calls.length - 1].name.module;
+  const isCompared = request.compares && (failure.file || (isMethod && error instanceof TypeError));
+  if (excuse && !isCompared) return refuse(outcome, excuse);
+  if (!failure.file) failure.function = called;
   if (request.mode === 'focus') {
     outcome.passedOver.push({ calls: [...outcome.calls], failure });
     return refuse(outcome, '');

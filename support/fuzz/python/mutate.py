@@ -11,6 +11,7 @@ from .pieces import CHARACTERS, FIELDS, INTEGERS, own_separators
 
 LONGEST_TEXT = 200
 LONGEST_CASE = 24
+PAIRS = [("(", ")"), ("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"), ('"', '"'), ("'", "'")]
 # Past Python's limit on recursion, and too short for honest work to take seconds.
 REPEATS = 2000
 
@@ -86,7 +87,7 @@ class Mutator:
                 "of"
             ]
         elif kind == "text":
-            edit = self.edit_fields if self.random.random() < 0.3 else self.edit
+            edit = self.random.choice([self.edit_fields] * 2 + [self.enclose] + [self.edit] * 5)
             one["of"] = edit(one["of"])
         elif kind == "bytes":
             edited = self.edit(bytes(one["of"]).decode("latin-1"), chr(self.random.randrange(256)))
@@ -108,6 +109,14 @@ class Mutator:
         new = self.random.choices(kind, k=self.random.randint(1, 3))
         fields[at : at + self.random.choice((0, 1, 1))] = new
         return separator.join(fields)[:LONGEST_TEXT]
+
+    def enclose(self, text: str) -> str:
+        """Puts a part of it in brackets or quotes, after a word."""
+        start = self.random.choice((0, self.random.randint(0, len(text))))
+        end = self.random.choice((len(text), self.random.randint(start, len(text))))
+        opening, closing = self.random.choice(PAIRS)
+        word = self.random.choice(self.random.choice(self.pieces)) * self.random.choice((0, 1, 1))
+        return f"{text[:start]}{word}{opening}{text[start:end]}{closing}{text[end:]}"[:LONGEST_TEXT]
 
     def edit(self, text: str, extra: str = "") -> str:
         start = self.random.choice((0, len(text), *[self.random.randint(0, len(text))] * 3))

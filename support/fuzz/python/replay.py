@@ -126,6 +126,7 @@ class Runner:
 
     def judge(self, error: BaseException, outcome: Outcome) -> None:
         place = blame.place_of(error, self.channel)
+        failure: Json = {}
         if isinstance(error, Waiting):
             why = WAITS
         elif isinstance(error, Effect):
@@ -136,6 +137,10 @@ class Runner:
             return
         elif place is None:
             why = f"{type(error).__name__} is raised outside the target's Python code"
+            # A result may no longer have the method that is called on it.
+            if self.compares and isinstance(error, AttributeError):
+                failure = {"name": "AttributeError", "message": blame.message_of(error)}
+                failure |= {"kind": "exception", "function": label(outcome.case[-1]), "excuse": why}
         elif blame.is_own_recursion(error, self.channel):
             outcome.failure = {"kind": "overflow", "function": label(outcome.case[-1])}
             outcome.failure["name"] = "RecursionError"
@@ -145,6 +150,7 @@ class Runner:
         elif not (why := blame.excuse(error, place, outcome.case) or "") or self.compares:
             failure = blame.describe("exception", error, place, self.channel)
             failure["excuse"] = why or None
+        if failure:
             if not self.goes_on:
                 outcome.failure = failure
                 return

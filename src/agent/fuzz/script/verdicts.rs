@@ -11,8 +11,10 @@ use crate::agent::fuzz::Rig;
 use crate::base::text;
 use crate::gate::{self, Revision};
 use crate::record::{
-    BugClass, Effort, Failure, Files, Note, Notes, Outcome, Reproducer, Statement, Verdict,
+    BugClass, Effort, Failure, Files, GateReport, Note, Notes, Outcome, Reason, Reproducer,
+    Statement, Verdict,
 };
+use crate::target::undo;
 
 pub struct Verdicts<'a> {
     pub driver: &'a Driver<'a>,
@@ -81,17 +83,42 @@ impl<'a> Verdicts<'a> {
         failure.known_key().is_some_and(|key| self.rig.known.contains(&key))
     }
 
-    pub fn hand_in(&mut self, write_up: WriteUp) -> Result<()> {
+    /// `None` if no reproducer can be written.
+    fn judge(&self, write_up: &WriteUp) -> Result<Option<(Files, GateReport)>> {
         let Driver { project, sandbox, .. } = self.driver;
         let files = write_up.reproducer(*project)?;
         let parsed =
             gate::check_contents(&files).and_then(|()| Reproducer::parse(files.clone(), "it"));
-        let Ok(reproducer) = parsed else {
+        let Ok(reproducer) = parsed else { return Ok(None) };
+        let open = || Ok(((*sandbox).clone(), project.shared()));
+        Ok(Some((files, gate::run(&reproducer, Revision::Own, open)?)))
+    }
+
+    /// The caller's code may crash on what the target gave it. A patch that takes the change back
+    /// then shows that the fault is the target's.
+    fn judge_with_undo(&self, write_up: &mut WriteUp) -> Result<Option<(Files, GateReport)>> {
+        let Some(before) = &self.rig.before else { return Ok(None) };
+        let checkouts = [before.project.checkout(), self.rig.checkout];
+        let near = (&*write_up.failure.file, write_up.failure.line.unwrap_or_default());
+        for patch in undo::patches(before.change, checkouts, before.project.toolchain(), near) {
+            write_up.fix = Some(patch);
+            let judged = self.judge(write_up)?;
+            if judged.as_ref().is_some_and(|(_, report)| report.verdict == Verdict::Reproduced) {
+                return Ok(judged);
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn hand_in(&mut self, mut write_up: WriteUp) -> Result<()> {
+        let mut judged = self.judge(&write_up)?;
+        if judged.as_ref().is_some_and(|(_, report)| report.reason == Some(Reason::NotInTarget)) {
+            judged = self.judge_with_undo(&mut write_up)?.or(judged);
+        }
+        let Some((files, report)) = judged else {
             self.leave_missing(format!("no reproducer can be written for {}", write_up.failure));
             return Ok(());
         };
-        let report =
-            gate::run(&reproducer, Revision::Own, || Ok(((*sandbox).clone(), project.shared())))?;
         if report.verdict != Verdict::Reproduced {
             let (failure, why) = (&write_up.failure, report.detail);
             tracing::debug!("not reproduced: {why}\n{}\n{:#?}", report.output, write_up.files);

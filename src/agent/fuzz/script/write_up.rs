@@ -14,6 +14,7 @@ use crate::toolchain::script::Scripted;
 
 /// The gate's time limit for a hang.
 pub const HANG_SECONDS: u64 = 2;
+const FIX_FILE: &str = "undo.patch";
 
 pub struct WriteUp {
     pub failure: Failure,
@@ -27,6 +28,8 @@ pub struct WriteUp {
     pub location: Option<Location>,
     /// Likewise.
     subject: String,
+    /// A witness patch, for a failure that the stack does not place in the target.
+    pub fix: Option<String>,
 }
 
 fn dedup(file: &str, function: &str, failure: &Failure) -> String {
@@ -101,6 +104,7 @@ impl WriteUp {
             needs: Vec::new(),
             location: None,
             subject: failure.function.clone(),
+            fix: None,
             failure,
             invariant,
             calls,
@@ -120,6 +124,7 @@ impl WriteUp {
             calls: vec![line],
             location: None,
             subject: module.clone(),
+            fix: None,
         }
     }
 
@@ -138,6 +143,7 @@ impl WriteUp {
             calls,
             location,
             subject: format!("{file}::{test}"),
+            fix: None,
         }
     }
 
@@ -157,11 +163,13 @@ impl WriteUp {
             pattern: Some(pattern).filter(|pattern| !pattern.is_empty()),
             timeout: (expect == Expect::Hang).then(|| format!("{HANG_SECONDS}s")),
             dependencies: serde_json::from_value(project.engine_pins(&self.needs).into())?,
+            fix: self.fix.as_ref().map(|_| FIX_FILE.to_owned()),
             ..ReproSpec::new(project.toolchain(), &self.entry, expect)
         };
         let sources =
             self.files.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes()));
         Ok(sources
+            .chain(self.fix.clone().map(|patch| (FIX_FILE.to_owned(), patch.into_bytes())))
             .chain([(Reproducer::SPEC_FILE.to_owned(), toml::to_string(&spec)?.into_bytes())])
             .collect())
     }
@@ -185,6 +193,14 @@ impl WriteUp {
             }
             Kind::Repeats => ("is left in a bad state".into(), "the same id comes twice".into()),
             Kind::Falsified => ("is false".into(), message),
+        };
+        // A patch tells only the file. The search saw which function made the call that failed.
+        let origin = match origin {
+            Some(_) if self.fix.is_some() && !failure.file.is_empty() => failure.record().origin(),
+            Some(origin) if self.fix.is_some() => {
+                Some(Location { symbol: Some(self.subject.clone()), ..origin })
+            }
+            origin => origin,
         };
         let (place, key) = match &origin {
             Some(origin) => {

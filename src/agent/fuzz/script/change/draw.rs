@@ -19,7 +19,8 @@ const EDGE_TEXTS: [&str; 10] = ["", "", " ", "a", "0", "-1", "a b", "\n", "é", 
 const LARGE: [i64; 8] = [100, 255, 256, 1000, 1024, 65536, 1 << 31, 1 << 53];
 const FRACTIONS: [&str; 10] =
     ["0.5", "-1.5", "2.25", "0.001", "1e-7", "999.999", "1e21", "inf", "-inf", "nan"];
-const PYTHON_FUNCTIONS: [&str; 7] = [
+/// Some use what they are given, so that a change to its type or number makes them fail.
+const PYTHON_FUNCTIONS: [&str; 13] = [
     "lambda *given: given[0] if given else 0",
     "lambda *given: given[-1] if given else None",
     "lambda *given: True",
@@ -27,8 +28,14 @@ const PYTHON_FUNCTIONS: [&str; 7] = [
     "lambda *given: None",
     "lambda *given: len(str(given)) % 2",
     "lambda *given: str(given)[:9]",
+    "lambda first: first",
+    "lambda first, second: first",
+    "lambda first, *rest: first + 1",
+    "lambda first, *rest: len(first)",
+    "lambda first, *rest: vars(first)",
+    "lambda first, second, *rest: second * 1",
 ];
-const NODE_FUNCTIONS: [&str; 7] = [
+const NODE_FUNCTIONS: [&str; 13] = [
     "(first) => first",
     "(...given) => given.at(-1)",
     "() => true",
@@ -36,6 +43,12 @@ const NODE_FUNCTIONS: [&str; 7] = [
     "() => {}",
     "(first) => (first?.length ?? first) % 2",
     "(first) => typeof first",
+    "(first) => first.valueOf()",
+    "(first) => 'name' in first",
+    "(first) => first.toFixed()",
+    "(first) => first.trim()",
+    "(first, second) => second.valueOf()",
+    "(...given) => given.map((one) => one.valueOf())",
 ];
 
 pub struct Drawer<'a> {
