@@ -13,6 +13,7 @@ const LARGEST_SOURCE: u64 = 1 << 20;
 const MOST_FILES: usize = 2000;
 const MOST_LITERALS: usize = 400;
 const MOST_SAMPLES: usize = 100;
+const MOST_EXTREMES: usize = 200;
 const LONGEST_WORD: usize = 32;
 const NOT_SAMPLES: [&str; 5] = ["rs", "md", "lock", "orig", "sh"];
 
@@ -66,10 +67,21 @@ pub fn harvest(checkout: &Path, package: &str) -> Seeds {
         literals.into_iter().filter(|one| (1..=LONGEST_INPUT).contains(&one.len())).collect();
     let words: Vec<_> =
         literals.iter().filter(|literal| literal.len() <= LONGEST_WORD).cloned().collect();
+    let numbers = literals
+        .iter()
+        .filter(|one| one.len() <= 2 * LONGEST_WORD)
+        .flat_map(|one| around_numbers(one));
+    let extremes =
+        spread(Vec::from_iter(numbers), MOST_EXTREMES).into_iter().flat_map(at_limits).collect();
     Seeds {
         words: [edge_cases(), spread(words, MOST_LITERALS)].concat(),
-        inputs: [edge_cases(), spread(literals, MOST_LITERALS), spread(samples, MOST_SAMPLES)]
-            .concat(),
+        inputs: [
+            edge_cases(),
+            spread(literals, MOST_LITERALS),
+            spread(samples, MOST_SAMPLES),
+            extremes,
+        ]
+        .concat(),
     }
 }
 
@@ -79,6 +91,26 @@ fn edge_cases() -> Vec<Vec<u8>> {
     let numbers = powers.into_iter().flat_map(|power| [power - 1, power, -power]);
     let texts = numbers.map(|number| number.to_string()).chain(["é", "€"].map(String::from));
     texts.map(String::into_bytes).collect()
+}
+
+/// What stands before and after each run of digits.
+fn around_numbers(text: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> {
+    let is_digit = |at: usize| text.get(at).is_some_and(u8::is_ascii_digit);
+    let starts = (0..text.len()).filter(move |at| is_digit(*at) && (*at == 0 || !is_digit(at - 1)));
+    starts.map(move |start| {
+        let digits = text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        [&text[..start], &text[start + digits..]]
+    })
+}
+
+/// An input that is valid but for one number, which is as large as a common type allows. A sum or a
+/// product with the rest then overflows, on a path that coverage has already counted. Each comes
+/// twice over as well, since a list of one item adds nothing up.
+fn at_limits([before, after]: [&[u8]; 2]) -> impl Iterator<Item = Vec<u8>> {
+    [31, 32, 63, 64].into_iter().flat_map(move |bits| {
+        let once = [before, ((1_u128 << bits) - 1).to_string().as_bytes(), after].concat();
+        [once.repeat(2), once]
+    })
 }
 
 /// At most `most` items, taken evenly from the whole list.
@@ -141,6 +173,18 @@ fn edge_cases_are_kept_however_many_literals_there_are() {
     let Seeds { inputs, words } = harvest(target.path(), "");
     for text in ["255", "-128", "18446744073709551616", "é", "€"].map(Vec::from) {
         assert!(inputs.contains(&text) && words.contains(&text), "{text:?}");
+    }
+}
+
+#[test]
+fn each_number_of_a_literal_is_tried_at_the_limits() {
+    let target = tempfile::tempdir().unwrap();
+    fs::write(target.path().join("lib.rs"), r#"f("12x34")"#).unwrap();
+    let inputs = harvest(target.path(), "").inputs;
+    for text in
+        ["4294967295x34", "12x18446744073709551615", "12x214748364712x2147483647"].map(Vec::from)
+    {
+        assert!(inputs.contains(&text), "{text:?}");
     }
 }
 
