@@ -1,7 +1,7 @@
 name: stakeout
 description: >-
-  Audit what a pull request changes, and fail it on a finding whose reproducer fails. The logs and
-  artifacts of a public repository are public: read docs/action.md first.
+  Audit what a pull request changes, and fail it on a finding whose reproducer fails. In a public
+  repository it publishes no finding unless it is told to.
 branding:
   icon: crosshair
   color: blue
@@ -23,8 +23,8 @@ inputs:
     description: More flags of `stakeout run`, split at white space, such as `--agent claude --max-cost 5`.
     default: ''
   upload-sarif:
-    description: Send the findings to code scanning. It needs the permission `security-events` to write.
-    default: 'true'
+    description: Send the findings to code scanning, which needs the permission `security-events` to write. With auto, only in a private repository.
+    default: auto
   show-findings:
     description: Print the findings in the log and the job's summary.
     default: 'false'
@@ -56,11 +56,12 @@ runs:
         FAIL_ON: ${{ inputs.fail-on }}
         TIME: ${{ inputs.time }}
         ARGUMENTS: ${{ inputs.arguments }}
+        UPLOAD_SARIF: ${{ inputs.upload-sarif }}
         SHOW_FINDINGS: ${{ inputs.show-findings }}
       run: '"$GITHUB_ACTION_PATH/deploy/action/audit"'
 
     - name: Send the findings to code scanning
-      if: ${{ !cancelled() && inputs.upload-sarif == 'true' && steps.audit.outputs.sarif != '' }}
+      if: ${{ !cancelled() && steps.audit.outputs.upload == 'true' }}
       uses: github/codeql-action/upload-sarif@v4
       with:
         sarif_file: ${{ steps.audit.outputs.sarif }}

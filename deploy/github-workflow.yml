@@ -13,6 +13,8 @@ env:
 
 jobs:
   build:
+    # A public repository's logs are public, and an error may quote the target.
+    if: github.event.repository.private
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:

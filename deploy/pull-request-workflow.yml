@@ -1,5 +1,4 @@
-# An example: copy it to .github/workflows/ in the target's repository. docs/action.md says what
-# others can then read.
+# An example: copy it to .github/workflows/ in the target's repository. See docs/action.md.
 name: stakeout
 
 on: pull_request

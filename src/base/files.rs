@@ -1,15 +1,13 @@
 //! File operations whose errors name the path.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::io::{BufWriter, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::cancel::Cancel;
 use super::error::bad_input;
 
 pub fn create_dir(path: &Path) -> Result<()> {
@@ -31,6 +29,16 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
         create_dir(parent)?;
     }
     fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The same, for contents that are too long to hold.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    create_dir(path.parent().unwrap_or(path))?;
+    let write = || {
+        let mut file = BufWriter::new(File::create(path)?);
+        fill(&mut file).and_then(|()| Ok(file.flush()?))
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Writes a file so that, after a crash or a power cut, it is either whole or absent.
@@ -195,7 +203,7 @@ pub fn tells_of_full_disk(words: &str) -> bool {
 /// Differs once a path has been deleted, even if it was made again.
 pub fn stamp(path: &Path) -> Option<(u64, Option<std::time::SystemTime>)> {
     let found = path.metadata().ok()?;
-    Some((std::os::unix::fs::MetadataExt::ino(&found), found.created().ok()))
+    Some((found.ino(), found.created().ok()))
 }
 
 pub fn open_lock_file(path: &Path) -> Result<File> {
@@ -204,53 +212,11 @@ pub fn open_lock_file(path: &Path) -> Result<File> {
     options.open(path).with_context(|| format!("cannot open {}", path.display()))
 }
 
-/// Has `fill` make the cache entry `folder`, once per machine, while other processes wait for it.
-///
-/// The entry is built in place, because build tools record absolute paths. A marker that is
-/// written last tells a finished entry from one whose maker was killed.
-pub fn build_once(folder: &Path, cancel: &Cancel, fill: impl FnOnce() -> Result<()>) -> Result<()> {
-    let marker = folder.with_added_extension("done");
-    let is_built = || marker.exists() && folder.exists();
-    if is_built() {
-        return Ok(());
-    }
-    create_dir(folder.parent().unwrap_or(folder))?;
-    let lock = open_lock_file(&folder.with_added_extension("lock"))?;
-    while let Err(cause) = fs2::FileExt::try_lock_exclusive(&lock) {
-        if cause.kind() != ErrorKind::WouldBlock {
-            return Err(cause).with_context(|| format!("cannot lock {}", folder.display()));
-        }
-        cancel.check()?;
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    if is_built() {
-        return Ok(());
-    }
-    fs::remove_file(&marker).ok();
-    remove_tree(folder)?;
-    create_dir(folder)?;
-    fill()?;
-    write(&marker, "")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cache_entry_is_built_again_only_after_a_failure_or_a_deletion() {
-        let cache = tempfile::tempdir().unwrap();
-        let folder = cache.path().join("entry");
-        let cancel = Cancel::default();
-        let broken = || write(&folder.join("half"), "").and(Err(anyhow::anyhow!("killed")));
-        assert!(build_once(&folder, &cancel, broken).is_err());
-
-        build_once(&folder, &cancel, || write(&folder.join("whole"), "")).unwrap();
-        assert!(!folder.join("half").exists());
-        build_once(&folder, &cancel, || panic!("built twice")).unwrap();
-
-        remove_tree(&folder).unwrap();
-        build_once(&folder, &cancel, || write(&folder.join("again"), "")).unwrap();
-        assert!(folder.join("again").exists());
-    }
+/// The bytes that a file or a folder takes on disk. A file with several names counts in part for each.
+pub fn disk_usage(path: &Path) -> u64 {
+    let all = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+    let share = |file: fs::Metadata| {
+        512 * file.blocks() / if file.is_dir() { 1 } else { file.nlink().max(1) }
+    };
+    all.filter_map(|entry| entry.path().symlink_metadata().ok()).map(share).sum()
 }

@@ -1,13 +1,24 @@
 //! What only Linux offers, other than the sandbox.
 
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags};
+use walkdir::WalkDir;
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("stakeout needs Linux; see docs/install.md for other systems");
@@ -42,4 +53,56 @@ pub fn is_running_in(folder: &Path, words: &[&str]) -> bool {
 /// A name for an open folder that is short, however deep the folder lies.
 pub fn short_path(folder: &File) -> PathBuf {
     format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
+}
+
+/// Notes which files under a folder any process opens.
+pub struct OpenedFiles {
+    is_over: Arc<AtomicBool>,
+    reader: JoinHandle<Result<BTreeSet<PathBuf>>>,
+}
+
+impl OpenedFiles {
+    /// Folders that are made later are not watched.
+    pub fn watch(root: &Path) -> Result<Self> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let all = WalkDir::new(root).into_iter().flatten();
+        let folders: Vec<_> = all.filter(|entry| entry.file_type().is_dir()).collect();
+        let mut watched = HashMap::new();
+        for folder in folders {
+            let watch = inotify::add_watch(&events, folder.path(), WatchFlags::OPEN)
+                .context("cannot watch the folder; raise the sysctl fs.inotify.max_user_watches")?;
+            watched.insert(watch, folder.path().strip_prefix(root)?.to_owned());
+        }
+        let is_over = Arc::new(AtomicBool::new(false));
+        let is_last = is_over.clone();
+        // The kernel's queue is short, so it is read all along.
+        let reader = std::thread::spawn(move || {
+            let (mut buffer, mut opened) = ([MaybeUninit::uninit(); 16 << 10], BTreeSet::new());
+            let mut reader = inotify::Reader::new(&events, &mut buffer);
+            loop {
+                let is_last = is_last.load(Ordering::SeqCst);
+                match reader.next() {
+                    Err(Errno::AGAIN) if is_last => return Ok(opened),
+                    Err(Errno::AGAIN) => std::thread::sleep(Duration::from_millis(2)),
+                    event => {
+                        let event = event?;
+                        let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+                        opened.extend(
+                            watched
+                                .get(&event.wd())
+                                .zip(name)
+                                .map(|(folder, name)| folder.join(name)),
+                        );
+                    }
+                }
+            }
+        });
+        Ok(Self { is_over, reader })
+    }
+
+    /// Their paths from the root.
+    pub fn finish(self) -> Result<BTreeSet<PathBuf>> {
+        self.is_over.store(true, Ordering::SeqCst);
+        self.reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
 }

@@ -1,5 +1,6 @@
 //! Plumbing that every other module may use. It knows nothing about audits.
 
+pub mod cache;
 pub mod cancel;
 pub mod dirs;
 pub mod error;

@@ -58,7 +58,7 @@ pub fn read_folder(folder: &Path) -> Result<Files> {
 pub fn with_edit(campaign: &Files, name: &str, contents: &str) -> Result<Files> {
     check_name(name)?;
     let path = Path::new(name);
-    if !(campaign.contains_key(name) || path.starts_with(PROMPTS_FOLDER) && is_prompt(path)) {
+    if !(campaign.contains_key(name) || is_part(name)) {
         return Err(bad_input!("{name} cannot be added; a new file is {PROMPTS_FOLDER}/NAME.md"));
     }
     let contents = files::read_limited(contents.as_bytes(), name, LARGEST_FILE)?;
@@ -75,17 +75,11 @@ pub fn with_edit(campaign: &Files, name: &str, contents: &str) -> Result<Files> 
     Ok(edited)
 }
 
-/// Carries an edit of the hub's file into the folder, so that `campaign apply` will not undo it.
-/// Returns false, and writes nothing, if the folder's copy has edits of its own.
-pub fn follow_edit(folder: &Path, name: &str, before: &Files, after: &Files) -> Result<bool> {
-    if !folder.join(TOPOLOGY_FILE).exists() {
-        return Ok(true);
-    }
-    let is_unedited = read_folder(folder).is_ok_and(|own| own.get(name) == before.get(name));
-    if is_unedited {
-        files::write(&folder.join(name), &after[name])?;
-    }
-    Ok(is_unedited)
+/// Whether a file of this name is read as part of the campaign.
+pub(super) fn is_part(name: &str) -> bool {
+    let path = Path::new(name);
+    [SETTINGS_FILE, TOPOLOGY_FILE, SCOPE_FILE].contains(&name)
+        || (path.starts_with(PROMPTS_FOLDER) && is_prompt(path))
 }
 
 fn is_prompt(path: &Path) -> bool {

@@ -7,17 +7,19 @@ mod prompt;
 mod recipe;
 mod settings;
 mod topology;
+mod working_copy;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 pub use builtin::builtin;
-pub use folder::{follow_edit, name_in, read_folder, with_edit, write_missing};
+pub use folder::{name_in, read_folder, with_edit, write_missing};
 pub use prompt::PromptContext;
 pub use recipe::Recipe;
 pub use settings::{Settings, Triage};
 pub use topology::{ForEach, LoopMode, Node, is_name};
+pub use working_copy::{Side, WorkingCopy, record_base};
 
 use crate::base::error::bad_input;
 use crate::base::text;

@@ -29,7 +29,7 @@ pub fn add(context: &Context, file: &Path) -> Result<Exit> {
     };
     let revision = hub.view().pin.revision;
     let checkout = target::from_hub(hub.with_snapshot()?, revision, &Cancel::default())?;
-    let statements = parse(&text::decode(&bytes, &name)?, &name, &checkout)?;
+    let statements = parse(&without_markdown(&text::decode(&bytes, &name)?), &name, &checkout)?;
 
     let provenance = Provenance { revision: Some(revision), ..context::person() };
     let kind = AgentKind::Reasoner;
@@ -65,6 +65,24 @@ pub fn add(context: &Context, file: &Path) -> Result<Exit> {
         )
     })?;
     Ok(Exit::Done)
+}
+
+/// Of text with Markdown fences, keeps what is JSON. The other lines are left empty, so that the numbers hold.
+fn without_markdown(source: &str) -> String {
+    let is_fence =
+        |line: &str| ["```", "~~~"].iter().any(|mark| line.trim_start().starts_with(mark));
+    if !source.lines().any(is_fence) {
+        return source.to_owned();
+    }
+    let lines: Vec<&str> = source.lines().collect();
+    let parts = lines.split(|line| is_fence(line)).enumerate().map(|(number, part)| {
+        let start = |line: &&str| line.trim_start().chars().next();
+        let is_json = number % 2 == 1 && matches!(part.iter().find_map(start), Some('{' | '['));
+        let is_kept = |line: &&str| is_json || (number % 2 == 0 && start(line) == Some('{'));
+        let kept = part.iter().map(|line| if is_kept(line) { line } else { "" });
+        kept.flat_map(|line| [line, "\n"]).collect::<String>()
+    });
+    parts.collect::<Vec<_>>().join("\n")
 }
 
 /// Reads one object a line. Indented objects, and a JSON list of them, are read the same way.

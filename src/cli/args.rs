@@ -16,9 +16,11 @@ use super::outside::{ClaimArgs, SubmitArgs, TokenArgs};
 use super::report::ReportArgs;
 use super::ui::UiArgs;
 use crate::base::text::{parse_last_moment, parse_moment};
+use crate::campaign::Side;
 use crate::plan::State;
 use crate::record::{Call, EventKind, Level, Role};
 use crate::sandbox::SandboxKind;
+use crate::target::Source;
 
 /// Audit your own code with a swarm of workers. A finding counts only when its reproducer fails
 /// against the real code.
@@ -212,17 +214,36 @@ pub struct SteerArgs {
 
 #[derive(Clone, Copy, PartialEq, Subcommand)]
 pub enum CampaignAction {
-    /// Say whether the files are valid, and which differ from the hub's
+    /// Say whether the files are valid, and which you have edited
     Check,
-    /// Commit the files to the hub, where every worker sees them
-    Apply,
+    /// Commit your edits to the hub, where every worker sees them, and take in those of others
+    Apply {
+        /// Where you and the hub have changed the same lines, keep `mine` or `theirs`
+        #[arg(long, value_name = "SIDE", value_parser = Side::from_str)]
+        keep: Option<Side>,
+    },
+}
+
+#[derive(Args)]
+pub struct GitArgs {
+    /// The branch, tag or commit of a git target
+    #[arg(long, requires = "target")]
+    rev: Option<String>,
+    /// Also clone the submodules of a git target, from the URLs that it names
+    #[arg(long, requires = "target")]
+    recurse_submodules: bool,
+}
+
+impl GitArgs {
+    pub fn source(&self, target: &str) -> anyhow::Result<Source> {
+        Ok(Source::parse(target, self.rev.as_deref())?.cloning_submodules(self.recurse_submodules))
+    }
 }
 
 #[derive(Args)]
 pub struct PinArgs {
-    /// The branch, tag or commit of a git target
-    #[arg(long, requires = "target")]
-    pub rev: Option<String>,
+    #[command(flatten)]
+    pub git: GitArgs,
     /// The campaign to start from: audit (the default) or fuzzing
     #[arg(long, value_name = "NAME")]
     pub campaign: Option<String>,
@@ -248,13 +269,17 @@ pub struct SandboxArgs {
     /// Let a target's build and run lines use this program or folder; may be repeated
     #[arg(long, value_name = "PATH")]
     pub tool: Vec<PathBuf>,
+    /// Let reproducers have this package from your registry, besides the target's own and the usual ones; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub allow_package: Vec<String>,
 }
 
 impl SandboxArgs {
     /// As they were given.
     pub fn flags(&self) -> Vec<(&'static str, OsString)> {
         let none = (self.sandbox == SandboxKind::None).then(|| ("--sandbox", "none".into()));
-        self.tool.iter().map(|path| ("--tool", path.into())).chain(none).collect()
+        let packages = self.allow_package.iter().map(|name| ("--allow-package", name.into()));
+        self.tool.iter().map(|path| ("--tool", path.into())).chain(packages).chain(none).collect()
     }
 }
 
@@ -315,9 +340,8 @@ pub struct GateArgs {
     /// A folder, a git URL, or a package: crate:, pypi: or npm:NAME@VERSION
     #[arg(long)]
     pub target: String,
-    /// The branch, tag or commit of a git target
-    #[arg(long)]
-    pub rev: Option<String>,
+    #[command(flatten)]
+    pub git: GitArgs,
     /// A TOML file with the lines that build and run a target in any other language
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -332,9 +356,8 @@ pub struct ReproduceArgs {
     /// Run against this target, such as your mended copy, instead of the pinned one
     #[arg(long)]
     pub target: Option<String>,
-    /// The branch, tag or commit of a git target
-    #[arg(long, requires = "target")]
-    pub rev: Option<String>,
+    #[command(flatten)]
+    pub git: GitArgs,
     #[command(flatten)]
     pub sandbox: SandboxArgs,
 }
@@ -362,13 +385,16 @@ pub struct DecideArgs {
     /// Your reason. Hunters are shown why a finding was dismissed
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub why: Option<String>,
+    /// Take back the earlier calls that this one contradicts by way of a link
+    #[arg(long)]
+    pub replace: bool,
 }
 
 #[derive(Subcommand)]
 pub enum KnownAction {
     /// Add entries, all or none
     Import {
-        /// JSON Lines, CSV, SARIF, OSV, the output of `gh issue list --json`, or another hub; `-` is standard input
+        /// JSON Lines, CSV, SARIF, OSV, the JSON of `gh issue list`, osv-scanner, cargo-audit or Cloudflare's security-audit skill, or another hub; `-` is standard input
         #[arg(value_name = "FILE", required = true)]
         sources: Vec<OsString>,
     },
@@ -380,9 +406,8 @@ pub enum KnownAction {
 pub struct RetargetArgs {
     /// A folder, a git URL, or a package: crate:, pypi: or npm:NAME@VERSION
     pub target: String,
-    /// The branch, tag or commit of a git target
-    #[arg(long)]
-    pub rev: Option<String>,
+    #[command(flatten)]
+    pub git: GitArgs,
     /// Pin it even if it seems to be another project
     #[arg(long)]
     pub force: bool,

@@ -8,12 +8,16 @@ use serde_json::json;
 
 use super::context::{self, Context};
 use super::{Exit, console};
-use crate::base::text::parse_duration;
-use crate::hub::Hub;
+use crate::base::text::{parse_duration, show_dollars};
+use crate::hub::{Hub, View};
 use crate::plan::Purse;
-use crate::record::{Budget, Control, Event, EventKind, Limits, Manifest, Retry, layout};
+use crate::record::{
+    Budget, Control, Event, EventKind, Limits, Manifest, Retry, Unit, dollars, layout,
+};
 use crate::report::{self, Cost, Status};
 
+/// What models may spend where nobody has set or lifted a cap.
+const DEFAULT_CAP_USD: f64 = 20.0;
 const MOST_DOLLARS: f64 = 1e9;
 const MOST_COUNTED: f64 = 1e15;
 
@@ -21,7 +25,7 @@ const MOST_COUNTED: f64 = 1e15;
 #[derive(Args)]
 #[command(next_help_heading = "Budget, for the whole audit on all machines")]
 pub struct CapArgs {
-    /// The most that reasoning agents may spend, in US dollars
+    /// The most that reasoning agents may spend, in US dollars [default: 20 with claude or codex, if no cap is set]
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     max_cost: Option<f64>,
     /// The most tokens, such as 800k or 20M
@@ -39,6 +43,9 @@ pub struct CapArgs {
     /// The same in tokens [default: 4M, or a quarter of --max-tokens if less]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     task_tokens: Option<u64>,
+    /// Lift every cap on the total, the default one included
+    #[arg(long, conflicts_with_all = ["max_cost", "max_tokens", "max_tasks", "max_agent_time"])]
+    no_cap: bool,
 }
 
 #[derive(Args)]
@@ -68,7 +75,7 @@ fn parse_count(typed: &str) -> Result<u64, String> {
 }
 
 impl CapArgs {
-    pub fn limits(&self) -> Limits {
+    fn limits(&self) -> Limits {
         Limits {
             usd: self.max_cost,
             tokens: self.max_tokens,
@@ -79,25 +86,46 @@ impl CapArgs {
         }
     }
 
-    /// Commits the caps that were given, unless they are in force.
-    pub fn apply(&self, hub: &mut Hub) -> Result<()> {
-        if self.limits() == Limits::default() {
-            Ok(())
-        } else {
-            set(hub, |older| self.limits().over(older))
+    /// The limits after these flags, and whether a person has chosen to have no cap.
+    pub fn over(&self, view: &View, has_model: bool) -> (Limits, bool) {
+        let mut limits = self.limits().over(view.ledger.limits());
+        if self.no_cap {
+            limits = Limits { usd: None, tokens: None, tasks: None, seconds: None, ..limits };
         }
+        let is_lifted = !limits.has_cap() && (self.no_cap || view.ledger.is_cap_lifted());
+        if has_model && !is_lifted && !limits.has_cap() {
+            let spent =
+                Purse::new(&view.ledger, &view.campaign, 0, &[]).charged[Unit::Microdollars];
+            limits.usd = Some(dollars(spent).ceil() + DEFAULT_CAP_USD);
+        }
+        (limits, is_lifted)
+    }
+
+    /// Commits the caps that were given, or the default one, unless they are in force.
+    pub fn apply(&self, hub: &mut Hub, has_model: bool) -> Result<()> {
+        let view = hub.view();
+        let (limits, is_lifted) = self.over(view, has_model);
+        if (limits, is_lifted) == (view.ledger.limits(), view.ledger.is_cap_lifted()) {
+            return Ok(());
+        }
+        if let Some(usd) = limits.usd.filter(|_| limits != self.over(view, false).0) {
+            console::say(&format!(
+                "The audit has no cap, so it gets one of {}. Set another with --max-cost USD, or lift it with --no-cap.",
+                show_dollars(usd)
+            ));
+        }
+        set(hub, |view| self.over(view, has_model))
     }
 }
 
-fn set(hub: &mut Hub, change: impl Fn(Limits) -> Limits) -> Result<()> {
+fn set(hub: &mut Hub, change: impl Fn(&View) -> (Limits, bool)) -> Result<()> {
     let provenance = context::person();
     hub.transact(&provenance.worker, |view, batch| {
-        let limits = change(view.ledger.limits());
-        if let Some(manifest) =
-            view.ledger.manifest.clone().filter(|_| limits != view.ledger.limits())
-        {
+        let (limits, is_lifted) = change(view);
+        let is_new = (limits, is_lifted) != (view.ledger.limits(), view.ledger.is_cap_lifted());
+        if let Some(manifest) = view.ledger.manifest.clone().filter(|_| is_new) {
             let supersedes = manifest.budget.into_iter().collect();
-            let budget = Budget { limits, supersedes, provenance: provenance.clone() };
+            let budget = Budget { limits, is_lifted, supersedes, provenance: provenance.clone() };
             let budget = Some(batch.edits.add_control(&Control::Budget(budget)));
             batch.edits.put(layout::MANIFEST, layout::encode(&Manifest { budget, ..manifest }));
             let starved = Purse::new(&view.ledger, &view.campaign, 0, &[])
@@ -115,9 +143,12 @@ fn set(hub: &mut Hub, change: impl Fn(Limits) -> Limits) -> Result<()> {
 
 pub fn budget(context: &Context, args: &BudgetArgs) -> Result<Exit> {
     let given = args.caps.limits();
-    let hub = if args.clear || given != Limits::default() {
+    let hub = if args.clear || args.caps.no_cap || given != Limits::default() {
         let mut hub = context.open_hub_to_write()?;
-        set(&mut hub, |older| if args.clear { given } else { given.over(older) })?;
+        set(&mut hub, |view| match args.clear {
+            true => (given, !given.has_cap()),
+            false => args.caps.over(view, false),
+        })?;
         hub
     } else {
         context.open_hub()?

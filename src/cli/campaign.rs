@@ -1,43 +1,69 @@
 //! `campaign check` and `campaign apply`.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::Exit;
 use super::args::CampaignAction;
 use super::context::{self, Context};
-use crate::campaign::{self, Campaign, differences};
-use crate::record::{Event, EventKind};
+use crate::campaign::{Campaign, Side, WorkingCopy, differences};
+use crate::record::{Event, EventKind, Files};
 
 pub fn campaign(context: &Context, action: CampaignAction) -> Result<Exit> {
-    let mut hub = if action == CampaignAction::Apply {
-        context.open_hub_to_write()?
-    } else {
-        context.open_hub()?
-    };
-    let files = campaign::read_folder(&context.campaign_folder(hub.address()))?;
-    Campaign::parse(&files)?;
-    let changed = match action {
-        CampaignAction::Check => differences(&hub.view().ledger.campaign, &files),
-        CampaignAction::Apply => hub.transact(&context::person().worker, |view, batch| {
-            let changed = differences(&view.ledger.campaign, &files);
-            if !changed.is_empty() {
-                batch.edits.replace_campaign(&view.ledger.campaign, &files);
-                batch.events.push(Event::new(EventKind::Campaign, changed.join(", ")));
-            }
-            changed
-        })?,
-    };
-    context.answer(&json!({"changed": changed}), || match action {
-        _ if changed.is_empty() => "The campaign is valid, and the same as the hub's.\n".to_owned(),
-        CampaignAction::Apply => format!("Applied {}.\n", changed.join(", ")),
-        CampaignAction::Check => {
-            format!(
-                "The campaign is valid. Edited: {}\n\nNext: {}\n",
-                changed.join(", "),
-                context.suggest("campaign apply")
-            )
+    match action {
+        CampaignAction::Check => check(context),
+        CampaignAction::Apply { keep } => apply(context, keep),
+    }
+    .map(|()| Exit::Done)
+}
+
+/// Two sets of edits that are each valid may not be so together.
+fn valid_merge(own: &WorkingCopy, theirs: &Files, keep: Option<Side>) -> Result<Files> {
+    Campaign::parse(&own.files)?;
+    let merged = own.merged_into(theirs, keep)?;
+    Campaign::parse(&merged)
+        .context("your edits do not fit with those that the hub has had since")?;
+    Ok(merged)
+}
+
+fn check(context: &Context) -> Result<()> {
+    let hub = context.open_hub()?;
+    let (own, theirs) = (context.working_copy(&hub)?, &hub.view().ledger.campaign);
+    let merged = valid_merge(&own, theirs, None)?;
+    let (changed, newer) = (differences(theirs, &merged), differences(&own.files, &merged));
+    context.answer(&json!({"changed": changed, "newer_in_hub": newer}), || {
+        if changed.is_empty() && newer.is_empty() {
+            return "The campaign is valid, and the same as the hub's.\n".to_owned();
         }
-    })?;
-    Ok(Exit::Done)
+        let lists = listed("Edited:", &changed) + &listed("Newer in the hub:", &newer);
+        format!("The campaign is valid. {lists}\nNext: {}\n", context.suggest("campaign apply"))
+    })
+}
+
+fn apply(context: &Context, keep: Option<Side>) -> Result<()> {
+    let mut hub = context.open_hub_to_write()?;
+    let own = context.working_copy(&hub)?;
+    let (merged, changed) = hub.transact(&context::person().worker, |view, batch| {
+        let merged = valid_merge(&own, &view.ledger.campaign, keep)?;
+        let changed = differences(&view.ledger.campaign, &merged);
+        if !changed.is_empty() {
+            batch.edits.replace_campaign(&view.ledger.campaign, &merged);
+            batch.events.push(Event::new(EventKind::Campaign, changed.join(", ")));
+        }
+        anyhow::Ok((merged, changed))
+    })??;
+    own.update(&merged, &merged)?;
+    let newer = differences(&own.files, &merged);
+    context.answer(&json!({"changed": changed, "newer_in_hub": newer}), || {
+        let text = listed("Applied", &changed) + &listed("Took in the hub's newer", &newer);
+        if text.is_empty() {
+            "The campaign is valid, and the same as the hub's.\n".to_owned()
+        } else {
+            text
+        }
+    })
+}
+
+fn listed(label: &str, names: &[String]) -> String {
+    if names.is_empty() { String::new() } else { format!("{label} {}.\n", names.join(", ")) }
 }

@@ -1,6 +1,7 @@
 //! The user's own settings. Nothing in a target or a hub can change them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,21 +11,66 @@ use crate::agent::{Cli, Grants, ModelAgent, Profile};
 use crate::base::error::bad_input;
 use crate::base::{dirs, files, text};
 use crate::campaign::is_name;
+use crate::sandbox::Totals;
 
 pub const FUZZ: &str = "fuzz";
 pub const COMMAND: &str = "command";
+const USUAL_CACHE: u64 = 10 << 30;
 const LARGEST_FILE: u64 = 256 * 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
     profiles: BTreeMap<String, Profile>,
+    limits: MachineLimits,
+}
+
+/// The totals for each build and agent, and the size of the cache.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MachineLimits {
+    processes: Option<NonZeroUsize>,
+    memory: Option<Size>,
+    disk: Option<Size>,
+    cache: Option<Size>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct Size(u64);
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let plain = typed.to_lowercase().replace(' ', "");
+        let plain = plain.trim_end_matches(['i', 'b']);
+        let units = [('m', 20), ('g', 30), ('t', 40)].into_iter();
+        let mut bytes = units.filter_map(|(unit, bits)| {
+            Some(plain.strip_suffix(unit)?.parse::<f64>().ok()? * (1u64 << bits) as f64)
+        });
+        let bytes = bytes.find(|bytes| (1.0..1e18).contains(bytes)).map(|bytes| Self(bytes as u64));
+        bytes
+            .ok_or_else(|| format!("`{typed}` is not a size; write it like \"500MiB\" or \"8GiB\""))
+    }
+}
+
+impl MachineLimits {
+    pub fn totals(&self) -> Totals {
+        let [memory, disk] = [self.memory, self.disk].map(|size| Some(size?.0));
+        Totals::of_build(self.processes.map(usize::from), memory, disk)
+    }
+
+    pub fn cache(&self) -> u64 {
+        self.cache.map_or(USUAL_CACHE, |size| size.0)
+    }
 }
 
 pub struct Config {
     pub file: String,
     /// By name, in lower case. Each CLI is one, even with no file.
     pub agents: BTreeMap<String, ModelAgent>,
+    pub limits: MachineLimits,
 }
 
 impl Config {
@@ -62,7 +108,7 @@ impl Config {
         for cli in [Cli::Claude, Cli::Codex] {
             agents.entry(cli.to_string()).or_insert_with(|| agent(cli, Profile::default()));
         }
-        Ok(Self { file, agents })
+        Ok(Self { file, agents, limits: written.limits })
     }
 
     pub fn agent(&self, name: &str) -> Result<ModelAgent> {

@@ -1,6 +1,6 @@
 //! The one way out to the terminal, which is where untrusted text is made inert.
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Stdout, Write};
 
 use anyhow::{Context, Result};
 use tracing::level_filters::LevelFilter;
@@ -38,11 +38,38 @@ pub fn print_json(json: String) -> Result<()> {
     write_out(&(printable_json(&json) + "\n"))
 }
 
+/// Prints a long answer as it is made. `write` must hand over whole characters.
+pub fn stream(is_json: bool, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let escape = if is_json { printable_json } else { printable };
+    let mut out = Escaped { escape, to: BufWriter::new(std::io::stdout()) };
+    unless_closed(write(&mut out).and_then(|()| Ok(out.flush()?)))
+}
+
+struct Escaped {
+    escape: fn(&str) -> String,
+    to: BufWriter<Stdout>,
+}
+
+impl Write for Escaped {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.to.write_all((self.escape)(&String::from_utf8_lossy(bytes)).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.to.flush()
+    }
+}
+
 fn write_out(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    unless_closed(std::io::stdout().write_all(text.as_bytes()).map_err(Into::into))
+}
+
+fn unless_closed(written: Result<()>) -> Result<()> {
+    match written.as_ref().err().and_then(|error| error.downcast_ref()).map(std::io::Error::kind) {
         // A reader such as `head` has all that it wants.
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
+        Some(ErrorKind::BrokenPipe) => Ok(()),
+        _ => written.context("cannot write to standard output"),
     }
 }
 

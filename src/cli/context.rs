@@ -9,12 +9,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::args::SandboxArgs;
+use super::config::{Config, MachineLimits};
 use super::console;
 use crate::agent;
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
-use crate::base::{dirs, host, text, url};
+use crate::base::{cache, dirs, host, text, url};
+use crate::campaign::WorkingCopy;
 use crate::hub::{self, Access, Address, Hub};
 use crate::record::Provenance;
 use crate::report::BudgetView;
@@ -104,8 +106,28 @@ impl Context {
         Ok(access)
     }
 
+    /// Keeps `git clean` from deleting the hub and the campaign files.
+    pub fn protect(&self, hub: &Address) {
+        let campaign = self.campaign_folder(hub);
+        let apart = hub.folder().filter(|folder| !folder.starts_with(&campaign));
+        for folder in apart.into_iter().chain([&*campaign]).filter(|folder| folder.is_dir()) {
+            // A reader of someone else's audit may have no right to write there.
+            if let Err(error) = crate::target::keep_from_clean(folder) {
+                tracing::debug!("{} is not safe from git clean: {error:#}", folder.display());
+            }
+        }
+    }
+
+    /// The user's copy of this hub's campaign.
+    pub fn working_copy(&self, hub: &Hub) -> Result<WorkingCopy> {
+        let folder = self.campaign_folder(hub.address());
+        let is_beside = hub.address().folder().is_some_and(|path| path.starts_with(&folder));
+        WorkingCopy::read(&folder, hub.id(), is_beside.then_some(&hub.view().ledger.campaign))
+    }
+
     pub fn open_hub_even_if_rewound(&self) -> Result<Hub> {
         let hub = Hub::open(&self.existing_hub()?)?;
+        self.protect(hub.address());
         let damaged = &hub.view().ledger.damaged;
         for (file, why) in damaged.iter().take(DAMAGE_SHOWN) {
             console::say(&format!("warning: passing over {file} in the hub: {why}"));
@@ -144,7 +166,10 @@ impl Context {
 
     pub fn answer<T: Serialize>(&self, data: &T, text: impl FnOnce() -> String) -> Result<()> {
         if self.json {
-            console::print_json(serde_json::to_string_pretty(data)?)
+            console::stream(true, |out| {
+                serde_json::to_writer_pretty(&mut *out, data).map_err(std::io::Error::from)?;
+                Ok(out.write_all(b"\n")?)
+            })
         } else {
             console::print(&text())
         }
@@ -159,6 +184,15 @@ impl Context {
     }
 
     pub fn sandbox(&self, args: &SandboxArgs, workspace: &Workspace) -> Result<Sandbox> {
+        self.sandbox_within(args, workspace, &Config::read()?.limits)
+    }
+
+    pub fn sandbox_within(
+        &self,
+        args: &SandboxArgs,
+        workspace: &Workspace,
+        limits: &MachineLimits,
+    ) -> Result<Sandbox> {
         let hub = self.hub().address;
         let mut private = vec![self.campaign_folder(&hub), dirs::state()?, dirs::cache()?];
         private.extend(agent::private_paths());
@@ -169,7 +203,10 @@ impl Context {
         });
         let tools = tools.collect::<Result<_>>()?;
         let hidden = private.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        Ok(Sandbox::new(args.sandbox, workspace.path(), hidden)?.with_tools(tools))
+        cache::set_limit(limits.cache());
+        let sandbox =
+            Sandbox::new(args.sandbox, workspace.path(), hidden)?.with_totals(limits.totals());
+        Ok(sandbox.with_tools(tools).with_packages(args.allow_package.clone()))
     }
 }
 

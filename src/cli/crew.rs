@@ -19,6 +19,9 @@ use crate::worker::{Crew, Member};
 
 /// A shorter lease would be spent on renewing itself.
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+const TASK_TIME: Duration = Duration::from_mins(15);
+/// One request at high effort can take 15 minutes, and a task's share of the budget bounds its cost.
+const MODEL_TASK_TIME: Duration = Duration::from_hours(1);
 const AGENT_ROLES: [Role; 4] = [Role::Recon, Role::Hunt, Role::Validate, Role::GapFill];
 
 #[derive(Args)]
@@ -44,9 +47,9 @@ pub struct WorkerArgs {
     /// Pass this environment variable to the agent; may be repeated
     #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
-    /// The time that an agent has for one task
-    #[arg(long, value_name = "D", default_value = "15m", value_parser = parse_duration)]
-    pub task_time: Duration,
+    /// The time that an agent has for one task [default: 1h for claude or codex, else 15m]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub task_time: Option<Duration>,
     /// How long a model's provider may be silent
     #[arg(long, value_name = "D", default_value = "5m", value_parser = parse_duration)]
     pub stall_time: Duration,
@@ -109,11 +112,18 @@ impl WorkerArgs {
                 Agent::Model(agent) => Some(agent.profile.model.clone().unwrap_or(name.clone())),
                 _ => model,
             };
-            members.push(Member { name, agent, model, roles });
+            let usual = if matches!(agent, Agent::Model(_)) { MODEL_TASK_TIME } else { TASK_TIME };
+            let task_time = self.task_time.unwrap_or(usual);
+            members.push(Member { name, agent, model, roles, task_time });
         }
         let crew = Crew(members);
         self.check(&crew)?;
         Ok(crew)
+    }
+
+    /// For a task that no agent does.
+    pub fn task_time(&self) -> Duration {
+        self.task_time.unwrap_or(TASK_TIME)
     }
 
     fn check(&self, crew: &Crew) -> Result<()> {

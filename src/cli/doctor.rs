@@ -66,11 +66,13 @@ pub fn doctor(context: &Context, args: &DoctorArgs) -> Result<Exit> {
     )];
     checks.push(Check::new("folders", true, folders()));
 
+    // Settings that cannot be read have a check of their own, below.
+    let limits = Config::read().map(|config| config.limits).unwrap_or_default();
     let workspace = Workspace::create();
     let sandbox = workspace
         .as_ref()
         .map_err(|why| anyhow::anyhow!("{why:#}"))
-        .and_then(|workspace| context.sandbox(&args.sandbox, workspace));
+        .and_then(|workspace| context.sandbox_within(&args.sandbox, workspace, &limits));
     checks.push(Check::new("sandbox", true, sandbox.as_ref().map(describe_sandbox)));
 
     let hub = context.open_hub_to_write();

@@ -59,7 +59,7 @@ pub fn dry_run(
         prompts.push((&node.id, first.map(|task| task.id), prompt));
     }
 
-    let limits = args.worker.caps.limits().over(view.ledger.limits());
+    let (limits, _) = args.worker.caps.over(view, crew.has_model());
     let task_json = |task: &&Task| {
         let mut data = json!(task);
         data["agent"] = json!(agent_of(task));

@@ -3,17 +3,17 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::Exit;
 use super::args::ExportArgs;
 use super::context::Context;
+use super::{Exit, console};
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::files::{self, Scratch};
 use crate::base::owned::Workspace;
-use crate::base::text::shell_word;
+use crate::base::text::{clip, shell_word};
 use crate::gate::{self, Case};
 use crate::record::{Reproducer, layout, resolve};
-use crate::report::{self, FindingView};
+use crate::report::{self, Anonymiser, FindingView};
 use crate::worker;
 
 pub fn export(context: &Context, args: &ExportArgs) -> Result<Exit> {
@@ -48,10 +48,30 @@ pub fn export(context: &Context, args: &ExportArgs) -> Result<Exit> {
     // The folder is whole or absent.
     let draft = Scratch::new_in(folder.parent().unwrap_or(&folder))?;
     let case = Case { sandbox: &sandbox, project: &*project, reproducer: &reproducer };
-    let (name, about) =
-        (format!("regression_{}", id.short()), report::finding_markdown(standing, &pin));
-    let test = gate::export(case, &pin.packages, &name, &about, draft.path())?;
-    files::write(&draft.path().join("finding.json"), layout::encode(&FindingView::new(standing)))?;
+    let anonymiser = Anonymiser::of(standing, &pin);
+    let about = anonymiser.text(&report::finding_markdown(standing, &pin));
+    let test = gate::export(
+        case,
+        &pin.packages,
+        &format!("regression_{}", id.short()),
+        &about,
+        draft.path(),
+    )?;
+    console::say("Running the bundle, to see which files it needs");
+    let trimmed = gate::trim(case, draft.path())?;
+    if !trimmed.secrets.is_empty() {
+        let names: Vec<_> = trimmed.secrets.iter().map(|file| file.to_string_lossy()).collect();
+        let names = report::some_of(names.iter().map(|name| &**name), 10);
+        console::say(&format!("Left out, since they may hold keys or credentials: {names}"));
+    }
+    if let Some(output) = trimmed.trouble {
+        console::say(&format!(
+            "warning: run.sh could not tell whether the bug is there:\n{}",
+            clip(output.trim(), 1000)
+        ));
+    }
+    let finding = anonymiser.finding(&FindingView::new(standing));
+    files::write(&draft.path().join("finding.json"), layout::encode(&finding))?;
     draft.move_to(&folder)?;
 
     let [run, test] = ["run.sh", &test].map(|name| args.dir.join(name).display().to_string());

@@ -13,7 +13,7 @@ use crate::base::owned::Workspace;
 use crate::campaign::Recipe;
 use crate::gate::{self, Revision};
 use crate::record::{GateReport, Reproducer, Verdict, resolve};
-use crate::target::{Snapshot, Source};
+use crate::target::Snapshot;
 use crate::toolchain::Project;
 use crate::{plan, report, worker};
 
@@ -21,7 +21,7 @@ pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let name = args.repro_dir.display().to_string();
     let name = name.trim_end_matches('/');
     let reproducer = Reproducer::parse(gate::read_folder(&args.repro_dir, name)?, name)?;
-    let source = Source::parse(&args.target, args.rev.as_deref())?;
+    let source = args.git.source(&args.target)?;
     let recipe = args.config.as_deref().map(Recipe::read).transpose()?.unwrap_or_default();
     let report = judge(context, &reproducer, Revision::Own, &args.sandbox, |workspace| {
         let snapshot = Snapshot::take(&source, context.hub().address.folder(), workspace.path())?;
@@ -35,11 +35,7 @@ pub fn reproduce(context: &Context, args: &ReproduceArgs) -> Result<Exit> {
     let mut hub = context.open_hub()?;
     let id = resolve(&args.id, "finding", hub.view().ledger.findings.keys().copied())?;
     let reproducer = Reproducer::parse(hub.reproducer(id)?, "repro")?;
-    let source = args
-        .target
-        .as_ref()
-        .map(|target| Source::parse(target, args.rev.as_deref()))
-        .transpose()?;
+    let source = args.target.as_ref().map(|target| args.git.source(target)).transpose()?;
     let (pin, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
     let recipe = &campaign.settings.target;
     let found_at = hub.view().ledger.finding(id).and_then(|finding| finding.provenance.revision);

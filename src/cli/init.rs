@@ -20,11 +20,12 @@ use crate::target::{Snapshot, Source};
 use crate::{report, toolchain};
 
 pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
-    let source = Source::parse(&args.target, args.pin.rev.as_deref())?;
+    let source = args.pin.git.source(&args.target)?;
     let access = context.new_hub();
     let workspace = Workspace::create()?;
     let hub = if exists(&access.address, &source, &args.pin)? {
         let mut hub = Hub::open(&access)?;
+        context.protect(hub.address());
         check_config(context, &hub, &args.pin)?;
         if let Some(since) = &args.pin.diff {
             diff::move_on(&mut hub, &source, since, workspace.path())?;
@@ -68,7 +69,7 @@ pub fn pin_with_warnings(snapshot: &Snapshot, recipe: &Recipe, scratch: &Path) -
     let absent = snapshot.absent()?;
     // Said first, since it may be why the target does not build.
     for gap in report::by_reason(&absent.iter().cloned().collect()) {
-        let paths = report::some_of(gap.what.iter().map(String::as_str), 3);
+        let paths = report::some_of(gap.what.iter().map(String::as_str), 10);
         console::say(&format!("warning: the audit lacks {paths}: {}", gap.why));
     }
     Ok(Pin { absent, ..snapshot.pin(recipe, context::person(), scratch)? })
@@ -138,6 +139,8 @@ pub fn create(
     let files = campaign::read_folder(&folder)?;
     Campaign::parse(&files)?;
     let mut hub = Hub::create(access, &snapshot.checkout, &pin, &files)?;
+    context.protect(hub.address());
+    campaign::record_base(&folder, hub.id(), &files)?;
     diff::store_base(&mut hub, &pin, before.as_deref())?;
     Ok(hub)
 }

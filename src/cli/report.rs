@@ -1,5 +1,6 @@
 //! `report`: the audit as a document, or one finding as a disclosure.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -54,8 +55,8 @@ pub fn report(context: &Context, args: &ReportArgs) -> Result<Exit> {
     let mut hub = context.open_hub()?;
     hub.with_snapshot()?;
     let plan = hub.view().plan();
-    let text = match &args.finding {
-        None => report::document(&hub, &plan, format, &args.source_root)?,
+    let draft = match &args.finding {
+        None => None,
         Some(prefix) => {
             let standing =
                 &plan.findings[&resolve(prefix, "finding", plan.findings.keys().copied())?];
@@ -79,18 +80,19 @@ pub fn report(context: &Context, args: &ReportArgs) -> Result<Exit> {
             console::say(&format!(
                 "This is a draft, and nothing was sent. For a bundle to attach: {export}"
             ));
-            draft
+            Some(draft)
         }
+    };
+    let write = |out: &mut dyn Write| match &draft {
+        Some(draft) => Ok(out.write_all(draft.as_bytes())?),
+        None => report::document(&hub, &plan, format, &args.source_root, out),
     };
     match args.output.as_ref().filter(|file| file.as_os_str() != "-") {
         Some(file) => {
-            files::write(file, text)?;
+            files::write_with(file, write)?;
             console::say(&format!("Wrote {}", file.display()));
         }
-        None if matches!(format, Format::Json | Format::Sarif) => {
-            console::print_json(text.trim_end().to_owned())?
-        }
-        None => console::print(&text)?,
+        None => console::stream(matches!(format, Format::Json | Format::Sarif), write)?,
     }
     Ok(Exit::Done)
 }

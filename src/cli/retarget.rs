@@ -14,12 +14,12 @@ use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
 use crate::plan::State;
 use crate::record::{Id, Location};
-use crate::target::{Snapshot, Source};
+use crate::target::Snapshot;
 use crate::toolchain;
 use crate::worker::{self, Options};
 
 pub fn retarget(context: &Context, args: &RetargetArgs) -> Result<Exit> {
-    let source = Source::parse(&args.target, args.rev.as_deref())?;
+    let source = args.git.source(&args.target)?;
     let mut hub = context.open_hub_to_write()?;
     let workspace = Workspace::create()?;
     let sandbox = context.sandbox(&args.sandbox, &workspace)?;

@@ -16,7 +16,7 @@ use crate::agent;
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::text;
-use crate::campaign::{ForEach, Node};
+use crate::campaign::{ForEach, Node, WorkingCopy};
 use crate::hub::{Entry, Hub};
 use crate::plan::{self, Conclusion, Coverage, State};
 use crate::record::{AgentKind, EventKind, Note, Role, Toolchain};
@@ -36,7 +36,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         .target
         .as_deref()
         .or(args.pin.diff.as_ref().map(|_| "."))
-        .map(|target| Source::parse(target, args.pin.rev.as_deref()))
+        .map(|target| args.pin.git.source(target))
         .transpose()?;
     let workspace = Workspace::create()?;
     if args.dry_run {
@@ -51,7 +51,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     work::check_pace(args.worker.lease, settings.hub.push_interval(args.worker.pushes_per_minute))?;
     hub.with_snapshot()?;
     prepare(&hub, &crew, &sandbox)?;
-    args.worker.caps.apply(&mut hub)?;
+    args.worker.caps.apply(&mut hub, crew.has_model())?;
     if args.worker.retry_failed {
         work::retry_failed(&mut hub)?;
     }
@@ -78,9 +78,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     match context::budget(&hub) {
         Some(budget) => console::say(&format!("Budget: {}", budget.text())),
         None if logins.is_empty() => {}
-        None => console::say(
-            "warning: there is no cap on what the models spend; set one with --max-cost USD",
-        ),
+        None => console::say("Budget: the cap is lifted; set one with --max-cost USD"),
     }
     let first_tip = hub.tip();
     let ending = worker::block_on(watch(&mut hub, args, workers, kind))?;
@@ -213,8 +211,10 @@ fn open_or_create(
         }
     }
     console::say(&format!("Resuming the audit of {}", hub.view().pin.source));
-    let edited = crate::campaign::read_folder(&context.campaign_folder(address));
-    if edited.is_ok_and(|files| files != hub.view().ledger.campaign) {
+    let applied = &hub.view().ledger.campaign;
+    let is_edited =
+        |own: WorkingCopy| own.merged_into(applied, None).ok().as_ref() != Some(applied);
+    if context.working_copy(&hub).is_ok_and(is_edited) {
         console::say(&format!(
             "warning: edits to the campaign files take effect only after `{}`",
             context.suggest("campaign apply")
@@ -298,7 +298,7 @@ fn spawn_worker(
 ) -> Result<Child> {
     let shared = &args.worker;
     let times = [
-        ("--task-time", Some(shared.task_time)),
+        ("--task-time", shared.task_time),
         ("--stall-time", Some(shared.stall_time)),
         ("--lease", Some(shared.lease)),
         ("--time", shared.time),

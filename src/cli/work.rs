@@ -42,7 +42,7 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
         roles: args.role.iter().copied().collect(),
         until_idle: args.until_idle,
         lease: shared.lease,
-        task_time: shared.task_time,
+        task_time: shared.task_time(),
         time: shared.time,
         pushes_per_minute: shared.pushes_per_minute,
     };
@@ -50,7 +50,7 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
         options.lease,
         hub.view().campaign.settings.hub.push_interval(shared.pushes_per_minute),
     )?;
-    shared.caps.apply(&mut hub)?;
+    shared.caps.apply(&mut hub, options.crew.has_model() && args.role != [Role::Gate])?;
     let shift = worker::block_on(worker::work(&mut hub, &sandbox, &options))?;
 
     let status = || Status::now(&hub, &hub.view().plan(), Some(options.crew.kind()));

@@ -6,8 +6,8 @@ use super::checks::Checks;
 use super::patch::{self, Effect};
 use super::subject::Subject;
 use super::trial::Trial;
-use super::{Case, Revision, holds, misuse, outsider, own_tests, stated};
-use crate::record::{Expect, GateReport, Location, Reason, Verdict};
+use super::{Case, Revision, footprint, holds, misuse, outsider, own_tests, stated};
+use crate::record::{Expect, Footprint, GateReport, Location, Reason, Verdict};
 use crate::target;
 use crate::toolchain::{Failure, FailureKind, Profile, Refusal, Run};
 
@@ -71,7 +71,7 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
         checks.start("misuse");
         checks.note(misuse);
     }
-    let cured_in = check_fix(case, effect, revision, checks)?;
+    let (cured_in, of_patch) = check_fix(case, effect, revision, checks)?;
 
     let what =
         run.failure.as_ref().map_or("reported a wrong result".to_owned(), |_| run.describe());
@@ -83,6 +83,7 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
         output: run.output(),
         intermittent,
         cured_in,
+        footprint: Footprint { named: footprint::named_by(case.reproducer), ..of_patch },
         ..GateReport::new(
             Verdict::Reproduced,
             format!("the {who} {what}, {times}, and its control passed"),
@@ -194,7 +195,7 @@ fn place_by_patch(
     checks: &mut Checks,
 ) -> Option<Option<Location>> {
     // A refusal would also stop a reproducer before it came to a fault of its own.
-    if let Some(Effect::Cured { files, is_refused: false }) = effect
+    if let Some(Effect::Cured { files, is_refused: false, .. }) = effect
         && files.iter().all(|file| target::is_own_file(file, case.project.toolchain()))
     {
         checks.pass("a patch of the target alone cures it");
@@ -239,19 +240,19 @@ fn note_assertion(case: Case, run: &Run, checks: &mut Checks) -> Result<()> {
     Ok(())
 }
 
-/// Returns the files that a witness patch changes, if it cures the failure.
+/// Returns the files and the definitions that a witness patch changes, if it cures the failure.
 fn check_fix(
     case: Case,
     effect: Option<Effect>,
     revision: Revision,
     checks: &mut Checks,
-) -> Result<Vec<String>> {
+) -> Result<(Vec<String>, Footprint)> {
     let Some((name, effect)) = case.reproducer.spec.fix.as_ref().zip(effect) else {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     };
     checks.start("fix");
     let refusal = match effect {
-        Effect::Cured { files, is_refused } => {
+        Effect::Cured { files, footprint, is_refused } => {
             let result = if is_refused { "the input is refused on purpose" } else { "it passes" };
             let cure = format!("{result} with {name}, which changes {}", files.join(", "));
             match case.reproducer.spec.expect {
@@ -260,7 +261,7 @@ fn check_fix(
                 }
                 _ => checks.pass(cure),
             }
-            return Ok(files);
+            return Ok((files, footprint));
         }
         Effect::StillFails(run) => Refusal::of(
             Reason::FixDoesNotCure,
@@ -276,5 +277,5 @@ fn check_fix(
         return Err(refusal.into());
     }
     checks.note(format!("{}; it was written for another revision", refusal.detail));
-    Ok(Vec::new())
+    Ok(Default::default())
 }

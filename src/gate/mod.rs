@@ -3,9 +3,11 @@
 mod bundle;
 mod checks;
 mod folder;
+mod footprint;
 mod holds;
 mod judge;
 mod misuse;
+mod needed;
 mod origin;
 mod outsider;
 mod own_tests;
@@ -21,6 +23,7 @@ use anyhow::Result;
 
 pub use bundle::export;
 pub use folder::{check_contents, read_folder, write_folder};
+pub use needed::trim;
 pub use origin::mark_origin;
 pub use outsider::check as check_access;
 pub use patch::{compare, cures};

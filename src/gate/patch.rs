@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::subject::Subject;
 use super::trial::Trial;
-use super::{Case, Revision, stated};
+use super::{Case, Revision, footprint, stated};
 use crate::base::files::{self, Scratch};
 use crate::base::text;
-use crate::record::{Comparison, Failure, Reason};
+use crate::record::{Comparison, Failure, Footprint, Reason};
 use crate::sandbox::Job;
 use crate::toolchain::{Blocked, Refusal, Run, require_system_tool};
 
@@ -22,12 +22,13 @@ pub struct Patched<'a> {
     pub subject: Subject<'a>,
     /// The target's files that the patch changes.
     pub files: Vec<String>,
-    _copy: Scratch,
+    copy: Scratch,
 }
 
 pub enum Effect {
     Cured {
         files: Vec<String>,
+        footprint: Footprint,
         /// The reproducer does not run to its end: the target turns the input down on purpose.
         is_refused: bool,
     },
@@ -51,7 +52,7 @@ impl<'a> Patched<'a> {
                     _ => error,
                 }
             })?;
-        Ok(Self { subject, files, _copy: scratch })
+        Ok(Self { subject, files, copy: scratch })
     }
 }
 
@@ -111,7 +112,7 @@ pub fn try_cure(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effec
 }
 
 fn effect_of(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> {
-    let Patched { subject, files, _copy } = Patched::build(case, patch)?;
+    let Patched { subject, files, copy } = Patched::build(case, patch)?;
     let mut trial = Trial::hold(&subject)?;
     let is_refused = trial.passed.len() < trial.runs();
     for runs in [&mut trial.as_stated, &mut trial.failed_otherwise] {
@@ -123,7 +124,15 @@ fn effect_of(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> 
             let detail = format!("it does not pass either: it {}", run.describe());
             Effect::Unclear(Refusal::of(Reason::FixDoesNotCure, detail, &run))
         }
-        (None, None) => Effect::Cured { files, is_refused },
+        (None, None) => {
+            let copies = [case.project.checkout(), &copy.path().join("target")];
+            let [patched, users] = footprint::of_patch(copies, &files);
+            Effect::Cured {
+                files,
+                footprint: Footprint { patched, users, named: Vec::new() },
+                is_refused,
+            }
+        }
     })
 }
 

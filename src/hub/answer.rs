@@ -14,12 +14,12 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)authentication failed|could not read (username|password)|permission denied|permission to .* denied|host key verification failed|returned error: 40[13]|access denied|not allowed to (push|upload)|insufficient permission",
+        r"(?i)authentication failed|could not read (username|password)|permission denied|permission to .* denied|host key verification failed|returned error: 40[13]|access denied|not allowed to (push|upload)|insufficient permission|marked as read only|key does not have write access|key has expired|account has been blocked|can.t push code to an archived|repository was archived",
     )
 });
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)does not appear to be a git repository|repository ('.*' )?not found|cannot find repository|returned error: 404|invalid gitfile format|no path specified",
+        r"(?i)does not appear to be a git repository|repository ('.*' )?not found|cannot find repository|returned error: 404|invalid gitfile format|no path specified|project you were looking for could not be found|repository for this project does not exist",
     )
 });
 static SETUP: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,7 +32,7 @@ static RACE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SERVER_FAULT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)failed to update ref|cannot lock ref|failed to lock|atomic transaction failed|unpacker error|unable to migrate|missing necessary objects|internal server|no space left|died of signal",
+        r"(?i)failed to update ref|cannot lock ref|failed to lock|atomic transaction failed|unpacker error|unable to migrate|missing necessary objects|internal server|no space left|died of signal|fatal error in commit_refs|rejected\] \(failure\)",
     )
 });
 
@@ -102,6 +102,20 @@ mod tests {
             (hook, "remote: Gitea: Internal Server Connection Error", Outage),
             ("[remote rejected] (unpacker error)", "", Outage),
             ("[remote failure] (remote failed to report status)", "", Outage),
+            ("[remote rejected] (failure)", "remote: fatal error in commit_refs", Outage),
+            ("[remote rejected] (failure)", "", Outage),
+            (
+                "",
+                "ERROR: The key you are authenticating with has been marked as read only.",
+                Credentials,
+            ),
+            (
+                "",
+                "remote: ERROR: This deploy key does not have write access to this project.",
+                Credentials,
+            ),
+            ("", "remote: ERROR: Your SSH key has expired.", Credentials),
+            ("", "remote: The project you were looking for could not be found.", NoRepository),
             ("", "git@h: Permission denied (publickey).", Credentials),
             ("", "fatal: could not read Username for 'https://h'", Credentials),
             ("", "fatal: repository 'https://h/a.git/' not found", NoRepository),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use gix::ObjectId;
 use gix::bstr::{BStr, ByteSlice};
 use gix::objs::tree::{Editor, EntryKind};
-use gix::objs::{Kind, TreeRef, WriteTo};
+use gix::objs::{Kind, Tree, TreeRef, WriteTo};
 
 use super::objects::{self, File, Trees};
 use super::store::NewPack;
@@ -25,13 +25,13 @@ pub struct Author<'a> {
 }
 
 pub struct CommitWriter<'repo> {
-    /// The first gives the tree to start from.
     parents: Vec<ObjectId>,
     editor: Editor<'repo>,
     objects: NewPack,
 }
 
 impl<'repo> CommitWriter<'repo> {
+    /// The first parent gives the tree to start from.
     pub fn new(trees: &'repo Trees, parents: &[ObjectId]) -> Result<Self> {
         let Trees(repo) = trees;
         let root = match parents.first() {
@@ -39,10 +39,18 @@ impl<'repo> CommitWriter<'repo> {
             None => Vec::new(),
         };
         let root = TreeRef::from_bytes(&root, repo.object_hash())?.into();
+        Self::with_tree(trees, parents, root)
+    }
+
+    pub fn with_empty_tree(trees: &'repo Trees, parent: Option<ObjectId>) -> Result<Self> {
+        Self::with_tree(trees, parent.as_slice(), Tree::empty())
+    }
+
+    fn with_tree(trees: &'repo Trees, parents: &[ObjectId], root: Tree) -> Result<Self> {
         Ok(Self {
             parents: parents.to_vec(),
-            editor: Editor::new(root, trees, repo.object_hash()),
-            objects: NewPack::in_repository(repo.git_dir())?,
+            editor: Editor::new(root, trees, trees.0.object_hash()),
+            objects: NewPack::in_repository(trees.0.git_dir())?,
         })
     }
 

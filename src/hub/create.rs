@@ -59,7 +59,7 @@ impl Hub {
         let author = Author { name: &pin.provenance.worker, sign_key: &access.sign_key };
         let snapshot_branch = branch::of_snapshot(pin.revision);
         let write = |repo: &gix::Repository| {
-            let snapshot = snapshot::store(repo, checkout, pin, author)?;
+            let snapshot = snapshot::store(repo, checkout, pin, None, author)?;
             anyhow::Ok((snapshot, first_batch(pin, campaign).commit(repo, &[], author)?))
         };
 

@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use super::{Hub, View};
 use crate::base::error::bad_input;
-use crate::plan::{Calls, Standing};
+use crate::base::text::one_line;
+use crate::plan::{Calls, InForce, Standing};
 use crate::record::{Call, Decision, Event, EventKind, Id, Provenance, resolve};
 
 const LONGEST_REASON: usize = 8000;
@@ -17,17 +18,43 @@ pub struct Judgment {
     pub call: Call,
     pub of: Option<String>,
     pub why: Option<String>,
+    /// The earlier calls that the person has been shown, and wants replaced.
+    #[serde(default)]
+    pub replaces: Vec<Id>,
+}
+
+pub struct Decided {
+    pub finding: Id,
+    pub effect: Effect,
+    /// The earlier calls that it contradicts.
+    pub contradicted: Vec<Contradicted>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Recorded,
+    /// The call stands already, or there was none to take back.
+    Needless,
+    /// Nothing was recorded, since the person has not said to replace what it contradicts.
+    Unconfirmed,
+}
+
+pub struct Contradicted {
+    pub id: Id,
+    /// For a person to read.
+    pub about: String,
+    /// It is on the same finding, or the same pair, and so the new call is plainly meant to undo it.
+    pub is_direct: bool,
 }
 
 impl Hub {
-    /// Returns the finding, and whether there was anything to record.
     pub fn decide(
         &mut self,
         judgment: &Judgment,
         by: &str,
         person: &Provenance,
-    ) -> Result<(Id, bool)> {
-        let (id, of) = subjects(judgment, self.view())?;
+    ) -> Result<Decided> {
+        let (finding, of) = subjects(judgment, self.view())?;
         let (call, why) = (judgment.call, judgment.why.as_deref().unwrap_or_default().trim());
         if why.len() > LONGEST_REASON {
             return Err(bad_input!(
@@ -35,30 +62,45 @@ impl Hub {
             ));
         }
         self.transact(by, |view, batch| {
-            let calls = Calls::of(&view.ledger);
-            if call == Call::Reopen && calls.on(id).iter().all(|(_, earlier)| earlier.call == call)
-            {
-                return (id, false);
-            }
-            let supersedes = calls.replaced_by(id, call, of);
-            let provenance = Provenance {
-                revision: Some(view.pin.revision),
-                pin: Some(view.pin_id),
-                ..person.clone()
-            };
-            let decision = Decision {
+            let (revision, pin) = (Some(view.pin.revision), Some(view.pin_id));
+            let mut decision = Decision {
                 call,
                 of,
                 why: why.to_owned(),
                 by: by.to_owned(),
-                supersedes,
-                provenance,
+                supersedes: Vec::new(),
+                provenance: Provenance { revision, pin, ..person.clone() },
             };
-            batch.edits.add_decision(id, &decision);
-            batch
-                .events
-                .push(Event::new(EventKind::Decide, format!("finding {}: {decision}", id.short())));
-            (id, true)
+            let calls = Calls::of(&view.ledger);
+            let restated = calls.restated_by(finding, &decision);
+            let contradicted = calls.contradicted_by(finding, call, of);
+            let says_the_same = |earlier: &InForce| {
+                let Decision { provenance, why: reason, .. } = earlier.decision;
+                (earlier.finding, earlier.decision.call, provenance.pin) == (finding, call, pin)
+                    && (why.is_empty() || why == reason)
+            };
+            let is_needless = match call {
+                Call::Reopen => restated.iter().all(|earlier| earlier.decision.call == call),
+                _ => contradicted.is_empty() && restated.iter().any(says_the_same),
+            };
+            let effect = if is_needless {
+                Effect::Needless
+            } else if contradicted.iter().any(|earlier| !judgment.replaces.contains(&earlier.id)) {
+                Effect::Unconfirmed
+            } else {
+                decision.supersedes =
+                    restated.iter().chain(&contradicted).map(|one| one.id).collect();
+                batch.edits.add_decision(finding, &decision);
+                let about = format!("finding {}: {decision}", finding.short());
+                batch.events.push(Event::new(EventKind::Decide, about));
+                Effect::Recorded
+            };
+            let contradicted = contradicted.iter().map(|earlier| Contradicted {
+                id: earlier.id,
+                about: one_line(&format!("{}: {}", earlier.finding.short(), earlier.decision), 300),
+                is_direct: earlier.is_about(finding, of),
+            });
+            Decided { finding, effect, contradicted: contradicted.collect() }
         })
     }
 }

@@ -36,7 +36,7 @@ pub use address::Address;
 pub use bus::Access;
 pub use commit::sign;
 pub use create::Occupant;
-pub use decide::Judgment;
+pub use decide::{Decided, Effect, Judgment};
 pub use history::Entry;
 pub use lookout::Lookout;
 pub use transact::Batch;

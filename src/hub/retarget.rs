@@ -9,9 +9,19 @@ use crate::record::{Control, Event, EventKind, Manifest, Pin, layout};
 
 impl Hub {
     pub fn add_snapshot(&mut self, checkout: &Path, pin: &Pin) -> Result<()> {
-        let commit =
-            snapshot::store(&self.bus.repo, checkout, pin, self.author(&pin.provenance.worker))?;
-        self.bus.publish_snapshot(&branch::of_snapshot(pin.revision), commit)
+        let (name, pinned) = (branch::of_snapshot(pin.revision), self.view().pin.revision);
+        self.with_snapshot_of(pinned)?;
+        let repo = &self.bus.repo;
+        let commit = match branch::tip(repo, &name)? {
+            Some(stored) => stored,
+            None => {
+                let parent = branch::tip(repo, &branch::of_snapshot(pinned))?;
+                snapshot::store(repo, checkout, pin, parent, self.author(&pin.provenance.worker))?
+            }
+        };
+        self.bus.publish_snapshot(&name, commit)?;
+        self.upkeep.compress(commit);
+        Ok(())
     }
 
     /// Stores the snapshot in `checkout`, then puts its pin in force. Returns false if it was already.

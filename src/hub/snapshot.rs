@@ -1,6 +1,6 @@
 //! The target's files, kept on a branch of their own so that the hub is all a worker needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
@@ -32,24 +32,37 @@ pub fn revision(files: &BTreeMap<PathBuf, (EntryKind, blake3::Hash)>) -> Id {
     }))
 }
 
+/// `parent` is an earlier snapshot. The files that it has are not stored or sent again.
 pub(super) fn store(
     repo: &gix::Repository,
     checkout: &Path,
     pin: &Pin,
+    parent: Option<ObjectId>,
     author: Author,
 ) -> Result<ObjectId> {
+    let earlier = parent.map(|parent| files_of(repo, parent)).transpose()?.unwrap_or_default();
+    let stored: HashSet<ObjectId> = earlier.iter().map(|(_, file)| file.id).collect();
     let trees = Trees(repo);
-    let mut writer = CommitWriter::new(&trees, &[])?;
+    let mut writer = CommitWriter::with_empty_tree(&trees, parent)?;
     for entry in WalkDir::new(checkout) {
         let entry = entry?;
         let path = entry.path();
-        let name = path.strip_prefix(checkout)?.as_os_str().as_bytes().into();
-        if entry.file_type().is_symlink() {
-            writer.put(name, EntryKind::Link, fs::read_link(path)?.as_os_str().as_bytes())?;
+        let (kind, contents) = if entry.file_type().is_symlink() {
+            (EntryKind::Link, fs::read_link(path)?.into_os_string().into_encoded_bytes())
         } else if entry.file_type().is_file() {
             let is_executable = fs::metadata(path)?.permissions().mode() & 0o100 != 0;
-            let kind = if is_executable { EntryKind::BlobExecutable } else { EntryKind::Blob };
-            writer.put(name, kind, &fs::read(path)?)?;
+            (
+                if is_executable { EntryKind::BlobExecutable } else { EntryKind::Blob },
+                fs::read(path)?,
+            )
+        } else {
+            continue;
+        };
+        let name = path.strip_prefix(checkout)?.as_os_str().as_bytes().into();
+        let hash = || gix::objs::compute_hash(repo.object_hash(), Kind::Blob, &contents);
+        match parent.map(|_| hash()).transpose()?.filter(|id| stored.contains(id)) {
+            Some(id) => writer.put_stored(name, objects::File { kind, id })?,
+            None => writer.put(name, kind, &contents)?,
         }
     }
     writer.commit(author, &format!("Snapshot of {}\n", text::one_line(&pin.source, 200)))

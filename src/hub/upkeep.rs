@@ -6,6 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
+use gix::ObjectId;
 
 use super::{remote, repository, store};
 use crate::base::{files, host};
@@ -17,6 +18,8 @@ const AFTER_A_FAILURE: Duration = Duration::from_mins(1);
 /// In one of the 256 folders, which stands for all.
 const MOST_LOOSE_IN_SAMPLE: usize = 8;
 const MOST_PACKS: usize = 32;
+/// A snapshot's pack of this size may hold a new version of a large file.
+const WORTH_COMPRESSING: u64 = 1 << 20;
 /// With this many, a repack that began long ago is taken to be frozen, and another begins.
 const FAR_TOO_MANY_PACKS: usize = 1000;
 const FROZEN_AFTER: Duration = Duration::from_mins(2);
@@ -54,10 +57,23 @@ impl Upkeep {
         if packs > FAR_TOO_MANY_PACKS && is_older(&lock, FROZEN_AFTER, SystemTime::now()) {
             fs::remove_file(&lock).ok();
         }
-        let is_due = count("objects/17", "") > MOST_LOOSE_IN_SAMPLE || packs > MOST_PACKS;
-        if is_due
-            && files::has_room(&self.repo)
-            && let Ok(lock) = files::open_lock_file(&lock)
+        if count("objects/17", "") > MOST_LOOSE_IN_SAMPLE || packs > MOST_PACKS {
+            self.start();
+        }
+    }
+
+    /// Repacks now if this commit added much, so that git keeps only how its files differ from earlier ones.
+    pub fn compress(&mut self, commit: ObjectId) {
+        let pack = store::pack_path(&self.repo, commit, "pack").metadata();
+        if pack.is_ok_and(|pack| pack.len() > WORTH_COMPRESSING) {
+            self.running.take().map(JoinHandle::join);
+            self.start();
+        }
+    }
+
+    fn start(&mut self) {
+        if files::has_room(&self.repo)
+            && let Ok(lock) = files::open_lock_file(&self.repo.join(LOCK))
             && fs2::FileExt::try_lock_exclusive(&lock).is_ok()
         {
             let repo = self.repo.clone();

@@ -1,10 +1,12 @@
 //! The known list: reads the formats in which bugs are kept elsewhere, and lists what a hub knows.
 
+mod cloudflare;
 mod findings;
 mod osv;
 mod row;
 pub mod rows;
 mod sarif;
+mod scanners;
 mod table;
 
 use std::collections::BTreeSet;
@@ -18,6 +20,12 @@ use crate::base::error::bad_input;
 use crate::base::text;
 use crate::record::{Known, Pin};
 
+const FORMATS: &str = "These are read: JSON Lines, a JSON list or CSV with a `title` for each entry; SARIF; OSV; \
+    the JSON of osv-scanner, cargo-audit and `gh issue list --json number,title,body,state,stateReason,url`; \
+    the findings.json of Cloudflare's security-audit skill; and another hub";
+/// Where the reports of other tools keep their entries.
+const LISTS: [&str; 6] =
+    ["advisories", "findings", "issues", "matches", "results", "vulnerabilities"];
 const MOST_ENTRIES: usize = 50_000;
 const LONGEST_TITLE: usize = 500;
 const LONGEST_DETAIL: usize = 4000;
@@ -37,8 +45,13 @@ impl<'a> Import<'a> {
 
     /// The contents tell the format, whatever the file's name.
     pub fn read(&mut self, source: &str, name: &str) -> Result<()> {
+        let before = self.entries.len();
         let read = rows::read(source, &row::COLUMNS, &mut |value| self.read_value(value));
-        read.map_err(|(line, why)| bad_input!("{name}:{line}: {why}. Nothing was imported"))
+        read.map_err(|(line, why)| {
+            let formats =
+                if self.entries.len() == before { format!(". {FORMATS}") } else { String::new() };
+            bad_input!("{name}:{line}: {why}. Nothing was imported{formats}")
+        })
     }
 
     fn read_value(&mut self, value: &Value) -> Result<(), String> {
@@ -48,6 +61,12 @@ impl<'a> Import<'a> {
             sarif::read(value).try_for_each(|entry| self.add(entry))
         } else if osv::is_advisory(value) {
             self.add(osv::read(value, self.pin))
+        } else if let Some(entries) = scanners::read(value, self.pin) {
+            entries.into_iter().try_for_each(|entry| self.add(entry))
+        } else if let Some(entry) = cloudflare::read(value) {
+            self.add(entry)
+        } else if let Some(list) = inner_list(value) {
+            Err(format!("this is a report in an unknown format, with its entries under `{list}`"))
         } else {
             let entry = row::read(value, &mut self.odd_statuses)?;
             self.add(entry)
@@ -76,6 +95,15 @@ impl<'a> Import<'a> {
         });
         Ok(())
     }
+}
+
+/// Such a report may have a `summary` or a `name`, and must not pass for one entry.
+fn inner_list(report: &Value) -> Option<&str> {
+    let mut fields = report.as_object()?.iter();
+    let (name, _) = fields.find(|(name, field)| {
+        LISTS.contains(&&*name.to_lowercase()) && (field.is_object() || field[0].is_object())
+    })?;
+    Some(name)
 }
 
 /// Nothing, if it is no list.

@@ -59,7 +59,7 @@ pub fn read(entry: &Value, odd_statuses: &mut BTreeSet<String>) -> Result<Known,
     let fields = Fields::of(entry)?;
     let (dedup, detail) = (fields.text(DEDUP), fields.text(DETAIL));
     let title = fields.text(TITLE).or(dedup.clone()).or(detail.clone());
-    let title = title.ok_or("it has no `title` or `dedup`; give one (to `gh`, --json number,title,body,state,stateReason,url)")?;
+    let title = title.ok_or("it has no `title` or `dedup`")?;
     let meaning = |word: String| {
         STATUS_WORDS.iter().find(|(_, words)| words.split(' ').any(|own| own == plain(&word)))
     };

@@ -56,8 +56,8 @@ fn by_seniority(findings: &Findings) -> Vec<Id> {
         let has_begun = !one.votes.is_empty() || !one.contested.is_empty();
         let is_voted_duplicate = one.votes.iter().any(|record| record.vote.duplicate_of.is_some());
         (
-            one.called(Call::Duplicate).next().is_some(),
             one.called(Call::Accept).next().is_none(),
+            one.called(Call::Duplicate).next().is_some(),
             one.passed_gate() && !one.is_decided() || is_voted_duplicate,
             one.passed_gate() && !has_begun,
             one.first_reproduced,
@@ -147,14 +147,17 @@ fn adopt(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {
 /// What a panel or a person has turned down is on the known list, and so a later report of it is known.
 fn settle_twins(findings: &mut Findings, original: Id) {
     let Standing { state, known_as, ref twins, .. } = findings[&original];
-    if matches!(state, State::Rejected | State::Dismissed | State::Known) {
-        for twin in twins.clone() {
-            if let Some(twin) = findings
-                .get_mut(&twin)
-                .filter(|twin| twin.state == State::Duplicate && twin.passed_gate())
-            {
+    let is_known = matches!(state, State::Rejected | State::Dismissed | State::Known);
+    for twin in twins.clone() {
+        findings.entry(twin).and_modify(|twin| match twin.state {
+            State::Duplicate if is_known && twin.passed_gate() => {
                 (twin.state, twin.known_as) = (State::Known, known_as);
             }
-        }
+            // Its acceptance stays on record, and the bug counts once.
+            State::Accepted if state == State::Accepted && twin.basis == Some(Basis::Person) => {
+                twin.state = State::Duplicate;
+            }
+            _ => {}
+        });
     }
 }

@@ -1,9 +1,31 @@
-//! Which findings are worth trying against each other's witness patches.
+//! Which findings are worth trying against each other's witness patches: those where a patch
+//! changes code that the other reproducer runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Basis, Standing};
-use crate::record::Id;
+use crate::record::{Id, Location};
+
+/// A finding is tried against at most this many others, so that the gate's work grows in line with the findings.
+const MOST_PARTNERS: usize = 12;
+
+/// What two bugs may have in common, the most telling first.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Tag<'a> {
+    Signature(&'a str),
+    Key(String),
+    /// A definition, or a file.
+    Code(&'a str),
+    /// A definition that may lead to the cause, for a failure with no stack to show the way.
+    Caller(&'a str),
+}
+
+/// The bugs that have been seen so far, by the index of the finding that speaks for each.
+#[derive(Default)]
+struct Seen<'a> {
+    by_patch: HashMap<Tag<'a>, Vec<usize>>,
+    by_run: HashMap<Tag<'a>, Vec<usize>>,
+}
 
 /// For each finding, the pairs that would settle which bug it is, the most telling first.
 /// `originals` are in the order in which they were seen.
@@ -17,9 +39,8 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
             && !has_met(one, other)
             && !has_met(other, one)
     };
-    let mut wanted = Vec::new();
-    let mut spokesmen: Vec<&Standing> = Vec::new();
-    let mut by_tag: HashMap<Option<String>, Vec<usize>> = HashMap::new();
+    let (mut wanted, mut seen) = (Vec::new(), Seen::default());
+    let mut representatives: Vec<&Standing> = Vec::new();
     let mut by_signature: BTreeMap<_, (Vec<&Standing>, Vec<_>)> = BTreeMap::new();
     let any_cure = findings.values().any(Standing::has_cure);
     for original in
@@ -27,57 +48,105 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
     {
         let twins = original.twins.iter().map(|id| &findings[id]).filter(|twin| twin.passed_gate());
         let bug: Vec<&Standing> = [original].into_iter().chain(twins).collect();
-        let spokesman = bug.iter().copied().find(|one| one.has_cure()).unwrap_or(original);
+        let representative = bug.iter().copied().find(|one| one.has_cure()).unwrap_or(original);
 
         // One line can fail for two reasons, and one key can be given to two bugs.
         let unproven = bug.iter().filter(|one| one.basis.is_none_or(|basis| basis > Basis::Patch));
-        let unproven = unproven.filter(|one| is_new([one, spokesman]));
-        wanted.extend(unproven.map(|one| (one.id, [one.id, spokesman.id])));
+        let unproven = unproven.filter(|one| is_new([one, representative]));
+        wanted.extend(unproven.map(|one| (one.id, [one.id, representative.id])));
 
-        let tags = tags(&bug);
-        let near: BTreeSet<usize> = match tags.contains(&None) {
-            true => (0..spokesmen.len()).collect(),
-            false => tags
-                .iter()
-                .chain(&[None])
-                .filter_map(|tag| by_tag.get(tag))
-                .flatten()
-                .copied()
-                .collect(),
-        };
-        let earlier =
-            near.into_iter().map(|at| spokesmen[at]).filter(|other| is_new([spokesman, other]));
-        wanted.extend(earlier.map(|other| (original.id, [spokesman.id, other.id])));
-        tags.into_iter().for_each(|tag| by_tag.entry(tag).or_default().push(spokesmen.len()));
-        spokesmen.push(spokesman);
+        let near = seen.add(representatives.len(), patched_by(representative), run_by(&bug));
+        let earlier = near.into_iter().map(|at| representatives[at]);
+        let earlier = earlier.filter(|other| is_new([representative, other]));
+        wanted.extend(earlier.map(|other| (original.id, [representative.id, other.id])));
+        representatives.push(representative);
 
         for one in bug.iter().filter(|one| one.signature().is_some()) {
             let (cured, guessed) = by_signature.entry(one.signature()).or_default();
             if one.basis == Some(Basis::Signature) {
-                guessed.push((*one, spokesman.id));
+                guessed.push((*one, representative.id));
             }
-            if spokesman.has_cure() && cured.last().is_none_or(|last| last.id != spokesman.id) {
-                cured.push(spokesman);
+            if representative.has_cure()
+                && cured.last().is_none_or(|last| last.id != representative.id)
+            {
+                cured.push(representative);
             }
         }
     }
     // Where two bugs fail on one line, a signature has only guessed which of them a report is of.
     for (cured, guessed) in by_signature.values() {
         for (one, own) in guessed {
-            let others = cured.iter().filter(|other| other.id != *own && is_new([one, other]));
+            let others = cured.iter().take(MOST_PARTNERS);
+            let others = others.filter(|other| other.id != *own && is_new([one, other]));
             wanted.extend(others.map(|other| (one.id, [one.id, other.id])));
         }
     }
     wanted
 }
 
-/// The files and keys that a bug is known by. `None` if it may be in any file.
-fn tags(bug: &[&Standing]) -> BTreeSet<Option<String>> {
-    let mut tags: BTreeSet<_> =
-        bug.iter().flat_map(|one| one.files()).map(|file| Some(file.to_owned())).collect();
-    if tags.is_empty() {
-        tags.insert(None);
+impl<'a> Seen<'a> {
+    /// Takes in a bug, and returns the earlier ones that it is to be tried against.
+    fn add(
+        &mut self,
+        index: usize,
+        patched: BTreeSet<Tag<'a>>,
+        run: BTreeSet<Tag<'a>>,
+    ) -> Vec<usize> {
+        let ours = patched.iter().filter_map(|tag| self.by_run.get_key_value(tag));
+        let theirs = run.iter().filter_map(|tag| self.by_patch.get_key_value(tag));
+        let mut lists: Vec<(&Tag, &Vec<usize>)> = ours.chain(theirs).collect();
+        // A name that few bugs share says more than one that all do.
+        lists.sort_by_key(|(tag, bugs)| {
+            (matches!(tag, Tag::Code(_) | Tag::Caller(_)), bugs.len(), *tag)
+        });
+        let mut near = Vec::new();
+        for other in lists.into_iter().flat_map(|(_, bugs)| bugs.iter().take(MOST_PARTNERS)) {
+            if near.len() < MOST_PARTNERS && !near.contains(other) {
+                near.push(*other);
+            }
+        }
+        for (tags, by_tag) in [(patched, &mut self.by_patch), (run, &mut self.by_run)] {
+            tags.into_iter().for_each(|tag| by_tag.entry(tag).or_default().push(index));
+        }
+        near
     }
-    tags.extend(bug.iter().map(|one| Some(one.finding.statement.key())));
+}
+
+fn likeness<'a>(finding: &Standing<'a>) -> impl Iterator<Item = Tag<'a>> + use<'a> {
+    finding
+        .signature()
+        .map(Tag::Signature)
+        .into_iter()
+        .chain([Tag::Key(finding.finding.statement.key())])
+}
+
+/// Empty if it has no patch.
+fn patched_by<'a>(finding: &Standing<'a>) -> BTreeSet<Tag<'a>> {
+    let Some(gate) = finding.gate.filter(|_| finding.has_cure()) else { return BTreeSet::new() };
+    let footprint = &gate.report.footprint;
+    let changed =
+        if footprint.patched.is_empty() { &gate.report.cured_in } else { &footprint.patched };
+    let callers = footprint.users.iter().map(|name| Tag::Caller(name));
+    changed.iter().map(|name| Tag::Code(name)).chain(callers).chain(likeness(finding)).collect()
+}
+
+/// What the reproducers of a bug are known to run: their stacks, what they name, and what cures them.
+fn run_by<'a>(bug: &[&Standing<'a>]) -> BTreeSet<Tag<'a>> {
+    let mut tags = BTreeSet::new();
+    for (one, gate) in bug.iter().filter_map(|one| Some((one, one.gate?))) {
+        let footprint = &gate.report.footprint;
+        let frames = one.failure().map_or(&[][..], |failure| &failure.frames);
+        let stated = one.finding.statement.location.as_ref().and_then(Location::bare_symbol);
+        let named = footprint.named.iter().map(String::as_str).chain(stated);
+        if frames.is_empty() {
+            tags.extend(named.clone().map(Tag::Caller));
+        }
+        let on_stack = frames
+            .iter()
+            .flat_map(|frame| crate::syntax::words(&frame.function).chain([frame.file.as_str()]));
+        let cured = footprint.patched.iter().map(String::as_str);
+        tags.extend(on_stack.chain(named).chain(cured).chain(one.files()).map(Tag::Code));
+        tags.extend(likeness(one));
+    }
     tags
 }

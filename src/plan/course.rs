@@ -18,8 +18,11 @@ pub struct Course<'a> {
 impl<'a> Course<'a> {
     pub fn of(records: &'a FindingRecords, pins: &Pins) -> Self {
         let gate_at = |(_, revision): &(Id, Id)| {
-            let gates =
-                records.gates.values().filter(|gate| gate.provenance.revision == Some(*revision));
+            let gates = records
+                .gates
+                .values()
+                .map(Box::as_ref)
+                .filter(|gate| gate.provenance.revision == Some(*revision));
             // One machine's missing toolchain does not undo another's verdict.
             gates.max_by_key(|gate| {
                 (gate.report.verdict != Verdict::Blocked, gate.report.version, gate.provenance.at)
@@ -46,7 +49,7 @@ pub fn last_failure<'a>(ledger: &'a Ledger, pin: &Pin, finding: Id) -> Option<&'
 /// One revision may have been compared with several others, and only the pin's own counts.
 pub fn origin(records: &FindingRecords, ledger: &Ledger, pin: &Pin) -> Option<Origin> {
     let base = pin.base()?;
-    let gates = records.gates.values().filter(|gate| {
+    let gates = records.gates.values().map(Box::as_ref).filter(|gate| {
         gate.provenance.revision == Some(pin.revision)
             && ledger.base_of(&gate.provenance) == Some(base)
     });

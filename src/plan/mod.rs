@@ -26,7 +26,7 @@ mod voters;
 
 pub use backlog::Backlog;
 pub use bugs::standings;
-pub use calls::Calls;
+pub use calls::{Calls, InForce};
 pub use course::last_failure;
 pub use coverage::{Coverage, Examined};
 pub use duplicates::Basis;

@@ -89,12 +89,19 @@ impl<'a> Standing<'a> {
         triage: Triage,
     ) -> Option<Self> {
         let seats_voting = |side: bool| -> BTreeSet<u32> {
-            let votes = records.votes.values().filter(|record| record.vote.supports() == side);
+            let votes = records
+                .votes
+                .values()
+                .map(Box::as_ref)
+                .filter(|record| record.vote.supports() == side);
             votes.map(|record| record.seat).collect()
         };
         let contested_seats = &seats_voting(true) & &seats_voting(false);
-        let (contested, votes): (Vec<_>, Vec<_>) =
-            records.votes.values().partition(|vote| contested_seats.contains(&vote.seat));
+        let (contested, votes): (Vec<_>, Vec<_>) = records
+            .votes
+            .values()
+            .map(Box::as_ref)
+            .partition(|vote| contested_seats.contains(&vote.seat));
         let by_seat: BTreeMap<u32, &VoteRecord> =
             votes.into_iter().map(|vote| (vote.seat, vote)).collect();
         let votes: Vec<&VoteRecord> = by_seat.into_values().collect();
@@ -102,8 +109,11 @@ impl<'a> Standing<'a> {
         let (dependent, votes): (Vec<_>, Vec<_>) =
             votes.into_iter().partition(|vote| voters.uncounted_seats.contains(&vote.seat));
         let course = Course::of(records, pins);
-        let passes =
-            records.gates.values().filter(|gate| gate.report.verdict == Verdict::Reproduced);
+        let passes = records
+            .gates
+            .values()
+            .map(Box::as_ref)
+            .filter(|gate| gate.report.verdict == Verdict::Reproduced);
         let mut standing = Self {
             id,
             finding: records.finding.as_ref()?,
@@ -122,7 +132,7 @@ impl<'a> Standing<'a> {
             contested,
             ruling: Ruling::Split,
             decisions: calls.iter().map(|(_, decision)| *decision).collect(),
-            comparisons: records.comparisons.values().collect(),
+            comparisons: records.comparisons.values().map(Box::as_ref).collect(),
             to_compare: Vec::new(),
             twins: Vec::new(),
             has_opposite_panels: false,

@@ -11,6 +11,9 @@ use super::{Id, Provenance};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     pub limits: Limits,
+    /// A person chose to have no cap, so a model gets no default one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lifted: bool,
     /// The budget before it.
     pub supersedes: Vec<Id>,
     pub provenance: Provenance,
@@ -38,6 +41,11 @@ impl Limits {
             Unit::Tasks => self.tasks,
             Unit::Milliseconds => self.seconds.map(|seconds| seconds.saturating_mul(1000)),
         }
+    }
+
+    /// Whether the total is limited, in any unit.
+    pub fn has_cap(&self) -> bool {
+        Unit::ALL.into_iter().any(|unit| self.cap(unit).is_some())
     }
 
     /// These limits, and of `older` those that are not given here.

@@ -52,7 +52,7 @@ pub struct Pin {
     pub packages: Vec<Package>,
     /// The packages' source, in parts that a model can read whole.
     pub areas: Vec<Area>,
-    /// What the snapshot names but does not hold: links out of it, LFS pointers and empty submodules.
+    /// What the snapshot names but does not hold: links out of it, LFS pointers, empty submodules and secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Note>,
     /// The resolved dependencies, in the toolchain's own format.

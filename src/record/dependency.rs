@@ -71,6 +71,10 @@ impl Dependencies {
         self.0.is_empty()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Dependency)> {
         self.0.iter()
     }

@@ -47,13 +47,14 @@ pub struct Changes {
     pub claims: u64,
 }
 
+/// The large records are boxed, since a map with one entry has room for eleven.
 #[derive(Clone, Debug, Default)]
 pub struct FindingRecords {
     /// Absent if the record is damaged, or while the records beside it are read first.
     pub finding: Option<Finding>,
-    pub gates: BTreeMap<Id, GateRecord>,
-    pub votes: BTreeMap<Id, VoteRecord>,
-    pub comparisons: BTreeMap<Id, ComparisonRecord>,
+    pub gates: BTreeMap<Id, Box<GateRecord>>,
+    pub votes: BTreeMap<Id, Box<VoteRecord>>,
+    pub comparisons: BTreeMap<Id, Box<ComparisonRecord>>,
     pub decisions: BTreeMap<Id, Decision>,
 }
 
@@ -142,13 +143,13 @@ impl Ledger {
             }
             Record::Finding(id, finding) => self.about_finding(id).finding = Some(finding),
             Record::Gate { finding, id, gate } => {
-                self.about_finding(finding).gates.insert(id, gate);
+                self.about_finding(finding).gates.insert(id, Box::new(gate));
             }
             Record::Vote { finding, id, vote } => {
-                self.about_finding(finding).votes.insert(id, vote);
+                self.about_finding(finding).votes.insert(id, Box::new(vote));
             }
             Record::Comparison { finding, id, comparison } => {
-                self.about_finding(finding).comparisons.insert(id, comparison);
+                self.about_finding(finding).comparisons.insert(id, Box::new(comparison));
             }
             Record::Decision { finding, id, decision } => {
                 self.about_finding(finding).decisions.insert(id, decision);
@@ -191,11 +192,17 @@ impl Ledger {
         order.filter(|order| order.steer != Steer::Resume)
     }
 
+    fn budget(&self) -> Option<&Budget> {
+        self.budgets.get(&self.manifest.as_ref()?.budget?)
+    }
+
     /// Those of the budget in force.
     pub fn limits(&self) -> Limits {
-        let budget =
-            self.manifest.as_ref().and_then(|manifest| self.budgets.get(&manifest.budget?));
-        budget.map(|budget| budget.limits).unwrap_or_default()
+        self.budget().map(|budget| budget.limits).unwrap_or_default()
+    }
+
+    pub fn is_cap_lifted(&self) -> bool {
+        self.budget().is_some_and(|budget| budget.is_lifted)
     }
 
     pub fn results_of(&self, task: Id) -> &[Outline] {

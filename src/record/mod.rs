@@ -59,6 +59,6 @@ pub use reproducer::{DEFAULT_TIMEOUT, Expect, Files, Input, ReproSpec, Reproduce
 pub use spend::{Accounts, Spend};
 pub use task::{AgentKind, Role, Subject, Task};
 pub use verdict::{
-    Check, CheckStatus, Comparison, ComparisonRecord, GATE_VERSION, GateRecord, GateReport, Reason,
-    Verdict,
+    Check, CheckStatus, Comparison, ComparisonRecord, Footprint, GATE_VERSION, GateRecord,
+    GateReport, Reason, Verdict,
 };

@@ -129,9 +129,33 @@ pub struct GateReport {
     /// The files that its witness patch changes, if that cured the failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cured_in: Vec<String>,
+    /// What tells the findings whose patches are worth trying on each other.
+    #[serde(default, skip_serializing_if = "Footprint::is_empty")]
+    pub footprint: Footprint,
     /// Where the audit is confined to a change: how the reproducer does on the code before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<super::Origin>,
+}
+
+/// The code that a reproducer and its witness patch are about, by the names of its definitions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Footprint {
+    /// What the reproducer's source names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub named: Vec<String>,
+    /// What the patch changes. A change outside any definition is given by its file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patched: Vec<String>,
+    /// What uses that in the same files, directly or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
+}
+
+impl Footprint {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -195,6 +219,7 @@ impl GateReport {
             output: String::new(),
             intermittent: false,
             cured_in: Vec::new(),
+            footprint: Footprint::default(),
             origin: None,
         }
     }

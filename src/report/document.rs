@@ -1,22 +1,30 @@
 //! The report of an audit, in each format, and the draft of a disclosure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::dossier::Assurance;
 use super::funnel::Stage;
-use super::{Curve, Dossier, Expense, Ground, STYLE, Status, Templates, sarif, spreadsheet};
+use super::{
+    Anonymiser, Curve, Dossier, Expense, Ground, STYLE, Status, Templates, sarif, spreadsheet,
+};
 use crate::base::text::{count, one_line};
 use crate::hub::Hub;
 use crate::plan::{Coverage, Plan, Standing};
 use crate::record::{Pin, Role, Toolchain, keyword_enum};
 
-const TEMPLATES: [(&str, &str); 4] = [
+const TEMPLATES: [(&str, &str); 9] = [
+    ("row.html", include_str!("../../web/report/row.html")),
+    ("finding.html", include_str!("../../web/report/finding.html")),
+    ("closed.html", include_str!("../../web/report/closed.html")),
+    ("finding.md", include_str!("../../web/report/finding.md")),
+    ("closed.md", include_str!("../../web/report/closed.md")),
     ("report.html", include_str!("../../web/report/report.html")),
     ("report.md", include_str!("../../web/report/report.md")),
     ("disclosure.md", include_str!("../../web/report/disclosure.md")),
@@ -62,8 +70,61 @@ struct Document<'a> {
     status: &'a Status,
     funnel: [Stage; 6],
     curve: Curve,
-    findings: Vec<Dossier<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    findings: Option<Dossiers<'a>>,
     coverage: &'a Coverage,
+}
+
+/// Each is made as it is written, so that a report of any length needs the memory for one.
+#[derive(Clone, Copy)]
+struct Dossiers<'a> {
+    standings: &'a [&'a Standing<'a>],
+    plan: &'a Plan<'a>,
+    hub: &'a Hub,
+}
+
+impl<'a> Dossiers<'a> {
+    fn of(&self, standing: &'a Standing<'a>) -> Dossier<'a> {
+        match Assurance::of(standing) {
+            Assurance::Closed => Dossier::brief(standing, self.plan),
+            _ => Dossier::whole(standing, self.plan, self.hub),
+        }
+    }
+
+    /// Fills the template `name`, in which `each(PART, WHICH)` stands for the template `PART` filled
+    /// with each finding of that assurance, or with a brief of each that is `open`.
+    fn fill(&self, name: &str, values: Value, out: &mut dyn Write) -> Result<()> {
+        let separator = format!("{:032x}", fastrand::u128(..));
+        let around = separator.clone();
+        let each = Value::from_function(move |part: &str, which: &str| {
+            Value::from_safe_string(format!("{around}{part} {which}{around}"))
+        });
+        let templates = Templates::new(&TEMPLATES);
+        let outline = templates.fill(name, context! { each, ..values })?;
+        let mut pieces = outline.split(&separator);
+        while let Some(text) = pieces.next() {
+            out.write_all(text.as_bytes())?;
+            let Some((part, which)) = pieces.next().and_then(|call| call.split_once(' ')) else {
+                break;
+            };
+            for standing in self.standings {
+                let finding = match Assurance::of(standing) {
+                    own if own.to_string() == which => self.of(standing),
+                    own if own == Assurance::Closed || which != "open" => continue,
+                    _ => Dossier::brief(standing, self.plan),
+                };
+                let text = templates.fill(part, context! { finding => Serde(finding) })?;
+                out.write_all(text.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Dossiers<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.standings.iter().map(|standing| self.of(standing)))
+    }
 }
 
 #[derive(Serialize)]
@@ -157,22 +218,25 @@ pub fn title(pin: &Pin) -> String {
 }
 
 /// `folder` is the target's within its repository, for SARIF's paths.
-pub fn document(hub: &Hub, plan: &Plan, format: Format, folder: &str) -> Result<String> {
+pub fn document(
+    hub: &Hub,
+    plan: &Plan,
+    format: Format,
+    folder: &str,
+    out: &mut dyn Write,
+) -> Result<()> {
     let (ledger, standings) = (&hub.view().ledger, super::in_reading_order(plan));
     if format == Format::Csv {
-        return spreadsheet::table(&standings);
+        return Ok(out.write_all(spreadsheet::table(&standings)?.as_bytes())?);
     }
     let (status, expenses) = (Status::now(hub, plan, None), Expense::all(ledger));
     let (coverage, method) =
         (Coverage::of(ledger, plan, &status.kinds), Method::of(plan, &expenses));
     if format == Format::Sarif {
         let log = sarif::Log { hub, status: &status, coverage: &coverage, method, folder };
-        return pretty(&log.of(&standings));
+        return pretty(&log.of(&standings), out);
     }
-    let dossiers = standings.iter().map(|standing| match Assurance::of(standing) {
-        Assurance::Closed => Dossier::brief(standing, plan),
-        _ => Dossier::whole(standing, plan, hub),
-    });
+    let dossiers = Dossiers { standings: &standings, plan, hub };
     let document = Document {
         title: title(plan.pin),
         commit: plan.pin.commit.as_deref(),
@@ -181,32 +245,39 @@ pub fn document(hub: &Hub, plan: &Plan, format: Format, folder: &str) -> Result<
         status: &status,
         funnel: super::funnel(ledger, plan),
         curve: Curve::of_audit(&expenses, plan),
-        findings: dossiers.collect(),
+        findings: (format == Format::Json).then_some(dossiers),
         coverage: &coverage,
     };
     if format == Format::Json {
-        return pretty(&document);
+        return pretty(&document, out);
     }
+    let mut counts = BTreeMap::from(Assurance::ALL.map(|assurance| (assurance.to_string(), 0)));
+    standings
+        .iter()
+        .for_each(|one| *counts.entry(Assurance::of(one).to_string()).or_default() += 1);
     let values = context! {
+        has_open => counts["closed"] < standings.len(),
+        counts => Serde(counts),
         report => Serde(&document),
         ground => Serde(Ground::of(&coverage)),
         facts => Serde(document.facts()),
         sections => Serde(SECTIONS),
         style => Value::from_safe_string(STYLE.to_owned()),
     };
-    Templates::new(&TEMPLATES).fill(&format!("report.{format}"), values)
+    dossiers.fill(&format!("report.{format}"), values, out)
 }
 
-fn pretty(data: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string_pretty(data)? + "\n")
+fn pretty(data: &impl Serialize, out: &mut dyn Write) -> Result<()> {
+    serde_json::to_writer_pretty(&mut *out, data).map_err(std::io::Error::from)?;
+    Ok(out.write_all(b"\n")?)
 }
 
-/// For someone outside the audit, so it names no worker, host or person.
+/// For someone outside the audit, so it names no worker, host, person or local path.
 pub fn disclosure(hub: &Hub, plan: &Plan, standing: &Standing) -> Result<String> {
     let values = context! {
         title => title(plan.pin),
         pin => Serde(plan.pin),
-        finding => Serde(Dossier::whole(standing, plan, hub)),
+        finding => Serde(Anonymiser::of(standing, plan.pin).finding(&Dossier::whole(standing, plan, hub))),
         is_reproduced => standing.passed_gate(),
     };
     Templates::new(&TEMPLATES).fill("disclosure.md", values)

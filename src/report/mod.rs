@@ -1,5 +1,6 @@
 //! The audit as data for programs and as text for people. Nothing here prints.
 
+mod anonymous;
 mod coverage;
 mod curve;
 mod damage;
@@ -23,6 +24,7 @@ mod template;
 mod trail;
 mod triage;
 
+pub use anonymous::Anonymiser;
 pub use coverage::{Ground, by_reason, coverage_text, effort_text};
 pub use curve::{Curve, Expense};
 pub use damage::damage_text;

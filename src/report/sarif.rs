@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::coverage::{Reason, by_reason, not_examined};
@@ -33,8 +34,38 @@ pub struct Log<'a> {
     pub folder: &'a str,
 }
 
+#[derive(Serialize)]
+struct File<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    version: &'static str,
+    runs: [Run<'a>; 1],
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    #[serde(flatten)]
+    about: Value,
+    results: Results<'a>,
+}
+
+/// Each is made as it is written.
+struct Results<'a> {
+    log: &'a Log<'a>,
+    bugs: Vec<&'a Standing<'a>>,
+}
+
+impl Serialize for Results<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut alike = BTreeMap::new();
+        let all =
+            self.bugs.iter().map(|one| (one.state.counts(), self.log.result(one, &mut alike)));
+        serializer.collect_seq(all.filter_map(|(is_open, result)| is_open.then_some(result)))
+    }
+}
+
 impl Log<'_> {
-    pub fn of(&self, standings: &[&Standing]) -> Value {
+    pub fn of<'a>(&'a self, standings: &[&'a Standing<'a>]) -> impl Serialize + 'a {
         // Findings that look alike are numbered. A closed one keeps its number, or another would inherit its alert.
         let mut bugs = standings.to_vec();
         bugs.retain(|one| {
@@ -43,10 +74,6 @@ impl Log<'_> {
         bugs.sort_by_key(|one| {
             (one.location().map(|place| place.line), one.finding.statement.key())
         });
-        let mut alike = BTreeMap::new();
-        let results = bugs.iter().map(|one| (one.state.counts(), self.result(one, &mut alike)));
-        let results: Vec<Value> =
-            results.filter_map(|(is_open, result)| is_open.then_some(result)).collect();
         let others =
             standings.iter().filter(|one| !one.state.counts() && one.state != State::Duplicate);
         let left_out: Vec<Value> = others
@@ -55,32 +82,29 @@ impl Log<'_> {
         let gaps = notifications("warning", "Not examined", &not_examined(self.coverage));
         let set_aside = notifications("note", "Seen, and set aside", &self.coverage.set_aside);
         let has_looked = !self.coverage.examined.is_empty() || self.status.change.is_some();
-        json!({
-            "$schema": SCHEMA,
-            "version": "2.1.0",
-            "runs": [{
-                "tool": {"driver": {
-                    "name": "stakeout",
-                    "semanticVersion": env!("CARGO_PKG_VERSION"),
-                    "rules": BugClass::ALL.map(rule),
-                }},
-                "invocations": [{
-                    "executionSuccessful": has_looked,
-                    "toolExecutionNotifications": ([gaps, set_aside].concat()),
-                }],
-                "columnKind": "utf16CodeUnits",
-                "results": results,
-                "properties": {
-                    "revision": self.status.revision,
-                    "commit": self.hub.view().pin.commit,
-                    "change": self.status.change,
-                    "scope": self.hub.view().campaign.scope.trim(),
-                    "method": self.method,
-                    "spent": self.status.spent.total,
-                    "leftOut": left_out,
-                },
+        let about = json!({
+            "tool": {"driver": {
+                "name": "stakeout",
+                "semanticVersion": env!("CARGO_PKG_VERSION"),
+                "rules": rules(),
+            }},
+            "invocations": [{
+                "executionSuccessful": has_looked,
+                "toolExecutionNotifications": ([gaps, set_aside].concat()),
             }],
-        })
+            "columnKind": "utf16CodeUnits",
+            "properties": {
+                "revision": self.status.revision,
+                "commit": self.hub.view().pin.commit,
+                "change": self.status.change,
+                "scope": self.hub.view().campaign.scope.trim(),
+                "method": self.method,
+                "spent": self.status.spent.total,
+                "leftOut": left_out,
+            },
+        });
+        let run = Run { about, results: Results { log: self, bugs } };
+        File { schema: SCHEMA, version: "2.1.0", runs: [run] }
     }
 
     fn result(&self, standing: &Standing, alike: &mut BTreeMap<Id, u32>) -> Value {
@@ -108,7 +132,7 @@ impl Log<'_> {
         let notes = checks.filter(|one| one.status == CheckStatus::Noted && one.name != "before");
         let notes: Vec<String> = notes.map(|one| format!("Noted: {}", one.detail)).collect();
         let mut result = json!({
-            "ruleId": standing.class(),
+            "ruleId": rule_id(standing.class(), standing.severity),
             "level": match standing.severity {
                 Some(Level::High) => "error",
                 Some(Level::Low) => "note",
@@ -204,7 +228,23 @@ fn manifest(toolchain: Toolchain) -> &'static str {
     }
 }
 
-fn rule(class: BugClass) -> Value {
+/// GitHub takes an alert's severity from its rule, so each kind of bug has a rule for each severity.
+fn rules() -> Vec<Value> {
+    let severities = [None, Some(Level::Low), Some(Level::Medium), Some(Level::High)];
+    BugClass::ALL.into_iter().flat_map(|class| severities.map(|one| rule(class, one))).collect()
+}
+
+fn rule_id(class: BugClass, severity: Option<Level>) -> String {
+    severity.map_or(class.to_string(), |level| format!("{class}/{level}"))
+}
+
+fn rule(class: BugClass, severity: Option<Level>) -> Value {
+    // GitHub's bands start at 0.1, 4 and 7.
+    let score = match severity {
+        Some(Level::High) => "8.0",
+        Some(Level::Medium) | None => "5.5",
+        Some(Level::Low) => "2.0",
+    };
     let about = match class {
         BugClass::Crash => "A panic, an uncaught exception or an unintended revert",
         BugClass::Resources => "A hang, a memory blow-up or unbounded recursion",
@@ -216,11 +256,11 @@ fn rule(class: BugClass) -> Value {
         BugClass::Logic => "A wrong result",
     };
     json!({
-        "id": class,
+        "id": rule_id(class, severity),
         "shortDescription": {"text": about},
         "fullDescription": {"text": format!("{about}, shown by a reproducer.")},
         "help": {"text": HELP},
-        "properties": {"tags": ["security"], "precision": "very-high"},
+        "properties": {"tags": ["security"], "precision": "very-high", "security-severity": score},
     })
 }
 

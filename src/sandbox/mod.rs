@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use census::Totals;
 pub use network::Network;
 pub use process::{ask_to_stop, end_with_parent};
 
@@ -46,6 +47,10 @@ pub struct Sandbox {
     scratch: PathBuf,
     /// Programs that the user has named for a target's build lines.
     tools: Vec<PathBuf>,
+    /// Packages that the user lets reproducers fetch, besides the usual ones.
+    packages: Vec<String>,
+    /// For each job that has none of its own.
+    totals: Totals,
     cancel: Cancel,
 }
 
@@ -63,7 +68,7 @@ pub struct Job {
     time: Duration,
     memory: u64,
     kept_output: usize,
-    is_counted: bool,
+    totals: Option<Totals>,
     has_last_words: bool,
     network: Option<Arc<Network>>,
     dismissal: Cancel,
@@ -89,9 +94,10 @@ pub enum End {
     Exited(i32),
     TimedOut,
     TooMuchOutput,
-    TooManyProcesses,
-    TooMuchMemory,
-    TooMuchWritten,
+    /// This and the next two have the limit.
+    TooManyProcesses(usize),
+    TooMuchMemory(u64),
+    TooMuchWritten(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -110,6 +116,8 @@ impl Sandbox {
             hidden,
             scratch: scratch.to_owned(),
             tools: Vec::new(),
+            packages: Vec::new(),
+            totals: Totals::of_build(None, None, None),
             cancel: Cancel::default(),
         };
         if kind == SandboxKind::Bwrap {
@@ -125,6 +133,18 @@ impl Sandbox {
 
     pub fn with_tools(self, tools: Vec<PathBuf>) -> Self {
         Self { tools, ..self }
+    }
+
+    pub fn with_packages(self, packages: Vec<String>) -> Self {
+        Self { packages, ..self }
+    }
+
+    pub fn with_totals(self, totals: Totals) -> Self {
+        Self { totals, ..self }
+    }
+
+    pub fn packages(&self) -> &[String] {
+        &self.packages
     }
 
     pub fn tools(&self) -> &[PathBuf] {
@@ -162,9 +182,15 @@ impl Sandbox {
     pub fn run(&self, job: &Job) -> Result<Finished> {
         let inputs = job.mounts.iter().filter(|(_, access)| *access == Access::Read);
         let inputs: Vec<_> = inputs.map(|(path, _)| (path, files::stamp(path))).collect();
-        let finished = self.start(job)?;
+        let mut finished = self.start(job)?;
         if finished.succeeded() {
             return Ok(finished);
+        }
+        if job.totals.is_none() && finished.end.is_excess() && finished.end != End::TooMuchOutput {
+            finished.stderr += &format!(
+                "\nIt {}. If it needs more, raise that under [limits] in stakeout's config.toml.",
+                finished.end
+            );
         }
         if let Some((path, _)) = inputs.iter().find(|(path, stamp)| files::stamp(path) != *stamp) {
             Err(MachineFailure(format!("{} was deleted while it was in use", path.display())))?;
@@ -220,7 +246,7 @@ impl Job {
             time,
             memory: 8192 * MIB,
             kept_output: 128 * 1024,
-            is_counted: false,
+            totals: None,
             has_last_words: false,
             network: None,
             dismissal: Cancel::default(),
@@ -291,9 +317,19 @@ impl Job {
         Self { memory, ..self }
     }
 
-    /// Also limits its processes, memory and temporary files, all told.
+    /// Gives it a reproducer's totals, which are tighter than a build's and the same on every machine.
     pub fn counted(self) -> Self {
-        Self { is_counted: true, ..self }
+        Self { totals: Some(Totals::OF_REPRODUCER), ..self }
+    }
+
+    fn writable(&self) -> impl Iterator<Item = &Path> {
+        let mounts = self.mounts.iter().filter(|(_, access)| *access == Access::Write);
+        let changes = self.overlay.iter().map(|overlay| &overlay.changes[0]);
+        mounts
+            .map(|(path, _)| path)
+            .chain(changes)
+            .chain(&self.temporary_folder)
+            .map(PathBuf::as_path)
     }
 
     /// When its time is up it first gets SIGQUIT, on which some runtimes print their stacks.
@@ -346,22 +382,14 @@ impl std::fmt::Display for End {
                     capture::MOST_OUTPUT as u64 / MIB
                 )
             }
-            Self::TooManyProcesses => {
-                write!(formatter, "ran more than the limit of {} processes", census::MOST_PROCESSES)
+            Self::TooManyProcesses(most) => {
+                write!(formatter, "ran more than the limit of {most} processes")
             }
-            Self::TooMuchMemory => {
-                write!(
-                    formatter,
-                    "held more than the limit of {} MiB in all",
-                    census::MOST_MEMORY / MIB
-                )
+            Self::TooMuchMemory(most) => {
+                write!(formatter, "held more than the limit of {} MiB in all", most / MIB)
             }
-            Self::TooMuchWritten => {
-                write!(
-                    formatter,
-                    "wrote more than the limit of {} MiB",
-                    census::MOST_TEMPORARY_BYTES / MIB
-                )
+            Self::TooMuchWritten(most) => {
+                write!(formatter, "wrote more than the limit of {} MiB", most / MIB)
             }
         }
     }

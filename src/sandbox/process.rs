@@ -13,12 +13,12 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
 
 use super::capture::Capture;
-use super::{End, Finished, Job, MIB, Sandbox, SandboxKind, census, spawn};
+use super::census::{self, Census};
+use super::{End, Finished, Job, MIB, Sandbox, SandboxKind, spawn};
 use crate::base::linux;
 
 const LARGEST_FILE: u64 = 4096 * MIB;
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-const CENSUS_INTERVAL: Duration = Duration::from_millis(40);
 /// Without a sandbox, a process that left the group can hold the pipes open for ever.
 const WAIT_FOR_PIPES: Duration = Duration::from_secs(2);
 
@@ -53,7 +53,8 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
         pipes.map(|pipe| Stream { pipe: Some(pipe), capture: Capture::keeping(job.kept_output) });
 
     let is_sandboxed = sandbox.kind == SandboxKind::Bwrap;
-    let mut counted = Instant::now();
+    let totals = job.totals.unwrap_or(sandbox.totals);
+    let mut census = Census::new(group.leader, totals, is_sandboxed, job.writable().collect());
     let stopped_by = loop {
         sandbox.cancel.check()?;
         if pump(&mut streams, Some(&exit))? {
@@ -62,18 +63,15 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
             break Some(End::TooMuchOutput);
         } else if started.elapsed() > job.time || job.dismissal.is_cancelled() {
             break Some(End::TimedOut);
-        } else if job.is_counted && counted.elapsed() > CENSUS_INTERVAL {
-            counted = Instant::now();
-            if let Some(excess) = census::excess(group.leader, is_sandboxed) {
-                break Some(excess);
-            }
+        } else if let Some(excess) = census.excess() {
+            break Some(excess);
         }
     };
     let elapsed = started.elapsed();
     if job.has_last_words && stopped_by == Some(End::TimedOut) {
         // A shell that waits for the program would end the job before the program has spoken.
-        let family = census::family(group.leader).into_iter();
-        for process in family.filter(|process| census::family(*process).len() == 1) {
+        let family = census::family(group.leader, totals.processes).into_iter();
+        for process in family.filter(|process| census::family(*process, 1).len() == 1) {
             rustix::process::kill_process(process, Signal::QUIT).ok();
         }
         while !pump(&mut streams, Some(&exit))? && started.elapsed() < elapsed + WAIT_FOR_PIPES {}

@@ -86,6 +86,7 @@ impl Repository {
         let source = Source::Git {
             url: self.root.to_string_lossy().into_owned(),
             rev: Some(commit.to_owned()),
+            clones_submodules: false,
         };
         let folder = source.fetch(clone.path())?.folder.join(&self.prefix);
         // A commit could make the folder a link to anywhere.

@@ -36,7 +36,9 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
             })?;
             return repository.snapshot(&fork, scratch);
         }
-        Source::Git { url, .. } => Source::parse(url, Some(since))?,
+        Source::Git { url, clones_submodules, .. } => {
+            Source::parse(url, Some(since))?.cloning_submodules(*clones_submodules)
+        }
         Source::Published { registry, name, .. } => {
             Source::parse(&format!("{registry}:{name}@{since}"), None)?
         }

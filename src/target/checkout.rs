@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use gix::objs::tree::EntryKind;
 use walkdir::WalkDir;
 
+use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::{dirs, files};
@@ -47,8 +48,9 @@ fn materialise(
     mismatch: &str,
 ) -> Result<PathBuf> {
     let checkout = dirs::cache()?.join("snapshots").join(revision.to_string());
-    files::build_once(&checkout, cancel, || {
+    cache::build_once(&checkout, cancel, || {
         fill(&checkout)?;
+        cache::share_unchanged(&checkout);
         let mut names = BTreeSet::new();
         for entry in WalkDir::new(&checkout) {
             let entry = entry?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::secrets::is_secret;
 use super::source::Fetched;
 use crate::base::error::bad_input;
 use crate::base::{dirs, host};
@@ -14,10 +15,17 @@ use crate::base::{dirs, host};
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 2 << 30;
 
-/// Paths from the folder's root: what git tracks, and whatever else it does not ignore.
-pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> {
+/// Paths from the folder's root.
+pub struct Listing {
+    /// What git tracks, and whatever else it does not ignore.
+    pub files: BTreeSet<PathBuf>,
+    /// The key and credential files that git does not track. They are left out.
+    pub secrets: BTreeSet<PathBuf>,
+}
+
+pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<Listing> {
     let root = &fetched.folder;
-    let tracked = if fetched.is_published { None } else { tracked_files(root)? };
+    let tracked = if fetched.is_published { None } else { tracked_files(root, ".")? };
     refuse_tracked_audit(tracked.as_deref().unwrap_or_default())?;
 
     let honours_git = !fetched.is_published;
@@ -36,9 +44,10 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> 
         let entry = entry.map_err(|cause| bad_input!("cannot read the target: {cause}"))?;
         Ok(entry.path().strip_prefix(root)?.to_owned())
     });
-    let mut files = BTreeSet::new();
+    let (mut files, mut secrets) = (BTreeSet::new(), BTreeSet::new());
     let mut bytes = 0;
-    for file in walked.chain(tracked.into_iter().flatten().map(Ok)) {
+    let shared = tracked.into_iter().flatten().map(|file| (Ok(file), true));
+    for (file, is_shared) in shared.chain(walked.map(|file| (file, fetched.is_published))) {
         let file = file?;
         // A tracked file may have been deleted, or its folder replaced by a link to somewhere else.
         let path = root.join(&file);
@@ -49,6 +58,10 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> 
         };
         if (metadata.is_file() || metadata.is_symlink()) && !files.contains(&file) && is_in_place()
         {
+            if !is_shared && is_secret(root, &file) {
+                secrets.insert(file);
+                continue;
+            }
             files.insert(file);
             bytes += metadata.len();
         }
@@ -60,11 +73,11 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<BTreeSet<PathBuf>> 
             ));
         }
     }
-    Ok(files)
+    Ok(Listing { files, secrets })
 }
 
-/// `None` outside a git repository.
-fn tracked_files(root: &Path) -> Result<Option<Vec<PathBuf>>> {
+/// Those in the folder `under`. `None` outside a git repository.
+pub fn tracked_files(root: &Path, under: &str) -> Result<Option<Vec<PathBuf>>> {
     if !root.ancestors().any(|folder| folder.join(".git").exists()) {
         return Ok(None);
     }
@@ -72,6 +85,8 @@ fn tracked_files(root: &Path) -> Result<Option<Vec<PathBuf>>> {
         "ls-files",
         "-z",
         "--recurse-submodules",
+        "--",
+        under,
     ])) {
         Err(cause) if cause.to_string().contains("not a git repository") => return Ok(None),
         // Carrying on without git could put ignored secrets in the hub.
@@ -83,15 +98,7 @@ fn tracked_files(root: &Path) -> Result<Option<Vec<PathBuf>>> {
     Ok(Some(names.map(|name| PathBuf::from(OsStr::from_bytes(name))).collect()))
 }
 
-/// Refuses a `.stakeout/` that came with a checkout.
-pub fn check_untracked(audit_folder: &Path) -> Result<()> {
-    let tracked = tracked_files(audit_folder).unwrap_or_default().into_iter().flatten();
-    refuse_tracked_audit(
-        &tracked.map(|file| Path::new(dirs::PROJECT).join(file)).collect::<Vec<_>>(),
-    )
-}
-
-fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
+pub fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
     let Some(file) = tracked.iter().find(|file| file.iter().any(|part| part == dirs::PROJECT))
     else {
         return Ok(());
@@ -106,10 +113,7 @@ fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
 /// Left out even where no `.gitignore` says so, unless git tracks it.
 fn is_never_source(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let holds_secrets = name == ".env" || name.starts_with(".env.");
     let is_bookkeeping = [".git", dirs::PROJECT, ".cargo-ok", "__pycache__", "node_modules"]
         .contains(&name.as_ref());
-    holds_secrets
-        || is_bookkeeping
-        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists())
+    is_bookkeeping || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists())
 }

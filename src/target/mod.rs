@@ -9,24 +9,31 @@ mod listing;
 mod manifests;
 mod reach;
 mod roles;
+mod secrets;
 mod shipped;
 mod source;
+mod submodules;
 #[cfg(test)]
 mod tests;
 pub mod undo;
+mod work_tree;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use areas::is_source;
 pub use bisect::{Bisection, Mark, Repository};
 pub use change::{base_of, compare};
 pub use checkout::from_hub;
-pub use listing::check_untracked;
-pub use roles::is_own_file;
+pub use roles::{Role, is_own_file, of as role_of};
+pub use secrets::is_secret;
 pub use source::Source;
+pub use work_tree::{check_untracked, keep_from_clean};
 
+use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::dirs;
 use crate::base::error::bad_input;
@@ -49,6 +56,7 @@ pub struct Snapshot {
     /// A manifest that is not at the root, for a user who has named the wrong folder.
     stray_manifest: Option<PathBuf>,
     is_published: bool,
+    secrets: BTreeSet<PathBuf>,
 }
 
 const MANIFESTS: [&str; 5] =
@@ -59,7 +67,7 @@ impl Snapshot {
     pub fn take(source: &Source, hub: Option<&Path>, scratch: &Path) -> Result<Self> {
         let download = Scratch::new_in(scratch)?;
         let fetched = source.fetch(download.path())?;
-        let files = listing::list(&fetched, hub)?;
+        let listing::Listing { files, secrets } = listing::list(&fetched, hub)?;
         let name = fetched.name;
         if files.is_empty() {
             return Err(bad_input!(
@@ -94,6 +102,7 @@ impl Snapshot {
             toolchain: source.toolchain(),
             stray_manifest,
             is_published: fetched.is_published,
+            secrets,
         })
     }
 
@@ -117,10 +126,10 @@ impl Snapshot {
         Ok(Pin { areas, ..pin })
     }
 
-    /// What it names but does not hold.
+    /// What it names but does not hold, and what was kept out of it.
     pub fn absent(&self) -> Result<Vec<Note>> {
         // A published package is whole as it ships.
-        if self.is_published { Ok(Vec::new()) } else { absent::find(&self.checkout) }
+        if self.is_published { Ok(Vec::new()) } else { absent::find(&self.checkout, &self.secrets) }
     }
 
     /// For a pin that no hub stores: the dependencies are resolved once per machine.
@@ -139,7 +148,7 @@ impl Snapshot {
         );
         let kept = dirs::cache()?.join("surveys").join(Id::of(key).to_string());
         let file = kept.join("survey.json");
-        files::build_once(&kept, &Cancel::default(), || {
+        cache::build_once(&kept, &Cancel::default(), || {
             files::write(&file, serde_json::to_vec(&self.survey(recipe, scratch)?)?)
         })?;
         Ok(self.pin_with(serde_json::from_slice(&std::fs::read(file)?)?, provenance))

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
+use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::host::{self, MissingTool};
@@ -26,7 +27,7 @@ keyword_enum! {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Folder(PathBuf),
-    Git { url: String, rev: Option<String> },
+    Git { url: String, rev: Option<String>, clones_submodules: bool },
     Published { registry: Registry, name: String, version: Option<String> },
 }
 
@@ -44,7 +45,9 @@ impl Source {
         if rev.is_some_and(|rev| rev.starts_with('-')) {
             return Err(bad_input!("--rev takes a branch, a tag or a commit"));
         }
-        let git = |url: String| Ok(Self::Git { url, rev: rev.map(str::to_owned) });
+        let git = |url: String| {
+            Ok(Self::Git { url, rev: rev.map(str::to_owned), clones_submodules: false })
+        };
         let (scheme, rest) = target.split_once(':').unwrap_or_default();
         match scheme.parse::<Registry>() {
             Ok(registry) if rev.is_some() => {
@@ -74,12 +77,22 @@ impl Source {
         }
     }
 
+    /// Whether a git source's submodules are cloned from the URLs that it names.
+    pub fn cloning_submodules(self, clones_submodules: bool) -> Self {
+        match self {
+            Self::Git { url, rev, .. } => Self::Git { url, rev, clones_submodules },
+            other => other,
+        }
+    }
+
     /// The source without any password in its URL.
     pub fn name(&self) -> String {
         match self {
             Self::Folder(folder) => folder.display().to_string(),
-            Self::Git { url, rev: None } => without_credentials(url),
-            Self::Git { url, rev: Some(rev) } => format!("{} at {rev}", without_credentials(url)),
+            Self::Git { url, rev: None, .. } => without_credentials(url),
+            Self::Git { url, rev: Some(rev), .. } => {
+                format!("{} at {rev}", without_credentials(url))
+            }
             Self::Published { registry, name, version: None } => format!("{registry}:{name}"),
             Self::Published { registry, name, version: Some(version) } => {
                 format!("{registry}:{name}@{version}")
@@ -120,7 +133,9 @@ impl Source {
     pub fn fetch(&self, scratch: &Path) -> Result<Fetched> {
         let folder = match self {
             Self::Folder(folder) => folder.clone(),
-            Self::Git { url, rev } => clone(url, rev.as_deref(), scratch)?,
+            Self::Git { url, rev, clones_submodules } => {
+                clone(url, rev.as_deref(), *clones_submodules, scratch)?
+            }
             Self::Published { registry, name, version } => {
                 let (folder, version) =
                     download_once(*registry, name, version.as_deref(), scratch)?;
@@ -154,7 +169,7 @@ fn download_once(
     let kept = dirs::cache()?
         .join("published")
         .join(format!("{registry}-{}@{exact}-files", name.replace('/', "+")));
-    files::build_once(&kept, &Cancel::default(), || {
+    cache::build_once(&kept, &Cancel::default(), || {
         let (folder, version) = download()?;
         files::copy_tree(&folder, &kept.join("package"))?;
         files::write(&kept.join("version"), version)
@@ -174,13 +189,15 @@ fn existing_folder(target: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn clone(url: &str, rev: Option<&str>, folder: &Path) -> Result<PathBuf> {
-    let git = |args: &[&str]| {
-        let mut git = host::git();
-        // The same bytes on every machine, and no download from a server that the target picks.
-        git.args(["-c", "core.autocrlf=false"]).env("GIT_LFS_SKIP_SMUDGE", "1");
-        host::output(git.current_dir(folder).args(args))
-    };
+pub(super) fn git_in(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    let mut git = host::git();
+    // The same bytes on every machine, and no download from a server that the target picks.
+    git.args(["-c", "core.autocrlf=false", "-c", "submodule.recurse=false"]);
+    host::output(git.env("GIT_LFS_SKIP_SMUDGE", "1").arg("-C").arg(folder).args(args))
+}
+
+fn clone(url: &str, rev: Option<&str>, clones_submodules: bool, folder: &Path) -> Result<PathBuf> {
+    let git = |args: &[&str]| git_in(folder, args);
     let explain = |what: &str, cause: anyhow::Error| {
         if cause.is::<MissingTool>() {
             return cause;
@@ -207,9 +224,12 @@ fn clone(url: &str, rev: Option<&str>, folder: &Path) -> Result<PathBuf> {
             bad_input!("--rev {rev} is not in {}: {cause}", without_credentials(url))
         })?;
     }
-    let submodules =
-        git(&["submodule", "update", "--quiet", "--init", "--recursive", "--checkout"]);
-    submodules.map_err(|cause| explain("cannot fetch the submodules of", cause))?;
+    if clones_submodules {
+        git(&["submodule", "update", "--quiet", "--init", "--recursive"])
+            .map_err(|cause| explain("cannot fetch the submodules of", cause))?;
+    } else if !is_url(url) {
+        super::submodules::copy(Path::new(url), folder)?;
+    }
     Ok(folder.to_owned())
 }
 

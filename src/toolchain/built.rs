@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Blocked, Request};
+use crate::base::cache;
 use crate::base::{dirs, files, text};
 use crate::record::Id;
 use crate::sandbox::{End, Job, Sandbox};
@@ -21,7 +22,7 @@ pub fn cached(
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let folder = place(kind, key)?;
-    files::build_once(&folder, sandbox.cancel(), || fill(&folder))?;
+    cache::build_once(&folder, sandbox.cancel(), || fill(&folder))?;
     Ok(folder)
 }
 
@@ -35,9 +36,7 @@ pub fn sources(kind: &str, all: &[(&str, &str)], sandbox: &Sandbox) -> Result<Pa
 
 /// An entry in the cache, if it has been made.
 pub fn finished(kind: &str, key: &[&str]) -> Option<PathBuf> {
-    let is_made =
-        |folder: &PathBuf| folder.exists() && folder.with_added_extension("done").exists();
-    place(kind, key).ok().filter(is_made)
+    place(kind, key).ok().filter(|folder| cache::is_built(folder).unwrap_or(false))
 }
 
 fn place(kind: &str, key: &[&str]) -> Result<PathBuf> {
@@ -59,7 +58,9 @@ pub fn target(
         return fill(patched, &folder).map(|()| folder);
     }
     let checkout_name = checkout.to_string_lossy();
-    cached("built", &[key, &[&checkout_name]].concat(), sandbox, |folder| fill(checkout, folder))
+    cached("built", &[key, &[&checkout_name]].concat(), sandbox, |folder| {
+        fill(checkout, folder).map(|()| cache::share_unchanged(folder))
+    })
 }
 
 /// A shell that runs one of the campaign's lines in `folder`, and may write there.

@@ -1,5 +1,6 @@
 //! Language toolchains: pin a target's dependencies, build it, and watch a program call it.
 
+mod allowed;
 mod built;
 pub mod cargo;
 mod command;

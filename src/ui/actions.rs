@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::error::bad_input;
-use crate::campaign;
-use crate::hub::{Hub, Judgment};
+use crate::campaign::{self, WorkingCopy};
+use crate::hub::{Decided, Effect, Hub, Judgment};
 use crate::record::{Call, Event, EventKind, Files, Id, Provenance};
 
 /// Whoever started the dashboard.
@@ -48,9 +48,17 @@ pub fn act(hub: &mut Hub, user: &User, path: &str, body: &[u8]) -> Result<Value>
 }
 
 fn decide(hub: &mut Hub, user: &User, judgment: &Judgment) -> Result<Value> {
-    let (id, is_changed) = hub.decide(judgment, &user.name, &(user.provenance)())?;
+    let Decided { finding: id, effect, contradicted } =
+        hub.decide(judgment, &user.name, &(user.provenance)())?;
+    if effect == Effect::Unconfirmed {
+        let calls =
+            contradicted.iter().map(|earlier| json!({"id": earlier.id, "about": earlier.about}));
+        let message = "It contradicts an earlier call, and was not recorded.";
+        return Ok(json!({"ok": false, "message": message, "contradicted": Vec::from_iter(calls)}));
+    }
     let done = match judgment.call {
-        _ if !is_changed => "There was no call to take back on",
+        Call::Reopen if effect == Effect::Needless => "There was no call to take back on",
+        _ if effect == Effect::Needless => "That call already stands on",
         Call::Accept => "Accepted",
         Call::Dismiss => "Dismissed",
         Call::Duplicate => "Linked",
@@ -84,15 +92,14 @@ fn commit(hub: &mut Hub, user: &User, edit: &Edit) -> Result<Value> {
     })??;
     let message = if before == after {
         "Nothing has changed.".to_owned()
-    } else if campaign::follow_edit(&user.campaign_folder, &edit.name, &before, &after)
-        .unwrap_or(false)
-    {
-        "Committed. Workers use it from their next task.".to_owned()
     } else {
-        format!(
-            "Committed. Your copy in {} was left as it is, and `stakeout campaign apply` would put it back.",
-            user.campaign_folder.display()
-        )
+        // A copy that cannot follow now does so at the next `campaign apply`.
+        let folder = &user.campaign_folder;
+        let is_beside = hub.address().folder().is_some_and(|path| path.starts_with(folder));
+        WorkingCopy::read(folder, hub.id(), is_beside.then_some(&before))
+            .and_then(|own| own.update(&own.merged_into(&after, None)?, &after))
+            .ok();
+        "Committed. Workers use it from their next task.".to_owned()
     };
     Ok(json!({"ok": true, "message": message, "base": after.get(&edit.name).map(Id::of)}))
 }

@@ -1,7 +1,7 @@
 //! Keeps other users of this machine, and other sites in the browser, away from the dashboard.
 
 use anyhow::{Result, anyhow};
-use hyper::header::{AUTHORIZATION, COOKIE, HOST, HeaderName, ORIGIN};
+use hyper::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
@@ -52,35 +52,17 @@ impl Guard {
         if !is_own_origin {
             return refuse("The dashboard takes requests only from its own pages.\n");
         }
-        if request.method == Method::GET && self.is_token(address.get("token")) {
-            return Some(self.sign_in(address));
+        let is_read = request.method == Method::GET;
+        // A browser sends a cookie to every port of a host, so the page's script holds the token instead.
+        let is_navigation =
+            request.headers.get("sec-fetch-mode").is_some_and(|mode| mode == "navigate");
+        if is_read && is_navigation && !has_bearer {
+            return Some(Reply::new(StatusCode::OK, HTML, include_str!("../../web/ui/enter.html")));
         }
-        let cookies =
-            request.headers.get_all(COOKIE).iter().filter_map(|value| value.to_str().ok());
-        let mut tokens = cookies
-            .flat_map(|line| line.split(';'))
-            .filter_map(|one| one.trim().strip_prefix(&self.cookie()));
-        let is_known = has_bearer || tokens.any(|token| self.is_token(token));
+        let is_known = has_bearer || (is_read && self.is_token(address.get("token")));
         (!is_known).then(|| {
             Reply::new(StatusCode::UNAUTHORIZED, HTML, include_str!("../../web/ui/locked.html"))
         })
-    }
-
-    /// Cookies know no ports, so each dashboard needs a name of its own.
-    fn cookie(&self) -> String {
-        format!("stakeout-{}=", self.port)
-    }
-
-    /// Moves the token into a cookie, which leaves an address that can be shared.
-    fn sign_in(&self, address: &Address) -> Reply {
-        let path = address.path.trim_start_matches(['/', '\\']);
-        let place = format!("/{path}?{}", address.query(|name| name != "token"));
-        Reply::new(StatusCode::SEE_OTHER, TEXT, "")
-            .with("location", place.trim_end_matches('?').to_owned())
-            .with(
-                "set-cookie",
-                format!("{}{}; Path=/; HttpOnly; SameSite=Lax", self.cookie(), self.token),
-            )
     }
 
     /// Hashes compare in constant time.

@@ -80,7 +80,9 @@ impl Pages {
             ["report"] => {
                 let format: Format =
                     address.get("format").parse().map_err(|why| bad_input!("format: {why}"))?;
-                let document = report::document(scene.hub, scene.plan, format, ".")?;
+                let mut document = Vec::new();
+                report::document(scene.hub, scene.plan, format, ".", &mut document)?;
+                let document = String::from_utf8(document)?;
                 return Ok(Reply::download(&format!("stakeout-report.{format}"), document));
             }
             _ => return Err(bad_input!("there is no page at {}", address.path)),

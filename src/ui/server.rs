@@ -25,11 +25,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(25);
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLESHEET: &str = "text/css; charset=utf-8";
 
-const ASSETS: [(&str, &str, &str); 8] = [
+const ASSETS: [(&str, &str, &str); 9] = [
     ("/style.css", STYLESHEET, STYLE),
     ("/ui.css", STYLESHEET, include_str!("../../web/ui/ui.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../../web/ui/icon.svg")),
     ("/theme.js", SCRIPT, include_str!("../../web/ui/theme.js")),
+    ("/enter.js", SCRIPT, include_str!("../../web/ui/enter.js")),
     ("/page.js", SCRIPT, include_str!("../../web/ui/page.js")),
     ("/live.js", SCRIPT, include_str!("../../web/ui/live.js")),
     ("/triage.js", SCRIPT, include_str!("../../web/ui/triage.js")),

@@ -1,6 +1,7 @@
 //! The agents that a worker can run, and which of them gets a task.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::agent::Agent;
 use crate::record::{AgentKind, Role, Task};
@@ -13,6 +14,7 @@ pub struct Member {
     /// The user's name for the model behind the agent.
     pub model: Option<String>,
     pub roles: BTreeSet<Role>,
+    pub task_time: Duration,
 }
 
 /// The members that do not only vote are all of one kind.
@@ -30,6 +32,10 @@ impl Crew {
         self.0.iter().filter(|member| {
             member.roles.contains(&Role::Validate) && member.agent.kind() == AgentKind::Reasoner
         })
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.0.iter().any(|member| matches!(member.agent, Agent::Model(_)))
     }
 
     pub fn named(&self, name: &str) -> Option<&Member> {

@@ -12,6 +12,7 @@ use super::Crew;
 use super::delivery::{self, Judgment};
 use crate::agent::check::Checker;
 use crate::agent::{Before, Bench, Brief, Desks, Work};
+use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::campaign::{Campaign, Recipe};
 use crate::gate::{Case, Revision};
@@ -80,6 +81,14 @@ impl Executor {
             deadline,
             worker,
             project: Mutex::default(),
+        }
+    }
+
+    /// Lets the cache prune what earlier pins needed. No task may be running.
+    pub fn move_on_to(&self, pin: Id) {
+        let mut last = self.project.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.take_if(|opened| opened.pin != pin).is_some() {
+            cache::release_all();
         }
     }
 

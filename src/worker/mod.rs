@@ -48,6 +48,7 @@ pub struct Options {
     /// It is idle even while other workers hold tasks of other roles.
     pub minds_only_own_roles: bool,
     pub lease: Duration,
+    /// For a task that no agent does.
     pub task_time: Duration,
     pub time: Option<Duration>,
     /// In place of the campaign's. Zero for no limit.

@@ -181,7 +181,7 @@ impl Protocol {
                 },
                 new_nonce: &|| format!("{index}-{}", machine.nonces_used),
                 lease: LEASE,
-                task_time: LEASE,
+                task_time: &|_| LEASE,
             },
         };
         let (campaign, pin) = (self.campaign.clone(), self.pin.clone());

@@ -112,7 +112,7 @@ impl Visitor {
                     is_gone: &is_gone,
                     new_nonce: &picker::new_nonce,
                     lease: self.lease,
-                    task_time: self.lease,
+                    task_time: &|_| self.lease,
                 };
                 let provenance = Provenance::new(&name, &host, Timestamp::now());
                 let is_running = view.ledger.halt().is_none();

@@ -40,7 +40,8 @@ pub struct Wish<'a> {
     pub is_gone: &'a dyn Fn(&Claim) -> bool,
     pub new_nonce: &'a dyn Fn() -> String,
     pub lease: Duration,
-    pub task_time: Duration,
+    /// By the name of the agent that is to do it.
+    pub task_time: &'a dyn Fn(Option<&str>) -> Duration,
 }
 
 /// Remembers the last plan. Results alone only end tasks or open barriers, so while the queue
@@ -144,7 +145,8 @@ impl Picker {
             if hire == Hire::Never {
                 continue;
             }
-            let Ok(reserved) = purse.reserve(task, wish.task_time) else {
+            let agent = if let Hire::Now(agent, _) = hire { agent } else { None };
+            let Ok(reserved) = purse.reserve(task, (wish.task_time)(agent)) else {
                 // Nobody can pay to do it again, but what its dead owner held is written off.
                 if let Some(lock) = lock {
                     lease::take_over(ledger, batch, lock, None, provenance);

@@ -43,8 +43,11 @@ impl Seating {
         let (Role::Validate, Subject::Finding(finding)) = (task.role, &task.subject) else {
             return false;
         };
-        let votes =
-            ledger.findings.get(finding).into_iter().flat_map(|records| records.votes.values());
+        let votes = ledger
+            .findings
+            .get(finding)
+            .into_iter()
+            .flat_map(|records| records.votes.values().map(Box::as_ref));
         let sitting = locks
             .iter()
             .filter(|lock| lock.task.role == task.role && lock.task.subject == task.subject);

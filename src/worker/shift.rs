@@ -385,7 +385,10 @@ impl Worker<'_> {
                 },
                 new_nonce: &picker::new_nonce,
                 lease: options.lease,
-                task_time: options.task_time,
+                task_time: &|agent| {
+                    let member = agent.and_then(|name| options.crew.named(name));
+                    member.map_or(options.task_time, |member| member.task_time)
+                },
             },
         };
         let is_paced = !self.pace.interval.is_zero() && self.haste() == Haste::None;

@@ -92,6 +92,9 @@ impl Slots {
     }
 
     pub fn start(&mut self, hub: &Hub, claim: Claim) {
+        if self.threads.is_empty() {
+            self.executor.move_on_to(hub.view().pin_id);
+        }
         let cancel = Cancel::default();
         let assignment = Assignment {
             claim: claim.clone(),

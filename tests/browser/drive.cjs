@@ -29,12 +29,13 @@ module.exports = async function drive(steps) {
   });
   const faults = [];
   try {
-    const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
+    const context = await browser.newContext({ viewport: { width: 1280, height: 720 } });
+    const page = await context.newPage();
     page.setDefaultTimeout(120_000);
     page.on('console', (line) => line.type() === 'error' && faults.push(line.text()));
     page.on('pageerror', (error) => faults.push(error.message));
     page.on('request', (request) => {
-      const isOwn = [`${origin}/`, 'file:', 'data:'].some((start) =>
+      const isOwn = [`${origin}/`, `blob:${origin}/`, 'file:', 'data:'].some((start) =>
         request.url().startsWith(start),
       );
       if (!isOwn) faults.push(`a request for ${request.url()}`);

@@ -24,7 +24,7 @@ fn audit(world: &World, inputs: &[(&str, &str)]) -> (Ran, String) {
     let binary = Path::new(env!("CARGO_BIN_EXE_stakeout")).parent().unwrap();
     shell.env("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()));
     shell.env("GITHUB_ACTION_PATH", in_project("")).env("GITHUB_WORKSPACE", world.path("repo"));
-    shell.env("RUNNER_TEMP", world.path(""));
+    shell.env("RUNNER_TEMP", world.path("")).env("GITHUB_EVENT_PATH", world.path("event.json"));
     for (variable, file) in [("GITHUB_OUTPUT", "outputs"), ("GITHUB_STEP_SUMMARY", "summary")] {
         world.write(file, "");
         shell.env(variable, world.path(file));
@@ -64,4 +64,35 @@ fn a_pull_request_that_brings_a_bug_in_fails_with_sarif_and_a_quiet_log() {
         (&2.into(), &"new".into())
     );
     assert_eq!(world.git("repo", &["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_public_repository_publishes_no_finding_unless_it_is_told_to() {
+    let world = World::new();
+    world.write("repo/kit.py", "LIMIT = 1\n");
+    world.commit_all("repo");
+    let action: Value = serde_saphyr::from_str(include_str!("../../action.yml")).unwrap();
+    assert!(action["runs"]["steps"][2]["if"].to_string().contains("outputs.upload == 'true'"));
+    for (event, choice, is_uploaded) in [
+        ("{}", None, false),
+        (r#"{"repository": {"private": false}}"#, Some("true"), true),
+        (r#"{"repository": {"private": true}}"#, None, true),
+        (r#"{"repository": {"private": true}}"#, Some("false"), false),
+        (r#"{"repository": {"private": false}}"#, None, false),
+    ] {
+        world.write("event.json", event);
+        let inputs: Vec<_> =
+            choice.map(|one| ("upload-sarif", one)).into_iter().chain([("diff", "HEAD")]).collect();
+        let (ran, outputs) = audit(&world, &inputs);
+        ran.exits(0);
+        assert!(
+            outputs.contains(&format!("upload={is_uploaded}")),
+            "{event} {choice:?}: {outputs}"
+        );
+    }
+    // What an incomplete audit lacks may be a crash.
+    world.write("repo/kit.py", "import absent_module\n");
+    world.write("repo/more.py", "import absent_module\n");
+    let (ran, _) = audit(&world, &[("diff", "")]);
+    ran.exits(3).says("is incomplete").never_says("absent_module");
 }

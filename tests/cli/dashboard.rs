@@ -78,25 +78,22 @@ fn only_the_token_from_this_machines_own_pages_gets_in() {
     let ui = Dashboard::start(&world, &[]);
     assert!(ui.host.starts_with("127.0.0.1:"));
     let (host, port) = (format!("Host: {}", ui.host), ui.host.split(':').nth(1).unwrap());
-    let cookie = format!("Cookie: other=1; stakeout-{port}={}", ui.token);
+    let bearer = format!("Authorization: Bearer {}", ui.token);
+    let cookie = format!("Cookie: stakeout-{port}={}", ui.token);
     let origin = |name: &str| format!("Origin: {name}");
     let accept = json!({"id": world.id("zero"), "call": "accept"}).to_string();
     for (line, headers, status) in [
         ("GET /findings", vec![host.clone()], 401),
         ("GET /api/pulse", vec![host.clone(), "Authorization: Bearer ".into()], 401),
-        (
-            "GET /report?format=json&token=wrong",
-            vec![host.clone(), format!("Cookie: stakeout-{port}=")],
-            401,
-        ),
+        ("GET /report?format=json&token=wrong", vec![host.clone()], 401),
         ("POST /api/decide", vec![host.clone(), origin(&format!("http://{}", ui.host))], 401),
-        ("GET /findings", vec![format!("Host: rebound.invalid:{port}"), cookie.clone()], 403),
-        ("GET /findings", vec!["Host: localhost.rebound.invalid".into(), cookie.clone()], 403),
-        ("POST /api/decide", vec![host.clone(), cookie.clone()], 403),
-        ("POST /api/decide", vec![host.clone(), cookie.clone(), origin("null")], 403),
-        ("POST /api/decide", vec![host.clone(), cookie.clone(), origin("http://127.0.0.1:1")], 403),
-        ("GET /findings", vec![host.clone(), cookie.clone(), origin("http://site.invalid")], 403),
-        ("GET /findings", vec!["Host: localhost:9000".into(), cookie.clone()], 200),
+        ("GET /findings", vec![format!("Host: rebound.invalid:{port}"), bearer.clone()], 403),
+        ("GET /findings", vec!["Host: localhost.rebound.invalid".into(), bearer.clone()], 403),
+        ("GET /findings", vec![host.clone(), cookie], 401),
+        ("POST /api/decide", vec![host.clone(), bearer.clone(), origin("null")], 403),
+        ("POST /api/decide", vec![host.clone(), bearer.clone(), origin("http://127.0.0.1:1")], 403),
+        ("GET /findings", vec![host.clone(), bearer.clone(), origin("http://site.invalid")], 403),
+        ("GET /findings", vec!["Host: localhost:9000".into(), bearer.clone()], 200),
     ] {
         let response = ui.request(line, &headers, &accept);
         assert!(
@@ -108,11 +105,8 @@ fn only_the_token_from_this_machines_own_pages_gets_in() {
     }
     assert_eq!(world.states_of(["zero"]), ["reproduced"]);
 
-    let welcome = ui.request(&format!("GET //site.invalid/?q=a&token={}", ui.token), &[host], "");
-    assert!(
-        welcome.contains("location: /site.invalid/?q=a\r\n") && welcome.contains("HttpOnly"),
-        "{welcome}"
-    );
+    let welcome = ui.request("GET /findings", &[host, "Sec-Fetch-Mode: navigate".into()], "");
+    assert!(welcome.contains("/enter.js") && !welcome.contains("divisor"), "{welcome}");
     assert!(
         ui.as_owner("POST /api/decide", &" ".repeat((1 << 20) + 1)).starts_with("HTTP/1.1 413")
     );
@@ -195,6 +189,16 @@ fn findings_are_triaged_by_keyboard() {
         ["accepted", "dismissed", "reproduced", "duplicate"]
     );
     assert_eq!(world.finding("zero")["decisions"][0]["why"], "callers add a guard");
+    world.assert_sound();
+}
+
+#[test]
+fn a_call_is_made_once_and_on_purpose_and_the_token_stays_on_its_port() {
+    let world = World::with_findings();
+    world.prepare_crash("blank", "no words", "tally.first_word(' ' if bad else 'a')");
+    world.prepare_crash("count", "len of None", "tally.count_words('' if bad else 'a')");
+    world.report(&["blank", "count"]);
+    Dashboard::start(&world, &[]).browse("calls", &json!({}));
     world.assert_sound();
 }
 

@@ -138,6 +138,12 @@ fn a_report_keeps_machine_panel_and_person_apart_and_says_what_it_left_out() {
         Vec::from_iter(results.as_array().unwrap().iter().map(|one| text(&one["level"])));
     levels.sort();
     assert_eq!(levels, ["error", "error", "warning"]);
+    let rules = world.sarif()["runs"][0]["tool"]["driver"]["rules"].clone();
+    for result in results.as_array().unwrap() {
+        let rule = rules.as_array().unwrap().iter().find(|rule| rule["id"] == result["ruleId"]);
+        let score = if result["level"] == "error" { "8.0" } else { "5.5" };
+        assert_eq!(rule.unwrap()["properties"]["security-severity"], score);
+    }
 
     world.run(&["report", "-o", "out/audit.CSV"]).exits(0);
     assert_eq!(csv::Reader::from_path(world.path("out/audit.CSV")).unwrap().records().count(), 5);

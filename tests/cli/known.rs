@@ -191,3 +191,72 @@ fn a_panel_matches_a_report_that_has_only_words() {
         json!(["known", entry, "judge"])
     );
 }
+
+#[test]
+fn scanners_and_other_auditors_are_read_and_an_unknown_report_is_refused() {
+    let world = World::on_target("python");
+    let range = json!([{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "9.0"}]}]);
+    let advisory = json!({"id": "TEST-1", "summary": "From osv-scanner", "affected": [{"package": {"name": "other"}, "ranges": range}]});
+    let audited = |id: &str| {
+        json!({
+            "advisory": {"id": id, "package": "other", "title": "From cargo-audit", "description": "It does."},
+            "versions": {"patched": ["^0.9.1", ">=1.1.0"]}, "package": {"name": "other", "version": "1.0.0"},
+            "affected": {"functions": {"other::Reader::parse": ["<1.1.0"]}},
+        })
+    };
+    let step = |kind: &str, line: u32| json!({"kind": kind, "file": "a.py", "line": line, "scope": "split"});
+    let reports = [
+        json!({"results": [{"packages": [{"package": {"name": "other"}, "vulnerabilities": [advisory]}]}]}),
+        json!({"results": []}),
+        json!({"vulnerabilities": {"list": [audited("TEST-2")]}, "warnings": {"unsound": [audited("TEST-3")], "yanked": [{"advisory": null}]}}),
+        json!([
+            {"verdict": "confirmed", "fingerprint": "TEST-4", "title": "Real", "trace": [step("entrypoint", 1), step("sink", 7)]},
+            {"verdict": "needs_validation", "fingerprint": "TEST-5", "title": "Open", "evidence": [{"file": "b.py", "line": 2}]},
+            {"verdict": "rejected", "fingerprint": "TEST-6", "title": "Not so", "reason": "It is linear."},
+        ]),
+    ];
+    for report in reports {
+        world.write("report.json", format!("{report:#}"));
+        world.run(&["known", "import", "report.json"]).exits(0).never_says("warning");
+    }
+    let list = world.json(&["known", "list"]);
+    for (reference, status, pointer, value) in [
+        ("TEST-1", "open", "/title", json!("From osv-scanner")),
+        ("TEST-2", "open", "/fixed_in/version", json!("1.1.0")),
+        ("TEST-3", "open", "/location/symbol", json!("parse")),
+        ("TEST-4", "open", "/location", json!({"file": "a.py", "symbol": "split", "line": 7})),
+        ("TEST-5", "open", "/location/file", json!("b.py")),
+        ("TEST-6", "rejected", "/detail", json!("It is linear.")),
+    ] {
+        let entry =
+            list.as_array().unwrap().iter().find(|one| one["reference"] == reference).unwrap();
+        assert_eq!(
+            (entry["status"].as_str(), entry.pointer(pointer)),
+            (Some(status), Some(&value)),
+            "{entry}"
+        );
+    }
+    for unknown in
+        [r#"{"summary": "2 paths", "vulnerabilities": [{"id": 1}]}"#, r#"{"a": 1}"#, "<xml/>"]
+    {
+        world.write("report.json", unknown);
+        world
+            .run(&["known", "import", "report.json"])
+            .exits(2)
+            .says("osv-scanner, cargo-audit")
+            .says("SARIF");
+    }
+}
+
+#[test]
+fn hypotheses_are_read_from_markdown_fences() {
+    let world = World::on_target("python");
+    let [one, two, three] = ["one", "two", "three"].map(crate::world::hypothesis);
+    let answer = format!(
+        "Here they are:\r\n\r\n```jsonl\r\n{one}\r\n{two}\r\n```\r\nRun\n```sh\nls\n```\n[1] And:\n~~~\n{three:#}\n~~~\n"
+    );
+    world.write("answer.md", &answer);
+    assert_eq!(world.json(&["add", "answer.md"])["added"], 3);
+    world.write("answer.md", answer.replace("\"two\"", "two"));
+    world.run(&["add", "answer.md"]).exits(2).says("answer.md:5");
+}

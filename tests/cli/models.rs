@@ -3,22 +3,19 @@
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::provider::{CLIS, KEY, PRICES, Provider, Step, TALLY_MODEL, USAGE, error};
+use crate::provider::{CLIS, KEY, PRICES, Provider, Step, TALLY_MODEL, USAGE};
 use crate::reports::TALLY;
 use crate::world::{
     Background, HUB, NOTHING, Ran, World, hypothesis, in_project, is_running, text, wait_until,
 };
 
-const LOOK: &str = "head -1 src/tally/__init__.py";
+pub const LOOK: &str = "head -1 src/tally/__init__.py";
 
-fn recon<'a>(agent: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+pub fn recon<'a>(agent: &'a str, more: &[&'a str]) -> Vec<&'a str> {
     [&["work", "--until-idle", "--role", "recon", "--agent", agent], more].concat()
 }
 
@@ -323,63 +320,6 @@ fn a_transcript_is_capped_and_redacted() {
 }
 
 #[test]
-fn claude_works_on_a_subscription_whose_token_stays_outside() {
-    let world = World::on_target("python");
-    let expires_at = jiff::Timestamp::now().as_millisecond() + 3_600_000;
-    let login = json!({"claudeAiOauth": {"accessToken": KEY, "refreshToken": "once", "expiresAt": expires_at}}).to_string();
-    world.write("home/.claude/.credentials.json", &login);
-    let provider = Provider::start(|asked| asked.run(&format!("{LOOK}; {NOTHING}; env")));
-    Ran::of(&mut provider.logged_out(&world, &recon("claude", &[]))).exits(0);
-    for asked in provider.asked() {
-        assert_eq!(asked.headers["authorization"], format!("Bearer {KEY}"));
-        assert!(asked.headers["anthropic-beta"].contains("oauth") && !asked.mentions(KEY));
-    }
-    assert_eq!(world.read("home/.claude/.credentials.json"), login);
-}
-
-#[test]
-fn parallel_workers_use_a_refresh_token_once() {
-    let jwt = |seconds_left: i64| {
-        let claims = json!({"exp": jiff::Timestamp::now().as_second() + seconds_left, "email": "user@example.invalid"});
-        format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
-    };
-    let (old, new) = (jwt(60), jwt(3600));
-    let world = World::on_target("python");
-    let lines: Vec<String> =
-        (0..4).map(|number| hypothesis(&format!("h{number}")).to_string()).collect();
-    world.write("ideas.jsonl", lines.join("\n"));
-    world.run(&["add", "ideas.jsonl"]).exits(0);
-    let tokens = json!({"id_token": old, "access_token": old, "refresh_token": "first", "account_id": "account"});
-    world.write(
-        "home/.codex/auth.json",
-        json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now()})
-            .to_string(),
-    );
-
-    let renewals = Arc::new(AtomicUsize::new(0));
-    let (counter, fresh) = (renewals.clone(), new.clone());
-    let provider = Provider::start(move |asked| match asked.path.as_str() {
-        "/oauth/token" if counter.fetch_add(1, Ordering::SeqCst) == 0 => Step::Answer(
-            200,
-            json!({"id_token": fresh, "access_token": fresh, "refresh_token": "second"}),
-        ),
-        "/v1/responses" if asked.key() == fresh => asked.run(&format!("{LOOK}; {NOTHING}")),
-        _ => error(401, "refresh_token_reused", "That token is spent"),
-    });
-    let workers = [(); 4].map(|()| {
-        let mut worker =
-            provider.logged_out(&world, &["work", "--until-idle", "--role=hunt", "--agent=codex"]);
-        Background::start(
-            worker.env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", format!("{}/oauth/token", provider.url)),
-        )
-    });
-    assert_eq!(workers.map(Background::wait), [Some(0); 4]);
-    assert_eq!(world.outcomes(), ["done"; 4]);
-    assert_eq!(renewals.load(Ordering::SeqCst), 1);
-    assert!(world.read("home/.codex/auth.json").contains("second"));
-}
-
-#[test]
 fn a_model_run_after_a_keyless_run_does_its_own_recon() {
     let world = World::new();
     world.write_crate("sums", "pub fn sum(bytes: &[u8]) -> usize { bytes.len() }");
@@ -390,7 +330,7 @@ fn a_model_run_after_a_keyless_run_does_its_own_recon() {
     run.envs(tools.map(|(name, usual)| {
         (name, std::env::var_os(name).map_or(std::env::home_dir().unwrap().join(usual), Into::into))
     }));
-    Ran::of(&mut run).exits(0).says("no cap on what the models spend");
+    Ran::of(&mut run).exits(0).says("it gets one of $20.00").says("--no-cap");
     let recons: Vec<Value> = world
         .attempts()
         .into_iter()
@@ -398,6 +338,24 @@ fn a_model_run_after_a_keyless_run_does_its_own_recon() {
         .map(|one| one["provenance"]["agent"].clone())
         .collect();
     assert_eq!(recons, ["fuzz", "claude"]);
+}
+
+#[test]
+fn a_model_has_a_cap_until_a_person_lifts_it() {
+    let world = World::on_target("python");
+    let provider = Provider::start(|asked| asked.run(&format!("{LOOK}; {NOTHING}")));
+    let work =
+        |flags: &[&str]| Ran::of(&mut provider.command(&world, &recon("codex", flags))).exits(0);
+    let cap = || world.json(&["budget"])["budget"]["limits"]["usd"].as_f64();
+    work(&["--task-cost", "3"]).says("it gets one of $20.00");
+    assert_eq!(cap(), Some(20.0));
+    // Codex's own choice of model is charged for what it used, and has an hour.
+    assert!(world.json(&["budget"])["budget"]["charged"]["usd"].as_f64().unwrap() < 1.0);
+    assert_eq!(world.attempts()[0]["reserved"]["seconds"], 3600);
+    for flags in [&["--no-cap"][..], &[]] {
+        work(flags).never_says("it gets one");
+        assert_eq!(cap(), None);
+    }
 }
 
 #[test]

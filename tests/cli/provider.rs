@@ -12,6 +12,8 @@ use crate::world::World;
 
 pub const CLIS: [&str; 2] = ["claude", "codex"];
 pub const KEY: &str = "the-users-own-key";
+/// A header of every reply, which Codex sends back.
+pub const TURN_STATE: &str = "a-turn";
 pub const TALLY_MODEL: &str = include_str!("../fixtures/tally-model.sh");
 /// Every reply counts this many tokens in and out.
 pub const USAGE: (u64, u64) = (4000, 1000);
@@ -172,7 +174,9 @@ fn read(stream: &TcpStream) -> Option<Asked> {
 
 fn answer(mut stream: &TcpStream, asked: &Asked, step: &Step) -> std::io::Result<()> {
     let head = |status, kind| {
-        format!("HTTP/1.1 {status} Scripted\r\nconnection: close\r\ncontent-type: {kind}\r\n\r\n")
+        format!(
+            "HTTP/1.1 {status} Scripted\r\nconnection: close\r\nx-codex-turn-state: {TURN_STATE}\r\ncontent-type: {kind}\r\n\r\n"
+        )
     };
     if let Step::Answer(status, body) = step {
         return write!(stream, "{}{body}", head(*status, "application/json"));

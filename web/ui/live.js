@@ -1,6 +1,6 @@
 // Loads the page again whenever the hub has changed.
 
-import { element, inTurn, load } from './page.js';
+import { element, inTurn, load, send } from './page.js';
 
 const RETRY_MILLISECONDS = 2000;
 
@@ -12,7 +12,7 @@ for (;;) {
       document.addEventListener('visibilitychange', wake, { once: true }),
     );
   try {
-    const pulse = String((await (await fetch(`/api/pulse?after=${seen}`)).json()).pulse);
+    const pulse = String((await (await send(`/api/pulse?after=${seen}`)).json()).pulse);
     element('offline').hidden = true;
     // A page whose subject is gone stays as it was.
     if (pulse !== seen)

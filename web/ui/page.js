@@ -1,6 +1,6 @@
 // Talks to the server, which renders all markup. Scripts only swap its regions in, and set text.
 
-/** @typedef {{ok: boolean, message: string, id?: string, base?: string, detail?: string}} Outcome */
+/** @typedef {{ok: boolean, message: string, id?: string, base?: string, detail?: string, contradicted?: {id: string, about: string}[]}} Outcome */
 
 /** @type {Map<string, string>} Each live region, as the server last sent it. */
 const sent = new Map();
@@ -26,11 +26,41 @@ export function element(id) {
 }
 
 /**
+ * Sends a request with the token.
+ * @param {string} address
+ * @param {RequestInit} options
+ */
+export function send(address, options = {}) {
+  const headers = { Authorization: `Bearer ${localStorage.getItem('token')}` };
+  return fetch(address, { ...options, headers });
+}
+
+/**
+ * Saves the file at an address, and says how that went.
+ * @param {string} address
+ */
+export async function download(address) {
+  const response = await send(address);
+  const name = /filename="(.+)"/.exec(response.headers.get('content-disposition') ?? '')?.[1];
+  if (!name) return `The file could not be made (${response.status}).`;
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  return `Saved ${name}.`;
+}
+
+addEventListener('click', async (event) => {
+  const link = /** @type {Element} */ (event.target).closest('a[download]');
+  if (!link) return;
+  event.preventDefault();
+  element('toast').textContent = await download(link.getAttribute('href') ?? '');
+});
+
+/**
  * Shows the live regions of the page at an address.
  * @param {string} address
  */
 export async function load(address) {
-  const response = await fetch(address);
+  const response = await send(address);
   const page = new DOMParser().parseFromString(await response.text(), 'text/html');
   if (!response.ok)
     throw new Error(page.querySelector('main p')?.textContent ?? response.statusText);
@@ -44,12 +74,14 @@ export async function load(address) {
 }
 
 /**
- * Keeps what the reader has opened, scrolled to and focused.
+ * Keeps what the reader has opened, scrolled to and focused. The focus does not pass to the same
+ * button of another finding, where a key would press it.
  * @param {HTMLElement} old
  * @param {Element} fresh
  */
 function swap(old, fresh) {
-  if (old.dataset.id === (fresh.getAttribute('data-id') ?? undefined)) {
+  const isSame = old.dataset.id === (fresh.getAttribute('data-id') ?? undefined);
+  if (isSame) {
     const folds = fresh.querySelectorAll('details');
     old.querySelectorAll('details').forEach((fold, place) => {
       const twin = folds[place];
@@ -60,7 +92,7 @@ function swap(old, fresh) {
   const controls = (/** @type {Element} */ region) => [
     .../** @type {NodeListOf<HTMLElement>} */ (region.querySelectorAll('a, button, summary')),
   ];
-  const focused = controls(old).find((control) => control === document.activeElement);
+  const focused = controls(old).find((control) => isSame && control === document.activeElement);
   const { scrollTop } = old;
   old.replaceWith(fresh);
   fresh.scrollTop = scrollTop;
@@ -76,7 +108,7 @@ function swap(old, fresh) {
  */
 export async function post(path, body) {
   try {
-    const response = await fetch(path, { method: 'POST', body: JSON.stringify(body) });
+    const response = await send(path, { method: 'POST', body: JSON.stringify(body) });
     if (response.status === 401)
       return { ok: false, message: 'The dashboard has a new token. Open its new address.' };
     return response.ok ? await response.json() : { ok: false, message: await response.text() };

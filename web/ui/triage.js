@@ -4,6 +4,8 @@ import { element, inTurn, load, post } from './page.js';
 
 const TYPING_MILLISECONDS = 150;
 const TOAST_MILLISECONDS = 8000;
+/** Nobody reads a finding in less. */
+const READING_MILLISECONDS = 700;
 const SHORT_ID = 12;
 
 const filter = /** @type {HTMLFormElement} */ (element('filter'));
@@ -13,6 +15,8 @@ let typing = 0;
 let toasting = 0;
 let lastShown = '';
 let isDeciding = false;
+/** When a call last put another finding on the screen. */
+let broughtAt = -Infinity;
 /** @type {Promise<unknown>} The last call, up to the page that it leads to. */
 let decided = Promise.resolve();
 /** @type {Promise<unknown>} Kept once the open dialog names its finding. */
@@ -72,12 +76,41 @@ function decide(judgment, id = shown()) {
 async function record(judgment, id) {
   const { next, previous } = element('queue').dataset;
   isDeciding = true;
-  const outcome = await post('/api/decide', { id, ...judgment });
+  let outcome = await post('/api/decide', { id, ...judgment });
+  while (outcome.contradicted && (await confirm(outcome.contradicted))) {
+    const replaces = outcome.contradicted.map((call) => call.id);
+    outcome = await post('/api/decide', { id, ...judgment, replaces });
+  }
   const stays = judgment.call === 'reopen' || judgment.call === 'distinct';
   if (outcome.ok) await go(() => addressOf(stays || shown() !== id ? shown() : next || previous));
+  if (shown() !== id) broughtAt = performance.now();
   isDeciding = false;
   toast(outcome);
   return outcome;
+}
+
+/**
+ * Asks whether to take back these earlier calls. Enter and Escape both keep them.
+ * @param {{about: string}[]} calls
+ * @returns {Promise<boolean>}
+ */
+function confirm(calls) {
+  const dialog = dialogOf('contradiction');
+  const item = (/** @type {{about: string}} */ call) =>
+    Object.assign(document.createElement('li'), { textContent: call.about });
+  dialog.querySelector('ul')?.replaceChildren(...calls.map(item));
+  dialog.returnValue = '';
+  dialog.showModal();
+  return new Promise((answer) =>
+    dialog.addEventListener('close', () => answer(dialog.returnValue === 'replace'), { once: true }),
+  );
+}
+
+function accept() {
+  if (performance.now() - broughtAt > READING_MILLISECONDS) return decide({ call: 'accept' });
+  // So that a run of presses accepts one finding, however long it lasts.
+  broughtAt = performance.now();
+  return toast({ message: 'This is the next finding. It was not accepted.' });
 }
 
 async function rerun() {
@@ -124,7 +157,7 @@ const moves = {
 };
 /** @type {Record<string, () => unknown>} */
 const calls = {
-  a: () => decide({ call: 'accept' }),
+  a: accept,
   d: () => ask('dismiss'),
   l: () => ask('link'),
   u: () => decide({ call: 'reopen' }),
@@ -143,6 +176,9 @@ addEventListener('keydown', (event) => {
     event.preventDefault();
     search.blur();
   }
+  // A key that is held down must not press one button after another.
+  const presses = event.key === 'Enter' || (event.key === ' ' && target.matches('button'));
+  if (event.repeat && presses) event.preventDefault();
   // A closed dialog's box keeps the focus until the next frame.
   const isTyping =
     target.matches('#filter :is(input, select)') || document.querySelector('dialog[open]');
@@ -155,7 +191,8 @@ addEventListener('keydown', (event) => {
 
 addEventListener('click', (event) => {
   const target = /** @type {HTMLElement} */ (event.target);
-  actionOf(target.closest('[data-key]')?.getAttribute('data-key') ?? '')?.();
+  // The second click of a double click may land on the next finding.
+  if (event.detail < 2) actionOf(target.closest('[data-key]')?.getAttribute('data-key') ?? '')?.();
   const link = target.closest('#queue a')?.getAttribute('href');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();

@@ -37,6 +37,13 @@ pub fn configure(job: Job, profile: &Profile, door: &Door) -> Job {
         .args(profile.model.iter().map(|model| format!("--model={model}")))
         .args(profile.effort.iter().map(|effort| format!("--effort={effort}")));
     job = SWITCHED_ON.into_iter().fold(job, |job, name| job.env(name, "1"));
+    if let Some(tokens) = profile.context_window {
+        // It keeps room for its longest answer, which by default would fill a small window.
+        let answer = (tokens.get() / 8).min(32_000);
+        job = job
+            .env("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens.to_string())
+            .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", answer.to_string());
+    }
     let key = if door.is_subscription { "CLAUDE_CODE_OAUTH_TOKEN" } else { "ANTHROPIC_API_KEY" };
     let timeout = door.timeout.as_millis().min(i32::MAX as u128).to_string();
     job.env(key, door.key)

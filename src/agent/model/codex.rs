@@ -48,6 +48,9 @@ pub fn configure(
             config[key] = json!(value);
         }
     }
+    if let Some(tokens) = profile.context_window {
+        config["model_context_window"] = json!(tokens);
+    }
     let folder = home.join(".codex");
     files::write(&folder.join("config.toml"), toml::to_string(&config)?)?;
     Ok(job

@@ -1,25 +1,22 @@
-//! The user's key or login. It is read outside the sandbox, and only its own CLI ever renews it.
+//! The user's key or login, which is only ever read.
+//!
+//! A refresh token works once, and a renewal that is cut short or that races with the user's own CLI
+//! logs them out. So stakeout renews nothing, and starts no CLI that could.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::profile::is_web_address;
 use super::{Cli, Profile};
 use crate::agent::redact::Redactor;
 use crate::agent::session::Setback;
-use crate::base::{dirs, files, host, url};
+use crate::base::{dirs, text, url};
 use crate::record::Outcome;
-
-/// Each CLI renews a token that has less than five minutes left.
-const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(4);
-const RENEWAL_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Credential {
@@ -38,6 +35,8 @@ pub struct Login {
     /// As it was when it was found.
     first: Credential,
     base_url: String,
+    /// The headers that say which of the user's organizations and projects pays.
+    billing: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone)]
@@ -53,22 +52,25 @@ fn variable(name: &str) -> Option<String> {
 
 /// In the order in which the CLI itself prefers them.
 fn sources(cli: Cli) -> Vec<Source> {
-    let (names, files): (&[&str], _) = match cli {
-        Cli::Claude => (
-            &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"],
-            vec![
-                ("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
-                ("CLAUDE_CONFIG_DIR", "", ".claude.json"),
-            ],
-        ),
-        Cli::Codex => {
-            (&["CODEX_API_KEY", "OPENAI_API_KEY"], vec![("CODEX_HOME", ".codex", "auth.json")])
-        }
-    };
-    let files = files.into_iter().filter_map(|(variable, under_home, name)| {
+    let named = |name: &str| Some(Source::Variable(name.to_owned()));
+    let file = |variable, under_home, name| {
         Some(Source::File(dirs::named_by(variable, under_home)?.join(name)))
-    });
-    names.iter().map(|name| Source::Variable((*name).to_owned())).chain(files).collect()
+    };
+    let all = match cli {
+        Cli::Claude => vec![
+            named("ANTHROPIC_AUTH_TOKEN"),
+            named("ANTHROPIC_API_KEY"),
+            named("CLAUDE_CODE_OAUTH_TOKEN"),
+            file("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
+            file("CLAUDE_CONFIG_DIR", "", ".claude.json"),
+        ],
+        Cli::Codex => vec![
+            named("CODEX_API_KEY"),
+            file("CODEX_HOME", ".codex", "auth.json"),
+            named("OPENAI_API_KEY"),
+        ],
+    };
+    all.into_iter().flatten().collect()
 }
 
 /// Where the CLIs keep logins, so that no `--mount` shows them.
@@ -148,7 +150,16 @@ impl Login {
         }
         let base_url = named.unwrap_or(usual.to_owned());
         ensure!(is_web_address(&base_url), "{overriding} must start with https:// or http://");
-        Ok(Self { cli, source, first, base_url: base_url.trim_end_matches('/').to_owned() })
+        let billing =
+            [("openai-organization", "OPENAI_ORGANIZATION"), ("openai-project", "OPENAI_PROJECT")]
+                .into_iter()
+                .filter(|_| cli == Cli::Codex && profile.base_url.is_none())
+                .filter_map(|(header, name)| Some((header, variable(name)?)))
+                .collect();
+        let base_url = base_url.trim_end_matches('/').to_owned();
+        let login = Self { cli, source, first, base_url, billing };
+        login.credential().map_err(|setback| anyhow!(setback.detail))?;
+        Ok(login)
     }
 
     pub fn is_subscription(&self) -> bool {
@@ -170,43 +181,27 @@ impl Login {
         }
     }
 
-    /// A refresh token works once, so two who use it at the same time can log the user out. One
-    /// process on the machine has the CLI renew it, and the others wait and read the new one.
-    pub fn credential(&self, program: &Path) -> Result<Credential, Setback> {
-        if let Some(fresh) = self.source.read(self.cli).filter(|one| one.lasts(RENEWAL_MARGIN)) {
-            return Ok(fresh);
-        }
-        let failure =
-            self.renew(program).err().map(|why| format!(" ({why:#})")).unwrap_or_default();
-        let (outcome, what) = match self.source.read(self.cli) {
-            Some(alive) if alive.lasts(SignedDuration::ZERO) => return Ok(alive),
-            // The network may be down.
-            Some(_) => (Outcome::ProviderDown, "could not be renewed"),
-            None => (Outcome::NotLoggedIn, "has ended"),
-        };
-        Err(Setback::new(
-            outcome,
-            format!("the login of {} {what}{failure}; {}", self.cli, self.cure()),
-        ))
+    pub fn billing_headers(&self) -> &[(&'static str, String)] {
+        &self.billing
     }
 
-    fn renew(&self, program: &Path) -> Result<()> {
-        let lock = files::open_lock_file(&dirs::state()?.join(format!("{}-login.lock", self.cli)))?;
-        fs2::FileExt::lock_exclusive(&lock)?;
-        if self.source.read(self.cli).is_some_and(|one| !one.lasts(RENEWAL_MARGIN)) {
-            let arguments = match self.cli {
-                Cli::Claude => ["auth", "status"],
-                Cli::Codex => ["debug", "models"],
-            };
-            // The CLI holds the lock too, and finishes even if this worker is killed.
-            let mut renewal = Command::new(program);
-            host::unattended(
-                renewal.args(arguments).current_dir("/"),
-                lock.try_clone()?,
-                RENEWAL_TIME,
-            )?;
-        }
-        Ok(())
+    /// It is read anew each time, since the user's own CLI may have renewed it.
+    pub fn credential(&self) -> Result<Credential, Setback> {
+        let cli = self.cli;
+        let detail = match self.source.read(cli) {
+            Some(found) if found.expires_at.is_none_or(|at| at > Timestamp::now()) => {
+                return Ok(found);
+            }
+            Some(_) => format!(
+                "the login of {cli} has run out, and only {cli} itself can renew it safely; send it one message, or {}",
+                match cli {
+                    Cli::Claude => "run `claude setup-token` and export CLAUDE_CODE_OAUTH_TOKEN",
+                    Cli::Codex => "export CODEX_API_KEY",
+                }
+            ),
+            None => format!("the login of {cli} has ended; {}", self.cure()),
+        };
+        Err(Setback::new(Outcome::NotLoggedIn, detail))
     }
 }
 
@@ -243,7 +238,7 @@ fn way_in(cli: Cli) -> &'static str {
     match cli {
         Cli::Claude => "run `claude auth login`, or export ANTHROPIC_API_KEY",
         Cli::Codex => {
-            "run `codex login` (a login in a keyring cannot be used), or export OPENAI_API_KEY"
+            "run `codex login` (a login in a keyring cannot be used), or export CODEX_API_KEY"
         }
     }
 }
@@ -265,10 +260,6 @@ impl Credential {
     pub fn redactor(&self) -> Redactor {
         Redactor::new(&[("key".to_owned(), self.secret.clone())])
     }
-
-    fn lasts(&self, time: SignedDuration) -> bool {
-        self.expires_at.is_none_or(|at| at.duration_since(Timestamp::now()) > time)
-    }
 }
 
 impl std::fmt::Display for Login {
@@ -279,6 +270,10 @@ impl std::fmt::Display for Login {
             Source::Variable(name) => write!(formatter, "{what} in {name}"),
             Source::File(path) => write!(formatter, "{what} in {}", path.display()),
         }?;
-        write!(formatter, ", at {}", url::without_credentials(&self.base_url))
+        write!(formatter, ", at {}", url::without_credentials(&self.base_url))?;
+        let left = self.first.expires_at.map(|at| at.duration_since(Timestamp::now()));
+        left.map_or(Ok(()), |left| {
+            write!(formatter, "; it lasts for {}", text::show_duration(left.unsigned_abs()))
+        })
     }
 }

@@ -19,7 +19,9 @@ pub struct Meter {
     pub tokens: Tokens,
     /// The model that answered last.
     pub model: Option<String>,
-    pub has_unpriced: bool,
+    has_unpriced: bool,
+    /// Not even another version of the model has a price.
+    pub is_unrelated: bool,
     uncounted: u32,
     /// Dollars and tokens, with a guess for whatever is unknown.
     spent: (f64, u64),
@@ -47,6 +49,8 @@ impl Meter {
             turn.model.as_deref().map(|name| text::one_line(name, 100)).or(self.model.take());
         let prices = self.own_prices.or_else(|| Prices::of(turn.model.as_deref()?, &tokens));
         self.has_unpriced |= prices.is_none() && tokens.total() > 0;
+        let prices = prices.or_else(|| Prices::of_family(turn.model.as_deref()?, &tokens));
+        self.is_unrelated |= prices.is_none() && tokens.total() > 0;
         let usd = prices.unwrap_or(prices::ASSUMED).cost(&tokens, turn.kept_an_hour);
         self.last_turn = (usd, tokens.total());
         self.spent = (self.spent.0 + usd, self.spent.1.saturating_add(tokens.total()));
@@ -59,7 +63,7 @@ impl Meter {
 
     pub fn estimate(&self) -> Option<Estimate> {
         // An assumed price is no bound, so the task is charged its whole share at least.
-        let least = self.allowance.usd.filter(|_| self.has_unpriced).unwrap_or(0.0);
+        let least = self.allowance.usd.filter(|_| self.is_unrelated).unwrap_or(0.0);
         let usd = dollars(microdollars(self.spent.0)).max(least);
         let is_needed = self.cost_usd().is_none() || self.tokens.incomplete;
         is_needed.then_some(Estimate { usd, tokens: self.spent.1 })

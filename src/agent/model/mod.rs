@@ -65,6 +65,7 @@ impl ModelAgent {
     /// Where its key or login comes from. The provider is not asked whether it is good.
     pub fn login(&self) -> Result<String> {
         Program::find(self.cli, &self.profile)?;
+        provider::extra_authorities(self.cli)?;
         Ok(Login::find(self.cli, &self.profile)?.to_string())
     }
 
@@ -79,7 +80,7 @@ impl ModelAgent {
         };
         let is_subscription = login.is_subscription();
         let network = bench.sandbox.network()?;
-        let provider = Arc::new(Provider::new(self, login, program.path(), bench.allowance)?);
+        let provider = Arc::new(Provider::new(self, login, bench.allowance)?);
         let relay = Relay::start(network.listen()?, provider.clone())?;
         let door = Door {
             port: relay.port,

@@ -36,15 +36,26 @@ const fn listed(input: f64, output: f64, cache_read: f64) -> Prices {
     Prices { input, output, cache_read: Some(Price(cache_read)), cache_write: None }
 }
 
-const LIST: [(&str, Prices); 17] = [
+const LIST: &[(&str, Prices)] = &[
     ("claude-fable-5-2", listed(8.0, 40.0, 0.2)),
+    ("claude-fable-5-1", listed(10.0, 50.0, 0.25)),
+    ("claude-fable-5", listed(10.0, 50.0, 1.0)),
+    ("claude-mythos-5-2", listed(8.0, 40.0, 0.2)),
+    ("claude-mythos-5-1", listed(10.0, 50.0, 0.25)),
+    ("claude-mythos-5", listed(10.0, 50.0, 1.0)),
     ("claude-opus-5-6", listed(4.0, 20.0, 0.2)),
     ("claude-opus-5-5", listed(4.0, 20.0, 0.2)),
     ("claude-opus-5", listed(5.0, 25.0, 0.5)),
+    ("claude-opus-4-8", listed(5.0, 25.0, 0.5)),
+    ("claude-opus-4-7", listed(5.0, 25.0, 0.5)),
+    ("claude-opus-4-6", listed(5.0, 25.0, 0.5)),
+    ("claude-opus-4-5", listed(5.0, 25.0, 0.5)),
+    ("claude-opus-4-1", listed(15.0, 75.0, 1.5)),
     ("claude-sonnet-5-6", listed(2.0, 10.0, 0.1)),
     ("claude-sonnet-5-5", listed(2.0, 10.0, 0.1)),
     ("claude-sonnet-5", listed(2.0, 10.0, 0.2)),
     ("claude-sonnet-4-6", listed(3.0, 15.0, 0.3)),
+    ("claude-sonnet-4-5", listed(3.0, 15.0, 0.3)),
     ("claude-haiku-5-5", listed(0.1, 0.5, 0.01)),
     ("claude-haiku-4-5", listed(1.0, 5.0, 0.1)),
     ("gpt-6.2-astra", listed(8.0, 40.0, 0.4)),
@@ -54,12 +65,18 @@ const LIST: [(&str, Prices); 17] = [
     ("gpt-6-sol", listed(2.0, 10.0, 0.2)),
     ("gpt-6.1-terra", listed(1.0, 5.0, 0.05)),
     ("gpt-6-luna", listed(0.1, 0.5, 0.01)),
+    ("gpt-5.6-sol", listed(4.0, 20.0, 0.4)),
+    ("gpt-5.6-terra", listed(2.0, 12.0, 0.2)),
+    ("gpt-5.6-luna", listed(0.2, 1.2, 0.02)),
+    ("gpt-5.5", listed(5.0, 30.0, 0.5)),
 ];
 
-/// Decides when to stop a model that has no price: the dearest of the list.
+/// The start of a name, the input past which the whole request costs more, and by what factors its input and output do.
+const LONG_CONTEXT: [(&str, u64, f64, f64); 2] =
+    [("gpt-", 272_000, 2.0, 1.5), ("claude-haiku-5-5", 100_000, 5.0, 5.0)];
+
+/// Decides when to stop a model that is like none in the list: the price of the largest current ones.
 pub const ASSUMED: Prices = listed(10.0, 50.0, 1.0);
-/// OpenAI asks more for a request with more input than this.
-const LONG_CONTEXT: u64 = 272_000;
 
 impl Prices {
     /// For one request. A date after the model's name makes no difference.
@@ -71,11 +88,20 @@ impl Prices {
         let fits =
             |name: &str| model.strip_prefix(name).is_some_and(|end| end.is_empty() || is_date(end));
         let (_, prices) = LIST.iter().find(|(name, _)| fits(name))?;
-        if model.starts_with("gpt-") && tokens.total() - tokens.output > LONG_CONTEXT {
-            let Self { input, output, .. } = prices;
-            return Some(listed(2.0 * input.0, 1.5 * output.0, 2.0 * prices.read_price()));
-        }
-        Some(*prices)
+        let is_long = |(start, most, ..): &&(&str, u64, f64, f64)| {
+            model.starts_with(start) && tokens.total() - tokens.output > *most
+        };
+        Some(LONG_CONTEXT.iter().find(is_long).map_or(*prices, |(.., input, output)| {
+            listed(input * prices.input.0, output * prices.output.0, input * prices.read_price())
+        }))
+    }
+
+    /// For a version that the list lacks: those of the dearest other version of the same model.
+    pub fn of_family(model: &str, tokens: &Tokens) -> Option<Self> {
+        let family = |name: &str| name.replace(|c: char| !c.is_alphabetic(), "");
+        let versions = LIST.iter().filter(|(name, _)| family(name) == family(model));
+        let prices = versions.filter_map(|(name, _)| Self::of(name, tokens));
+        prices.max_by(|one, other| one.cost(tokens, 0).total_cmp(&other.cost(tokens, 0)))
     }
 
     fn read_price(&self) -> f64 {
@@ -109,7 +135,15 @@ mod tests {
         assert_eq!(cost("claude-haiku-4-5-20251001", 1_000_000), Some(1.5));
         assert_eq!(cost("gpt-6-sol-2026-05-01", 250_000), Some(1.5));
         assert_eq!(cost("gpt-6-sol", 1_000_000), Some(5.5));
+        assert_eq!(cost("claude-haiku-5-5", 150_000), Some(0.325));
         assert_eq!(cost("claude-opus-5-9", 1), None);
         assert_eq!(cost("gpt-6-sol-pro", 1), None);
+    }
+
+    #[test]
+    fn a_new_version_is_taken_to_cost_as_much_as_the_dearest_of_its_family() {
+        let tokens = Tokens { input: 1000, output: 1000, ..Tokens::default() };
+        assert_eq!(Prices::of_family("gpt-6.3-astra", &tokens), Prices::of("gpt-6-astra", &tokens));
+        assert_eq!(Prices::of_family("gpt-6-sol-pro", &tokens), None);
     }
 }

@@ -1,5 +1,6 @@
 //! A named way to run a model, from the user's own config.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub struct Profile {
     /// A gateway or a local model, in the form that the CLI itself takes.
     #[serde(deserialize_with = "web_address")]
     pub base_url: Option<String>,
+    /// How many tokens the model can take in, if the CLI does not know the model.
+    pub context_window: Option<NonZeroU32>,
     /// The variable that holds the key.
     pub key_env: Option<String>,
     /// The CLI, if it is not the one on PATH.

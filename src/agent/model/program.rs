@@ -46,10 +46,6 @@ impl Program {
         Ok(Self(native.canonicalize()?))
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
     pub fn run(&self, job: Job) -> Job {
         // Codex starts helpers that lie in its package.
         let package =

@@ -1,15 +1,14 @@
 //! One attempt's dealings with its provider: the real key, the retries, the count and the verdict.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use http_body_util::channel::Sender;
 use hyper::body::Bytes;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Response, StatusCode, Url};
+use reqwest::{Certificate, Client, Response, StatusCode, Url};
 use serde_json::Value;
 
 use super::login::{Credential, Login};
@@ -32,7 +31,6 @@ pub struct Provider {
     /// Raised when the attempt can get no further.
     pub dismissal: Cancel,
     login: Login,
-    program: PathBuf,
     client: Client,
     stall_time: Duration,
     patience: Duration,
@@ -66,15 +64,24 @@ pub enum Answer {
     Error(StatusCode, String),
 }
 
+/// The certificate authorities that the CLI itself would trust besides the system's, as behind a proxy.
+pub fn extra_authorities(cli: Cli) -> Result<Vec<Certificate>> {
+    let variable = match cli {
+        Cli::Claude => "NODE_EXTRA_CA_CERTS",
+        Cli::Codex => "CODEX_CA_CERTIFICATE",
+    };
+    let Some(file) = std::env::var_os(variable).filter(|file| !file.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&file)?)?);
+    read().with_context(|| format!("{variable} must name a file of certificates in PEM form"))
+}
+
 impl Provider {
-    pub fn new(
-        agent: &ModelAgent,
-        login: Login,
-        program: &Path,
-        allowance: Reservation,
-    ) -> Result<Self> {
+    pub fn new(agent: &ModelAgent, login: Login, allowance: Reservation) -> Result<Self> {
         // A redirect would take the key along.
         let mut client = Client::builder().redirect(reqwest::redirect::Policy::none());
+        client = client.tls_certs_merge(extra_authorities(agent.cli)?);
         let address = Url::parse(login.base_url())?;
         if matches!(address.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             client = client.no_proxy();
@@ -84,7 +91,6 @@ impl Provider {
             cli: agent.cli,
             dismissal: Cancel::default(),
             login,
-            program: program.to_owned(),
             client: client.build()?,
             stall_time: agent.stall_time,
             patience: agent.profile.patience(),
@@ -157,7 +163,7 @@ impl Provider {
     }
 
     async fn persist(&self, request: &Request) -> Result<Answer, Setback> {
-        let mut credential = self.credential().await?;
+        let mut credential = self.login.credential()?;
         let mut tries = 0;
         loop {
             let (setback, asked_pause) = match self.send(request, &credential).await {
@@ -175,18 +181,12 @@ impl Provider {
                 _ => return Err(setback),
             }
             // The user's own CLI may have renewed the login meanwhile.
-            let used = std::mem::replace(&mut credential, self.credential().await?);
+            let used = std::mem::replace(&mut credential, self.login.credential()?);
             if setback.outcome == Outcome::NotLoggedIn && used == credential {
                 return Err(setback);
             }
             tries += 1;
         }
-    }
-
-    async fn credential(&self) -> Result<Credential, Setback> {
-        let (login, program) = (self.login.clone(), self.program.clone());
-        let read = tokio::task::spawn_blocking(move || login.credential(&program)).await;
-        read.unwrap_or_else(|panic| Err(Setback::new(Outcome::Error, panic.to_string())))
     }
 
     /// A failure comes with the pause that the provider asks for.
@@ -196,6 +196,8 @@ impl Provider {
         credential: &Credential,
     ) -> Result<Answer, (Setback, Option<Duration>)> {
         let post = self.client.post(format!("{}{}", self.login.base_url(), request.route));
+        let billing = self.login.billing_headers().iter();
+        let post = billing.fold(post, |post, (name, value)| post.header(*name, value));
         let post =
             credential.sign(post.headers(request.headers.clone())).body(request.body.clone());
         let mut turn = Turn::default();
@@ -321,7 +323,7 @@ impl Provider {
         (work.cost_usd, work.tokens) = (meter.cost_usd(), Some(meter.tokens));
         work.estimate = meter.estimate();
         work.model.clone_from(&meter.model);
-        if let Some(model) = meter.model.as_ref().filter(|_| meter.has_unpriced) {
+        if let Some(model) = meter.model.as_ref().filter(|_| meter.is_unrelated) {
             WARNING.call_once(|| {
                 tracing::warn!(
                     "warning: the price of {model} is unknown, so each task counts as its whole share of --max-cost; give its profile `prices`"

@@ -9,7 +9,7 @@ use anyhow::Result;
 use http_body_util::channel::Channel;
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use hyper::server::conn::http1;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -113,9 +113,9 @@ impl Gatekeeper {
         match self.provider.ask(&request).await {
             Some(Answer::Stream(stream)) => {
                 let (to_agent, body) = Channel::new(64);
-                respond
-                    .send(response(StatusCode::OK, "text/event-stream", Either::Left(body)))
-                    .ok();
+                let mut reply = response(StatusCode::OK, "text/event-stream", Either::Left(body));
+                reply.headers_mut().extend(those(stream.headers(), wire::is_returned));
+                respond.send(reply).ok();
                 self.provider.pass_on(stream, to_agent).await;
             }
             Some(Answer::Error(status, body)) => drop(respond.send(error(status, body))),
@@ -140,10 +140,17 @@ impl Gatekeeper {
         if let Some(objection) = wire::objection(&parsed) {
             return Err(objection);
         }
-        let passed = head.headers.iter().filter(|(name, _)| wire::is_passed(name.as_str()));
-        let headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let mut headers = those(&head.headers, wire::is_passed);
+        let user_agent = head.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
+        let version = user_agent.and_then(wire::codex_version).and_then(|one| one.parse().ok());
+        headers.extend(version.map(|version| (HeaderName::from_static("version"), version)));
         Ok(Request { route, headers, body, model: parsed["model"].as_str().map(String::from) })
     }
+}
+
+fn those(headers: &HeaderMap, is_wanted: fn(&str) -> bool) -> HeaderMap {
+    let wanted = headers.iter().filter(|(name, _)| is_wanted(name.as_str()));
+    wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 fn response(status: StatusCode, kind: &'static str, body: Body) -> Response {

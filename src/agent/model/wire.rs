@@ -20,11 +20,23 @@ const PASSED_HEADERS: [&str; 12] = [
     "x-codex-",
     "x-openai-internal-",
 ];
+/// Those of a reply that Codex acts on. It sends `x-codex-turn-state` back with the turn's next request.
+const RETURNED_HEADERS: [&str; 3] = ["x-codex-", "openai-model", "x-reasoning-included"];
 /// Tools that run in the sandbox. The others run at the provider, which has a network.
 const LOCAL_TOOLS: [&str; 4] = ["function", "custom", "namespace", "tool_search"];
 const LAST_EVENTS: [&str; 5] =
     ["message_stop", "response.completed", "response.incomplete", "response.failed", "error"];
-const QUOTA_SIGNS: [&str; 9] = [
+const REFUSAL_SIGNS: [&str; 6] = [
+    "cyber_policy",
+    "bio_policy",
+    "misalignment_policy_violation",
+    "content_policy",
+    "content filtering",
+    "usage policy",
+];
+const QUOTA_SIGNS: [&str; 11] = [
+    "credit_balance_exhausted",
+    "spend_limit_exceeded",
     "insufficient_quota",
     "usage_limit",
     "usage limit",
@@ -48,6 +60,15 @@ pub fn route(cli: Cli, asked: &str) -> Option<&'static str> {
 
 pub fn is_passed(header: &str) -> bool {
     PASSED_HEADERS.iter().any(|start| header.starts_with(start))
+}
+
+pub fn is_returned(header: &str) -> bool {
+    RETURNED_HEADERS.iter().any(|start| header.starts_with(start))
+}
+
+/// Codex sends its version as a header only to its own provider, and always in `user-agent`.
+pub fn codex_version(user_agent: &str) -> Option<&str> {
+    user_agent.strip_prefix("codex")?.split(' ').next()?.split_once('/').map(|(_, version)| version)
 }
 
 /// Why a request may not go out: it could not be counted, or would have the provider fetch something.
@@ -83,16 +104,14 @@ pub fn diagnose(status: Option<u16>, error: &str) -> Option<Outcome> {
     let error = error.to_lowercase();
     let has = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
     match status {
-        _ if has(&["cyber_policy", "content_policy", "content filtering", "usage policy"]) => {
-            Some(Outcome::Refused)
-        }
+        _ if has(&REFUSAL_SIGNS) => Some(Outcome::Refused),
         Some(401) => Some(Outcome::NotLoggedIn),
         Some(408 | 500..) => Some(Outcome::ProviderError),
         _ if status == Some(402) || has(&QUOTA_SIGNS) => Some(Outcome::OutOfQuota),
         Some(403) => Some(Outcome::NotLoggedIn),
         Some(300..=399 | 404) => Some(Outcome::Blocked),
         Some(429) => Some(Outcome::RateLimited),
-        None if has(&["rate_limit"]) => Some(Outcome::RateLimited),
+        None if has(&["rate_limit", "slow_down"]) => Some(Outcome::RateLimited),
         _ => None,
     }
 }
@@ -229,6 +248,11 @@ mod tests {
             (503, "The usage limit service is down", Some(Outcome::ProviderError)),
             (400, "Flagged as potentially violating our Usage Policy", Some(Outcome::Refused)),
             (400, "The prompt is too long", None),
+            (429, r#"{"code": "credit_balance_exhausted"}"#, Some(Outcome::OutOfQuota)),
+            (429, r#"{"code": "organization_spend_limit_exceeded"}"#, Some(Outcome::OutOfQuota)),
+            (429, r#"{"code": "project_spend_limit_exceeded"}"#, Some(Outcome::OutOfQuota)),
+            (400, r#"{"code": "bio_policy"}"#, Some(Outcome::Refused)),
+            (403, r#"{"code": "misalignment_policy_violation"}"#, Some(Outcome::Refused)),
         ] {
             assert_eq!(diagnose(Some(status), error), outcome, "{error}");
         }

@@ -25,7 +25,7 @@ pub const PACKS: &str = "objects/pack";
 /// Git's own prefix, so that its tools know such a file for what it is.
 pub const TEMPORARY: &str = "tmp_pack_";
 
-fn pack_path(repo: &Path, commit: ObjectId, ending: &str) -> PathBuf {
+pub fn pack_path(repo: &Path, commit: ObjectId, ending: &str) -> PathBuf {
     repo.join(format!("{PACKS}/pack-{commit}.{ending}"))
 }
 

@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::Project;
 use super::build::does_not_build;
 use super::compile::{COMPILE_TIME, Diagnostic};
+use crate::base::cache;
 use crate::base::files;
 use crate::record::{Id, Package};
 use crate::sandbox::{Job, MIB, Sandbox};
@@ -45,7 +46,7 @@ impl Project {
         let source: String = questions.iter().map(ask).collect();
         let built = self.api_folder(package);
         let folder = built.with_added_extension(Id::of(&source).short());
-        files::build_once(&folder, sandbox.cancel(), || {
+        cache::build_once(&folder, sandbox.cancel(), || {
             files::write(&folder.join("lib.rs"), &source)?;
             let named = api
                 .external_crates
@@ -78,7 +79,7 @@ impl Project {
 
     pub fn api(&self, sandbox: &Sandbox, package: &Package) -> Result<rustdoc_types::Crate> {
         let folder = self.api_folder(package);
-        files::build_once(&folder, sandbox.cancel(), || {
+        cache::build_once(&folder, sandbox.cancel(), || {
             let job_in = |folder: &Path| {
                 let job = self
                     .with_path_flags(sandbox, self.cargo("rustdoc", folder)?)?

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::Project;
 use super::dependencies::copy_build;
 use super::driver::{self, CargoTarget};
+use crate::base::cache;
 use crate::base::{files, text};
 use crate::record::{Id, Package};
 use crate::sandbox::{Finished, Job, Sandbox};
@@ -47,7 +48,7 @@ impl Project {
         let name = format!("{profile:?}-{}", Id::of_fields(recipe).short()).to_lowercase();
         let folder = self.folder.join(&name);
         let mut build = Build { project: self.clone(), profile, folder, link_flags: Vec::new() };
-        files::build_once(&build.folder, sandbox.cancel(), || {
+        cache::build_once(&build.folder, sandbox.cancel(), || {
             match &self.original {
                 Some(original) => {
                     copy_build(&original.build_as(sandbox, profile)?.folder, &build.folder)?;
@@ -127,7 +128,7 @@ impl Build {
     ) -> Result<PathBuf> {
         let folder =
             self.cache_entry(&format!("program-{}", Id::of_fields([&package.name, name]).short()));
-        files::build_once(&folder, sandbox.cancel(), || {
+        cache::build_once(&folder, sandbox.cancel(), || {
             let selection = [
                 format!("--package={}@{}", package.name, package.version),
                 format!("--bin={name}"),

@@ -10,6 +10,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Project;
+use crate::base::cache;
 use crate::base::{files, host};
 use crate::record::Id;
 use crate::sandbox::{Job, Sandbox};
@@ -40,7 +41,7 @@ impl Project {
     pub(super) fn with_path_flags(&self, sandbox: &Sandbox, job: Job) -> Result<Job> {
         let folder = self.shared.join(format!("wrapper-{}", Id::of(WRAPPER).short()));
         let wrapper = folder.join("rustc-wrapper");
-        files::build_once(&folder, sandbox.cancel(), || {
+        cache::build_once(&folder, sandbox.cancel(), || {
             files::write(&wrapper, WRAPPER)?;
             Ok(fs::set_permissions(&wrapper, Permissions::from_mode(0o755))?)
         })?;
@@ -63,7 +64,7 @@ impl Project {
             return Ok(());
         }
         let built = self.shared.join(format!("dependencies-{name}"));
-        files::build_once(&built, sandbox.cancel(), || {
+        cache::build_once(&built, sandbox.cancel(), || {
             // It fails at the target's own crates. Any other failure shows again in the real build.
             let job = job_in(&built)?.env("STAKEOUT_SKIP", &self.checkout).env("RUSTDOC", "false");
             sandbox.run(&job).map(drop)

@@ -33,6 +33,10 @@ pub struct Extras {
 }
 
 impl Extras {
+    pub fn registry_names(&self) -> impl Iterator<Item = &String> {
+        self.from_registry.keys()
+    }
+
     /// The inner error says what the target lacks.
     pub fn of(spec: &ReproSpec, project: &Project) -> Result<Result<Self, String>> {
         let members = read_workspace(&project.rust, &project.checkout)?.packages;

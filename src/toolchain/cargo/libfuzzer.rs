@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::{Rust, download};
+use crate::base::cache;
 use crate::base::{dirs, files, text};
 use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::Blocked;
@@ -28,8 +29,8 @@ const BUILD_SCRIPT: &str = r#"
 impl Rust {
     /// Returns the object file to link into a harness.
     pub fn libfuzzer(&self, sandbox: &Sandbox) -> Result<PathBuf> {
-        let folder = dirs::cache()?.join(format!("libfuzzer-{VERSION}-{}", self.host));
-        files::build_once(&folder, sandbox.cancel(), || {
+        let folder = dirs::cache()?.join(format!("libfuzzer/{VERSION}-{}", self.host));
+        cache::build_once(&folder, sandbox.cancel(), || {
             require_system_tool("c++", "g++")?;
             let scratch = sandbox.scratch()?;
             let fetched = download(self, "libfuzzer-sys", Some(VERSION), scratch.path());

@@ -74,7 +74,7 @@ impl toolchain::Project for Project {
 
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Result<Programs, Refusal>> {
         let spec = &request.reproducer.spec;
-        let mut project = match self.for_reproducer(spec, sandbox.cancel())? {
+        let mut project = match self.for_reproducer(spec, sandbox)? {
             Ok(project) => project,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -134,7 +134,7 @@ impl toolchain::Project for Project {
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
         let spec = &reproducer.spec;
-        let project = self.for_reproducer(spec, sandbox.cancel())??;
+        let project = self.for_reproducer(spec, sandbox)??;
         let (from, to) = (project.fetched(), folder.join("driver"));
         let mut sections = project.sections(Path::new("../target"))?;
         if let Some(entry) = spec.caller() {

@@ -8,14 +8,15 @@ use anyhow::Result;
 use toml::Table;
 
 use super::{Rust, driver, registry};
+use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::{dirs, files, host};
-use crate::record::{Id, Package, Pin, ReproSpec};
-use crate::sandbox::Job;
+use crate::record::{Id, Package, Pin, ReproSpec, Toolchain};
+use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::built::BUILD_TIME;
 use crate::toolchain::frame::{CALLER_ROOT, Roots, TARGET_ROOT};
 use crate::toolchain::native::Symbols;
-use crate::toolchain::{Blocked, Refusal, tool};
+use crate::toolchain::{Blocked, Refusal, allowed, tool};
 
 pub(super) const CARGO_CONFIG: &str = "config.toml";
 const DIRECT_DEPENDENCIES: &str = "direct.json";
@@ -55,7 +56,7 @@ impl Project {
     pub(super) fn for_reproducer(
         &self,
         spec: &ReproSpec,
-        cancel: &Cancel,
+        sandbox: &Sandbox,
     ) -> Result<Result<Self, Refusal>> {
         if spec.features.is_empty() && spec.dependencies.is_empty() {
             return Ok(Ok(self.clone()));
@@ -64,7 +65,10 @@ impl Project {
             Ok(extras) => extras,
             Err(why) => return Ok(Err(Refusal::does_not_build(why))),
         };
-        match (Self { extras, ..self.clone() }).fetch(cancel) {
+        let names = self.lockfile.lines().filter_map(|line| line.strip_prefix("name = "));
+        let pinned: Vec<&str> = names.map(|name| name.trim_matches('"')).collect();
+        allowed::check(extras.registry_names(), &pinned, Toolchain::Cargo, sandbox)?;
+        match (Self { extras, ..self.clone() }).fetch(sandbox.cancel()) {
             Err(error)
                 if Blocked::behind(&error)
                     .is_some_and(|one| tool::is_unknown_package(&one.detail)) =>
@@ -102,10 +106,10 @@ impl Project {
 
     fn fetch(mut self, cancel: &Cancel) -> Result<Self> {
         let sections = self.sections(&self.checkout)?;
-        let cache = dirs::cache()?.join("cargo");
+        let entries = dirs::cache()?.join("cargo");
         let entry = |sections: &Table| {
             let key = Id::of_fields([&sections.to_string(), &self.lockfile]);
-            cache.join(&key.to_string()[..32])
+            entries.join(&key.to_string()[..32])
         };
         self.folder = entry(&sections);
         // What a reproducer adds is in no lockfile, so it may resolve differently for each revision.
@@ -118,7 +122,7 @@ impl Project {
             files::write(&folder.join("Cargo.lock"), &self.lockfile)
         };
         let folder = self.fetched();
-        files::build_once(&folder, cancel, || {
+        cache::build_once(&folder, cancel, || {
             write_driver(&folder)?;
             // A copy, because cargo's own folder holds credentials and other projects' crates.
             let mut vendor = self.rust.cargo("vendor", &folder);
@@ -135,7 +139,7 @@ impl Project {
             }
             Ok(())
         })?;
-        files::build_once(&self.driver(), cancel, || write_driver(&self.driver()))?;
+        cache::build_once(&self.driver(), cancel, || write_driver(&self.driver()))?;
         Ok(self)
     }
 

@@ -234,7 +234,9 @@ impl super::Project for Project {
         let solc = self.solc.bundle(sandbox, folder)? + "cd \"$BUNDLE/project\"\n";
         Ok(Script {
             build: format!(
-                "rm -rf project\ncp -R target project\nrm -rf project/{TESTS} project/.env\n\
+                "rm -rf project\nmkdir project\n\
+                 (cd target && find . -path ./{TESTS} -prune -o \\( -name '*.sol' -o -name {CONFIG} -o -name remappings.txt -o -type l \\) \
+                 ! -type d -exec cp -P --parents -t ../project {{}} +)\n\
                  cp -R repro project/{TESTS}\ncp {CONFIG} project\n\
                  [ ! -d node_modules ] || cp -R node_modules project\n{solc}forge build --quiet\n"
             ),

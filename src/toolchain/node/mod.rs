@@ -143,6 +143,13 @@ impl Project {
         let mut wanted: Map<String, Value> =
             spec.iter().flat_map(|spec| ranges(&spec.dependencies)).collect();
         wanted.remove(&self.package.name);
+        if !wanted.is_empty() {
+            let lock: Value = serde_json::from_str(&self.lockfile).unwrap_or_default();
+            let paths = lock["packages"].as_object().into_iter().flat_map(Map::keys);
+            let pinned: Vec<&str> =
+                paths.filter_map(|path| path.rsplit("node_modules/").next()).collect();
+            super::allowed::check(wanted.keys(), &pinned, Toolchain::Node, sandbox)?;
+        }
         wanted.extend(npm::locked(&self.lockfile));
         built::cached(
             "node",

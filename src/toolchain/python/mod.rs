@@ -131,6 +131,10 @@ impl Project {
     fn packages(&self, sandbox: &Sandbox, spec: Option<&ReproSpec>) -> Result<PathBuf> {
         let more = spec.map(|spec| pip::requirements(&spec.dependencies)).unwrap_or_default();
         let Package { name, version, .. } = &self.package;
+        let pinned = self.lockfile.lines().filter_map(|line| line.split("==").next());
+        let pinned: Vec<&str> = pinned.chain([name.as_str()]).collect();
+        let wanted = spec.iter().flat_map(|spec| spec.dependencies.names());
+        super::allowed::check(wanted, &pinned, Toolchain::Python, sandbox)?;
         let key = [&self.python.version, &self.lockfile, &more.join("\n"), name, version];
         built::cached("python", &key.map(String::as_str), sandbox, |folder| {
             let lockfile = match more.is_empty() {
@@ -156,8 +160,11 @@ impl Project {
         built::target(&self.checkout, request, &key, sandbox, |source, folder| {
             files::copy_tree(source, folder)?;
             // Compiling now saves each run the time. A file that does not compile may never be imported.
+            // With a hash in place of a time, the result stays valid when its source is copied or shared.
             let python = shell_word(&self.python.executable.to_string_lossy());
-            let line = format!("{line}\n{python} -I -S -m compileall -qq . || true");
+            let line = format!(
+                "{line}\n{python} -I -S -m compileall -qq --invalidation-mode checked-hash . || true"
+            );
             let job =
                 self.python.equip(built::shell(&line, folder), std::slice::from_ref(&packages))?;
             built::run_build_line(sandbox, &job, folder)

@@ -29,11 +29,7 @@ fn only_the_documented_interface_and_the_named_features_are_there() {
     );
     bench.rejects(spec, honest, "does-not-build");
     bench.rejects(&format!("{spec}; features = ['other']"), honest, "does-not-build");
-    bench.rejects(
-        &format!("{spec}; dependencies = ['no-such-crate-anywhere-at-all']"),
-        honest,
-        "does-not-build",
-    );
+    bench.rejects(&format!("{spec}; dependencies = ['hex@=99.0.0']"), honest, "does-not-build");
 }
 
 #[test]

@@ -48,9 +48,5 @@ fn a_dependency_can_name_nothing_but_a_registry() {
             .exits(2)
             .says("repro.toml");
     }
-    bench.rejects(
-        "expect = 'hang'; dependencies = ['no-such-package-anywhere-at-all']",
-        "",
-        "does-not-build",
-    );
+    bench.rejects("expect = 'hang'; dependencies = ['six==99']", "", "does-not-build");
 }

@@ -355,7 +355,7 @@ impl Answer {
         let function = self.current.as_ref()?.last()?.name.to_string();
         let (kind, name) = match self.finished.end {
             End::TimedOut => (Kind::Hang, ""),
-            End::TooMuchMemory => (Kind::Memory, ""),
+            End::TooMuchMemory(_) => (Kind::Memory, ""),
             End::Exited(_) if self.finished.stderr.contains("JavaScript") => (Kind::Memory, ""),
             End::Exited(status) => match status - 128 {
                 libc::SIGVTALRM => (Kind::Hang, ""),

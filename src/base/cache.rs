@@ -1,0 +1,252 @@
+//! The cache: entries that are built once per machine, share their unchanged files, and are pruned.
+//!
+//! An entry is `KIND/NAME`, with all that is under it. A process holds a shared lock on each entry
+//! that it has used, so only those that no living process needs are pruned.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::cancel::Cancel;
+use super::{dirs, files};
+
+/// Has each entry's lock. Its time is that of the last use, and its text the size, if that is known.
+const LOCKS: &str = "locks";
+/// Has a line with the size of each thing that was built since the last pruning.
+const GROWTH: &str = "growth";
+/// Scratch folders go with their processes, and a mirror may hold the commits that a rewind took away.
+const NOT_ENTRIES: [&str; 3] = [LOCKS, "scratch", "hubs"];
+/// Pruning starts when the cache has grown by this part of its limit, and leaves as much free.
+const SLACK: u64 = 10;
+const MOST_NEIGHBOURS: usize = 4;
+
+static LIMIT: OnceLock<u64> = OnceLock::new();
+static IN_USE: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
+
+fn in_use() -> MutexGuard<'static, BTreeMap<PathBuf, File>> {
+    IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A process that sets none does not prune.
+pub fn set_limit(bytes: u64) {
+    LIMIT.get_or_init(|| bytes);
+}
+
+/// For a process that has nothing from the cache in hand.
+pub fn release_all() {
+    in_use().clear();
+}
+
+/// Has `fill` make `folder`, once per machine, while other processes wait for it.
+///
+/// It is built in place, because build tools record absolute paths. A marker that is written last
+/// tells a finished folder from one whose maker was killed.
+pub fn build_once(folder: &Path, cancel: &Cancel, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    if is_built(folder)? {
+        return Ok(());
+    }
+    files::create_dir(folder.parent().unwrap_or(folder))?;
+    let lock = files::open_lock_file(&folder.with_added_extension("lock"))?;
+    while let Err(cause) = fs2::FileExt::try_lock_exclusive(&lock) {
+        if cause.kind() != ErrorKind::WouldBlock {
+            return Err(cause).with_context(|| format!("cannot lock {}", folder.display()));
+        }
+        cancel.check()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if is_built(folder)? {
+        return Ok(());
+    }
+    let marker = folder.with_added_extension("done");
+    fs::remove_file(&marker).ok();
+    files::remove_tree(folder)?;
+    files::create_dir(folder)?;
+    fill()?;
+    files::write(&marker, "")?;
+    drop(lock);
+    if let Err(error) = note_growth(folder) {
+        tracing::warn!("warning: cannot prune the cache: {error:#}");
+    }
+    Ok(())
+}
+
+/// Whether `folder` is finished. Either way, its entry is kept for as long as this process lives.
+pub fn is_built(folder: &Path) -> Result<bool> {
+    let cache = dirs::cache()?;
+    if let Ok(inside) = folder.strip_prefix(&cache) {
+        let path = lock_path(&cache, &inside.iter().take(2).collect::<PathBuf>());
+        if !in_use().contains_key(&path) {
+            let lock = hold(&path).with_context(|| format!("cannot lock {}", path.display()))?;
+            in_use().insert(path, lock);
+        }
+    }
+    Ok(folder.with_added_extension("done").exists() && folder.exists())
+}
+
+fn lock_path(cache: &Path, entry: &Path) -> PathBuf {
+    cache.join(LOCKS).join(entry.to_string_lossy().replace('/', "+"))
+}
+
+fn hold(path: &Path) -> Result<File> {
+    loop {
+        files::create_dir(path.parent().unwrap_or(path))?;
+        let lock = files::open_lock_file(path)?;
+        fs2::FileExt::lock_shared(&lock)?;
+        // The pruner deletes a lock with its entry.
+        if lock.metadata()?.nlink() > 0 {
+            lock.set_len(0)?;
+            return Ok(lock);
+        }
+    }
+}
+
+/// Turns each file of `folder` that one of the last entries beside it has too into a hard link to that.
+/// Nothing may write to either afterwards.
+pub fn share_unchanged(folder: &Path) {
+    let beside = children(folder.parent().unwrap_or(folder));
+    let finished = beside.filter(|path| path.extension().is_some_and(|end| end == "done"));
+    let mut markers: Vec<PathBuf> = finished.collect();
+    markers.sort_by_cached_key(|marker| std::cmp::Reverse(changed_at(marker)));
+    let others: Vec<PathBuf> =
+        markers.iter().take(MOST_NEIGHBOURS).map(|marker| marker.with_extension("")).collect();
+    let spare = folder.with_added_extension("link");
+    let all = WalkDir::new(folder).into_iter().flatten();
+    for own in all.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path) {
+        let Ok(name) = own.strip_prefix(folder) else { continue };
+        let twin = others.iter().map(|other| other.join(name)).find(|twin| is_twin(&own, twin));
+        // A file that cannot be shared only takes more room.
+        if twin.is_some_and(|twin| fs::hard_link(twin, &spare).is_ok()) {
+            fs::rename(&spare, &own).ok();
+            fs::remove_file(&spare).ok();
+        }
+    }
+}
+
+fn is_twin(own: &Path, other: &Path) -> bool {
+    let facts = |path: &Path| path.symlink_metadata().ok().map(|file| (file.mode(), file.len()));
+    let hash = |path: &Path| {
+        Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize())
+    };
+    // A build may have left a link to a folder of the user's.
+    facts(other).is_some_and(|theirs| facts(own) == Some(theirs))
+        && other.canonicalize().is_ok_and(|real| real == other)
+        && hash(own).is_some_and(|own| hash(other) == Some(own))
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn changed_at(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+fn note_growth(folder: &Path) -> Result<()> {
+    let (cache, Some(&limit)) = (dirs::cache()?, LIMIT.get()) else { return Ok(()) };
+    let path = cache.join(GROWTH);
+    let is_first = !path.exists();
+    let mut log = File::options().append(true).create(true).open(&path)?;
+    log.write_all(format!("{}\n", files::disk_usage(folder)).as_bytes())?;
+    let growth: u64 = fs::read_to_string(&path)?.lines().flat_map(str::parse::<u64>).sum();
+    if (is_first || growth > limit / SLACK) && fs2::FileExt::try_lock_exclusive(&log).is_ok() {
+        log.set_len(0)?;
+        prune(&cache, limit - limit / SLACK)?;
+    }
+    Ok(())
+}
+
+/// Removes the entries that have gone unused for longest, until the rest fit.
+fn prune(cache: &Path, limit: u64) -> Result<()> {
+    files::create_dir(&cache.join(LOCKS))?;
+    let kinds = children(cache).filter(|kind| !NOT_ENTRIES.iter().any(|name| kind.ends_with(name)));
+    let is_entry =
+        |path: &PathBuf| path.extension().is_none_or(|end| end != "done" && end != "lock");
+    let mut entries = Vec::new();
+    for entry in kinds.flat_map(|kind| children(&kind)).filter(is_entry) {
+        let lock = lock_path(cache, entry.strip_prefix(cache)?);
+        let last_use = changed_at(&lock).or(changed_at(&entry));
+        let known = fs::read_to_string(&lock).ok().and_then(|size| size.parse().ok());
+        let size = known.unwrap_or_else(|| {
+            let unused = lock_if_unused(&lock);
+            let size = files::disk_usage(&entry);
+            if let Some((unused, last_use)) = unused.zip(last_use) {
+                let noted = unused.write_all_at(size.to_string().as_bytes(), 0);
+                noted.and_then(|()| unused.set_modified(last_use)).ok();
+            }
+            size
+        });
+        entries.push((last_use, size, entry, lock));
+    }
+    entries.sort();
+    let mut total: u64 = entries.iter().map(|(_, size, ..)| size).sum();
+    for (_, size, entry, lock) in entries {
+        if total > limit
+            && let Some(unused) = lock_if_unused(&lock)
+        {
+            // Once it is out of the way, a kill leaves no half of it to pass for the whole.
+            let discarded = entry.with_file_name(format!("pruned-{:016x}", fastrand::u64(..)));
+            fs::rename(&entry, &discarded).ok();
+            let marks = ["done", "lock"].map(|end| entry.with_added_extension(end));
+            marks.iter().chain([&lock]).for_each(|file| drop(fs::remove_file(file)));
+            drop(unused);
+            fs::remove_file(&discarded).or_else(|_| files::remove_tree(&discarded))?;
+            total -= size;
+        }
+    }
+    Ok(())
+}
+
+fn lock_if_unused(path: &Path) -> Option<File> {
+    files::open_lock_file(path).ok().filter(|lock| fs2::FileExt::try_lock_exclusive(lock).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_built_again_only_after_a_failure_or_a_deletion() {
+        let cache = tempfile::tempdir().unwrap();
+        let (folder, cancel) = (cache.path().join("entry"), Cancel::default());
+        let write = |name: &str| files::write(&folder.join(name), "");
+        let broken = || write("half").and(Err(anyhow::anyhow!("killed")));
+        assert!(build_once(&folder, &cancel, broken).is_err());
+
+        build_once(&folder, &cancel, || write("whole")).unwrap();
+        assert!(!folder.join("half").exists());
+        build_once(&folder, &cancel, || panic!("built twice")).unwrap();
+
+        files::remove_tree(&folder).unwrap();
+        build_once(&folder, &cancel, || write("again")).unwrap();
+        assert!(folder.join("again").exists());
+    }
+
+    #[test]
+    fn pruning_takes_the_longest_unused_and_spares_what_is_in_use() {
+        let cache = tempfile::tempdir().unwrap();
+        let names = ["hubs/mirror", "kind/held", "kind/old", "kind/newer", "other/newest"];
+        let mut locks = Vec::new();
+        for (name, second) in names.into_iter().zip(1..) {
+            files::write(&cache.path().join(name).join("data"), [1; 100_000]).unwrap();
+            let lock = hold(&lock_path(cache.path(), Path::new(name))).unwrap();
+            lock.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
+            // Another test's child process may have a copy of it for a moment.
+            if name != "kind/held" {
+                fs2::FileExt::unlock(&lock).unwrap();
+            }
+            locks.push(lock);
+        }
+        prune(cache.path(), 350_000).unwrap();
+        assert_eq!(
+            names.map(|name| cache.path().join(name).exists()),
+            [true, true, false, true, true]
+        );
+    }
+}
