@@ -163,9 +163,11 @@ impl Hub {
         folder: &str,
         hashes: impl Iterator<Item = (&'a String, &'a Id)>,
     ) -> Result<Files> {
+        let repo = &self.bus.repo;
+        let tree = objects::lookup(repo, self.reader.tree, folder).ok().flatten();
         let read = |(name, hash): (&String, &Id)| {
             let path = format!("{folder}/{name}");
-            let bytes = objects::read_file(&self.bus.repo, self.reader.tree, &path).ok().flatten();
+            let bytes = tree.and_then(|tree| objects::read_file(repo, tree, name).ok().flatten());
             let bytes = bytes.filter(|bytes| Id::of(bytes) == *hash && layout::is_storable(name));
             Ok((name.clone(), bytes.with_context(|| format!("{path} is damaged in the hub"))?))
         };

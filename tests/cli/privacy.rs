@@ -50,7 +50,7 @@ fn a_bundle_and_a_disclosure_tell_nothing_of_the_auditors() {
     }
     world.commit_all("target");
     world.run(&["init", "target"]).exits(0);
-    let spec = "expect = 'crash'; pattern = 'Error'; dependencies = ['six']";
+    let spec = "expect = 'crash'; pattern = 'Error'; dependencies = ['pygments']";
     world.prepare_python("first", "one", spec, NO_DIVISOR, None);
     let quoted = format!("as in {} and /home/someone/x,", world.absolute("target/a.py"));
     world.edit("reports/first/result.json", "as first", &quoted);
@@ -74,7 +74,9 @@ fn a_bundle_and_a_disclosure_tell_nothing_of_the_auditors() {
     for kept in ["LICENSE", "src/tally/rates.txt", "src/tally/lazy.py"] {
         assert!(world.path("out/bundle/target").join(kept).exists(), "{kept}");
     }
-    assert!(!world.path("out/bundle/target/notes").exists());
+    for gone in ["target/notes", "packages/bin", "packages/pygments/__pycache__"] {
+        assert!(!world.path("out/bundle").join(gone).exists(), "{gone}");
+    }
     assert!(world.read("out/disclosure.md").contains("4 for, 0 against"));
     Ran::of(&mut world.program(&world.absolute("out/bundle/run.sh"))).exits(1);
 }

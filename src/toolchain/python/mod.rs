@@ -257,7 +257,12 @@ impl super::Project for Project {
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
         let spec = &reproducer.spec;
-        files::copy_tree(&self.packages(sandbox, Some(spec))?, &folder.join("packages"))?;
+        // The scripts and the bytecode that pip writes hold this machine's paths.
+        let is_portable = |file: &Path| {
+            !file.starts_with("bin") && !file.iter().any(|part| part == "__pycache__")
+        };
+        let packages = self.packages(sandbox, Some(spec))?;
+        files::copy_tree_where(&packages, &folder.join("packages"), is_portable)?;
         let root = shell_word(&format!("target/{}", self.package.path));
         let python = format!(
             "PYTHONHASHSEED=0 PYTHONPATH=\"$BUNDLE\"/{root}:\"$BUNDLE/packages\" exec python3 -B"
