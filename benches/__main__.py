@@ -16,12 +16,14 @@ import machine
 import throughput
 from agent import agent
 from dashboard import dashboard
+from findings import findings
 from fuzz import fuzz
 from gate import gate
 from growth import growth
 from idle import idle
 from processes import BenchError, say
 from report import Report
+from retargets import retargets
 from scale import scale
 from settings import FULL, QUICK, Settings
 
@@ -32,6 +34,8 @@ CASES = {
     "sandboxed": throughput.sandboxed,
     "scale": scale,
     "growth": growth,
+    "findings": findings,
+    "retargets": retargets,
     "idle": idle,
     "gate": gate,
     "agent": agent,

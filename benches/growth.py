@@ -1,15 +1,14 @@
 """How processor time and memory grow when an input is ten times as large."""
 
 import json
-import os
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 from audit import hypothesis
 from figure import Figure, Target
-from processes import CLEAN_ENV, BenchError, output
+from processes import CLEAN_ENV, output
 from settings import Settings
+from usage import Cost, cost_of
 
 FACTOR = 10
 # Sorting and hashing cost a little more than in proportion.
@@ -55,25 +54,13 @@ INPUTS: list[tuple[str, int, Callable[[Path, int], list[str]]]] = [
 ]
 
 
-def cost(
-    settings: Settings, count: int, write: Callable[[Path, int], list[str]]
-) -> tuple[float, float]:
-    """Seconds and megabytes, with those of the programs that it starts."""
+def cost(settings: Settings, count: int, write: Callable[[Path, int], list[str]]) -> Cost:
     folder = settings.new_folder(f"growth-{write.__name__}-{count}")
     env = CLEAN_ENV | {"XDG_CACHE_HOME": str(folder / "cache")}
     (folder / "shop").mkdir()
     (folder / "shop/shop.py").write_text("def share(name):\n    return name\n")
     output([settings.binary, "init", "shop"], folder, env)
-    # A child's own peak starts at its parent's, so a small program stands between.
-    peak = folder / "peak"
-    timer = ["/usr/bin/time", "--format=%M", f"--output={peak}"]
-    command = [*timer, str(settings.binary), *write(folder, count)]
-    with (folder / "log").open("w") as log:
-        child = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
-        _, child.returncode, used = os.wait4(child.pid, 0)
-    if child.returncode != 0:
-        raise BenchError((folder / "log").read_text()[-1000:])
-    return used.ru_utime + used.ru_stime, int(peak.read_text()) * 1024 / 1e6
+    return cost_of([settings.binary, *write(folder, count)], folder, env)
 
 
 def growth(settings: Settings) -> list[Figure]:

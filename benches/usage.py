@@ -1,9 +1,32 @@
-"""What a live process has used, from /proc."""
+"""What a process has used."""
 
 import os
 import re
+import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from processes import BenchError, Command
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def cost_of(command: Command, folder: Path, env: Mapping[str, str]) -> Cost:
+    """Processor time and peak memory, with those of the programs that it starts."""
+    # A child's own peak starts at its parent's, so a small program stands between.
+    peak = folder / "peak"
+    timed = ["/usr/bin/time", "--format=%M", f"--output={peak}", *command]
+    with (folder / "log").open("w") as log:
+        child = subprocess.Popen(timed, cwd=folder, env=env, stdout=log, stderr=log)
+        _, child.returncode, used = os.wait4(child.pid, 0)
+    if child.returncode != 0:
+        raise BenchError((folder / "log").read_text()[-1000:])
+    return Cost(used.ru_utime + used.ru_stime, int(peak.read_text()) * 1024 / 1e6)
 
 
 def peak_rss_mb(pid: int) -> float:
