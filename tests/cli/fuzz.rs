@@ -126,3 +126,20 @@ fn a_sound_crate_has_no_findings_and_says_what_was_examined() {
         .says("sound::first");
     assert_eq!(world.json(&["status"])["tasks"]["open"], 0);
 }
+
+#[test]
+#[ignore = "it replays 200 panics"]
+fn panics_in_more_places_than_a_search_keeps_are_not_dropped_in_silence() {
+    let arms =
+        (1..=255).map(|byte| format!("Some({byte}) => panic!(\"byte {byte} is reserved\"),\n"));
+    let source = format!(
+        "/// # Panics\n/// If the first byte is reserved.\n\
+         pub fn open(bytes: &[u8]) {{ match bytes.first() {{\n{}_ => {{}} }} }}",
+        String::from_iter(arms)
+    );
+    let world = World::new();
+    world.write_crate("many", &source);
+    world.run(&["run", "many", "--workers", "1"]).exits(0);
+    let missing = &world.json(&["coverage"])["missing"];
+    assert!(missing.to_string().contains("more places than one search keeps"), "{missing:#}");
+}

@@ -65,7 +65,7 @@ fn the_readmes_commands_work() {
         .replace("cargo install", "# cargo install")
         .replace("stakeout ui", "stakeout ui --help")
         .replace("stakeout doctor --agent claude", "stakeout doctor --agent claude --help")
-        .replace("--max-cost 20", "--max-cost 20 --dry-run")
+        .replace("--agent claude  ", "--agent claude --dry-run ")
         .replace(
             "stakeout run . --agent claude --max-cost 100",
             "env -C .. stakeout run your-project --dry-run --agent claude --max-cost 100",

@@ -170,6 +170,7 @@ impl Search {
         let Ok(mut sites) = self.sites.lock() else { return };
         let name = LAST_SITE.load(Relaxed);
         if sites.len() >= MOST_SITES && !sites.contains_key(&name) {
+            let _ = std::fs::write(self.found.join("more-sites"), []);
             return;
         }
         let site =

@@ -125,6 +125,10 @@ impl Hunted {
             let why = "its search was cut short by a failure that ends the process, which may hide others";
             verdicts.unfinished.insert(why.to_owned());
         }
+        if searched.dropped_panics {
+            let why = "it panics in more places than one search keeps, so some were not judged";
+            verdicts.unconfirmed.insert(why.to_owned());
+        }
         Ok(Self { verdicts, effort: Effort { lines, ..searched.effort }, corpus })
     }
 

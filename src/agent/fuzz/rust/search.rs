@@ -65,6 +65,8 @@ pub struct Searched {
     pub smalls: Vec<u64>,
     /// Failures kept ending the process.
     pub was_cut_short: bool,
+    /// It panicked in more places than the harness keeps inputs for.
+    pub dropped_panics: bool,
     /// The folders of inputs.
     pub corpora: [PathBuf; 2],
     /// For the search of a change: more of the inputs that panicked at each place.
@@ -82,6 +84,7 @@ pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Search
         slices: 0,
         judged: HashMap::new(),
         was_cut_short: false,
+        dropped_panics: false,
         samples: Vec::new(),
         spent: Duration::ZERO,
     };
@@ -93,8 +96,8 @@ pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Search
     smalls.push(search.phase(0, 1.0, judge)?);
     smalls.dedup();
     let corpora = [binary.corpus.clone(), search.folder.join("seeds")];
-    let Search { effort, was_cut_short, samples, .. } = search;
-    Ok(Searched { effort, smalls, was_cut_short, corpora, samples })
+    let Search { effort, was_cut_short, dropped_panics, samples, .. } = search;
+    Ok(Searched { effort, smalls, was_cut_short, dropped_panics, corpora, samples })
 }
 
 struct Search<'a> {
@@ -106,6 +109,7 @@ struct Search<'a> {
     /// For each place that panics and each way to read inputs, the shortest that the judge has had.
     judged: HashMap<(String, u64), usize>,
     was_cut_short: bool,
+    dropped_panics: bool,
     samples: Vec<Vec<u8>>,
     /// How much of the plan's effort is used.
     spent: Duration,
@@ -222,6 +226,10 @@ impl Search<'_> {
         for (name, input) in read_inputs(&found) {
             if name == "returned" {
                 judge.take_in_harmless(&input, small);
+                continue;
+            }
+            if name == "more-sites" {
+                self.dropped_panics = true;
                 continue;
             }
             if name.starts_with("sample-") {
