@@ -104,7 +104,7 @@ CASES = {
 
 def foundry_variables(folder: Path) -> dict[str, str]:
     """npm's forge and solc, started as the gate starts them."""
-    solc = shutil.copy(TARGETS.parent.parent / "support" / "solc.cjs", folder)
+    solc = shutil.copy(TARGETS.parent.parent / "src/lang/solidity/support/solc.cjs", folder)
     os.chmod(solc, 0o755)
     launcher, solcjs = (Path(shutil.which(name) or name).resolve() for name in ("forge", "solcjs"))
     forge = next(launcher.parent.parent.glob("forge-linux-*/bin/forge"), launcher)

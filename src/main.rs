@@ -1,6 +1,7 @@
 //! stakeout: identical workers audit one target through one git branch.
 //!
-//! Each module uses only those listed before it; `docs/design.md` is the tour.
+//! Each module uses only those listed before it, and the interface of `lang`.
+//! `docs/design.md` is the tour.
 
 mod base;
 
@@ -23,6 +24,12 @@ mod target;
 
 mod gate;
 
+mod work;
+
+mod fuzz;
+
+mod lang;
+
 mod agent;
 
 mod worker;
@@ -30,6 +37,8 @@ mod worker;
 mod report;
 
 mod eval;
+
+mod ops;
 
 mod ui;
 

@@ -18,9 +18,10 @@ use crate::base::cancel::Cancel;
 use crate::base::files::{self, Scratch};
 use crate::base::linux;
 use crate::gate::{self, Revision};
+use crate::lang::Project;
 use crate::record::{Files, Id, Reproducer};
 use crate::sandbox::{Job, MIB, Sandbox};
-use crate::toolchain::{Blocked, Project};
+use crate::toolchain::Blocked;
 
 /// Holds the agent's ticket and the folder of the socket, with a colon between them.
 pub const VARIABLE: &str = "STAKEOUT_CHECK";
@@ -31,7 +32,7 @@ const MOST_CALLERS: usize = 32;
 const READING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Errand {
+pub enum CheckKind {
     /// The answer is a gate's report.
     Gate,
     /// The answer is a [`suite::Report`].
@@ -39,13 +40,13 @@ pub enum Errand {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Question {
-    ticket: String,
-    errand: Errand,
+struct CheckRequest {
+    grant: String,
+    kind: CheckKind,
     files: Files,
 }
 
-struct Holder {
+struct Client {
     task: Id,
     sandbox: Sandbox,
     project: Option<Arc<dyn Project>>,
@@ -53,7 +54,7 @@ struct Holder {
     turn: Mutex<()>,
 }
 
-type Holders = Arc<Mutex<HashMap<String, Arc<Holder>>>>;
+type Clients = Arc<Mutex<HashMap<String, Arc<Client>>>>;
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
@@ -61,19 +62,19 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Answers all the agents of one worker. It starts with the first of them.
 #[derive(Default)]
-pub struct Checker(Mutex<Option<Arc<Counter>>>);
+pub struct Checker(Mutex<Option<Arc<CheckServer>>>);
 
-struct Counter {
+struct CheckServer {
     /// Holds the socket, and a link to this program.
     folder: Scratch,
     program: PathBuf,
-    holders: Holders,
+    clients: Clients,
 }
 
 /// One agent's right to ask. Its gate runs end with it.
-pub struct Ticket {
+pub struct CheckGrant {
     number: String,
-    counter: Arc<Counter>,
+    server: Arc<CheckServer>,
     cancel: Cancel,
 }
 
@@ -83,37 +84,37 @@ impl Checker {
         sandbox: &Sandbox,
         project: Option<Arc<dyn Project>>,
         task: Id,
-    ) -> Result<Ticket> {
-        let counter = match &mut *lock(&self.0) {
-            Some(counter) => counter.clone(),
-            none => none.insert(Arc::new(Counter::open(sandbox)?)).clone(),
+    ) -> Result<CheckGrant> {
+        let server = match &mut *lock(&self.0) {
+            Some(server) => server.clone(),
+            none => none.insert(Arc::new(CheckServer::open(sandbox)?)).clone(),
         };
         let (number, cancel) = (format!("{:032x}", fastrand::u128(..)), Cancel::default());
-        let holder = Holder {
+        let client = Client {
             task,
             sandbox: sandbox.cancelled_by(&cancel),
             project,
             turn: Mutex::default(),
         };
-        lock(&counter.holders).insert(number.clone(), Arc::new(holder));
-        Ok(Ticket { number, counter, cancel })
+        lock(&server.clients).insert(number.clone(), Arc::new(client));
+        Ok(CheckGrant { number, server, cancel })
     }
 }
 
-impl Counter {
+impl CheckServer {
     fn open(sandbox: &Sandbox) -> Result<Self> {
         let (folder, program) = (sandbox.scratch()?, std::env::current_exe()?);
         std::os::unix::fs::symlink(&program, folder.path().join("stakeout"))?;
         let listener = at_socket(folder.path(), UnixListener::bind)?;
-        let holders = Holders::default();
-        let shared = holders.clone();
+        let clients = Clients::default();
+        let shared = clients.clone();
         std::thread::spawn(move || {
             let callers = Arc::new(());
             for caller in listener.incoming().flatten() {
-                let (holders, seat) = (shared.clone(), callers.clone());
+                let (clients, seat) = (shared.clone(), callers.clone());
                 if Arc::strong_count(&callers) <= MOST_CALLERS {
                     std::thread::spawn(move || {
-                        let answer = answer(&caller, &holders).map_err(|why| format!("{why:#}"));
+                        let answer = answer(&caller, &clients).map_err(|why| format!("{why:#}"));
                         // The agent may have gone.
                         send(&caller, &answer).ok();
                         drop(seat);
@@ -121,13 +122,13 @@ impl Counter {
                 }
             }
         });
-        Ok(Self { folder, program, holders })
+        Ok(Self { folder, program, clients })
     }
 }
 
-impl Ticket {
+impl CheckGrant {
     pub fn equip(&self, job: Job) -> Job {
-        let Counter { folder, program, .. } = &*self.counter;
+        let CheckServer { folder, program, .. } = &*self.server;
         let value = [self.number.as_ref(), folder.path().as_os_str()].join(":".as_ref());
         let job = job.read(folder.path()).search_first(folder.path()).env(VARIABLE, value);
         // An upgrade may have removed it.
@@ -135,27 +136,27 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for CheckGrant {
     fn drop(&mut self) {
-        lock(&self.counter.holders).remove(&self.number);
+        lock(&self.server.clients).remove(&self.number);
         self.cancel.cancel();
     }
 }
 
-fn answer(caller: &UnixStream, holders: &Holders) -> Result<Value> {
+fn answer(caller: &UnixStream, clients: &Clients) -> Result<Value> {
     caller.set_read_timeout(Some(READING_TIME))?;
-    let Question { ticket, errand, files } = receive(caller)?;
-    let holder = lock(holders).get(&ticket).cloned().context("this task has ended")?;
+    let CheckRequest { grant, kind, files } = receive(caller)?;
+    let client = lock(clients).get(&grant).cloned().context("this task has ended")?;
     gate::check_contents(&files)?;
-    let _turn = lock(&holder.turn);
-    errand.run(files, holder.task, || {
+    let _turn = lock(&client.turn);
+    kind.run(files, client.task, || {
         let missing =
             || Blocked::toolchain_missing("this machine cannot build the target".to_owned());
-        Ok((holder.sandbox.clone(), holder.project.clone().ok_or_else(missing)?))
+        Ok((client.sandbox.clone(), client.project.clone().ok_or_else(missing)?))
     })
 }
 
-impl Errand {
+impl CheckKind {
     /// `open` gives the sandbox and the target.
     pub fn run(
         self,
@@ -176,10 +177,10 @@ impl Errand {
 }
 
 /// `address` is the value of [`VARIABLE`].
-pub fn ask(address: &str, errand: Errand, files: Files) -> Result<Value> {
-    let (ticket, folder) = address.split_once(':').context("$STAKEOUT_CHECK has been changed")?;
+pub fn ask(address: &str, kind: CheckKind, files: Files) -> Result<Value> {
+    let (grant, folder) = address.split_once(':').context("$STAKEOUT_CHECK has been changed")?;
     let worker = at_socket(Path::new(folder), UnixStream::connect).context("the worker is gone")?;
-    send(&worker, &Question { ticket: ticket.to_owned(), errand, files })?;
+    send(&worker, &CheckRequest { grant: grant.to_owned(), kind, files })?;
     let answer: Result<Value, String> =
         receive(&worker).context("the worker is too busy to answer; try again")?;
     answer.map_err(|why| anyhow!(why))

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::OUT;
 use super::redact::Redactor;
-use super::suite::{SHRUNK, Suite};
-use super::{OUT, Work};
+use super::suite::SHRUNK;
 use crate::base::error::bad_input;
 use crate::base::{files, text};
 use crate::gate;
@@ -17,6 +17,8 @@ use crate::record::{
     Candidate, Files, HandIn, Outcome, Reproducer, Role, Statement, dedup_key, layout,
 };
 use crate::sandbox::MIB;
+use crate::work::Suite;
+use crate::work::Work;
 
 pub const RESULT: &str = "result.json";
 const LARGEST_RESULT: u64 = 4 * MIB;
@@ -28,15 +30,15 @@ const ARTIFACT_BYTES: u64 = 2 * MIB;
 
 /// What a task must hand in. `$STAKEOUT_TASK` has these keys too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Duty {
+pub struct RequiredOutput {
     pub role: Role,
     #[serde(default)]
     pub required_artifacts: Vec<String>,
 }
 
 /// The answer of an agent that stakeout did not start. The error says what to repair.
-pub fn read_result(out: &Path, checkout: &Path, duty: &Duty) -> Result<Work> {
-    Collector { out, checkout, redactor: &Redactor::new(&[]) }.result(duty)
+pub fn read_result(out: &Path, checkout: &Path, required: &RequiredOutput) -> Result<Work> {
+    Collector { out, checkout, redactor: &Redactor::new(&[]) }.result(required)
 }
 
 pub struct Collector<'a> {
@@ -47,7 +49,7 @@ pub struct Collector<'a> {
 
 impl Collector<'_> {
     /// The error says what to repair.
-    pub fn result(&self, duty: &Duty) -> Result<Work> {
+    pub fn result(&self, required: &RequiredOutput) -> Result<Work> {
         let bytes = self.redactor.values(&files::read_inside(self.out, RESULT, LARGEST_RESULT)?);
         let source = text::decode(&bytes, RESULT)?;
         // serde would also read a list, as the fields in order.
@@ -57,7 +59,7 @@ impl Collector<'_> {
         let mut hand_in: HandIn =
             serde_json::from_str(&source).map_err(|cause| bad_input!("{RESULT}: {cause}"))?;
         let mut work = Work::done(hand_in.take_notes());
-        work.vote = hand_in.vote.filter(|_| duty.role == Role::Validate);
+        work.vote = hand_in.vote.filter(|_| required.role == Role::Validate);
         work.cost_usd = hand_in.cost_usd;
         if hand_in.cost_usd.is_some_and(|usd| !(0.0..=HIGHEST_COST).contains(&usd)) {
             return Err(bad_input!("{RESULT}: `cost_usd` must be between 0 and {HIGHEST_COST}"));
@@ -92,10 +94,10 @@ impl Collector<'_> {
             work.candidates.push((statement, files));
         }
         if let Some(name) =
-            hand_in.suite.filter(|name| !name.trim().is_empty() && !duty.role.judges())
+            hand_in.suite.filter(|name| !name.trim().is_empty() && !required.role.judges())
         {
             let files = self.folder("suite", &name).map_err(|why| bad_input!("{RESULT}: {why}"))?;
-            let is_handed_on = !duty.required_artifacts.is_empty();
+            let is_handed_on = !required.required_artifacts.is_empty();
             work.suite = Some(Suite { files, explained, is_handed_on });
         }
         let is_stored_elsewhere =
@@ -108,7 +110,7 @@ impl Collector<'_> {
             })
         };
         let missing: Vec<&str> =
-            duty.required_artifacts.iter().filter(is_missing).map(String::as_str).collect();
+            required.required_artifacts.iter().filter(is_missing).map(String::as_str).collect();
         if !missing.is_empty() && work.outcome == Outcome::Done {
             return Err(bad_input!(
                 "this task must deliver {} in $STAKEOUT_OUT, not empty, among at most {MOST_ARTIFACTS} files and {} MiB",

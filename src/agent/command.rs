@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::Work;
 use super::redact::Redactor;
 use super::session::{Grants, Reply, Session};
 use crate::sandbox::{End, Finished, Sandbox};
+use crate::work::Work;
 
 #[derive(Clone, Debug)]
 pub struct CommandAgent {
@@ -19,7 +19,7 @@ impl CommandAgent {
         session.conduct(&Redactor::new(&self.grants.variables), |job| {
             let run = sandbox.run(job)?;
             let (log, account) = (run.output(), account(&run));
-            Ok(Reply { end: run.end, log, account, setback: None, has_looked: None })
+            Ok(Reply { end: run.end, log, account, failure: None, has_looked: None })
         })
     }
 }

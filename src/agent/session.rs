@@ -7,16 +7,18 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::json;
 
-use super::check::Ticket;
-use super::collect::{Collector, Duty, RESULT};
-use super::desk::{self, Desk};
+use super::check::CheckGrant;
+use super::collect::{Collector, RESULT, RequiredOutput};
 use super::redact::Redactor;
-use super::{Bench, Brief, Work};
+use super::work_dir::{self, WorkDir};
+use super::{AgentContext, PromptBrief};
 use crate::base::{files, text};
 use crate::gate;
+use crate::lang::Project;
 use crate::record::{Files, Note, Outcome, Role, Task, layout};
 use crate::sandbox::{End, Job};
-use crate::toolchain::{Blocked, Project};
+use crate::toolchain::Blocked;
+use crate::work::Work;
 
 const KEPT_LOG: usize = 64 * 1024;
 pub const TASK_FILE: &str = "task.json";
@@ -32,12 +34,12 @@ pub struct Grants {
 
 /// Why an attempt cannot count as done.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Setback {
+pub struct AttemptFailure {
     pub outcome: Outcome,
     pub detail: String,
 }
 
-impl Setback {
+impl AttemptFailure {
     pub fn new(outcome: Outcome, detail: impl Into<String>) -> Self {
         Self { outcome, detail: detail.into() }
     }
@@ -50,19 +52,19 @@ pub struct Reply {
     /// How it ended, for the case that it left no result.
     pub account: String,
     /// What cut it short.
-    pub setback: Option<Setback>,
+    pub failure: Option<AttemptFailure>,
     /// Whether it opened a file, where that can be seen.
     pub has_looked: Option<bool>,
 }
 
 impl Reply {
     fn interrupted() -> Self {
-        let setback = Some(Setback::new(Outcome::Interrupted, "its worker had to stop"));
+        let failure = Some(AttemptFailure::new(Outcome::Interrupted, "its worker had to stop"));
         Self {
             end: End::TimedOut,
             log: String::new(),
             account: String::new(),
-            setback,
+            failure,
             has_looked: None,
         }
     }
@@ -70,17 +72,17 @@ impl Reply {
 
 pub struct Session<'a> {
     task: &'a Task,
-    brief: &'a Brief,
-    bench: &'a Bench<'a>,
-    desk: Desk,
+    brief: &'a PromptBrief,
+    context: &'a AgentContext<'a>,
+    work_dir: WorkDir,
     started: Instant,
-    _ticket: Ticket,
+    _grant: CheckGrant,
     /// Has all but its program.
     pub job: Job,
 }
 
 /// Writes what `$STAKEOUT_TASK` names, the reproducer to be judged and what is handed over, into `given`.
-pub fn describe_task(given: &Path, task: &Task, brief: &Brief) -> Result<()> {
+pub fn describe_task(given: &Path, task: &Task, brief: &PromptBrief) -> Result<()> {
     let mut subject = brief.subject.clone();
     if let Some(reproducer) = &brief.reproducer {
         let folder = given.join("reproducer");
@@ -96,80 +98,83 @@ impl<'a> Session<'a> {
     /// `project` is absent on a machine that cannot build the target. Its code can still be read.
     pub fn open(
         task: &'a Task,
-        brief: &'a Brief,
-        bench: &'a Bench<'a>,
+        brief: &'a PromptBrief,
+        context: &'a AgentContext<'a>,
         project: Option<Arc<dyn Project>>,
         grants: &Grants,
     ) -> Result<Self> {
         let started = Instant::now();
         // A vote may not depend on how well another agent's traces were removed.
-        let used = (task.role != Role::Validate).then(|| bench.desks.take(bench.checkout));
-        let mut desk = match used.flatten() {
-            Some(desk) => desk,
-            None => bench.desks.make(bench.sandbox, bench.checkout)?,
+        let used = (task.role != Role::Validate).then(|| context.work_dirs.take(context.checkout));
+        let mut work_dir = match used.flatten() {
+            Some(work_dir) => work_dir,
+            None => context.work_dirs.make(context.sandbox, context.checkout)?,
         };
-        desk.lay()?;
-        let [out, home, given] = [desk::OUT, desk::HOME, desk::GIVEN].map(|name| desk.path(name));
+        work_dir.lay()?;
+        let [out, home, given] =
+            [work_dir::OUT, work_dir::HOME, work_dir::GIVEN].map(|name| work_dir.path(name));
         describe_task(&given, task, brief)?;
 
-        let mut job = desk.job(bench.time).write(&out).write(&home).read(&given);
+        let mut job = work_dir.job(context.time).write(&out).write(&home).read(&given);
         job = job.env("HOME", &home).env("STAKEOUT_OUT", &out);
         job = job.env("STAKEOUT_TASK", given.join(TASK_FILE));
         if let Some(project) = &project {
-            match project.equip(bench.sandbox, job.clone(), &home) {
+            match project.equip(context.sandbox, job.clone(), &home) {
                 Err(error) if Blocked::behind(&error).is_some() => {}
                 equipped => job = equipped?,
             }
         }
-        desk.keep_settings()?;
-        let ticket = bench.checker.admit(bench.sandbox, project, task.id)?;
-        job = grants.mounts.iter().fold(ticket.equip(job), |job, mount| job.read(mount));
+        work_dir.keep_settings()?;
+        let grant = context.checker.admit(context.sandbox, project, task.id)?;
+        job = grants.mounts.iter().fold(grant.equip(job), |job, mount| job.read(mount));
         job = grants.variables.iter().fold(job, |job, (name, value)| job.env(name, value));
-        Ok(Self { task, brief, bench, desk, started, _ticket: ticket, job })
+        Ok(Self { task, brief, context, work_dir, started, _grant: grant, job })
     }
 
     pub fn home(&self) -> PathBuf {
-        self.desk.path(desk::HOME)
+        self.work_dir.path(work_dir::HOME)
     }
 
     pub fn workdir(&self) -> PathBuf {
-        self.desk.path(desk::TARGET)
+        self.work_dir.path(work_dir::TARGET)
     }
 
     /// The result file decides how it went, whatever the exit status.
     pub fn conduct(self, redactor: &Redactor, run: impl Fn(&Job) -> Result<Reply>) -> Result<Work> {
-        let (bench, role, out) = (self.bench, self.task.role, self.desk.path(desk::OUT));
-        let collector = Collector { out: &out, checkout: bench.checkout, redactor };
-        let duty = Duty { role, required_artifacts: self.brief.required_artifacts.clone() };
+        let (context, role, out) =
+            (self.context, self.task.role, self.work_dir.path(work_dir::OUT));
+        let collector = Collector { out: &out, checkout: context.checkout, redactor };
+        let required =
+            RequiredOutput { role, required_artifacts: self.brief.required_artifacts.clone() };
         let has_result = || out.join(RESULT).symlink_metadata().is_ok();
 
         // What it has written by then is kept.
         let run = |job: &Job| match run(job) {
-            Err(_) if bench.sandbox.cancel().is_cancelled() => Ok(Reply::interrupted()),
+            Err(_) if context.sandbox.cancel().is_cancelled() => Ok(Reply::interrupted()),
             ran => ran,
         };
 
         let mut last = run(&self.job.clone().stdin(self.brief.prompt.as_str()))?;
-        let mut collected = collector.result(&duty);
+        let mut collected = collector.result(&required);
         let mut refused = Files::new();
-        if let (Err(complaint), End::Exited(_), None) = (&collected, last.end, &last.setback)
+        if let (Err(complaint), End::Exited(_), None) = (&collected, last.end, &last.failure)
             && (has_result() || last.has_looked == Some(true))
         {
             refused = collector.artifacts(|path| path != out.join(RESULT));
-            let time = bench.time.saturating_sub(self.started.elapsed());
+            let time = context.time.saturating_sub(self.started.elapsed());
             let prompt = repair_prompt(&self.brief.prompt, complaint);
             let repair = run(&self.job.clone().time(time).stdin(prompt))?;
             let log = format!("{}\n{}", last.log, repair.log);
             last = Reply { log, has_looked: last.has_looked.max(repair.has_looked), ..repair };
-            collected = collector.result(&duty);
+            collected = collector.result(&required);
         }
 
         let mut work = match collected {
-            Ok(work) => weigh(work, &last, self.task, &duty),
+            Ok(work) => weigh(work, &last, self.task, &required),
             Err(complaint) => {
-                let setback = explain(&last, bench, has_result().then_some(complaint));
+                let failure = explain(&last, context, has_result().then_some(complaint));
                 let artifacts = collector.artifacts(|_| false);
-                Work { artifacts, ..Work::ended(setback.outcome, setback.detail) }
+                Work { artifacts, ..Work::ended(failure.outcome, failure.detail) }
             }
         };
         work.detail = text::clip(&redactor.text(&work.detail), 1000);
@@ -184,7 +189,7 @@ impl<'a> Session<'a> {
             && matches!(last.end, End::Exited(_))
             && role != Role::Validate
         {
-            bench.desks.put_back(self.desk);
+            context.work_dirs.put_back(self.work_dir);
         }
         Ok(work)
     }
@@ -197,53 +202,57 @@ fn repair_prompt(prompt: &str, complaint: &anyhow::Error) -> String {
     )
 }
 
-fn did_not_look(reply: &Reply) -> Setback {
+fn did_not_look(reply: &Reply) -> AttemptFailure {
     let detail = format!("the model answered without opening a file; it {}", reply.account);
-    Setback::new(Outcome::DidNotLook, detail)
+    AttemptFailure::new(Outcome::DidNotLook, detail)
 }
 
 /// An empty answer means "nothing here" only from an agent that looked, and had its say.
-fn weigh(mut work: Work, reply: &Reply, task: &Task, duty: &Duty) -> Work {
+fn weigh(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) -> Work {
     let has_substance = !work.hypotheses.is_empty()
         || !work.candidates.is_empty()
         || work.vote.is_some()
         || work.suite.is_some()
-        || !duty.required_artifacts.is_empty();
-    let setback = match &reply.setback {
+        || !required.required_artifacts.is_empty();
+    let failure = match &reply.failure {
         _ if work.outcome != Outcome::Done => return work,
-        Some(setback) => setback.clone(),
+        Some(failure) => failure.clone(),
         None if reply.has_looked == Some(false) => did_not_look(reply),
         None => return work,
     };
     // Only the gate can make something of a guess.
     if reply.has_looked == Some(false) && work.candidates.is_empty() {
-        return Work { artifacts: work.artifacts, ..Work::ended(setback.outcome, setback.detail) };
+        return Work { artifacts: work.artifacts, ..Work::ended(failure.outcome, failure.detail) };
     }
-    if has_substance && (work.vote.is_some() || !setback.outcome.costs_no_try()) {
+    if has_substance && (work.vote.is_some() || !failure.outcome.costs_no_try()) {
         let rest = format!("the rest of {} of {}", task.node, task.subject);
-        work.notes.not_examined.push(Note::new(rest, setback.detail));
+        work.notes.not_examined.push(Note::new(rest, failure.detail));
         return work;
     }
-    Work { outcome: setback.outcome, detail: setback.detail, ..work }
+    Work { outcome: failure.outcome, detail: failure.detail, ..work }
 }
 
 /// `complaint` is absent when there is no result file at all.
-fn explain(reply: &Reply, bench: &Bench, complaint: Option<anyhow::Error>) -> Setback {
-    match (&reply.setback, complaint) {
-        (Some(setback), _) => setback.clone(),
-        _ if reply.end == End::TimedOut => timed_out(bench),
-        (_, Some(complaint)) => Setback::new(Outcome::InvalidOutput, complaint.to_string()),
+fn explain(
+    reply: &Reply,
+    context: &AgentContext,
+    complaint: Option<anyhow::Error>,
+) -> AttemptFailure {
+    match (&reply.failure, complaint) {
+        (Some(failure), _) => failure.clone(),
+        _ if reply.end == End::TimedOut => timed_out(context),
+        (_, Some(complaint)) => AttemptFailure::new(Outcome::InvalidOutput, complaint.to_string()),
         _ if reply.has_looked == Some(false) => did_not_look(reply),
-        _ => Setback::new(
+        _ => AttemptFailure::new(
             Outcome::InvalidOutput,
             format!("the agent wrote no $STAKEOUT_OUT/{RESULT} and {}", reply.account),
         ),
     }
 }
 
-pub fn timed_out(bench: &Bench) -> Setback {
-    let time = text::show_duration(bench.time);
-    Setback::new(
+pub fn timed_out(context: &AgentContext) -> AttemptFailure {
+    let time = text::show_duration(context.time);
+    AttemptFailure::new(
         Outcome::TimedOut,
         format!("the agent had not ended after {time}; raise --task-time"),
     )

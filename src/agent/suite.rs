@@ -1,33 +1,23 @@
 //! The property tests that a reasoning agent hands in. stakeout runs them itself, so what they
 //! cover and whether they can fail is measured, and not the agent's word.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Work;
-use super::fuzz::{self, Rig};
 use crate::base::text;
+use crate::fuzz::SearchContext;
 use crate::gate::{self, Revision};
+use crate::lang::Project;
 use crate::record::{Effort, Files, Id, Note, Notes, Outcome, Reproducer, Statement, Verdict};
 use crate::sandbox::Sandbox;
-use crate::toolchain::Project;
+use crate::work::Work;
 
 /// Under `$STAKEOUT_OUT`. `stakeout check` puts a reproducer there for each failure of a suite.
 pub const SHRUNK: &str = "shrunk";
 const TIME: Duration = Duration::from_mins(2);
-
-#[derive(Clone, Debug)]
-pub struct Suite {
-    pub files: Files,
-    /// The agent's own reproducers, by the keys of the failures that they explain.
-    pub explained: BTreeMap<String, Files>,
-    /// Later tasks build on it, so it must at least run.
-    pub is_handed_on: bool,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
@@ -48,23 +38,24 @@ impl Report {
 
 /// One task has one seed, so that `stakeout check` shows what handing in will.
 pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) -> Result<Report> {
-    let Ok(engine) = fuzz::engine(project) else {
+    let Some(engine) = project.engine() else {
         let error = Some(format!("there is no engine for a {} target", project.toolchain()));
         return Ok(Report { error, notes: Notes::default(), failures: Vec::new() });
     };
     engine.prepare_engine(sandbox)?;
-    let rig = Rig {
+    let context = SearchContext {
         sandbox,
         checkout: project.checkout(),
         seed: crc32fast::hash(task.to_string().as_bytes()).max(1),
         // An attempt that left out what others found would hide how far they overlap.
-        known: &BTreeSet::new(),
+        known: &Arc::default(),
+        executions: None,
         before: None,
         corpus: &[],
         time: TIME,
         deadline: None,
     };
-    let work = engine.run_suite(files, &rig)?;
+    let work = engine.run_suite(files, &context)?;
     let error = (work.outcome != Outcome::Done).then_some(work.detail);
     Ok(Report { error, notes: work.notes, failures: work.candidates })
 }

@@ -10,3 +10,4 @@ pub mod linux;
 pub mod owned;
 pub mod text;
 pub mod url;
+pub mod version;

@@ -77,16 +77,6 @@ pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is a constant")
 }
 
-/// Sorts versions by their numbers, with a pre-release before its release.
-pub fn version_order(version: &str) -> (Vec<u64>, bool, &str) {
-    let version = version.trim().trim_start_matches('v').split('+').next().unwrap_or_default();
-    let (numbers, rest) = version
-        .split_at(version.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(version.len()));
-    let mut numbers: Vec<u64> = numbers.split('.').flat_map(str::parse).collect();
-    while numbers.pop_if(|last| *last == 0).is_some() {}
-    (numbers, rest.is_empty() || rest.starts_with("post"), rest)
-}
-
 pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
@@ -171,13 +161,6 @@ mod tests {
             assert_eq!(parse_last_moment(text).unwrap().to_string(), format!("2026-12-25T{time}Z"));
         }
         assert!(parse_moment("12/11/2026").is_err());
-    }
-
-    #[test]
-    fn versions() {
-        let rising = ["0", "0.9", "v0.10.0-rc.1", "0.10", "0.10.0.post1", "1.0.1+build"];
-        assert!(rising.map(version_order).is_sorted_by(|one, other| one < other));
-        assert_eq!(version_order("1.2"), version_order("1.2.0"));
     }
 
     #[test]

@@ -15,7 +15,7 @@ use anyhow::Result;
 
 pub use builtin::builtin;
 pub use folder::{name_in, read_folder, with_edit, write_missing};
-pub use prompt::PromptContext;
+pub use prompt::{PromptContext, PromptWords};
 pub use recipe::Recipe;
 pub use settings::{Settings, Triage};
 pub use topology::{ForEach, LoopMode, Node, is_name};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, context};
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::PROMPTS_FOLDER;
 use crate::base::error::bad_input;
@@ -27,6 +27,7 @@ static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
 pub struct PromptContext {
     pub target: String,
     pub toolchain: String,
+    pub language: PromptWords,
     /// The campaign's `[target]`.
     pub recipe: String,
     pub subject: String,
@@ -42,6 +43,33 @@ pub struct PromptContext {
     pub handoffs: BTreeMap<String, String>,
     /// What `--diff` adds to the scope.
     pub confinement: String,
+}
+
+/// What the prompts say about the target's language. A template has it as `language`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PromptWords {
+    /// The lines of a `repro.toml` that name the entry, the control and the expected failure.
+    pub settings: String,
+    /// What the entry is.
+    pub entry: String,
+    /// Whether the entry is a program that takes arguments, as against a test.
+    pub is_program: bool,
+    /// How to write a suite. It is empty if no engine can run one.
+    pub suite: &'static str,
+    /// What is particular to the fixture that suites share, if anything is.
+    pub fixture: &'static str,
+}
+
+impl PromptWords {
+    /// For a language whose entry is the program `repro.EXTENSION`.
+    pub fn of_program(extension: &str, has_sanitizer: bool, entry: &str) -> Self {
+        let unsound = if has_sanitizer { ", unsound (AddressSanitizer)" } else { "" };
+        let settings = format!(
+            "entry = \"repro.{extension}\"\ncontrol_args = [\"control\"]\n\
+             expect = \"crash\"   # or hang, memory, wrong-result{unsound}"
+        );
+        Self { settings, entry: entry.to_owned(), is_program: true, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -153,6 +181,7 @@ impl Prompts {
             subject => values.subject.as_str(),
             findings => values.findings.as_str(),
             toolchain => values.toolchain.as_str(),
+            language => minijinja::value::Serde(&values.language),
             recipe => values.recipe.as_str(),
             known => values.known.as_str(),
             coverage => values.coverage.as_str(),

@@ -114,10 +114,12 @@ fn the_fuzzing_campaign_has_independent_lenses_and_strategies() {
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/prompts/fuzzing/strategies"));
     assert_eq!(shipped.unwrap().count(), strategies.len());
 
-    for toolchain in ["foundry", "cargo", "python", "node", "command"] {
-        let context = PromptContext { toolchain: toolchain.into(), ..PromptContext::default() };
+    for toolchain in crate::record::Toolchain::ALL {
+        let language = crate::lang::build_system(toolchain).prompt_words(&Recipe::default());
+        let context = PromptContext { language, ..PromptContext::default() };
         let prompt = campaign.render_prompt(strategies[0], &context).unwrap();
-        assert_eq!(prompt.contains("A suite is `"), toolchain != "command", "{prompt}");
+        assert_eq!(prompt.contains("A suite is `"), toolchain.has_engine(), "{prompt}");
+        assert!(prompt.contains("\ncontrol_args = "), "{prompt}");
     }
     let audit = Campaign::parse(&builtin("audit").unwrap()).unwrap();
     assert!(!audit.has_independent_attempts(audit.node("hunt").unwrap()));

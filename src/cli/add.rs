@@ -6,11 +6,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::context::{self, Context};
+use super::context::Context;
 use super::{Exit, console};
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::{files, text};
+use crate::ops;
 use crate::record::{AgentKind, Event, EventKind, Hypothesis, Provenance, Statement};
 use crate::sandbox::MIB;
 use crate::target;
@@ -31,7 +32,7 @@ pub fn add(context: &Context, file: &Path) -> Result<Exit> {
     let checkout = target::from_hub(hub.with_snapshot()?, revision, &Cancel::default())?;
     let statements = parse(&without_markdown(&text::decode(&bytes, &name)?), &name, &checkout)?;
 
-    let provenance = Provenance { revision: Some(revision), ..context::person() };
+    let provenance = Provenance { revision: Some(revision), ..ops::person() };
     let kind = AgentKind::Reasoner;
     let added = hub.transact(&provenance.worker, |view, batch| {
         let mut added = BTreeSet::new();

@@ -9,16 +9,16 @@ use jiff::Timestamp;
 
 use super::budget::BudgetArgs;
 use super::check::CheckArgs;
-use super::crew::WorkerArgs;
 use super::doctor::DoctorArgs;
 use super::eval::EvalArgs;
 use super::outside::{ClaimArgs, SubmitArgs, TokenArgs};
 use super::report::ReportArgs;
 use super::ui::UiArgs;
+use super::worker_args::WorkerArgs;
 use crate::base::text::{parse_last_moment, parse_moment};
 use crate::campaign::Side;
 use crate::plan::State;
-use crate::record::{Call, EventKind, Level, Role};
+use crate::record::{DecisionKind, EventKind, Level, Role};
 use crate::sandbox::SandboxKind;
 use crate::target::Source;
 
@@ -329,6 +329,9 @@ pub struct WorkArgs {
     /// Print only errors
     #[arg(long)]
     pub quiet: bool,
+    /// Print events as JSON Lines on standard output, for the `run` that started this worker
+    #[arg(long, hide = true)]
+    pub events: bool,
     #[command(flatten)]
     pub worker: WorkerArgs,
 }
@@ -377,8 +380,8 @@ pub struct DecideArgs {
     /// The finding's id, or enough of the start to tell it apart
     pub id: String,
     /// accept, dismiss, duplicate, distinct, or reopen to take the earlier calls back
-    #[arg(value_parser = Call::from_str)]
-    pub call: Call,
+    #[arg(value_parser = DecisionKind::from_str)]
+    pub call: DecisionKind,
     /// For duplicate and distinct: the other finding, or an entry of the known list
     #[arg(long, value_name = "ID")]
     pub of: Option<String>,

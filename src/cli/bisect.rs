@@ -1,96 +1,37 @@
 //! `bisect`: the commit that brought a finding's bug in. It writes to no hub.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
 use super::args::BisectArgs;
-use super::context::{self, Context};
+use super::context::Context;
+use super::notice;
 use super::{Exit, console};
-use crate::base::cancel::Cancel;
-use crate::base::error::{bad_input, is_bad_input};
 use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
-use crate::gate::{self, Revision};
-use crate::record::{GateReport, Reason, Reproducer, Verdict, resolve};
-use crate::target::{Bisection, Mark, Repository};
-use crate::toolchain;
+use crate::ops;
+use crate::ops::BisectRange;
+use crate::record::resolve;
+use crate::target::{Bisection, Repository};
 
 const UNCLEARED_SHOWN: usize = 10;
 
 pub fn bisect(context: &Context, args: &BisectArgs) -> Result<Exit> {
     let hub = context.open_hub()?;
-    let (pin, recipe) = (&hub.view().pin, &hub.view().campaign.settings.target);
     let id = resolve(&args.id, "finding", hub.view().ledger.findings.keys().copied())?;
-    let mut reproducer = Reproducer::parse(hub.reproducer(id)?, "repro")?;
-    reproducer.spec.fix = None;
     let repository = Repository::open(&args.repo)?;
     let workspace = Workspace::create()?;
     let sandbox = context.sandbox(&args.sandbox, &workspace)?;
 
-    let revision = Revision::Other(crate::plan::last_failure(&hub.view().ledger, pin, id));
-    let mut steps = Vec::new();
-    let mut mark = |commit: &str| {
-        let report = gate::run(&reproducer, revision, || {
-            let snapshot = repository.snapshot(commit, workspace.path())?.following(pin);
-            let pin = snapshot.pin_for_now(recipe, context::person(), workspace.path())?;
-            Ok((
-                sandbox.clone(),
-                toolchain::open(&pin, &snapshot.checkout, recipe, &Cancel::default())?,
-            ))
-        });
-        let report = match report {
-            Err(error) if is_bad_input(&error) => {
-                GateReport::refusal(Reason::TargetDoesNotBuild, error.to_string())
-            }
-            report => report?,
-        };
-        let (mark, word) = match report.reason {
-            Some(Reason::ToolchainMissing | Reason::NoSandbox | Reason::MachineFailed) => {
-                bail!("{}", report.detail)
-            }
-            _ if report.verdict == Verdict::Reproduced => (Mark::Bad, "bad"),
-            _ if report.is_clean() => (Mark::Good, "good"),
-            _ => (Mark::Skip, "skip"),
-        };
-        let reason = report.reason.map_or(report.verdict.to_string(), |reason| reason.to_string());
-        console::say(&format!("{commit:.12}  {word:<5} {reason}"));
-        steps.push(json!({"commit": commit, "mark": word, "verdict": report.verdict, "reason": report.reason}));
-        Ok(mark)
-    };
-
-    let starts = match &args.bad {
-        Some(name) => vec![repository.commit(name)?],
-        // The bug may have been fixed since it was pinned.
-        None => pin
-            .commit
-            .iter()
-            .map(String::as_str)
-            .chain(["HEAD"])
-            .flat_map(|name| repository.commit(name))
-            .collect(),
-    };
-    let good = args.good.iter().map(|name| repository.commit(name)).collect::<Result<Vec<_>>>()?;
-    let mut bad = None;
-    for (at, commit) in starts.iter().enumerate() {
-        if bad.is_none() && !starts[..at].contains(commit) && mark(commit)? == Mark::Bad {
-            bad = Some(commit.clone());
-        }
-    }
-    let Some(bad) = bad else {
+    let range = BisectRange { repository: &repository, bad: args.bad.as_deref(), good: &args.good };
+    let (found, steps) = ops::bisect(&hub, id, &range, &sandbox, workspace.path(), notice::show)?;
+    let Some(Bisection { first_bad, uncleared }) = found else {
         console::say(
             "The finding does not reproduce there. Name a commit that has the bug with --bad.",
         );
         context.answer(&json!({"commit": null, "steps": steps}), String::new)?;
         return Ok(Exit::No);
     };
-    for commit in &good {
-        if mark(commit)? != Mark::Good {
-            return Err(bad_input!(
-                "the reproducer does not pass at --good {commit:.12}; name another commit, or none"
-            ));
-        }
-    }
-    let Bisection { first_bad, uncleared } = repository.bisect(bad, good, &mut mark)?;
 
     let is_cut_off =
         repository.is_shallow()? && repository.commit(&format!("{first_bad}^")).is_err();

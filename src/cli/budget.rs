@@ -6,11 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::context::{self, Context};
+use super::context::Context;
 use super::{Exit, console};
 use crate::base::text::{parse_duration, show_dollars};
 use crate::hub::{Hub, View};
-use crate::plan::Purse;
+use crate::ops;
+use crate::plan::RemainingBudget;
 use crate::record::{
     Budget, Control, Event, EventKind, Limits, Manifest, Retry, Unit, dollars, layout,
 };
@@ -94,8 +95,8 @@ impl CapArgs {
         }
         let is_lifted = !limits.has_cap() && (self.no_cap || view.ledger.is_cap_lifted());
         if has_model && !is_lifted && !limits.has_cap() {
-            let spent =
-                Purse::new(&view.ledger, &view.campaign, 0, &[]).charged[Unit::Microdollars];
+            let spent = RemainingBudget::new(&view.ledger, &view.campaign, 0, &[]).charged
+                [Unit::Microdollars];
             limits.usd = Some(dollars(spent).ceil() + DEFAULT_CAP_USD);
         }
         (limits, is_lifted)
@@ -119,7 +120,7 @@ impl CapArgs {
 }
 
 fn set(hub: &mut Hub, change: impl Fn(&View) -> (Limits, bool)) -> Result<()> {
-    let provenance = context::person();
+    let provenance = ops::person();
     hub.transact(&provenance.worker, |view, batch| {
         let (limits, is_lifted) = change(view);
         let is_new = (limits, is_lifted) != (view.ledger.limits(), view.ledger.is_cap_lifted());
@@ -128,7 +129,7 @@ fn set(hub: &mut Hub, change: impl Fn(&View) -> (Limits, bool)) -> Result<()> {
             let budget = Budget { limits, is_lifted, supersedes, provenance: provenance.clone() };
             let budget = Some(batch.edits.add_control(&Control::Budget(budget)));
             batch.edits.put(layout::MANIFEST, layout::encode(&Manifest { budget, ..manifest }));
-            let starved = Purse::new(&view.ledger, &view.campaign, 0, &[])
+            let starved = RemainingBudget::new(&view.ledger, &view.campaign, 0, &[])
                 .would_give_more(limits, &view.ledger);
             if !starved.is_empty() {
                 batch.edits.add_control(&Control::Retry(Retry {

@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::Exit;
 use super::args::CampaignAction;
-use super::context::{self, Context};
+use super::context::Context;
 use crate::campaign::{Campaign, Side, WorkingCopy, differences};
+use crate::ops;
 use crate::record::{Event, EventKind, Files};
 
 pub fn campaign(context: &Context, action: CampaignAction) -> Result<Exit> {
@@ -43,7 +44,7 @@ fn check(context: &Context) -> Result<()> {
 fn apply(context: &Context, keep: Option<Side>) -> Result<()> {
     let mut hub = context.open_hub_to_write()?;
     let own = context.working_copy(&hub)?;
-    let (merged, changed) = hub.transact(&context::person().worker, |view, batch| {
+    let (merged, changed) = hub.transact(&ops::person().worker, |view, batch| {
         let merged = valid_merge(&own, &view.ledger.campaign, keep)?;
         let changed = differences(&view.ledger.campaign, &merged);
         if !changed.is_empty() {

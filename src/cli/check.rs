@@ -8,15 +8,17 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::SandboxArgs;
-use super::context::{self, Context};
-use crate::agent::check::{self, Errand};
-use crate::agent::{self, Duty, Work, suite};
+use super::context::Context;
+use crate::agent::check::{self, CheckKind};
+use crate::agent::{self, RequiredOutput, suite};
 use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
 use crate::gate;
+use crate::ops;
 use crate::record::{Files, GateReport, Id, Outcome, Role, Statement, Verdict};
 use crate::report;
-use crate::worker::Loan;
+use crate::work::Work;
+use crate::worker::OutsideClaim;
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -33,19 +35,23 @@ pub fn check(context: &Context, args: &CheckArgs) -> Result<Exit> {
                 .map(PathBuf::from)
                 .with_context(|| format!("${name} has been unset"))
         };
-        let duty = serde_json::from_slice(&std::fs::read(path("STAKEOUT_TASK")?)?)?;
+        let required = serde_json::from_slice(&std::fs::read(path("STAKEOUT_TASK")?)?)?;
         let out = path("STAKEOUT_OUT")?;
-        return judge(context, &out, &out.with_file_name(agent::TARGET), &duty, |errand, files| {
-            check::ask(&address, errand, files)
-        });
+        return judge(
+            context,
+            &out,
+            &out.with_file_name(agent::TARGET),
+            &required,
+            |kind, files| check::ask(&address, kind, files),
+        );
     }
-    let loan = Loan::find(args.token.as_deref())?;
-    let context = &context.at(&loan.hub);
+    let outside_claim = OutsideClaim::find(args.token.as_deref())?;
+    let context = &context.at(&outside_claim.hub);
     let (mut hub, workspace) = (context.open_hub()?, Workspace::create()?);
-    let checkout = loan.checkout(&mut hub)?;
-    judge(context, &loan.out(), &checkout, &loan.duty, |errand, files| {
-        errand.run(files, loan.claim.task.id, || {
-            Ok((context.sandbox(&args.sandbox, &workspace)?, context::project(&hub)?))
+    let checkout = outside_claim.checkout(&mut hub)?;
+    judge(context, &outside_claim.out(), &checkout, &outside_claim.required, |kind, files| {
+        kind.run(files, outside_claim.claim.task.id, || {
+            Ok((context.sandbox(&args.sandbox, &workspace)?, ops::project(&hub)?))
         })
     })
 }
@@ -54,11 +60,12 @@ fn judge(
     context: &Context,
     out: &Path,
     checkout: &Path,
-    duty: &Duty,
-    ask: impl Fn(Errand, Files) -> Result<Value>,
+    required: &RequiredOutput,
+    ask: impl Fn(CheckKind, Files) -> Result<Value>,
 ) -> Result<Exit> {
-    let gate = |files| anyhow::Ok(serde_json::from_value::<GateReport>(ask(Errand::Gate, files)?)?);
-    let work = match agent::read_result(out, checkout, duty) {
+    let gate =
+        |files| anyhow::Ok(serde_json::from_value::<GateReport>(ask(CheckKind::Gate, files)?)?);
+    let work = match agent::read_result(out, checkout, required) {
         Ok(work) => work,
         Err(why) => {
             let why = format!("{why:#}");
@@ -75,7 +82,7 @@ fn judge(
     let candidates: Vec<_> =
         reports.iter().map(|(dedup, report)| json!({"dedup": dedup, "gate": report})).collect();
     let suite =
-        work.suite.as_ref().map(|suite| ask(Errand::Suite, suite.files.clone())).transpose()?;
+        work.suite.as_ref().map(|suite| ask(CheckKind::Suite, suite.files.clone())).transpose()?;
     let suite: Option<suite::Report> = suite.map(serde_json::from_value).transpose()?;
     let shrunk = suite.as_ref().map(|suite| write_failures(out, suite)).transpose()?;
     let of_suite = suite.as_ref().map(
@@ -88,7 +95,7 @@ fn judge(
         });
         format!(
             "result.json is valid: {}.\n{}{}",
-            contents(&work, duty.role),
+            contents(&work, required.role),
             suite.as_ref().map(suite_text).unwrap_or_default(),
             verdicts.collect::<String>()
         )

@@ -2,27 +2,21 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::args::SandboxArgs;
 use super::config::{Config, MachineLimits};
 use super::console;
 use crate::agent;
-use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::{cache, dirs, host, text, url};
 use crate::campaign::WorkingCopy;
 use crate::hub::{self, Access, Address, Hub};
-use crate::record::Provenance;
 use crate::report::BudgetView;
 use crate::sandbox::Sandbox;
-use crate::toolchain::Project;
-use crate::worker;
 
 const HUB_FOLDER: &str = "hub.git";
 const DAMAGE_SHOWN: usize = 20;
@@ -208,19 +202,6 @@ impl Context {
             Sandbox::new(args.sandbox, workspace.path(), hidden)?.with_totals(limits.totals());
         Ok(sandbox.with_tools(tools).with_packages(args.allow_package.clone()))
     }
-}
-
-/// For records that a person's command writes.
-pub fn person() -> Provenance {
-    let host = host::name();
-    let user = std::env::var("USER").unwrap_or("user".to_owned());
-    Provenance::new(&format!("{user}@{host}"), &host, Timestamp::now())
-}
-
-/// The pinned target. The hub must have its snapshot.
-pub fn project(hub: &Hub) -> Result<Arc<dyn Project>> {
-    let view = hub.view();
-    worker::open_project(hub.path(), &view.pin, &view.campaign.settings.target, &Cancel::default())
 }
 
 pub fn budget(hub: &Hub) -> Option<BudgetView> {

@@ -15,9 +15,9 @@ use crate::base::owned::Workspace;
 use crate::base::text::one_line;
 use crate::base::{dirs, files, host};
 use crate::hub::Hub;
+use crate::lang;
 use crate::record::keyword_enum;
 use crate::sandbox::{Sandbox, SandboxKind};
-use crate::toolchain;
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -79,7 +79,7 @@ pub fn doctor(context: &Context, args: &DoctorArgs) -> Result<Exit> {
     let is_expected =
         context.names_hub() || context.hub().address.folder().is_some_and(Path::exists);
     let view = hub.as_ref().ok().map(Hub::view);
-    for (toolchain, version) in toolchain::installed() {
+    for (toolchain, version) in lang::installed() {
         checks.push(Check::new(
             toolchain.as_str(),
             view.is_some_and(|view| view.pin.toolchain == toolchain),

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::args::RunArgs;
 use super::context::Context;
-use super::{Exit, console, crew, init};
+use super::{Exit, console, init, worker_args};
 use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
 use crate::base::{dirs, files};
@@ -15,7 +15,7 @@ use crate::plan::Progress;
 use crate::record::{AgentKind, Role, Task};
 use crate::report;
 use crate::target::Source;
-use crate::worker::Briefer;
+use crate::worker::BriefBuilder;
 
 pub fn dry_run(
     context: &Context,
@@ -35,17 +35,18 @@ pub fn dry_run(
     };
     source.map(|source| init::has_changed(&hub, source, workspace)).transpose()?;
     let view = hub.view();
-    let crew = args.worker.crew(&view.campaign.settings.backend.default)?;
-    let logins = crew::logins(&crew).unwrap_or_else(|missing| vec![format!("warning: {missing}")]);
+    let agent_set = args.worker.agent_set(&view.campaign.settings.backend.default)?;
+    let logins = worker_args::logins(&agent_set)
+        .unwrap_or_else(|missing| vec![format!("warning: {missing}")]);
     logins.iter().for_each(|login| console::say(login));
 
     let plan = view.plan();
     let due = plan.tasks.iter().filter(|task| !Progress::of(&view.ledger, task.id).is_over());
-    let agent_of = |task: &Task| crew.able_to(task).first().map(|member| member.name.as_str());
+    let agent_of = |task: &Task| agent_set.able_to(task).first().map(|member| member.name.as_str());
     let tasks: Vec<&Task> =
         due.filter(|task| task.role == Role::Gate || agent_of(task).is_some()).collect();
     let is_read = |node: &&Node| {
-        crew.0.iter().any(|member| {
+        agent_set.0.iter().any(|member| {
             member.agent.kind() == AgentKind::Reasoner && member.roles.contains(&node.role)
         })
     };
@@ -53,13 +54,13 @@ pub fn dry_run(
     for node in view.campaign.nodes.iter().filter(is_read) {
         let first = tasks.iter().find(|task| task.node == node.id);
         let prompt = match first {
-            Some(task) => Briefer::default().brief(&hub, task)?.prompt,
-            None => Briefer::blank(view, node)?,
+            Some(task) => BriefBuilder::default().brief(&hub, task)?.into_prompt().prompt,
+            None => BriefBuilder::blank(view, node)?,
         };
         prompts.push((&node.id, first.map(|task| task.id), prompt));
     }
 
-    let (limits, _) = args.worker.caps.over(view, crew.has_model());
+    let (limits, _) = args.worker.caps.over(view, agent_set.has_model());
     let task_json = |task: &&Task| {
         let mut data = json!(task);
         data["agent"] = json!(agent_of(task));

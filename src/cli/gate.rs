@@ -1,21 +1,19 @@
 //! `gate` and `reproduce`. Neither writes to a hub.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
-use super::args::{GateArgs, ReproduceArgs, SandboxArgs};
+use super::Exit;
+use super::args::{GateArgs, ReproduceArgs};
 use super::context::Context;
-use super::{Exit, console};
-use crate::base::cancel::Cancel;
-use crate::base::host;
+use super::notice;
 use crate::base::owned::Workspace;
 use crate::campaign::Recipe;
 use crate::gate::{self, Revision};
+use crate::lang::Project;
+use crate::ops;
 use crate::record::{GateReport, Reproducer, Verdict, resolve};
+use crate::report;
 use crate::target::Snapshot;
-use crate::toolchain::Project;
-use crate::{plan, report, worker};
 
 pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let name = args.repro_dir.display().to_string();
@@ -23,7 +21,8 @@ pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let reproducer = Reproducer::parse(gate::read_folder(&args.repro_dir, name)?, name)?;
     let source = args.git.source(&args.target)?;
     let recipe = args.config.as_deref().map(Recipe::read).transpose()?.unwrap_or_default();
-    let report = judge(context, &reproducer, Revision::Own, &args.sandbox, |workspace| {
+    let sandbox = |workspace: &Workspace| context.sandbox(&args.sandbox, workspace);
+    let report = ops::gate(&reproducer, Revision::Own, sandbox, |workspace| {
         let snapshot = Snapshot::take(&source, context.hub().address.folder(), workspace.path())?;
         snapshot.preferring(reproducer.spec.toolchain, &recipe).open(&recipe, workspace.path())
     })?;
@@ -34,34 +33,11 @@ pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
 pub fn reproduce(context: &Context, args: &ReproduceArgs) -> Result<Exit> {
     let mut hub = context.open_hub()?;
     let id = resolve(&args.id, "finding", hub.view().ledger.findings.keys().copied())?;
-    let reproducer = Reproducer::parse(hub.reproducer(id)?, "repro")?;
     let source = args.target.as_ref().map(|target| args.git.source(target)).transpose()?;
-    let (pin, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
-    let recipe = &campaign.settings.target;
-    let found_at = hub.view().ledger.finding(id).and_then(|finding| finding.provenance.revision);
-    let earlier_failure = plan::last_failure(&hub.view().ledger, &pin, id).cloned();
     let has_had_bug =
         hub.view().plan().findings.get(&id).is_some_and(|one| one.failed_at().is_some());
-    let revision = if source.is_none() && found_at == Some(pin.revision) {
-        Revision::Own
-    } else {
-        Revision::Other(earlier_failure.as_ref())
-    };
-    let report = judge(context, &reproducer, revision, &args.sandbox, |workspace| {
-        if let Some(source) = &source {
-            let snapshot = Snapshot::take(source, hub.address().folder(), workspace.path())?;
-            return snapshot.following(&pin).open(recipe, workspace.path());
-        }
-        let project = worker::open_project(hub.with_snapshot()?, &pin, recipe, &Cancel::default())?;
-        for (tool, version) in project.versions() {
-            if let Some(pinned) = pin.versions.get(&tool).filter(|pinned| **pinned != version) {
-                console::say(&format!(
-                    "warning: the target was pinned with {tool} {pinned}, and this is {version}"
-                ));
-            }
-        }
-        Ok(project)
-    })?;
+    let sandbox = |workspace: &Workspace| context.sandbox(&args.sandbox, workspace);
+    let report = ops::reproduce(&mut hub, id, source.as_ref(), sandbox, notice::show)?;
     context.answer(&report, || {
         format!("{}\n{}\n", report::gate_text(&report), conclusion(&report, has_had_bug))
     })?;
@@ -90,19 +66,4 @@ fn exit(report: &GateReport) -> Exit {
         Verdict::Rejected => Exit::No,
         Verdict::Blocked => Exit::CouldNot,
     }
-}
-
-fn judge(
-    context: &Context,
-    reproducer: &Reproducer,
-    revision: Revision,
-    sandbox: &SandboxArgs,
-    open: impl FnOnce(&Workspace) -> Result<Arc<dyn Project>>,
-) -> Result<GateReport> {
-    let workspace = Workspace::create()?;
-    gate::run(reproducer, revision, || {
-        let (sandbox, project) =
-            host::both(|| context.sandbox(sandbox, &workspace), || open(&workspace));
-        Ok((sandbox?, project?))
-    })
 }

@@ -8,11 +8,11 @@ use super::context::Context;
 use super::{Exit, console, read};
 use crate::base::error::bad_input;
 use crate::base::text::one_line;
-use crate::hub::{Entry, Hub};
+use crate::hub::{Hub, LogEntry};
 use crate::record::resolve;
-use crate::report::{self, Trail};
+use crate::report::{self, Lineage};
 
-fn entries(hub: &Hub, mut keep: impl FnMut(&Entry) -> Result<bool>) -> Result<Vec<Entry>> {
+fn entries(hub: &Hub, mut keep: impl FnMut(&LogEntry) -> Result<bool>) -> Result<Vec<LogEntry>> {
     let mut kept = Vec::new();
     for commit in hub.history(None)? {
         for entry in commit? {
@@ -24,7 +24,7 @@ fn entries(hub: &Hub, mut keep: impl FnMut(&Entry) -> Result<bool>) -> Result<Ve
     Ok(kept)
 }
 
-fn entry_json(Entry { commit, at, worker, event }: &Entry) -> Value {
+fn entry_json(LogEntry { commit, at, worker, event }: &LogEntry) -> Value {
     let (role, task) = event.task.unzip();
     json!({
         "commit": commit.to_string(), "at": at, "worker": worker, "event": event.kind,
@@ -32,7 +32,7 @@ fn entry_json(Entry { commit, at, worker, event }: &Entry) -> Value {
     })
 }
 
-fn entry_text(Entry { commit, at, worker, event }: &Entry) -> String {
+fn entry_text(LogEntry { commit, at, worker, event }: &LogEntry) -> String {
     let about = if event.about.is_empty() { String::new() } else { format!(": {}", event.about) };
     format!(
         "{at} {} {} {}{about}\n",
@@ -45,7 +45,7 @@ fn entry_text(Entry { commit, at, worker, event }: &Entry) -> String {
 pub fn log(context: &Context, args: &LogArgs) -> Result<Exit> {
     let hub = context.open_hub()?;
     let mut entries = entries(&hub, |_| Ok(true))?;
-    let task_of = |entry: &Entry| entry.event.task.map(|(_, id)| id);
+    let task_of = |entry: &LogEntry| entry.event.task.map(|(_, id)| id);
     let task = args.task.as_ref().map(|prefix| {
         let planned = hub.view().plan().tasks.into_iter().map(|task| task.id);
         resolve(prefix, "task", entries.iter().filter_map(task_of).chain(planned))
@@ -82,8 +82,8 @@ pub fn why(context: &Context, prefix: &str) -> Result<Exit> {
     let hub = context.open_hub()?;
     let (ledger, plan) = (&hub.view().ledger, hub.view().plan());
     let id = read::resolve_any(prefix, ledger, &plan)?;
-    let trail = Trail::of(id, ledger, &plan);
-    let steps = entries(&hub, |entry| trail.includes(entry, &hub))?;
+    let lineage = Lineage::of(id, ledger, &plan);
+    let steps = entries(&hub, |entry| lineage.includes(entry, &hub))?;
     let finding = plan.findings.get(&id);
     let data = json!({
         "id": id,

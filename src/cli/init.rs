@@ -1,23 +1,21 @@
 //! `init`, and the start of a first `run`.
 
-use std::path::Path;
-
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
 use super::args::{InitArgs, PinArgs};
-use super::context::{self, Context};
-use super::{Exit, console, diff};
-use crate::base::cancel::Cancel;
+use super::context::Context;
+use super::notice;
+use super::{Exit, console};
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::{dirs, files, url};
 use crate::campaign::{self, Campaign, Recipe};
-use crate::hub::{Access, Address, Hub, Occupant};
-use crate::record::Pin;
+use crate::hub::{Access, Address, AddressContents, Hub};
+use crate::ops;
+use crate::ops::{Pinned, Retarget};
 use crate::sandbox::{NoSandbox, Sandbox};
 use crate::target::{Snapshot, Source};
-use crate::{report, toolchain};
 
 pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     let source = args.pin.git.source(&args.target)?;
@@ -28,7 +26,7 @@ pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
         context.protect(hub.address());
         check_config(context, &hub, &args.pin)?;
         if let Some(since) = &args.pin.diff {
-            diff::move_on(&mut hub, &source, since, workspace.path())?;
+            move_to_change(&mut hub, &source, since, &workspace)?;
         } else {
             has_changed(&hub, &source, &workspace)?;
             console::say("The hub exists already, and is left as it is.");
@@ -54,9 +52,9 @@ pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
         json!({"hub": hub.address().to_string(), "target": pin.source, "revision": pin.revision});
     context.answer(&data, || {
         format!(
-            "Pinned {} at revision {}.\nHub       {}\nCampaign  {}\n\nNext: {}\n",
+            "Pinned {} ({}).\nHub       {}\nCampaign  {}\n\nNext: {}\n",
             pin.source,
-            pin.revision.short(),
+            pin.snapshot_text(),
             hub.address(),
             folder.display(),
             context.suggest("run")
@@ -65,27 +63,31 @@ pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub fn pin_with_warnings(snapshot: &Snapshot, recipe: &Recipe, scratch: &Path) -> Result<Pin> {
-    let absent = snapshot.absent()?;
-    // Said first, since it may be why the target does not build.
-    for gap in report::by_reason(&absent.iter().cloned().collect()) {
-        let paths = report::some_of(gap.what.iter().map(String::as_str), 10);
-        console::say(&format!("warning: the audit lacks {paths}: {}", gap.why));
+/// Moves a hub that exists on to the change since a revision.
+pub fn move_to_change(
+    hub: &mut Hub,
+    source: &Source,
+    since: &str,
+    workspace: &Workspace,
+) -> Result<()> {
+    if ops::retarget(hub, source, Retarget::Change { since }, workspace.path(), notice::show)? {
+        let pin = &hub.view().pin;
+        console::say(&format!("Pinned {} ({})", pin.source, pin.snapshot_text()));
     }
-    Ok(Pin { absent, ..snapshot.pin(recipe, context::person(), scratch)? })
+    Ok(())
 }
 
 /// Whether there is a hub at `address`. If not, refuses a place where findings would not stay private.
 pub fn exists(address: &Address, source: &Source, args: &PinArgs) -> Result<bool> {
-    let occupant = Hub::survey(address)?;
-    if occupant == Occupant::Hub || args.allow_target_remote {
-        return Ok(occupant == Occupant::Hub);
+    let contents = Hub::survey(address)?;
+    if contents == AddressContents::Hub || args.allow_target_remote {
+        return Ok(contents == AddressContents::Hub);
     }
     let real = address.folder().and_then(|folder| folder.canonicalize().ok());
     let own = url::repository(&real.map_or(address.to_string(), |path| path.display().to_string()));
     let what = if source.remotes().iter().any(|remote| url::repository(remote) == own) {
         "the target's own repository"
-    } else if occupant == Occupant::OtherWork {
+    } else if contents == AddressContents::OtherWork {
         "a repository with other branches"
     } else {
         return Ok(false);
@@ -110,13 +112,12 @@ pub fn create(
     let folder = context.campaign_folder(&access.address);
     let recipe = Recipe::for_new_hub(given_recipe(args)?, &folder)?;
     let snapshot = Snapshot::take(source, access.address.folder(), workspace.path())?;
-    let mut pin = pin_with_warnings(&snapshot, &recipe, workspace.path())?;
-    let confine =
-        |since| diff::confine(&mut pin, &snapshot, source, since, &recipe, workspace.path());
-    let before = args.diff.as_deref().map(confine).transpose()?;
+    let mut pinned = Pinned::new(snapshot, &recipe, workspace.path(), notice::show)?;
+    if let Some(since) = &args.diff {
+        pinned.confine(source, since, &recipe, workspace.path())?;
+    }
     if let Some(sandbox) = sandbox {
-        console::say(&format!("Building {}", pin.source));
-        toolchain::open(&pin, &snapshot.checkout, &recipe, &Cancel::default())?.prepare(sandbox)?;
+        pinned.build(&recipe, sandbox, notice::show)?;
     }
 
     if folder.is_symlink() {
@@ -138,10 +139,10 @@ pub fn create(
     recipe.write_into(&folder)?;
     let files = campaign::read_folder(&folder)?;
     Campaign::parse(&files)?;
-    let mut hub = Hub::create(access, &snapshot.checkout, &pin, &files)?;
+    let mut hub = Hub::create(access, &pinned.snapshot.checkout, &pinned.pin, &files)?;
     context.protect(hub.address());
     campaign::record_base(&folder, hub.id(), &files)?;
-    diff::store_base(&mut hub, &pin, before.as_deref())?;
+    pinned.store_base(&mut hub)?;
     Ok(hub)
 }
 

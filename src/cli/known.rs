@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::context::{self, Context};
+use super::context::Context;
 use super::{Exit, console};
 use crate::base::error::bad_input;
 use crate::base::files;
@@ -16,6 +16,7 @@ use crate::base::owned::Workspace;
 use crate::base::text::{self, count, one_line};
 use crate::hub::{Address, Batch, Hub};
 use crate::known::{self, Import};
+use crate::ops;
 use crate::record::{Event, EventKind, Id, Known, KnownRecord, Ledger, layout};
 use crate::report;
 use crate::sandbox::MIB;
@@ -34,7 +35,7 @@ pub fn import(context: &Context, sources: &[std::ffi::OsString]) -> Result<Exit>
         ));
     }
 
-    let added = hub.transact(&context::person().worker, |view, batch| {
+    let added = hub.transact(&ops::person().worker, |view, batch| {
         store(&view.ledger, &import.entries, batch)
     })?;
     let plan = hub.view().plan();

@@ -4,12 +4,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::args::MergeArgs;
-use super::context::{self, Context};
+use super::context::Context;
 use super::{Exit, console};
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::hub::Hub;
 use crate::hub::merge::Source;
+use crate::ops;
 use crate::report::{MergeReport, damage_text};
 
 const PROBLEMS_SHOWN: usize = 10;
@@ -37,7 +38,7 @@ pub fn merge(context: &Context, args: &MergeArgs) -> Result<Exit> {
 
     let mut reports = Vec::new();
     for source in &sources {
-        let merged = hub.merge(source, &context::person().worker)?;
+        let merged = hub.merge(source, &ops::person().worker)?;
         reports.push(MergeReport::new(hub.view(), source, &merged));
     }
     context.answer(&json!({"merged": reports}), || {

@@ -9,9 +9,7 @@ mod check;
 mod config;
 mod console;
 mod context;
-mod crew;
 mod decide;
-mod diff;
 mod doctor;
 mod dry_run;
 mod eval;
@@ -24,6 +22,7 @@ mod known;
 mod manual;
 mod mcp;
 mod merge;
+mod notice;
 mod outside;
 mod progress;
 mod read;
@@ -33,6 +32,7 @@ mod run;
 mod steer;
 mod ui;
 mod work;
+mod worker_args;
 
 use std::process::ExitCode;
 
@@ -85,7 +85,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Findings { state } => read::findings(&context, &state),
         Command::Show { id } => read::show(&context, &id),
         Command::Coverage => read::coverage(&context),
-        Command::Ui(args) => ui::ui(&context, &args),
+        Command::Ui(args) => ui::ui(&context, args),
         Command::Report(args) => report::report(&context, &args),
         Command::Eval(args) => eval::eval(&context, &args),
         Command::Log(args) => history::log(&context, &args),

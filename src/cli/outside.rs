@@ -9,19 +9,20 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::SandboxArgs;
-use super::context::{self, Context};
-use super::crew::SHORTEST_LEASE;
+use super::context::Context;
+use super::worker_args::SHORTEST_LEASE;
 use super::{Exit, console};
 use crate::agent;
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::text::{self, one_line, parse_duration};
 use crate::hub::{Hub, lease};
+use crate::ops;
 use crate::plan::Progress;
 use crate::record::{AgentKind, Id, Outcome, Role, Task};
 use crate::report::{Status, order_text, some_of};
 use crate::sandbox::NoSandbox;
-use crate::worker::{self, Conflict, Loan, Options, Visitor};
+use crate::worker::{self, Conflict, Options, OutsideClaim, OutsideWorker};
 
 #[derive(Args)]
 pub struct ClaimArgs {
@@ -66,7 +67,7 @@ pub fn claim(context: &Context, args: &ClaimArgs) -> Result<Exit> {
     let name = |typed: &Option<String>| {
         typed.as_deref().map(|name| one_line(name, 100)).filter(|name| !name.is_empty())
     };
-    let visitor = Visitor {
+    let outside_worker = OutsideWorker {
         roles: args.role.iter().copied().collect(),
         lease: args.lease,
         model: name(&args.model),
@@ -74,22 +75,27 @@ pub fn claim(context: &Context, args: &ClaimArgs) -> Result<Exit> {
         profile: name(&args.profile).map(|name| name.to_lowercase()),
     };
     // Votes and gap-filling wait for the gate, and there may be no worker to run it.
-    if !visitor.wants(Role::Gate)
-        && (visitor.wants(Role::Validate) || visitor.wants(Role::GapFill))
+    if !outside_worker.wants(Role::Gate)
+        && (outside_worker.wants(Role::Validate) || outside_worker.wants(Role::GapFill))
         && run_gates(context, &mut hub, &args.sandbox)?
     {
         return Ok(Exit::Interrupted);
     }
-    let Some(loan) = visitor.claim(&mut hub)? else {
-        return nothing_to_claim(context, &hub, &visitor);
+    let Some(outside_claim) = outside_worker.claim(&mut hub)? else {
+        return nothing_to_claim(context, &hub, &outside_worker);
     };
 
-    let task = &loan.claim.task;
-    let mut data: serde_json::Value = serde_json::from_slice(&std::fs::read(loan.task_file())?)?;
+    let task = &outside_claim.claim.task;
+    let mut data: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(outside_claim.task_file())?)?;
     data["task"] = json!(task.id);
-    data["token"] = json!(loan.token());
-    data["expires_at"] = json!(loan.claim.expires_at);
-    let paths = [("prompt", loan.prompt()), ("workdir", loan.workdir()), ("out", loan.out())];
+    data["token"] = json!(outside_claim.token());
+    data["expires_at"] = json!(outside_claim.claim.expires_at);
+    let paths = [
+        ("prompt", outside_claim.prompt()),
+        ("workdir", outside_claim.workdir()),
+        ("out", outside_claim.out()),
+    ];
     paths.iter().for_each(|(key, path)| data[key] = json!(path.to_string_lossy()));
     context.answer(&data, || {
         format!(
@@ -99,10 +105,10 @@ pub fn claim(context: &Context, args: &ClaimArgs) -> Result<Exit> {
             task.id.short(),
             text::show_duration(args.lease),
             one_line(&task.title(), 120),
-            loan.prompt().display(),
-            loan.workdir().display(),
-            loan.out().display(),
-            token = loan.token(),
+            outside_claim.prompt().display(),
+            outside_claim.workdir().display(),
+            outside_claim.out().display(),
+            token = outside_claim.token(),
         )
     })?;
     Ok(Exit::Done)
@@ -130,16 +136,16 @@ fn run_gates(context: &Context, hub: &mut Hub, sandbox: &SandboxArgs) -> Result<
     }
 }
 
-fn nothing_to_claim(context: &Context, hub: &Hub, visitor: &Visitor) -> Result<Exit> {
+fn nothing_to_claim(context: &Context, hub: &Hub, outside_worker: &OutsideWorker) -> Result<Exit> {
     let status = Status::now(hub, &hub.view().plan(), Some(AgentKind::Reasoner));
     let mut why = "There is nothing to claim".to_owned();
-    if !visitor.roles.is_empty() {
-        let roles: Vec<&str> = visitor.roles.iter().map(|role| role.as_str()).collect();
+    if !outside_worker.roles.is_empty() {
+        let roles: Vec<&str> = outside_worker.roles.iter().map(|role| role.as_str()).collect();
         why += &format!(" for --role {}", roles.join(","));
     }
-    let conflicts = visitor.conflicts(hub.view());
+    let conflicts = outside_worker.conflicts(hub.view());
     if !conflicts.is_empty() {
-        why += &conflicts_text(&conflicts, visitor.name.as_deref());
+        why += &conflicts_text(&conflicts, outside_worker.name.as_deref());
     }
     let data = json!({"token": null, "why": why, "conflicts": conflicts, "status": status});
     context.answer(&data, || {
@@ -181,16 +187,16 @@ fn conflicts_text(conflicts: &BTreeMap<Id, Conflict>, name: Option<&str>) -> Str
 }
 
 /// A claim knows its hub, so its commands work from any folder.
-fn open(context: &Context, args: &TokenArgs) -> Result<(Loan, Hub)> {
-    let loan = Loan::find(Some(&args.token))?;
-    let hub = context.at(&loan.hub).open_hub_to_write()?;
-    Ok((loan, hub))
+fn open(context: &Context, args: &TokenArgs) -> Result<(OutsideClaim, Hub)> {
+    let outside_claim = OutsideClaim::find(Some(&args.token))?;
+    let hub = context.at(&outside_claim.hub).open_hub_to_write()?;
+    Ok((outside_claim, hub))
 }
 
 pub fn renew(context: &Context, args: &TokenArgs) -> Result<Exit> {
-    let (loan, mut hub) = open(context, args)?;
-    let end = loan.renew(&mut hub)?;
-    context.answer(&json!({"task": loan.claim.task.id, "held": end.is_some(), "expires_at": end}), || match end {
+    let (outside_claim, mut hub) = open(context, args)?;
+    let end = outside_claim.renew(&mut hub)?;
+    context.answer(&json!({"task": outside_claim.claim.task.id, "held": end.is_some(), "expires_at": end}), || match end {
         Some(end) => format!("The task is yours until {end:.0}.\n"),
         None => "The lease ran out, and the task was taken over. `submit` still keeps what you found.\n".to_owned(),
     })?;
@@ -198,9 +204,9 @@ pub fn renew(context: &Context, args: &TokenArgs) -> Result<Exit> {
 }
 
 pub fn release(context: &Context, args: &TokenArgs) -> Result<Exit> {
-    let (loan, mut hub) = open(context, args)?;
-    loan.release(&mut hub)?;
-    let task = &loan.claim.task;
+    let (outside_claim, mut hub) = open(context, args)?;
+    outside_claim.release(&mut hub)?;
+    let task = &outside_claim.claim.task;
     context.answer(&json!({"task": task.id}), || {
         format!("Gave back {} {}.\n", task.role, task.id.short())
     })?;
@@ -208,15 +214,22 @@ pub fn release(context: &Context, args: &TokenArgs) -> Result<Exit> {
 }
 
 pub fn submit(context: &Context, args: &SubmitArgs) -> Result<Exit> {
-    let (loan, mut hub) = open(context, &args.claim)?;
-    let task = &loan.claim.task;
+    let (outside_claim, mut hub) = open(context, &args.claim)?;
+    let task = &outside_claim.claim.task;
     let delivery = if task.role == Role::Gate {
         let workspace = Workspace::create()?;
-        loan.run_gate(&mut hub, &context.at(&loan.hub).sandbox(&args.sandbox, &workspace)?)?
+        outside_claim.run_gate(
+            &mut hub,
+            &context.at(&outside_claim.hub).sandbox(&args.sandbox, &workspace)?,
+        )?
     } else {
-        let work = agent::read_result(&loan.out(), &loan.checkout(&mut hub)?, &loan.duty);
+        let work = agent::read_result(
+            &outside_claim.out(),
+            &outside_claim.checkout(&mut hub)?,
+            &outside_claim.required,
+        );
         let still_yours = |why: String| {
-            let out = loan.out();
+            let out = outside_claim.out();
             bad_input!(
                 "{why}\nThe task is still yours: mend that in {}, and submit again",
                 out.display()
@@ -226,7 +239,10 @@ pub fn submit(context: &Context, args: &SubmitArgs) -> Result<Exit> {
         let workspace = Workspace::create()?;
         let open = || {
             console::say("Running the suite");
-            Ok((context.at(&loan.hub).sandbox(&args.sandbox, &workspace)?, context::project(&hub)?))
+            Ok((
+                context.at(&outside_claim.hub).sandbox(&args.sandbox, &workspace)?,
+                ops::project(&hub)?,
+            ))
         };
         agent::suite::settle(&mut work, task.id, open)
             .context("cannot run the suite; the task is still yours, so submit again")?;
@@ -236,9 +252,9 @@ pub fn submit(context: &Context, args: &SubmitArgs) -> Result<Exit> {
         if let Some(why) = work.notes.effort.as_ref().and_then(|effort| effort.vacuous.as_ref()) {
             console::say(&format!("warning: the suite covers nothing, since {why}"));
         }
-        loan.records_of(&hub, work)
+        outside_claim.records_of(&hub, work)
     };
-    let is_in_time = loan.submit(&mut hub, &delivery)?;
+    let is_in_time = outside_claim.submit(&mut hub, &delivery)?;
 
     let (hypotheses, candidates) = (delivery.hypotheses.len(), delivery.findings.len());
     let data = json!({"task": task.id, "outcome": delivery.attempt.outcome, "late": !is_in_time, "hypotheses": hypotheses, "candidates": candidates});

@@ -11,9 +11,10 @@ use jiff::Timestamp;
 use super::console;
 use crate::base::text::{one_line, printable, show_duration};
 use crate::hub::Hub;
+use crate::plan;
 use crate::record::{AgentKind, EventKind, Id, Outcome};
 use crate::report::{Status, order_text};
-use crate::worker::PARKED;
+use crate::worker::WorkerEvent;
 
 const MOST_CLAIMS_SHOWN: usize = 8;
 const LINE_WIDTH: usize = 200;
@@ -28,10 +29,11 @@ pub struct Progress {
     shown_up_to: ObjectId,
     announced: BTreeSet<Id>,
     /// The causes of failed tasks that have been shown.
-    causes: BTreeSet<String>,
+    causes: BTreeSet<(EventKind, String)>,
     /// When each of the workers' messages was last shown.
     relayed: BTreeMap<String, Instant>,
-    parked: BTreeSet<String>,
+    /// Each parked agent, and why it was parked.
+    parked: BTreeSet<(String, Outcome)>,
     /// In a large hub, news is gathered less often, so that watching takes little from the work.
     next_look: Instant,
     status: Status,
@@ -79,17 +81,20 @@ impl Progress {
         }
     }
 
-    /// For what workers print, since they all meet the same trouble.
+    /// Shows a worker's message, unless another worker has just met the same trouble.
     pub fn relay(&mut self, message: String) {
-        // A provider may word one cause differently each time, with a request's id.
-        let parking = message.strip_prefix(PARKED).and_then(|rest| rest.split_once(": "));
-        if let Some((agent_and_outcome, _)) = parking {
-            if self.parked.insert(agent_and_outcome.to_owned()) {
-                self.say(&message);
-            }
-        } else if self.relayed.get(&message).is_none_or(|at| at.elapsed() > ECHO_TIME) {
+        if self.relayed.get(&message).is_none_or(|at| at.elapsed() > ECHO_TIME) {
             self.say(&message);
             self.relayed.insert(message, Instant::now());
+        }
+    }
+
+    pub fn show_event(&mut self, event: WorkerEvent) {
+        // A provider may word one cause differently each time, with a request's id.
+        let is_repeat = matches!(&event, WorkerEvent::Parked { agent, outcome, .. }
+            if !self.parked.insert((agent.clone(), *outcome)));
+        if !is_repeat {
+            self.relay(event.to_string());
         }
     }
 
@@ -136,16 +141,15 @@ impl Progress {
                     | EventKind::Merge
                     | EventKind::Retarget
             );
-            // One cause often fails many tasks, each several times.
-            let cause = event.about.split_once(" (").map_or(&*event.about, |(_, cause)| cause);
-            // The worker itself says so when it parks an agent.
-            let parks = [Outcome::NotLoggedIn, Outcome::OutOfQuota]
-                .iter()
-                .any(|one| cause.starts_with(one.as_str()));
-            if (is_trouble && !parks && self.causes.insert(cause.to_owned()))
-                || is_steering
-                || (is_routine && self.live.is_hidden())
-            {
+            let (ledger, task) = (&hub.view().ledger, event.task.filter(|_| is_trouble));
+            let is_new_trouble = task.is_some_and(|(_, task)| {
+                let outcome = plan::Progress::last_failure(ledger, task).map(|last| last.outcome);
+                // The worker reports these itself, as it parks the agent.
+                let parks = matches!(outcome, Some(Outcome::NotLoggedIn | Outcome::OutOfQuota));
+                // One cause often fails many tasks, each several times.
+                !parks && self.causes.insert((event.kind, plan::Progress::obstacle(ledger, task)))
+            });
+            if is_new_trouble || is_steering || (is_routine && self.live.is_hidden()) {
                 self.say(&one_line(
                     format!("{}: {}", event.heading(), event.about).trim_end_matches(": "),
                     2 * LINE_WIDTH,

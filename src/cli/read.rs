@@ -10,7 +10,7 @@ use crate::base::text::{count, one_line};
 
 use crate::plan::{Plan, Progress, State};
 use crate::record::{Files, Id, Ledger, Outline, Role, Subject, Task, resolve};
-use crate::report::{self, Cost, FindingView, Onlooker, Status, Summary};
+use crate::report::{self, Cost, FindingView, Liveness, Status, Summary};
 
 pub fn status(context: &Context, at: Option<&str>) -> Result<Exit> {
     let hub = context.open_hub()?;
@@ -21,7 +21,7 @@ pub fn status(context: &Context, at: Option<&str>) -> Result<Exit> {
             let status = Status::new(
                 &view,
                 &view.plan(),
-                &Onlooker { now, is_alive: &|_| None, runs: None },
+                &Liveness { now, is_alive: &|_| None, runs: None },
             );
             (commit, status, format!("As at     {} ({now})\n", commit.to_hex_with_len(12)))
         }

@@ -5,49 +5,28 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
+use super::Exit;
 use super::args::RetargetArgs;
 use super::context::Context;
-use super::{Exit, console, init};
-use crate::base::cancel::Cancel;
-use crate::base::error::bad_input;
+use super::notice;
 use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
+use crate::ops;
+use crate::ops::Retarget;
 use crate::plan::State;
 use crate::record::{Id, Location};
-use crate::target::Snapshot;
-use crate::toolchain;
-use crate::worker::{self, Options};
 
 pub fn retarget(context: &Context, args: &RetargetArgs) -> Result<Exit> {
     let source = args.git.source(&args.target)?;
     let mut hub = context.open_hub_to_write()?;
     let workspace = Workspace::create()?;
     let sandbox = context.sandbox(&args.sandbox, &workspace)?;
-    let (old, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
     let before: BTreeMap<Id, State> =
         hub.view().plan().findings.values().map(|one| (one.id, one.state)).collect();
 
-    let recipe = &campaign.settings.target;
-    let snapshot =
-        Snapshot::take(&source, hub.address().folder(), workspace.path())?.following(&old);
-    let mut is_moved = snapshot.revision != old.revision || old.change.is_some();
-    if is_moved {
-        let pin = init::pin_with_warnings(&snapshot, recipe, workspace.path())?;
-        if !args.force && (pin.toolchain != old.toolchain || !pin.is_same_project(&old)) {
-            return Err(bad_input!(
-                "{} shares no package with {}, which this hub audits. If it was renamed, add --force",
-                pin.source,
-                old.source
-            ));
-        }
-        console::say(&format!("Building {}", pin.source));
-        toolchain::open(&pin, &snapshot.checkout, recipe, &Cancel::default())?.prepare(&sandbox)?;
-        is_moved = hub.retarget(&snapshot.checkout, &pin)?;
-    }
-
-    console::say(&format!("Judging {}", count(before.len(), "finding", "findings")));
-    let options = Options::only_gates(args.jobs.into(), &campaign);
-    let shift = worker::block_on(worker::work(&mut hub, &sandbox, &options))?;
+    let whole = Retarget::Whole { sandbox: &sandbox, force: args.force };
+    let is_moved = ops::retarget(&mut hub, &source, whole, workspace.path(), notice::show)?;
+    let summary = ops::judge_again(&mut hub, &sandbox, args.jobs.into(), notice::show)?;
 
     let (pin, plan) = (&hub.view().pin, hub.view().plan());
     let findings = crate::report::in_reading_order(&plan);
@@ -63,10 +42,10 @@ pub fn retarget(context: &Context, args: &RetargetArgs) -> Result<Exit> {
         });
         let lines = Some(lines.collect::<String>()).filter(|lines| !lines.is_empty());
         format!(
-            "{} {} at revision {}.\n\n{}\nNext: {}\n",
+            "{} {} ({}).\n\n{}\nNext: {}\n",
             if is_moved { "Pinned" } else { "The hub was already on" },
             pin.source,
-            pin.revision.short(),
+            pin.snapshot_text(),
             lines.unwrap_or("No finding has changed its state.\n".to_owned()),
             context.suggest("findings")
         )
@@ -76,7 +55,7 @@ pub fn retarget(context: &Context, args: &RetargetArgs) -> Result<Exit> {
         .filter(|one| matches!(one.state, State::Candidate | State::Blocked))
         .count()
     {
-        _ if shift.interrupted => Ok(Exit::Interrupted),
+        _ if summary.interrupted => Ok(Exit::Interrupted),
         0 => Ok(Exit::Done),
         left => Err(anyhow!(
             "the gate could not judge {} here; see `{}`, then run this again",

@@ -4,26 +4,28 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
 use super::args::RunArgs;
 use super::context::{self, Context};
+use super::notice;
 use super::progress::Progress;
-use super::{Exit, console, crew, diff, dry_run, init, work};
-use crate::agent;
+use super::{Exit, console, dry_run, init, work, worker_args};
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::text;
 use crate::campaign::{ForEach, Node, WorkingCopy};
-use crate::hub::{Entry, Hub};
-use crate::plan::{self, Conclusion, Coverage, State};
-use crate::record::{AgentKind, EventKind, Note, Role, Toolchain};
+use crate::hub::Hub;
+use crate::ops;
+use crate::ops::{Ending, RunOutcome};
+use crate::record::{AgentKind, Note, Role};
 use crate::report::{self, Status, Summary, order_text};
 use crate::sandbox::{self, Sandbox};
 use crate::target::Source;
-use crate::worker::{self, Crew, StopSignals};
+use crate::worker::WorkerEvent;
+use crate::worker::{self, StopSignals};
 
 const POLL: Duration = Duration::from_millis(100);
 const MISSING_SHOWN: usize = 10;
@@ -31,7 +33,7 @@ const STOPPING: &str = "Stopping, and releasing the claims. Ctrl-C again kills t
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     // A mistake in the flags is reported before anything is fetched or written.
-    let named = args.worker.crew("fuzz")?;
+    let named = args.worker.agent_set("fuzz")?;
     let source = args
         .target
         .as_deref()
@@ -42,18 +44,18 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     if args.dry_run {
         return dry_run::dry_run(context, args, source.as_ref(), &workspace);
     }
-    crew::logins(&named)?;
+    worker_args::logins(&named)?;
     let sandbox = context.sandbox(&args.worker.sandbox, &workspace)?;
     let mut hub = open_or_create(context, source.as_ref(), args, &sandbox, &workspace)?;
     let settings = hub.view().campaign.settings.clone();
-    let crew = args.worker.crew(&settings.backend.default)?;
-    let (kind, logins) = (crew.kind(), crew::logins(&crew)?);
+    let agent_set = args.worker.agent_set(&settings.backend.default)?;
+    let (kind, logins) = (agent_set.kind(), worker_args::logins(&agent_set)?);
     work::check_pace(args.worker.lease, settings.hub.push_interval(args.worker.pushes_per_minute))?;
     hub.with_snapshot()?;
-    prepare(&hub, &crew, &sandbox)?;
-    args.worker.caps.apply(&mut hub, crew.has_model())?;
+    ops::prepare(&hub, kind, &sandbox, notice::show)?;
+    args.worker.caps.apply(&mut hub, agent_set.has_model())?;
     if args.worker.retry_failed {
-        work::retry_failed(&mut hub)?;
+        ops::retry_failed(&mut hub)?;
     }
 
     let workers = args.workers.unwrap_or(settings.run.max_parallel_agents);
@@ -65,7 +67,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     console::say(&format!(
         "Starting {} with {}{limit}",
         text::count(workers.into(), "worker", "workers"),
-        crew::describe(&crew)
+        worker_args::describe(&agent_set)
     ));
     let is_strategy =
         |node: &Node| node.role == Role::Hunt && node.for_each != Some(ForEach::Hypothesis);
@@ -93,33 +95,19 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         )
     })?;
 
-    if ending == Ending::Interrupted {
-        return Ok(Exit::Interrupted);
-    }
-    let ledger = &hub.view().ledger;
-    if let Some(threshold) = args.fail_on {
-        return match plan::conclude(ledger, &plan, kind, threshold) {
-            Conclusion::Passes => Ok(Exit::Done),
-            Conclusion::Fails => Ok(Exit::No),
-            Conclusion::Incomplete(missing) if args.allow_incomplete => {
-                console::say(&format!(
-                    "warning: the audit is incomplete{}",
-                    missing_text(&missing)
-                ));
-                Ok(Exit::Done)
-            }
-            Conclusion::Incomplete(missing) => Err(anyhow!(
-                "the audit is incomplete, so --fail-on cannot pass it{}\nTo pass it anyway, add --allow-incomplete",
-                missing_text(&missing)
-            )),
-        };
-    }
-    let is_alone = summary.status.kinds.len() == 1;
-    let own = (!is_alone).then(|| Coverage::of(ledger, &plan, &[kind].into()));
-    let own = own.as_ref().unwrap_or(&summary.coverage);
-    match shortfall(&summary, own, &hub.news(first_tip)?, ending, kind) {
-        Some(why) => Err(anyhow!(why)),
-        None => Ok(Exit::Done),
+    match ops::outcome(&hub, &plan, &summary, kind, args.fail_on, first_tip, ending)? {
+        RunOutcome::Done => Ok(Exit::Done),
+        RunOutcome::Interrupted => Ok(Exit::Interrupted),
+        RunOutcome::Fails => Ok(Exit::No),
+        RunOutcome::Incomplete(missing) if args.allow_incomplete => {
+            console::say(&format!("warning: the audit is incomplete{}", missing_text(&missing)));
+            Ok(Exit::Done)
+        }
+        RunOutcome::Incomplete(missing) => Err(anyhow!(
+            "the audit is incomplete, so --fail-on cannot pass it{}\nTo pass it anyway, add --allow-incomplete",
+            missing_text(&missing)
+        )),
+        RunOutcome::FellShort(why) => Err(anyhow!(why)),
     }
 }
 
@@ -130,38 +118,6 @@ fn missing_text(missing: &[Note]) -> String {
     let more = missing.len().checked_sub(MISSING_SHOWN).filter(|more| *more > 0);
     let more = more.map(|more| format!("\n  and {more} more; see `coverage` and `status`"));
     missing.iter().take(MISSING_SHOWN).map(line).chain(more).collect()
-}
-
-/// With no `--fail-on`: why this run must not be taken for an audit that found nothing.
-fn shortfall(
-    summary: &Summary,
-    own: &Coverage,
-    events: &[Entry],
-    ending: Ending,
-    kind: AgentKind,
-) -> Option<&'static str> {
-    let happened = |kind| events.iter().any(|entry| entry.event.kind == kind);
-    let any_finding = |is: fn(State) -> bool| summary.standings.iter().any(|one| is(one.state));
-    let has_unjudged = any_finding(|state| matches!(state, State::Candidate | State::Blocked));
-    let is_confined = summary.status.change.is_some();
-    let has_gaps = !(own.could_not_look.is_empty() && own.not_yet.is_empty());
-    if ending == Ending::Parked {
-        Some("an agent was parked, so the audit is not complete; mend the cause and run again")
-    } else if summary.status.nodes.iter().any(|node| node.blocked_by.is_some()) {
-        Some("a node did not deliver its artifacts, so those that need them have not run")
-    } else if own.examined.is_empty() && summary.status.shortage.is_some() {
-        Some("the budget allowed no hunt, so the target has not been audited")
-    } else if own.examined.is_empty() && (has_gaps || (kind == AgentKind::Engine && !is_confined)) {
-        Some("this agent could do no hunt, so it has not audited the target")
-    } else if happened(EventKind::Fail) && !happened(EventKind::Finish) {
-        Some("no task could be done in this run")
-    } else if ending == Ending::WorkersLost {
-        Some("every worker ended before its work did; run again to resume")
-    } else if has_unjudged && !any_finding(State::counts) {
-        Some("the gate has not judged every candidate, so they may be real")
-    } else {
-        None
-    }
 }
 
 fn open_or_create(
@@ -190,7 +146,7 @@ fn open_or_create(
         bail!("the audit was {}\nTo go on: {}", order_text(order), context.suggest("resume"));
     }
     if let Some((source, since)) = source.zip(args.pin.diff.as_ref()) {
-        diff::move_on(&mut hub, source, since, workspace.path())?;
+        init::move_to_change(&mut hub, source, since, workspace)?;
     } else if let Some(source) = source {
         if let Some(change) = &hub.view().pin.change {
             let lift = context.suggest("retarget TARGET");
@@ -210,7 +166,10 @@ fn open_or_create(
             ));
         }
     }
-    console::say(&format!("Resuming the audit of {}", hub.view().pin.source));
+    let ledger = &hub.view().ledger;
+    let has_begun = !ledger.index.results.is_empty() || !ledger.claims.is_empty();
+    let verb = if has_begun { "Resuming" } else { "Starting" };
+    console::say(&format!("{verb} the audit of {}", hub.view().pin.source));
     let applied = &hub.view().ledger.campaign;
     let is_edited =
         |own: WorkingCopy| own.merged_into(applied, None).ok().as_ref() != Some(applied);
@@ -221,31 +180,6 @@ fn open_or_create(
         ));
     }
     Ok(hub)
-}
-
-/// Builds what the workers share, so that a machine that cannot do the job says so once.
-fn prepare(hub: &Hub, crew: &Crew, sandbox: &Sandbox) -> Result<()> {
-    let project = context::project(hub)?;
-    project.prepare(sandbox)?;
-    let campaign = &hub.view().campaign;
-    let has_suites = hub.view().pin.toolchain != Toolchain::Command
-        && campaign.nodes.iter().any(|node| campaign.asks_for_suite(node));
-    if crew.kind() == AgentKind::Engine || has_suites {
-        console::say("Preparing the fuzzer (up to half a minute the first time)");
-        agent::prepare_engine(sandbox, &*project)?;
-    }
-    Ok(())
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Finished,
-    TimeIsUp,
-    Interrupted,
-    Stopped,
-    /// A worker gave an agent up, and work is left.
-    Parked,
-    WorkersLost,
 }
 
 async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Result<Ending> {
@@ -259,7 +193,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
 
     let mut interrupts = 0;
     let mut survivors = 0;
-    // The channel closes when the last worker's standard error does.
+    // The channel closes when the last worker's output does.
     loop {
         tokio::select! {
             () = signals.next() => {
@@ -270,7 +204,8 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
                 workers.for_each(|worker| sandbox::ask_to_stop(worker, interrupts > 1));
             }
             message = messages.recv() => match message {
-                Some(message) => progress.relay(message),
+                Some(Message::Event(event)) => progress.show_event(event),
+                Some(Message::Text(line)) => progress.relay(line),
                 None => break,
             },
             () = tokio::time::sleep(POLL) => progress.update(hub)?,
@@ -294,7 +229,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
 fn spawn_worker(
     hub: &Hub,
     args: &RunArgs,
-    messages: mpsc::UnboundedSender<String>,
+    messages: mpsc::UnboundedSender<Message>,
 ) -> Result<Child> {
     let shared = &args.worker;
     let times = [
@@ -308,7 +243,9 @@ fn spawn_worker(
         .filter_map(|(flag, time)| Some((flag, format!("{}ms", time?.as_millis().max(1)).into())));
     let mut command = Command::new(std::env::current_exe()?);
     // Other users can read a command line, and the address may hold a password.
-    command.args(["work", "--until-idle", "--quiet"]).env("STAKEOUT_HUB", hub.address().in_full());
+    command
+        .args(["work", "--until-idle", "--quiet", "--events"])
+        .env("STAKEOUT_HUB", hub.address().in_full());
     command.envs(hub.access().sign_key.iter().map(|key| ("STAKEOUT_SIGN_KEY", key)));
     for (flag, value) in shared.agent_flags().into_iter().chain(times) {
         command.arg([flag.as_ref(), value.as_os_str()].join("=".as_ref()));
@@ -317,17 +254,35 @@ fn spawn_worker(
     sandbox::end_with_parent(command.as_std_mut());
     let mut worker = command
         .stdin(Stdio::null())
-        .stdout(Stdio::null())
+        .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .context("cannot start a worker")?;
-    let mut lines = BufReader::new(worker.stderr.take().context("a worker has a pipe")?).lines();
+    let (events, text) =
+        worker.stdout.take().zip(worker.stderr.take()).context("a worker has pipes")?;
+    forward(events, messages.clone(), |line| serde_json::from_str(&line).ok().map(Message::Event));
+    forward(text, messages, |line| Some(Message::Text(line)));
+    Ok(worker)
+}
+
+/// A line that a worker has written.
+enum Message {
+    Event(WorkerEvent),
+    /// A warning or an error, which is only shown.
+    Text(String),
+}
+
+fn forward(
+    pipe: impl AsyncRead + Unpin + Send + 'static,
+    messages: mpsc::UnboundedSender<Message>,
+    read: fn(String) -> Option<Message>,
+) {
     tokio::spawn(async move {
+        let mut lines = BufReader::new(pipe).lines();
         while let Ok(Some(line)) = lines.next_line().await {
-            messages.send(line).ok();
+            read(line).map(|message| messages.send(message));
         }
     });
-    Ok(worker)
 }
 
 fn next_steps(context: &Context, args: &RunArgs, summary: &Summary, ending: Ending) -> String {

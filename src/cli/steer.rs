@@ -4,13 +4,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Exit;
-use super::context::{self, Context};
+use super::context::Context;
 use crate::base::text::one_line;
+use crate::ops;
 use crate::record::{Control, Event, EventKind, Manifest, Order, Steer, layout};
 
 pub fn steer(context: &Context, steer: Steer, why: Option<&str>) -> Result<Exit> {
     let mut hub = context.open_hub_to_write()?;
-    let provenance = context::person();
+    let provenance = ops::person();
     let why = one_line(why.unwrap_or_default(), 500);
     let (kind, outcome) = match steer {
         Steer::Pause => (EventKind::Pause, "Paused. Running tasks finish, and workers wait"),

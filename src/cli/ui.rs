@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::SandboxArgs;
-use super::context::{self, Context};
+use super::context::Context;
 use super::{Exit, console, decide};
 use crate::base::text::parse_duration;
 use crate::ui::{self, Guard, Rerun, User};
@@ -29,7 +29,7 @@ pub struct UiArgs {
     sandbox: SandboxArgs,
 }
 
-pub fn ui(context: &Context, args: &UiArgs) -> Result<Exit> {
+pub fn ui(context: &Context, args: UiArgs) -> Result<Exit> {
     context.check_sign_key()?;
     let hub = context.open_hub()?;
     let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
@@ -41,12 +41,11 @@ pub fn ui(context: &Context, args: &UiArgs) -> Result<Exit> {
     let guard = Guard::new(listener.local_addr()?.port())?;
     let (url, token) = (guard.url(), guard.token().to_owned());
     let poll = args.poll.unwrap_or(Duration::from_secs(if hub.is_remote() { 5 } else { 1 }));
-    let user = User {
-        name: decide::decider(),
-        provenance: context::person,
-        campaign_folder: context.campaign_folder(hub.address()),
-    };
-    let rerun = Rerun::new(context.variables().collect(), args.sandbox.flags())?;
+    let user =
+        User { name: decide::decider(), campaign_folder: context.campaign_folder(hub.address()) };
+    let own = context.clone();
+    let rerun =
+        Rerun::new(hub.access().clone(), move |workspace| own.sandbox(&args.sandbox, workspace));
     let announce = || {
         context.answer(&json!({"url": url, "token": token}), || format!("{url}\n"))?;
         console::say(

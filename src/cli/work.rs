@@ -6,14 +6,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::args::WorkArgs;
-use super::context::{self, Context};
-use super::{Exit, console, crew};
+use super::context::Context;
+use super::{Exit, console, worker_args};
 use crate::base::error::bad_input;
 use crate::base::owned::Workspace;
 use crate::base::text;
-use crate::hub::Hub;
-use crate::plan::Progress;
-use crate::record::{Control, Event, EventKind, Id, Retry, Role};
+use crate::ops;
+use crate::record::Role;
 use crate::report::Status;
 use crate::report::order_text;
 use crate::worker::{self, Options};
@@ -21,22 +20,22 @@ use crate::worker::{self, Options};
 pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
     let mut hub = context.open_hub_to_write()?;
     let shared = &args.worker;
-    let crew = shared.crew(&hub.view().campaign.settings.backend.default)?;
-    if args.role == [Role::Validate] && crew.voters().next().is_none() {
+    let agent_set = shared.agent_set(&hub.view().campaign.settings.backend.default)?;
+    if args.role == [Role::Validate] && agent_set.voters().next().is_none() {
         return Err(bad_input!(
             "the fuzz agent never votes; give --agent or --agent-cmd for --role validate"
         ));
     }
     if args.role != [Role::Gate] {
-        crew::logins(&crew)?;
+        worker_args::logins(&agent_set)?;
     }
     let workspace = Workspace::create()?;
     let sandbox = context.sandbox(&shared.sandbox, &workspace)?;
     if shared.retry_failed {
-        retry_failed(&mut hub)?;
+        ops::retry_failed(&mut hub)?;
     }
     let options = Options {
-        crew,
+        agent_set,
         minds_only_own_roles: false,
         slots: args.jobs.into(),
         roles: args.role.iter().copied().collect(),
@@ -45,18 +44,23 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
         task_time: shared.task_time(),
         time: shared.time,
         pushes_per_minute: shared.pushes_per_minute,
+        on_event: match args.events {
+            true => |event| drop(console::print(&format!("{}\n", json!(event)))),
+            false => |event| console::say(&event.to_string()),
+        },
     };
     check_pace(
         options.lease,
         hub.view().campaign.settings.hub.push_interval(shared.pushes_per_minute),
     )?;
-    shared.caps.apply(&mut hub, options.crew.has_model() && args.role != [Role::Gate])?;
-    let shift = worker::block_on(worker::work(&mut hub, &sandbox, &options))?;
+    shared.caps.apply(&mut hub, options.agent_set.has_model() && args.role != [Role::Gate])?;
+    let summary = worker::block_on(worker::work(&mut hub, &sandbox, &options))?;
 
-    let status = || Status::now(&hub, &hub.view().plan(), Some(options.crew.kind()));
+    let status = |kind| Status::now(&hub, &hub.view().plan(), kind);
     if !args.quiet {
-        let status = status();
-        context.answer(&json!({"shift": shift, "status": status}), || {
+        // As `status` shows it, so that the two agree on what is open.
+        let status = status(None);
+        context.answer(&json!({"shift": summary, "status": status}), || {
             let order =
                 status.order.as_ref().map(|order| format!("The audit was {}\n", order_text(order)));
             let mut left = match status.tasks.claimed {
@@ -70,16 +74,18 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
             }
             format!(
                 "{} finished {}.\n{}{left}",
-                shift.worker,
-                text::count(shift.done, "task", "tasks"),
+                summary.worker,
+                text::count(summary.done, "task", "tasks"),
                 order.unwrap_or_default()
             )
         })?;
     }
-    Ok(match shift.last_trouble {
-        _ if shift.interrupted => Exit::Interrupted,
-        _ if shift.parked && status().tasks.open > 0 => Exit::CouldNot,
-        Some(trouble) if shift.done == 0 => {
+    Ok(match summary.last_trouble {
+        _ if summary.interrupted => Exit::Interrupted,
+        _ if summary.parked && status(Some(options.agent_set.kind())).tasks.open > 0 => {
+            Exit::CouldNot
+        }
+        Some(trouble) if summary.done == 0 => {
             if !args.quiet {
                 console::say(&format!("error: no task could be done: {trouble}"));
             }
@@ -102,32 +108,4 @@ pub fn check_pace(lease: Duration, push_interval: Duration) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-pub fn retry_failed(hub: &mut Hub) -> Result<()> {
-    let provenance = context::person();
-    hub.transact(&provenance.worker, |view, batch| {
-        let ledger = &view.ledger;
-        let failed: Vec<Id> = ledger
-            .index
-            .results
-            .keys()
-            .copied()
-            .filter(|task| Progress::of(ledger, *task) == Progress::Failed)
-            .collect();
-        if !failed.is_empty() {
-            let supersedes = failed
-                .iter()
-                .flat_map(|task| Progress::setbacks(ledger, *task))
-                .map(|result| result.id)
-                .collect();
-            batch
-                .edits
-                .add_control(&Control::Retry(Retry { supersedes, provenance: provenance.clone() }));
-            batch.events.push(Event::new(
-                EventKind::Retry,
-                text::count(failed.len(), "failed task", "failed tasks"),
-            ));
-        }
-    })
 }

@@ -14,12 +14,12 @@ use super::truth::{Bug, Fix};
 use crate::base::cancel::Cancel;
 use crate::gate::{self, Case, Revision};
 use crate::hub::Hub;
+use crate::lang::Project;
 use crate::plan::{Plan, Standing, State};
 use crate::record::{Id, Pin, Reproducer, Verdict, dedup_key, keyword_enum};
 use crate::report::{self, Expense};
 use crate::sandbox::Sandbox;
 use crate::target::Snapshot;
-use crate::toolchain::Project;
 use crate::worker;
 
 keyword_enum! {

@@ -10,7 +10,9 @@ use serde_json::Value;
 use crate::base::error::bad_input;
 use crate::base::{files, text};
 use crate::known::rows::{self, Columns, Fields, plain};
+use crate::lang;
 use crate::record::{Location, Pin};
+use crate::syntax::lists;
 use crate::target::Source;
 
 const LARGEST_FILE: u64 = 8 << 20;
@@ -128,15 +130,11 @@ fn read_fix(fields: &Fields, folder: &Path) -> Result<Option<Fix>> {
         _ if fixed.contains(':') => fixed,
         _ if beside(&fixed).exists() || !is_version => beside(&fixed).display().to_string(),
         (Some(package), Some(ecosystem)) => {
-            let registry = match ecosystem.as_str() {
-                "cargo" | "crate" | "cratesio" | "rust" => "crate",
-                "pypi" | "pip" | "python" => "pypi",
-                "npm" | "node" => "npm",
-                other => {
-                    return Err(bad_input!("`ecosystem` is cargo, pypi or npm, not `{other}`"));
-                }
+            let mut registries = lang::registries().map(|(_, registry)| registry);
+            let Some(registry) = registries.find(|one| lists(one.aliases, &ecosystem)) else {
+                return Err(bad_input!("`ecosystem` is cargo, pypi or npm, not `{ecosystem}`"));
             };
-            format!("{registry}:{package}@{fixed}")
+            format!("{}:{package}@{fixed}", registry.scheme)
         }
         _ => return Err(bad_input!("`fixed` is a version, so give `package` and `ecosystem` too")),
     };

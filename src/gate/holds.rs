@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Case;
 use super::checks::Checks;
 use super::patch::Patched;
-use super::subject::{Go, Subject};
+use super::subject::{RunOptions, Subject};
 use super::trial::{RUNS, must_pass};
 use crate::record::{GateReport, Reason, Verdict};
 use crate::toolchain::{Refusal, Run};
@@ -14,9 +14,9 @@ pub fn examine(subject: &Subject, checks: &mut Checks) -> Result<GateReport> {
     let (case, reproducer) = (subject.case, subject.case.reproducer);
     checks.start("passes");
     let input = reproducer.input();
-    let go = Go::of_control(&input, reproducer.timeout);
+    let options = RunOptions::of_control(&input, reproducer.timeout);
     for _ in 0..RUNS {
-        must_pass(subject, go, "on the target as it is,")?;
+        must_pass(subject, options, "on the target as it is,")?;
     }
     checks.pass(format!("on the target as it is, {RUNS} of {RUNS} times"));
 

@@ -6,7 +6,7 @@ use super::checks::Checks;
 use super::patch::{self, Effect};
 use super::subject::Subject;
 use super::trial::Trial;
-use super::{Case, Revision, footprint, holds, misuse, outsider, own_tests, stated};
+use super::{Case, Revision, access_check, footprint, holds, misuse, own_tests, stated};
 use crate::record::{Expect, Footprint, GateReport, Location, Reason, Verdict};
 use crate::target;
 use crate::toolchain::{Failure, FailureKind, Profile, Refusal, Run};
@@ -25,7 +25,7 @@ fn examine(case: Case, revision: Revision, checks: &mut Checks) -> Result<GateRe
         let detail = format!("its `toolchain` is {theirs}, and the target's is {ours}");
         return Err(Refusal::new(Reason::DoesNotBuild, detail, "").into());
     }
-    outsider::check(case.reproducer, case.project)?;
+    access_check::check(case.reproducer, case.project)?;
     let subject = Subject::as_shipped(case, None)?;
     checks.pass("outside the target, against its public interface, as it ships");
     if spec.expect == Expect::Holds {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::Revision;
-use super::subject::{Go, Subject};
+use super::subject::{RunOptions, Subject};
 use crate::base::text::show_duration;
-use crate::record::{DEFAULT_TIMEOUT, FailureKind, Toolchain};
+use crate::lang;
+use crate::record::{DEFAULT_TIMEOUT, FailureKind};
 use crate::toolchain::{Refusal, Run};
 
 /// `run` failed in the stated way.
@@ -20,9 +21,13 @@ pub fn find(subject: &Subject, run: &Run, revision: Revision) -> Result<Option<S
         Some(failure) if failure.kind != FailureKind::Memory && !run.is_own_program => {
             let (reproducer, sandbox) = (subject.case.reproducer, subject.case.sandbox);
             let input = reproducer.input();
-            let go = Go::of_failure(&input, reproducer.timeout + DEFAULT_TIMEOUT);
+            let options = RunOptions::of_failure(&input, reproducer.timeout + DEFAULT_TIMEOUT);
             let traces = sandbox.scratch()?;
-            subject.first_program()?.misuse(sandbox, &subject.launch(go, traces.path()), failure)
+            subject.first_program()?.misuse(
+                sandbox,
+                &subject.launch(options, traces.path()),
+                failure,
+            )
         }
         _ => Ok(None),
     };
@@ -32,14 +37,13 @@ pub fn find(subject: &Subject, run: &Run, revision: Revision) -> Result<Option<S
 /// Runs a hang once more with the default time, if it was given less.
 fn of_short_timeout(subject: &Subject, run: &Run) -> Result<Option<String>> {
     let reproducer = subject.case.reproducer;
-    // Gas is what bounds a contract.
-    let is_timed = reproducer.spec.toolchain != Toolchain::Foundry;
+    let is_timed = lang::conventions(reproducer.spec.toolchain).is_timed;
     if !is_timed || reproducer.timeout.max(run.finished.elapsed) >= DEFAULT_TIMEOUT {
         return Ok(None);
     }
     let input = reproducer.input();
-    let longer =
-        subject.run(Go { is_sampled: false, ..Go::of_failure(&input, DEFAULT_TIMEOUT) })?;
+    let longer = subject
+        .run(RunOptions { is_sampled: false, ..RunOptions::of_failure(&input, DEFAULT_TIMEOUT) })?;
     Ok(longer.passed().then(|| {
         format!(
             "it outlasts only its own `timeout` of {}: with the default of {} it passes, after {:.1}s",

@@ -1,5 +1,6 @@
 //! Decides whether a reproducer proves its claim. It never reads the write-up.
 
+pub mod access_check;
 mod bundle;
 mod checks;
 mod folder;
@@ -9,7 +10,6 @@ mod judge;
 mod misuse;
 mod needed;
 mod origin;
-mod outsider;
 mod own_tests;
 mod patch;
 mod service;
@@ -21,17 +21,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use access_check::check as check_access;
 pub use bundle::export;
 pub use folder::{check_contents, read_folder, write_folder};
-pub use needed::trim;
+pub use needed::{Trimmed, trim};
 pub use origin::mark_origin;
-pub use outsider::check as check_access;
 pub use patch::{compare, cures};
 
 use crate::base::files;
+use crate::lang::Project;
 use crate::record::{Failure, GateReport, Reproducer};
 use crate::sandbox::{MachineFailure, Sandbox};
-use crate::toolchain::{Blocked, Project};
+use crate::toolchain::Blocked;
 
 /// A reproducer before a target.
 #[derive(Clone, Copy)]

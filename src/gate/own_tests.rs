@@ -9,8 +9,8 @@ use super::checks::Checks;
 use super::{Case, patch};
 use crate::base::{files, text};
 use crate::target;
+use crate::toolchain::built::cached;
 use crate::toolchain::own_tests::TestResults;
-use crate::toolchain::script::cached;
 use crate::toolchain::{Profile, Request};
 
 const RESULTS: &str = "results.json";

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::subject::{Go, Subject};
+use super::subject::{RunOptions, Subject};
 use crate::base::cancel::Cancel;
 use crate::record::{Expect, Input, Reason};
 use crate::sandbox::{End, Finished, Job, Network};
@@ -40,10 +40,10 @@ impl<'a> Site<'a> {
         Ok(program.job(launch)?.network(&self.network).env("PORT", self.port.to_string()))
     }
 
-    fn request(&self, client: &dyn Program, go: Go) -> Result<Run> {
-        let (sandbox, input) = (self.subject.case.sandbox, self.with_port(go.input));
+    fn request(&self, client: &dyn Program, options: RunOptions) -> Result<Run> {
+        let (sandbox, input) = (self.subject.case.sandbox, self.with_port(options.input));
         let traces = sandbox.scratch()?;
-        let launch = self.subject.launch(Go { input: &input, ..go }, traces.path());
+        let launch = self.subject.launch(RunOptions { input: &input, ..options }, traces.path());
         client.observe(sandbox.run(&self.job(client, &launch)?)?, traces.path())
     }
 }
@@ -57,20 +57,25 @@ enum Visit {
 }
 
 /// The service's run if it failed, and else the client's.
-pub fn run(subject: &Subject, service: &dyn Program, client: &dyn Program, go: Go) -> Result<Run> {
+pub fn run(
+    subject: &Subject,
+    service: &dyn Program,
+    client: &dyn Program,
+    options: RunOptions,
+) -> Result<Run> {
     let (site, sandbox) = (Site::new(subject)?, subject.case.sandbox);
     let args = subject.case.reproducer.spec.service_args.clone();
     let (input, traces) = (site.with_port(&Input { args, ..Input::default() }), sandbox.scratch()?);
-    let mut launch = subject.launch(Go { input: &input, ..go }, traces.path());
+    let mut launch = subject.launch(RunOptions { input: &input, ..options }, traces.path());
     // Samples of a service that is still waiting for the request would misplace its hang.
-    launch.patience = launch.patience.map(|_| go.time + SAMPLING_TIME);
-    launch.time = STARTING_TIME + 3 * go.time + 5 * SAMPLING_TIME;
+    launch.patience = launch.patience.map(|_| options.time + SAMPLING_TIME);
+    launch.time = STARTING_TIME + 3 * options.time + 5 * SAMPLING_TIME;
     let dismissal = Cancel::default();
     let job = site.job(service, &launch)?.until(&dismissal);
 
     let (visit, has_ended, finished) = std::thread::scope(|threads| {
         let serving = threads.spawn(|| sandbox.run(&job));
-        let visit = visit(&site, client, go, &|| serving.is_finished());
+        let visit = visit(&site, client, options, &|| serving.is_finished());
         let has_ended = serving.is_finished();
         dismissal.cancel();
         (visit, has_ended, serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -100,7 +105,12 @@ pub fn run(subject: &Subject, service: &dyn Program, client: &dyn Program, go: G
     Ok(served)
 }
 
-fn visit(site: &Site, client: &dyn Program, go: Go, has_ended: &dyn Fn() -> bool) -> Result<Visit> {
+fn visit(
+    site: &Site,
+    client: &dyn Program,
+    options: RunOptions,
+    has_ended: &dyn Fn() -> bool,
+) -> Result<Visit> {
     let (reproducer, started) = (site.subject.case.reproducer, Instant::now());
     let wait = |time: Duration, is_over: &dyn Fn() -> bool| {
         let until = Instant::now() + time;
@@ -113,21 +123,22 @@ fn visit(site: &Site, client: &dyn Program, go: Go, has_ended: &dyn Fn() -> bool
     if !listens() {
         return Ok(Visit::NeverListened);
     }
-    let request = site.request(client, go)?;
-    if reproducer.spec.expect == Expect::Hang && !go.is_control {
-        let harmless = site.request(client, Go::of_control(&reproducer.control(), go.time))?;
+    let request = site.request(client, options)?;
+    if reproducer.spec.expect == Expect::Hang && !options.is_control {
+        let harmless =
+            site.request(client, RunOptions::of_control(&reproducer.control(), options.time))?;
         if !harmless.passed() && listens() {
-            wait((go.time + 2 * SAMPLING_TIME).saturating_sub(started.elapsed()), &|| false);
+            wait((options.time + 2 * SAMPLING_TIME).saturating_sub(started.elapsed()), &|| false);
             return Ok(Visit::Silenced(request));
         }
     }
-    let is_meant_to_die =
-        !go.is_control && !matches!(reproducer.spec.expect, Expect::WrongResult | Expect::Holds);
+    let is_meant_to_die = !options.is_control
+        && !matches!(reproducer.spec.expect, Expect::WrongResult | Expect::Holds);
     wait(if is_meant_to_die || !listens() { DYING_TIME } else { DYING_TIME / 20 }, &|| false);
     Ok(Visit::Made(request))
 }
 
 /// A client that reports the same with no service to talk to has learnt nothing from it.
-pub fn is_needed(subject: &Subject, client: &dyn Program, go: Go) -> Result<bool> {
-    Ok(!subject.fails_as_stated(&Site::new(subject)?.request(client, go)?))
+pub fn is_needed(subject: &Subject, client: &dyn Program, options: RunOptions) -> Result<bool> {
+    Ok(!subject.fails_as_stated(&Site::new(subject)?.request(client, options)?))
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 
 use super::{Case, service, stated, write_folder};
 use crate::base::files::Scratch;
-use crate::record::{Expect, Input, Reason, Toolchain};
+use crate::lang;
+use crate::record::{Expect, Input, Reason};
 use crate::sandbox::SandboxKind;
 use crate::toolchain::{
     Blocked, CONTROL_MEMORY, Launch, MEMORY_LIMIT, Profile, Program, Programs, Refusal, Request,
@@ -23,7 +24,7 @@ pub struct Subject<'a> {
 
 /// One run's input and limits.
 #[derive(Clone, Copy)]
-pub struct Go<'a> {
+pub struct RunOptions<'a> {
     pub input: &'a Input,
     pub time: Duration,
     pub is_control: bool,
@@ -31,7 +32,7 @@ pub struct Go<'a> {
     pub is_sampled: bool,
 }
 
-impl<'a> Go<'a> {
+impl<'a> RunOptions<'a> {
     pub fn of_failure(input: &'a Input, time: Duration) -> Self {
         Self { input, time, is_control: false, is_sampled: true }
     }
@@ -50,7 +51,7 @@ impl<'a> Subject<'a> {
         let reproducer = case.reproducer;
         let request =
             Request { reproducer, profile, patched, folder: &folder, scratch: scratch.path() };
-        let programs = case.project.build(case.sandbox, &request)??;
+        let programs = case.project.build(case.sandbox, &request)?;
         Ok(Self { case, programs, _scratch: scratch })
     }
 
@@ -72,16 +73,16 @@ impl<'a> Subject<'a> {
     }
 
     /// Each run starts from the same files, so that none can leave state for the next.
-    pub fn run(&self, go: Go) -> Result<Run> {
+    pub fn run(&self, options: RunOptions) -> Result<Run> {
         let mut run = match (&self.programs.own, &self.programs.caller) {
-            (Some(own), Some(client)) => service::run(self, &**own, &**client, go)?,
-            _ => self.run_alone(go)?,
+            (Some(own), Some(client)) => service::run(self, &**own, &**client, options)?,
+            _ => self.run_alone(options)?,
         };
         let Some(refusal) = run.refusal.take() else { return Ok(run) };
         // That a module cannot be loaded may be the very crash that the reproducer states.
         let is_stated_crash = refusal.reason == Reason::TargetDoesNotBuild
             && self.case.reproducer.spec.expect == Expect::Crash
-            && !go.is_control
+            && !options.is_control
             && run.is_in_target()
             && self.fails_as_stated(&run);
         if !is_stated_crash {
@@ -97,9 +98,8 @@ impl<'a> Subject<'a> {
     /// Whether the control and the failing input can run at once, with neither changing the other.
     pub fn runs_side_by_side(&self) -> bool {
         let spec = &self.case.reproducer.spec;
-        // Forge's runs share its cache.
-        let is_kept_apart =
-            self.case.sandbox.kind() == SandboxKind::Bwrap && spec.toolchain != Toolchain::Foundry;
+        let is_kept_apart = self.case.sandbox.kind() == SandboxKind::Bwrap
+            && lang::conventions(spec.toolchain).runs_in_parallel;
         is_kept_apart
             && spec.runs.is_none()
             && matches!(spec.expect, Expect::Crash | Expect::Unsound)
@@ -108,12 +108,13 @@ impl<'a> Subject<'a> {
     /// The failing input, within the reproducer's own time.
     pub fn run_input(&self) -> Result<Run> {
         let reproducer = self.case.reproducer;
-        self.run(Go::of_failure(&reproducer.input(), reproducer.timeout))
+        self.run(RunOptions::of_failure(&reproducer.input(), reproducer.timeout))
     }
 
-    fn run_alone(&self, go: Go) -> Result<Run> {
+    fn run_alone(&self, options: RunOptions) -> Result<Run> {
         let (program, traces) = (self.first_program()?, self.case.sandbox.scratch()?);
-        let finished = self.case.sandbox.run(&program.job(&self.launch(go, traces.path()))?)?;
+        let finished =
+            self.case.sandbox.run(&program.job(&self.launch(options, traces.path()))?)?;
         program.observe(finished, traces.path())
     }
 
@@ -125,13 +126,13 @@ impl<'a> Subject<'a> {
             .context("nothing was built")
     }
 
-    pub fn launch<'b>(&self, go: Go<'b>, traces: &'b Path) -> Launch<'b> {
+    pub fn launch<'b>(&self, options: RunOptions<'b>, traces: &'b Path) -> Launch<'b> {
         let expect = self.case.reproducer.spec.expect;
-        let must_be_frugal = go.is_control && expect == Expect::Memory;
+        let must_be_frugal = options.is_control && expect == Expect::Memory;
         Launch {
-            input: go.input,
-            time: go.time,
-            patience: (go.is_sampled && expect == Expect::Hang).then(|| go.time / 2),
+            input: options.input,
+            time: options.time,
+            patience: (options.is_sampled && expect == Expect::Hang).then(|| options.time / 2),
             memory: if must_be_frugal { CONTROL_MEMORY } else { MEMORY_LIMIT },
             traces,
             is_only_to_see_reach: false,
@@ -142,12 +143,12 @@ impl<'a> Subject<'a> {
     pub fn reaches_target(&self) -> Result<bool> {
         let reproducer = self.case.reproducer;
         let input = reproducer.input();
-        let go = Go::of_failure(&input, reproducer.timeout * 5);
+        let options = RunOptions::of_failure(&input, reproducer.timeout * 5);
         if reproducer.spec.service.is_some() {
-            return service::is_needed(self, self.first_program()?, go);
+            return service::is_needed(self, self.first_program()?, options);
         }
         let traces = self.case.sandbox.scratch()?;
-        let launch = Launch { is_only_to_see_reach: true, ..self.launch(go, traces.path()) };
+        let launch = Launch { is_only_to_see_reach: true, ..self.launch(options, traces.path()) };
         self.first_program()?.reaches_target(self.case.sandbox, &launch)
     }
 

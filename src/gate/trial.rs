@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::subject::{Go, Subject};
+use super::subject::{RunOptions, Subject};
 use crate::base::host;
-use crate::record::{Expect, Input, Reason, Toolchain};
+use crate::lang;
+use crate::record::{Expect, Input, Reason};
 use crate::sandbox::End;
 use crate::toolchain::{Blocked, Refusal, Run};
 
@@ -46,7 +47,7 @@ impl Trial {
         let mut time = trial.control(subject)?;
         let mut unsampled = Vec::new();
         loop {
-            let (run, is_sampled) = run_input(subject, Go::of_failure(&input, time))?;
+            let (run, is_sampled) = run_input(subject, RunOptions::of_failure(&input, time))?;
             let is_hang = run.finished.end == End::TimedOut;
             let before = time;
             if is_hang {
@@ -86,9 +87,9 @@ impl Trial {
     /// Stops early at a run that is out of time.
     fn run_side_by_side(&mut self, subject: &Subject, input: &Input) -> Result<()> {
         let time = subject.case.reproducer.timeout.max(SHORTEST_HANG);
-        let go = Go::of_failure(input, time);
+        let options = RunOptions::of_failure(input, time);
         while self.runs() < RUNS {
-            let (run, control) = host::both(|| subject.run(go), || self.control(subject));
+            let (run, control) = host::both(|| subject.run(options), || self.control(subject));
             let (_, run) = (control?, run?);
             // It may only have been short of a core, so it is judged in turn with its control.
             if run.finished.end == End::TimedOut {
@@ -136,7 +137,7 @@ impl Trial {
         let time = reproducer.timeout.max(SHORTEST_HANG);
         let run = must_pass(
             subject,
-            Go::of_control(&reproducer.control(), time),
+            RunOptions::of_control(&reproducer.control(), time),
             "on the harmless input",
         )?;
         self.controls += 1;
@@ -146,25 +147,25 @@ impl Trial {
 
 /// Also returns whether the run was made as asked. Sampling interrupts a program with signals, so
 /// a run that they may have ended does not count, and is made again without them.
-fn run_input(subject: &Subject, go: Go) -> Result<(Run, bool)> {
-    let (spec, run) = (&subject.case.reproducer.spec, subject.run(go)?);
-    let has_sampler = spec.expect == Expect::Hang && spec.toolchain != Toolchain::Foundry;
+fn run_input(subject: &Subject, options: RunOptions) -> Result<(Run, bool)> {
+    let (spec, run) = (&subject.case.reproducer.spec, subject.run(options)?);
+    let has_sampler = spec.expect == Expect::Hang && lang::conventions(spec.toolchain).is_timed;
     let may_be_ended = match run.finished.end {
-        End::Exited(0) => run.finished.elapsed >= go.time / 2,
+        End::Exited(0) => run.finished.elapsed >= options.time / 2,
         end => matches!(end, End::Exited(_)),
     };
     match has_sampler && may_be_ended {
-        true => Ok((subject.run(Go { is_sampled: false, ..go })?, false)),
+        true => Ok((subject.run(RunOptions { is_sampled: false, ..options })?, false)),
         false => Ok((run, true)),
     }
 }
 
 /// `when` starts the sentence that says why it did not.
-pub fn must_pass(subject: &Subject, go: Go, when: &str) -> Result<Run> {
-    let mut run = subject.run(go)?;
+pub fn must_pass(subject: &Subject, options: RunOptions, when: &str) -> Result<Run> {
+    let mut run = subject.run(options)?;
     if run.finished.end == End::TimedOut {
         // The machine may have been busy, and a rejection is final.
-        run = subject.run(Go { time: go.time * 2, ..go })?;
+        run = subject.run(RunOptions { time: options.time * 2, ..options })?;
     }
     if !run.passed() {
         let detail = format!("{when} the program {}", run.describe());

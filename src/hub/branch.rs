@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gix::ObjectId;
 
-use super::Trouble;
+use super::HubError;
 use crate::base::{files, linux};
 use crate::record::Id;
 
@@ -116,7 +116,7 @@ pub fn outwait_git(repo: &Path, lock: &Path) -> Result<()> {
         if started.elapsed() > STRANDED_AFTER && !is_held() && identity() == first_seen {
             was_there(fs::remove_file(lock))?;
         } else if started.elapsed() > WAIT_FOR_GIT {
-            return Err(Trouble::Locked(lock.display().to_string()).into());
+            return Err(HubError::Locked(lock.display().to_string()).into());
         }
         std::thread::sleep((started.elapsed() / 4).max(Duration::from_millis(2)));
     }

@@ -14,7 +14,7 @@ use crate::record::{Control, Event, EventKind, Files, Manifest, Pin, layout};
 
 /// What is at an address.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occupant {
+pub enum AddressContents {
     Nothing,
     Hub,
     /// A repository with branches or tags that are not a hub's.
@@ -23,7 +23,7 @@ pub enum Occupant {
 
 impl Hub {
     /// Refuses a place where a hub would overwrite something.
-    pub fn survey(address: &Address) -> Result<Occupant> {
+    pub fn survey(address: &Address) -> Result<AddressContents> {
         let names: Vec<String> = match address {
             _ if address.folder().is_some_and(repository::is_vacant) => Vec::new(),
             Address::Local(path) => {
@@ -40,11 +40,11 @@ impl Hub {
             }
         };
         Ok(if names.iter().any(|name| name == branch::SHARED) {
-            Occupant::Hub
+            AddressContents::Hub
         } else if names.iter().all(|name| name.starts_with(branch::SNAPSHOTS)) {
-            Occupant::Nothing
+            AddressContents::Nothing
         } else {
-            Occupant::OtherWork
+            AddressContents::OtherWork
         })
     }
 
@@ -65,7 +65,7 @@ impl Hub {
 
         if let Address::Local(path) = address {
             let repo = repository::open(path)?;
-            if Self::survey(address)? == Occupant::Nothing {
+            if Self::survey(address)? == AddressContents::Nothing {
                 files::write(&path.join(".gitignore"), "*\n")?;
                 files::write(&path.join("HEAD"), format!("ref: {}\n", branch::SHARED))?;
             }
@@ -86,7 +86,7 @@ impl Hub {
             // A forge makes the first branch that it gets the default.
             let updates = [(branch::SHARED, first), (&snapshot_branch, snapshot)]
                 .map(|(branch, new)| Update { branch, old: None, new });
-            if !mirror.remote.push(&updates)? && Self::survey(address)? != Occupant::Hub {
+            if !mirror.remote.push(&updates)? && Self::survey(address)? != AddressContents::Hub {
                 // The snapshot is left over from an earlier hub.
                 mirror.remote.push(&updates[..1])?;
             }
@@ -106,7 +106,7 @@ fn first_batch(pin: &Pin, campaign: &Files) -> Batch {
     };
     batch.edits.put(layout::MANIFEST, layout::encode(&manifest));
     batch.edits.replace_campaign(&Files::new(), campaign);
-    let about = format!("pin {} at revision {}", pin.source, pin.revision.short());
+    let about = format!("pin {} ({})", pin.source, pin.snapshot_text());
     batch.events.push(Event::new(EventKind::Init, about));
     batch
 }

@@ -6,16 +6,16 @@ use serde::Deserialize;
 use super::{Hub, View};
 use crate::base::error::bad_input;
 use crate::base::text::one_line;
-use crate::plan::{Calls, InForce, Standing};
-use crate::record::{Call, Decision, Event, EventKind, Id, Provenance, resolve};
+use crate::plan::{Decisions, InForce, Standing};
+use crate::record::{Decision, DecisionKind, Event, EventKind, Id, Provenance, resolve};
 
 const LONGEST_REASON: usize = 8000;
 
 /// As it was typed, so its ids may be cut short.
 #[derive(Deserialize)]
-pub struct Judgment {
+pub struct DecisionRequest {
     pub id: String,
-    pub call: Call,
+    pub call: DecisionKind,
     pub of: Option<String>,
     pub why: Option<String>,
     /// The earlier calls that the person has been shown, and wants replaced.
@@ -50,7 +50,7 @@ pub struct Contradicted {
 impl Hub {
     pub fn decide(
         &mut self,
-        judgment: &Judgment,
+        judgment: &DecisionRequest,
         by: &str,
         person: &Provenance,
     ) -> Result<Decided> {
@@ -71,7 +71,7 @@ impl Hub {
                 supersedes: Vec::new(),
                 provenance: Provenance { revision, pin, ..person.clone() },
             };
-            let calls = Calls::of(&view.ledger);
+            let calls = Decisions::of(&view.ledger);
             let restated = calls.restated_by(finding, &decision);
             let contradicted = calls.contradicted_by(finding, call, of);
             let says_the_same = |earlier: &InForce| {
@@ -80,7 +80,9 @@ impl Hub {
                     && (why.is_empty() || why == reason)
             };
             let is_needless = match call {
-                Call::Reopen => restated.iter().all(|earlier| earlier.decision.call == call),
+                DecisionKind::Reopen => {
+                    restated.iter().all(|earlier| earlier.decision.call == call)
+                }
                 _ => contradicted.is_empty() && restated.iter().any(says_the_same),
             };
             let effect = if is_needless {
@@ -106,7 +108,7 @@ impl Hub {
 }
 
 /// The finding, and the finding or known entry that the call links it to.
-fn subjects(judgment: &Judgment, view: &View) -> Result<(Id, Option<Id>)> {
+fn subjects(judgment: &DecisionRequest, view: &View) -> Result<(Id, Option<Id>)> {
     let findings = crate::plan::standings(&view.ledger, &view.pin, view.campaign.settings.triage);
     let id = resolve(&judgment.id, "finding", findings.keys().copied())?;
     let ids = findings.keys().chain(view.ledger.known_in_force().map(|(id, _)| id)).copied();
@@ -114,15 +116,15 @@ fn subjects(judgment: &Judgment, view: &View) -> Result<(Id, Option<Id>)> {
     Ok((id, other(judgment.call, &findings[&id], named.transpose()?)?))
 }
 
-fn other(call: Call, standing: &Standing, named: Option<Id>) -> Result<Option<Id>> {
+fn other(call: DecisionKind, standing: &Standing, named: Option<Id>) -> Result<Option<Id>> {
     let linked = standing.duplicate_of.or(standing.known_as.map(|known| known.id));
     match (call, named) {
         (_, Some(other)) if other == standing.id => {
             Err(bad_input!("that id names the finding itself; name another"))
         }
-        (Call::Duplicate | Call::Distinct, Some(_)) => Ok(named),
-        (Call::Distinct, None) if linked.is_some() => Ok(linked),
-        (Call::Duplicate | Call::Distinct, None) => Err(bad_input!(
+        (DecisionKind::Duplicate | DecisionKind::Distinct, Some(_)) => Ok(named),
+        (DecisionKind::Distinct, None) if linked.is_some() => Ok(linked),
+        (DecisionKind::Duplicate | DecisionKind::Distinct, None) => Err(bad_input!(
             "`{call}` needs --of ID: the other finding, or an entry of `stakeout known list`"
         )),
         (_, Some(_)) => Err(bad_input!("--of goes with `duplicate` or `distinct`, not `{call}`")),

@@ -14,7 +14,7 @@ use crate::base::host;
 use crate::record::Event;
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct LogEntry {
     pub commit: ObjectId,
     pub at: Timestamp,
     pub worker: String,
@@ -46,31 +46,31 @@ impl Hub {
     pub fn history(
         &self,
         known: Option<ObjectId>,
-    ) -> Result<impl Iterator<Item = Result<Vec<Entry>>>> {
-        Ok(commits(&self.bus.repo, self.tip(), known)?.into_iter().map(|id| self.entries(id)))
+    ) -> Result<impl Iterator<Item = Result<Vec<LogEntry>>>> {
+        Ok(commits(&self.transport.repo, self.tip(), known)?.into_iter().map(|id| self.entries(id)))
     }
 
     /// The events on the hub's own line after the commit `since`, oldest first.
-    pub fn news(&self, since: ObjectId) -> Result<Vec<Entry>> {
+    pub fn news(&self, since: ObjectId) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
         let mut next = Some(self.tip());
         while let Some(id) = next.filter(|id| *id != since) {
             entries.extend(self.entries(id)?.into_iter().rev());
-            next = objects::parents(&self.bus.repo, id)?.first().copied();
+            next = objects::parents(&self.transport.repo, id)?.first().copied();
         }
         entries.reverse();
         Ok(entries)
     }
 
-    fn entries(&self, commit: ObjectId) -> Result<Vec<Entry>> {
-        let (worker, at, events) = describe(&objects::commit(&self.bus.repo, commit)?)?;
-        let entry = |event| Entry { commit, at, worker: worker.clone(), event };
+    fn entries(&self, commit: ObjectId) -> Result<Vec<LogEntry>> {
+        let (worker, at, events) = describe(&objects::commit(&self.transport.repo, commit)?)?;
+        let entry = |event| LogEntry { commit, at, worker: worker.clone(), event };
         Ok(events.into_iter().map(entry).collect())
     }
 
     /// Whether a commit put `path` on its line.
     pub fn brought_in(&self, commit: ObjectId, path: &str) -> Result<bool> {
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let has =
             |id| anyhow::Ok(objects::lookup(repo, objects::tree_of(repo, id)?, path)?.is_some());
         let parent = objects::parents(repo, commit)?.first().copied();
@@ -79,7 +79,7 @@ impl Hub {
 
     /// The hub as it was at a commit, and when that was. `revision` is anything that git takes for one.
     pub fn view_at(&self, revision: &str) -> Result<(ObjectId, Timestamp, View)> {
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let mut git = repository::git(repo.git_dir());
         let name = format!("{}^{{commit}}", revision.trim());
         let found = host::output(git.args(["rev-parse", "--verify", "--end-of-options", &name]));

@@ -10,7 +10,7 @@ use super::objects::{self, Change, Trees};
 use super::remote::Remote;
 use super::transact::persist;
 use super::view::Reader;
-use super::{Address, Hub, Trouble, View, branch, fsck, repository, rewind};
+use super::{Address, Hub, HubError, View, branch, fsck, repository, rewind};
 use crate::base::error::bad_input;
 use crate::base::files::Scratch;
 use crate::base::text;
@@ -65,7 +65,7 @@ impl Hub {
         let fetched =
             Remote::new(address, quarantine.path()).fetch(&[branch::SHARED, &all_snapshots]);
         let mut snapshots = fetched.map_err(|error| match (address, error.downcast_ref()) {
-            (Address::Local(_), Some(Trouble::OutOfReach { said, .. })) => {
+            (Address::Local(_), Some(HubError::OutOfReach { said, .. })) => {
                 bad_input!("{address} is damaged or cut short; copy it again. Git said: {said}")
             }
             _ => error,
@@ -87,12 +87,12 @@ impl Hub {
     pub fn rewound_sources(&self) -> Result<Vec<Source>> {
         let examine = |tip: &ObjectId| {
             self.examine(
-                &self.bus.repo,
+                &self.transport.repo,
                 format!("the rewound commit {}", tip.to_hex_with_len(12)),
                 *tip,
             )
         };
-        self.bus.lost.iter().map(examine).collect()
+        self.transport.lost.iter().map(examine).collect()
     }
 
     fn examine(&self, repo: &gix::Repository, name: String, tip: ObjectId) -> Result<Source> {
@@ -110,17 +110,17 @@ impl Hub {
                 .fetch(&branches)?;
         }
         for (name, commit) in &source.snapshots {
-            self.bus.publish_snapshot(name, *commit)?;
+            self.transport.publish_snapshot(name, *commit)?;
         }
         let merged = persist(|| self.try_commit(|hub| hub.write_merge(source, author)))?;
-        if source.quarantine.is_none() && self.bus.lost.is_empty() {
-            rewind::forget(&self.bus.repo)?;
+        if source.quarantine.is_none() && self.transport.lost.is_empty() {
+            rewind::forget(&self.transport.repo)?;
         }
         Ok(merged)
     }
 
     fn write_merge(&self, source: &Source, author: &str) -> Result<(Option<ObjectId>, Merged)> {
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let Union { added, differing } =
             union(repo, self.reader.tree, objects::tree_of(repo, source.tip)?)?;
         let mut merged = Merged {
@@ -129,7 +129,7 @@ impl Hub {
             differing: differing.iter().map(|change| change.path.to_string()).collect(),
         };
         // Other machines only carry on once the history has the lost commit again.
-        let is_lost = self.bus.lost.contains(&source.tip);
+        let is_lost = self.transport.lost.contains(&source.tip);
         if is_lost || !added.is_empty() {
             let trees = Trees(repo);
             let mut writer = CommitWriter::new(&trees, &[self.tip(), source.tip])?;

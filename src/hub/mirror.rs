@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use gix::ObjectId;
 
 use super::remote::{Remote, Update};
-use super::{Address, Trouble, branch, objects, repository, rewind};
+use super::{Address, HubError, branch, objects, repository, rewind};
 use crate::base::dirs;
 use crate::record::Id;
 
@@ -85,7 +85,7 @@ impl Mirror {
         match pushed {
             Ok(true) => self.advance(Some(old), new).map(|()| true),
             // Perhaps only the answer was lost.
-            Err(error) if Trouble::may_pass(&error) => {
+            Err(error) if HubError::may_pass(&error) => {
                 let tip = self.fetch().and_then(|()| branch::tip(&self.repo, branch::SHARED));
                 match tip {
                     Ok(Some(tip)) if tip != old => {

@@ -1,16 +1,16 @@
 //! The hub: a bare git repository that is the whole truth of an audit.
 
 mod address;
-mod answer;
 mod branch;
-mod bus;
 mod commit;
 mod create;
 mod decide;
+mod error;
 pub mod fsck;
+mod git_output;
 mod history;
 pub mod lease;
-mod lookout;
+mod maintenance;
 pub mod merge;
 mod mirror;
 mod objects;
@@ -23,9 +23,9 @@ mod saved_index;
 pub mod snapshot;
 mod store;
 mod transact;
-mod trouble;
-mod upkeep;
+mod transport;
 mod view;
+mod watcher;
 
 use std::path::{Path, PathBuf};
 
@@ -33,58 +33,58 @@ use anyhow::{Context, Result};
 use gix::ObjectId;
 
 pub use address::Address;
-pub use bus::Access;
 pub use commit::sign;
-pub use create::Occupant;
-pub use decide::{Decided, Effect, Judgment};
-pub use history::Entry;
-pub use lookout::Lookout;
+pub use create::AddressContents;
+pub use decide::{Decided, DecisionRequest, Effect};
+pub use error::HubError;
+pub use history::LogEntry;
 pub use transact::Batch;
-pub use trouble::Trouble;
+pub use transport::Access;
 pub use view::View;
+pub use watcher::BranchWatcher;
 
 use crate::base::dirs;
 use crate::record::{Attempt, Files, Id, Index, layout};
-use bus::Bus;
-use upkeep::Upkeep;
+use maintenance::Maintenance;
+use transport::Transport;
 use view::Reader;
 
 /// One process's view of a hub. Reading takes no lock.
 pub struct Hub {
-    bus: Bus,
+    transport: Transport,
     reader: Reader,
     id: String,
-    upkeep: Upkeep,
+    maintenance: Maintenance,
 }
 
 impl Hub {
     pub fn open(access: &Access) -> Result<Self> {
-        let bus = Bus::open(access)?;
-        let address = &bus.access.address;
-        let tree = objects::tree_of(&bus.repo, bus.tip)?;
-        let manifest = objects::read_file(&bus.repo, tree, layout::MANIFEST)?;
+        let transport = Transport::open(access)?;
+        let address = &transport.access.address;
+        let tree = objects::tree_of(&transport.repo, transport.tip)?;
+        let manifest = objects::read_file(&transport.repo, tree, layout::MANIFEST)?;
         let manifest =
-            manifest.ok_or_else(|| bus::not_a_hub(address, "it has no stakeout.json"))?;
+            manifest.ok_or_else(|| transport::not_a_hub(address, "it has no stakeout.json"))?;
         let id = view::read_manifest(&manifest)?.hub;
-        let reader = Reader::at(&bus.repo, bus.tip, index_path(&key(address, &id)))?;
-        Ok(Self { upkeep: Upkeep::of(bus.path()), bus, reader, id })
+        let reader = Reader::at(&transport.repo, transport.tip, index_path(&key(address, &id)))?;
+        Ok(Self { maintenance: Maintenance::of(transport.path()), transport, reader, id })
     }
 
     pub fn access(&self) -> &Access {
-        &self.bus.access
+        &self.transport.access
     }
 
     pub fn address(&self) -> &Address {
-        &self.bus.access.address
+        &self.transport.access.address
     }
 
     pub fn is_remote(&self) -> bool {
-        self.bus.mirror.is_some()
+        self.transport.mirror.is_some()
     }
 
     /// The repository on this machine: the hub, or its mirror.
     pub fn path(&self) -> &Path {
-        self.bus.path()
+        self.transport.path()
     }
 
     pub fn id(&self) -> &str {
@@ -106,17 +106,17 @@ impl Hub {
 
     /// Brings the view up to what this machine knows, with no network. Returns whether it moved.
     pub fn refresh(&mut self) -> Result<bool> {
-        self.bus.refresh()?;
-        let has_moved = self.bus.tip != self.reader.commit;
+        self.transport.refresh()?;
+        let has_moved = self.transport.tip != self.reader.commit;
         if has_moved {
-            self.reader.advance(&self.bus.repo, self.bus.tip)?;
+            self.reader.advance(&self.transport.repo, self.transport.tip)?;
         }
         Ok(has_moved)
     }
 
     /// Asks a remote hub what is new, then refreshes.
     pub fn poll(&mut self) -> Result<bool> {
-        if let Some(mirror) = &mut self.bus.mirror {
+        if let Some(mirror) = &mut self.transport.mirror {
             mirror.poll()?;
         }
         self.catch_up()
@@ -126,7 +126,7 @@ impl Hub {
     pub fn catch_up(&mut self) -> Result<bool> {
         let has_moved = self.refresh()?;
         if has_moved && self.is_remote() {
-            self.upkeep.consider();
+            self.maintenance.consider();
         }
         Ok(has_moved)
     }
@@ -134,7 +134,7 @@ impl Hub {
     /// Changes nothing. A server asks for the right to write even when a push is empty.
     pub fn check_writable(&mut self) -> Result<()> {
         let (tip, refs) = (self.tip(), self.path().join("refs/heads"));
-        match &mut self.bus.mirror {
+        match &mut self.transport.mirror {
             Some(mirror) => mirror.push(tip, tip).map(drop),
             None => rustix::fs::access(&refs, rustix::fs::Access::WRITE_OK).with_context(|| {
                 format!("{} cannot be written; check its owner and mode", refs.display())
@@ -143,7 +143,7 @@ impl Hub {
     }
 
     pub fn check_not_rewound(&self) -> Result<()> {
-        self.bus.check_not_rewound()
+        self.transport.check_not_rewound()
     }
 
     /// A finding's reproducer, checked against the hashes that its id covers.
@@ -163,7 +163,7 @@ impl Hub {
         folder: &str,
         hashes: impl Iterator<Item = (&'a String, &'a Id)>,
     ) -> Result<Files> {
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let tree = objects::lookup(repo, self.reader.tree, folder).ok().flatten();
         let read = |(name, hash): (&String, &Id)| {
             let path = format!("{folder}/{name}");

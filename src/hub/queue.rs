@@ -21,12 +21,12 @@ const PATIENCE: u32 = 30;
 const LONGEST_WAIT: u32 = 100;
 
 /// The head of the queue. The kernel frees it if its holder dies.
-pub struct Turn {
+pub struct QueueGuard {
     lock: Arc<File>,
     _heart_beats_while_this_lives: Sender<()>,
 }
 
-impl Turn {
+impl QueueGuard {
     /// Calls `meanwhile` now and then while it waits. `None` means: try again.
     pub fn wait(repo: &Path, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Option<Self>> {
         let path = repo.join(LOCK);
@@ -70,7 +70,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for QueueGuard {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being started shares the file.
         fs2::FileExt::unlock(&*self.lock).ok();

@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use gix::ObjectId;
 
-use super::answer::{self, Failure};
-use super::{Address, Trouble, branch, repository};
+use super::git_output::{self, Failure};
+use super::{Address, HubError, branch, repository};
 use crate::base::error::bad_input;
 use crate::base::host::{self, Ran};
 use crate::base::{files, text};
@@ -83,7 +83,7 @@ impl Remote {
 
         for tries in 1..=3 {
             let ran = self.git(&push, &refspecs)?;
-            match (!ran.succeeded).then(|| answer::classify(&ran.stdout, &ran.stderr)) {
+            match (!ran.succeeded).then(|| git_output::classify(&ran.stdout, &ran.stderr)) {
                 Some(Failure::LostRace) => break,
                 Some(Failure::Locked) if tries < 3 => self.outwait_locks(updates)?,
                 _ => return self.succeed(ran).map(|_| true),
@@ -121,10 +121,10 @@ impl Remote {
         if ran.succeeded {
             return Ok(ran.stdout);
         }
-        let (hub, said) = (self.address.to_string(), answer::quote(&ran.stdout, &ran.stderr));
-        Err(match answer::classify(&ran.stdout, &ran.stderr) {
-            Failure::Refused => Trouble::Refused { hub, said }.into(),
-            Failure::Credentials => Trouble::Credentials { hub, said }.into(),
+        let (hub, said) = (self.address.to_string(), git_output::quote(&ran.stdout, &ran.stderr));
+        Err(match git_output::classify(&ran.stdout, &ran.stderr) {
+            Failure::Refused => HubError::Refused { hub, said }.into(),
+            Failure::Credentials => HubError::Credentials { hub, said }.into(),
             Failure::NoRepository => bad_input!(
                 "there is no repository at {hub} that you can read: {said}\n\
                  Check the address. A new hub needs an empty, private repository"
@@ -134,7 +134,7 @@ impl Remote {
             ),
             Failure::Setup => anyhow!("git cannot use {hub}: {said}"),
             Failure::LostRace | Failure::Locked | Failure::Outage => {
-                Trouble::OutOfReach { hub, said }.into()
+                HubError::OutOfReach { hub, said }.into()
             }
         })
     }

@@ -11,7 +11,7 @@ impl Hub {
     pub fn add_snapshot(&mut self, checkout: &Path, pin: &Pin) -> Result<()> {
         let (name, pinned) = (branch::of_snapshot(pin.revision), self.view().pin.revision);
         self.with_snapshot_of(pinned)?;
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let commit = match branch::tip(repo, &name)? {
             Some(stored) => stored,
             None => {
@@ -19,8 +19,8 @@ impl Hub {
                 snapshot::store(repo, checkout, pin, parent, self.author(&pin.provenance.worker))?
             }
         };
-        self.bus.publish_snapshot(&name, commit)?;
-        self.upkeep.compress(commit);
+        self.transport.publish_snapshot(&name, commit)?;
+        self.maintenance.compress(commit);
         Ok(())
     }
 
@@ -36,7 +36,7 @@ impl Hub {
             let successor = Pin { supersedes: vec![manifest.pin], ..pin.clone() };
             let id = batch.edits.add_control(&Control::Pin(successor));
             batch.edits.put(layout::MANIFEST, layout::encode(&Manifest { pin: id, ..manifest }));
-            let about = format!("pin {} at revision {}", pin.source, pin.revision.short());
+            let about = format!("pin {} ({})", pin.source, pin.snapshot_text());
             batch.events.push(Event::new(EventKind::Retarget, about));
             true
         })

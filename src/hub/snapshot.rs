@@ -79,8 +79,8 @@ impl Hub {
 
     pub fn with_snapshot_of(&mut self, revision: Id) -> Result<&Path> {
         let branch = branch::of_snapshot(revision);
-        if let Some(mirror) = &mut self.bus.mirror
-            && branch::tip(&self.bus.repo, &branch)?.is_none()
+        if let Some(mirror) = &mut self.transport.mirror
+            && branch::tip(&self.transport.repo, &branch)?.is_none()
         {
             // As a pattern, so that a missing snapshot is not reported as a missing hub.
             mirror.fetch_snapshots(&format!("{branch}*"))?;
@@ -90,7 +90,7 @@ impl Hub {
 
     /// `None` if the snapshot has no such file, or this machine lacks the snapshot.
     pub fn source_file(&self, revision: Id, path: &str) -> Option<Vec<u8>> {
-        let repo = &self.bus.repo;
+        let repo = &self.transport.repo;
         let commit = branch::tip(repo, &branch::of_snapshot(revision)).ok()??;
         objects::read_file(repo, objects::tree_of(repo, commit).ok()?, path).ok()?
     }

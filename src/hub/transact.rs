@@ -8,8 +8,8 @@ use gix::objs::tree::EntryKind;
 
 use super::commit::{Author, CommitWriter};
 use super::objects::Trees;
-use super::queue::Turn;
-use super::{Hub, Trouble, View};
+use super::queue::QueueGuard;
+use super::{Hub, HubError, View};
 use crate::record::Event;
 use crate::record::layout::Edits;
 
@@ -62,13 +62,13 @@ impl Hub {
             let mut batch = Batch::default();
             let value = decide(hub.view(), &mut batch);
             let commit = (!batch.events.is_empty())
-                .then(|| batch.commit(&hub.bus.repo, &[hub.tip()], hub.author(author)));
+                .then(|| batch.commit(&hub.transport.repo, &[hub.tip()], hub.author(author)));
             Ok((commit.transpose()?, value))
         })
     }
 
     pub(super) fn author<'a>(&'a self, name: &'a str) -> Author<'a> {
-        Author { name, sign_key: &self.bus.access.sign_key }
+        Author { name, sign_key: &self.transport.access.sign_key }
     }
 
     /// Has `write` make a commit on the tip, if it wants to, and publishes it.
@@ -79,10 +79,10 @@ impl Hub {
         let attempt = || {
             let path = self.path().to_owned();
             // Catching up in the queue leaves little to read while others wait.
-            let Some(turn) = Turn::wait(&path, || self.refresh().map(drop))? else {
+            let Some(turn) = QueueGuard::wait(&path, || self.refresh().map(drop))? else {
                 return Ok(None);
             };
-            if let Some(mirror) = &mut self.bus.mirror {
+            if let Some(mirror) = &mut self.transport.mirror {
                 mirror.prepare_to_push()?;
             }
             self.refresh()?;
@@ -91,16 +91,16 @@ impl Hub {
             }
             let (commit, value) = write(self)?;
             let Some(commit) = commit else { return Ok(Some(value)) };
-            let published = self.bus.publish(commit);
+            let published = self.transport.publish(commit);
             drop(turn);
             // A push that failed has left a pack too.
-            self.upkeep.consider();
+            self.maintenance.consider();
             let is_published = published?;
             self.refresh()?;
             Ok(is_published.then_some(value))
         };
         match attempt() {
-            Err(error) if error.is::<Trouble>() => Err(error),
+            Err(error) if error.is::<HubError>() => Err(error),
             tried => {
                 tried.with_context(|| format!("cannot write to the hub at {}", self.address()))
             }

@@ -74,15 +74,15 @@ impl Reader {
     pub fn advance(&mut self, repo: &gix::Repository, commit: ObjectId) -> Result<()> {
         let tree = objects::tree_of(repo, commit)?;
         let view = &mut self.view;
-        let upheavals = view.ledger.changes.upheavals;
+        let invalidations = view.ledger.changes.invalidations;
         let read = read_changes(repo, &mut view.ledger, "", Some(self.tree), Some(tree))?;
         let Some(read) = read else {
             *self = Self::at(repo, commit, self.cache.clone())?;
             // So that nothing which was derived from the old ledger passes for current.
-            self.view.ledger.changes.upheavals += upheavals + 1;
+            self.view.ledger.changes.invalidations += invalidations + 1;
             return Ok(());
         };
-        if view.ledger.changes.upheavals != upheavals {
+        if view.ledger.changes.invalidations != invalidations {
             (view.campaign, view.pin_id, view.pin) = View::derive(&view.ledger)?;
         }
         (self.commit, self.tree) = (commit, tree);

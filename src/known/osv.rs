@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::items;
-use crate::base::text::version_order;
+use crate::base::version;
 use crate::record::{Known, KnownStatus, Location, Pin, Release};
 
 pub fn is_advisory(value: &Value) -> bool {
@@ -53,10 +53,8 @@ pub fn read(advisory: &Value, pin: &Pin) -> Known {
 fn fix<'a>(events: impl Iterator<Item = &'a Value>, pinned: Option<&str>) -> Option<&'a str> {
     let events: Vec<&Value> = events.collect();
     let versions = |kind: &'static str| events.iter().filter_map(move |event| event[kind].as_str());
-    let has_begun =
-        |start: &&str| pinned.is_none_or(|pinned| version_order(start) <= version_order(pinned));
-    let start = versions("introduced").filter(has_begun).map(version_order).max();
-    versions("fixed")
-        .filter(|fixed| Some(version_order(fixed)) > start)
-        .min_by_key(|fixed| version_order(fixed))
+    let has_begun = |start: &&str| pinned.is_none_or(|pinned| !version::is_later(start, pinned));
+    let start = version::latest(versions("introduced").filter(has_begun));
+    let is_after_start = |fixed: &&str| start.is_none_or(|start| version::is_later(fixed, start));
+    version::earliest(versions("fixed").filter(is_after_start))
 }

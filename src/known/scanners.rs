@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{items, osv};
-use crate::base::text::version_order;
+use crate::base::version;
 use crate::record::{Known, KnownStatus, Location, Pin, Release};
 
 /// `None` if it is from neither.
@@ -36,13 +36,14 @@ pub fn read(report: &Value, pin: &Pin) -> Option<Vec<Known>> {
 fn from_cargo_audit(found: &Value, pin: &Pin) -> Option<Known> {
     let text = |key: &str| found["advisory"][key].as_str();
     let package = text("package")?;
-    let version = pin.version_of(package).or(found["package"]["version"].as_str());
+    let pinned = pin.version_of(package).or(found["package"]["version"].as_str());
     // Each is a requirement, such as `>=1.2.3, <2.0.0` or `^1.2.3`.
     let starts = items(&found["versions"]["patched"]).filter_map(|requirement| {
         Some(requirement.as_str()?.split(',').next()?.trim_start_matches(['>', '=', '^', '~', ' ']))
     });
-    let is_later = |start: &str| Some(version_order(start)) > version.map(version_order);
-    let fix = starts.min_by_key(|start| (!is_later(start), version_order(start)));
+    let is_later = |start: &&str| pinned.is_none_or(|pinned| version::is_later(start, pinned));
+    let (later, earlier): (Vec<&str>, Vec<&str>) = starts.partition(is_later);
+    let fix = version::earliest(later.into_iter()).or(version::earliest(earlier.into_iter()));
     let status = match (text("withdrawn"), fix) {
         (Some(_), _) => KnownStatus::Rejected,
         (None, Some(_)) => KnownStatus::Fixed,

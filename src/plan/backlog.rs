@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Progress;
-use crate::record::{AgentKind, Lead, Ledger, Level, Task};
+use crate::record::{AgentKind, HypothesisGroup, Ledger, Level, Task};
 
 /// How many hunts that nobody has claimed go into one plan.
 const WINDOW: usize = 256;
@@ -13,13 +13,13 @@ type Rank<Key> = (u32, Reverse<Level>, usize, Key);
 
 /// Changed code goes first, and then urgent leads. Among equals short keys do: an API's main
 /// entrances have the short names.
-pub fn rank<Key: AsRef<str>>(key: Key, lead: &Lead, distance: u32) -> Rank<Key> {
+pub fn rank<Key: AsRef<str>>(key: Key, lead: &HypothesisGroup, distance: u32) -> Rank<Key> {
     (distance, Reverse(lead.priority), key.as_ref().len(), key)
 }
 
 #[derive(Default)]
 pub struct Backlog {
-    upheavals: u64,
+    invalidations: u64,
     /// By kind of agent and node.
     queues: BTreeMap<(AgentKind, String), Queue>,
 }
@@ -37,11 +37,11 @@ impl Backlog {
         ledger: &Ledger,
         kind: AgentKind,
         node: &str,
-        distance: impl Fn(&Lead) -> u32,
-        tasks_of: impl Fn(&Lead) -> Vec<Task>,
+        distance: impl Fn(&HypothesisGroup) -> u32,
+        tasks_of: impl Fn(&HypothesisGroup) -> Vec<Task>,
     ) -> Vec<Task> {
-        if self.upheavals != ledger.changes.upheavals {
-            *self = Self { upheavals: ledger.changes.upheavals, ..Self::default() };
+        if self.invalidations != ledger.changes.invalidations {
+            *self = Self { invalidations: ledger.changes.invalidations, ..Self::default() };
         }
         let queue = self.queues.entry((kind, node.to_owned())).or_default();
         let leads = &ledger.index.leads;

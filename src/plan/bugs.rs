@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calls::Calls;
-use super::course;
-use super::duplicates::{self, Basis, Link, Sighting};
+use super::decisions::Decisions;
+use super::duplicates::{self, Basis, DuplicateEvidence, Link};
 use super::known::KnownList;
+use super::verdict_history;
 use super::{Standing, State, comparisons};
 use crate::campaign::Triage;
-use crate::record::{Call, Failure, Id, Ledger, Pin};
+use crate::record::{DecisionKind, Failure, Id, Ledger, Pin};
 
 type Findings<'a> = BTreeMap<Id, Standing<'a>>;
 
 /// Every finding's standing at the pinned revision.
 pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<'a> {
-    let (calls, pins) = (Calls::of(ledger), ledger.pins_back_from(pin));
+    let (calls, pins) = (Decisions::of(ledger), ledger.pins_back_from(pin));
     let alone = ledger.findings.iter().filter_map(|(id, records)| {
         let standing = Standing::alone(*id, records, &pins, calls.on(*id), triage)?;
-        Some(Standing { origin: course::origin(records, ledger, pin), ..standing })
+        Some(Standing { origin: verdict_history::origin(records, ledger, pin), ..standing })
     });
     let mut findings: Findings = alone.map(|one| (one.id, one)).collect();
 
@@ -56,8 +56,8 @@ fn by_seniority(findings: &Findings) -> Vec<Id> {
         let has_begun = !one.votes.is_empty() || !one.contested.is_empty();
         let is_voted_duplicate = one.votes.iter().any(|record| record.vote.duplicate_of.is_some());
         (
-            one.called(Call::Accept).next().is_none(),
-            one.called(Call::Duplicate).next().is_some(),
+            one.called(DecisionKind::Accept).next().is_none(),
+            one.called(DecisionKind::Duplicate).next().is_some(),
             one.passed_gate() && !one.is_decided() || is_voted_duplicate,
             one.passed_gate() && !has_begun,
             one.first_reproduced,
@@ -73,7 +73,7 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
         let called =
             one.decisions.iter().filter_map(|decision| Some((decision.of?, decision.call)));
         links.extend(
-            called.map(|(other, call)| link(other, Basis::Person, call == Call::Duplicate)),
+            called.map(|(other, call)| link(other, Basis::Person, call == DecisionKind::Duplicate)),
         );
         // If a new revision has cured only one of two, they were not one bug.
         let fare_alike = |other: Id| {
@@ -94,15 +94,15 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
         links.extend(judged.map(|other| link(other, Basis::Judge, true)));
     }
     let marks: Vec<(Basis, String)> = order.iter().map(|id| mark(&findings[id])).collect();
-    let sightings = order.iter().zip(&marks).map(|(id, (basis, value))| Sighting {
+    let evidence_list = order.iter().zip(&marks).map(|(id, (basis, value))| DuplicateEvidence {
         id: *id,
         evidence: findings[id].failed_at().map(|revision| (revision, *basis, value.as_str())),
     });
-    let sightings: Vec<Sighting> = sightings.collect();
+    let evidence_list: Vec<DuplicateEvidence> = evidence_list.collect();
     // What was turned down keeps only the duplicates that the ruling covers. The others link anew.
     let mut parted = BTreeSet::new();
     loop {
-        let linked = duplicates::link(&sightings, &links);
+        let linked = duplicates::link(&evidence_list, &links);
         let known = links.len();
         for (twin, (original, basis)) in &linked {
             let (one, other) = (&findings[original], &findings[twin]);

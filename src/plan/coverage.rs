@@ -10,7 +10,7 @@ use super::tried::Tried;
 use super::{Plan, Progress, Remaining, State};
 use crate::record::{
     AgentKind, Attempt, BugClass, Effort, Harness, Ledger, Lines, Note, Role, Statement, Subject,
-    Task, Toolchain,
+    Task,
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -217,9 +217,8 @@ fn was_for_another_change(ledger: &Ledger, plan: &Plan, attempt: &Attempt) -> bo
         && ledger.base_of(&attempt.provenance).is_some_and(|base| Some(base) != plan.pin.base())
 }
 
-/// Only a `command` target has no engine to run one.
 fn owes_suite(plan: &Plan, task: &Task) -> bool {
-    let node = plan.campaign.node(&task.node).filter(|_| plan.pin.toolchain != Toolchain::Command);
+    let node = plan.campaign.node(&task.node).filter(|_| plan.pin.toolchain.has_engine());
     node.is_some_and(|node| plan.campaign.asks_for_suite(node))
 }
 

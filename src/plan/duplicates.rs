@@ -19,7 +19,7 @@ keyword_enum! {
     }
 }
 
-pub struct Sighting<'a> {
+pub struct DuplicateEvidence<'a> {
     pub id: Id,
     /// The revision at which it last failed, with its signature there or else its key.
     pub evidence: Option<(Id, Basis, &'a str)>,
@@ -35,10 +35,10 @@ pub struct Link {
 /// Maps each duplicate to the first sighting of its bug, and says what links it.
 ///
 /// No link joins two findings that a stronger or an equal word holds apart.
-pub fn link(sightings: &[Sighting], links: &[Link]) -> BTreeMap<Id, (Id, Basis)> {
+pub fn link(findings: &[DuplicateEvidence], links: &[Link]) -> BTreeMap<Id, (Id, Basis)> {
     let position: HashMap<Id, usize> =
-        sightings.iter().zip(0..).map(|(one, at)| (one.id, at)).collect();
-    let mut bugs = Bugs::new(sightings.len());
+        findings.iter().zip(0..).map(|(one, at)| (one.id, at)).collect();
+    let mut bugs = Bugs::new(findings.len());
     let follow = |bugs: &mut Bugs, basis: Basis| {
         let of_basis = links.iter().filter(|link| link.basis == basis);
         let placed = of_basis.filter_map(|link| {
@@ -56,8 +56,8 @@ pub fn link(sightings: &[Sighting], links: &[Link]) -> BTreeMap<Id, (Id, Basis)>
     follow(&mut bugs, Basis::Person);
     follow(&mut bugs, Basis::Patch);
     let mut firsts: HashMap<_, Vec<usize>> = HashMap::new();
-    for (at, sighting) in sightings.iter().enumerate() {
-        let Some(evidence @ (_, basis, _)) = sighting.evidence else { continue };
+    for (at, finding) in findings.iter().enumerate() {
+        let Some(evidence @ (_, basis, _)) = finding.evidence else { continue };
         let firsts = firsts.entry(evidence).or_default();
         if !firsts.iter().any(|first| bugs.join(at, *first, basis)) {
             firsts.push(at);
@@ -65,9 +65,9 @@ pub fn link(sightings: &[Sighting], links: &[Link]) -> BTreeMap<Id, (Id, Basis)>
     }
     follow(&mut bugs, Basis::Judge);
 
-    let linked = sightings.iter().enumerate().filter_map(|(at, sighting)| {
+    let linked = findings.iter().enumerate().filter_map(|(at, finding)| {
         let first = bugs.first(at);
-        Some((sighting.id, (sightings[first].id, bugs.basis[at].filter(|_| first != at)?)))
+        Some((finding.id, (findings[first].id, bugs.basis[at].filter(|_| first != at)?)))
     });
     linked.collect()
 }
@@ -98,8 +98,8 @@ impl Bugs {
     }
 
     fn hold_apart(&mut self, one: usize, other: usize) {
-        for (set, outsider) in [(self.first(one), other), (self.first(other), one)] {
-            self.barred[set].push(outsider);
+        for (set, access_check) in [(self.first(one), other), (self.first(other), one)] {
+            self.barred[set].push(access_check);
         }
     }
 
@@ -109,7 +109,7 @@ impl Bugs {
         let (first, later) = (sets[0].min(sets[1]), sets[0].max(sets[1]));
         if first == later {
             return true;
-        } else if self.barred[later].iter().any(|outsider| self.first(*outsider) == first) {
+        } else if self.barred[later].iter().any(|access_check| self.first(*access_check) == first) {
             return false;
         }
         self.earlier[later] = first;
@@ -136,8 +136,8 @@ mod tests {
             words in prop::collection::vec((0..6usize, 0..6usize, 0..3usize, any::<bool>()), 0..10),
         ) {
             let id = |at: usize| Id::of([at as u8]);
-            let sighting = |at: usize| Sighting { id: id(at), evidence: Some((id(9), Basis::Signature, signatures[at].as_str())) };
-            let sightings: Vec<Sighting> = (0..6).map(sighting).collect();
+            let evidence = |at: usize| DuplicateEvidence { id: id(at), evidence: Some((id(9), Basis::Signature, signatures[at].as_str())) };
+            let findings: Vec<DuplicateEvidence> = (0..6).map(evidence).collect();
             let words = words.iter().filter(|(one, other, ..)| one != other);
             let mut links: Vec<Link> = words.map(|&(one, other, basis, is_one_bug)| Link {
                 pair: [id(one), id(other)],
@@ -145,14 +145,14 @@ mod tests {
                 is_one_bug,
             }).collect();
 
-            let linked = link(&sightings, &links);
+            let linked = link(&findings, &links);
             let original = |id: Id| linked.get(&id).map_or(id, |(original, _)| *original);
             for apart in links.iter().filter(|link| link.basis == Basis::Person && !link.is_one_bug) {
                 prop_assert_ne!(original(apart.pair[0]), original(apart.pair[1]));
             }
             prop_assert!(linked.values().all(|(first, _)| !linked.contains_key(first)));
             links.reverse();
-            prop_assert_eq!(link(&sightings, &links), linked);
+            prop_assert_eq!(link(&findings, &links), linked);
         }
     }
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use super::{Basis, Standing};
 use crate::record::{
-    Call, Failure, FailureKind, Id, Known, KnownStatus, Ledger, Location, Origin, Pin, dedup_key,
+    DecisionKind, Failure, FailureKind, Id, Known, KnownStatus, Ledger, Location, Origin, Pin,
+    dedup_key,
 };
 
 /// A shorter message, such as `'a'`, may be in any text.
@@ -45,13 +46,13 @@ impl<'a> KnownList<'a> {
 
     /// `bug` is a finding and its duplicates.
     pub fn matching(&self, bug: &[&Standing], pin: &Pin, quorum: u32) -> Option<Match<'a>> {
-        let named = |call: Call| {
+        let named = |call: DecisionKind| {
             bug.iter().flat_map(move |one| one.called(call)).filter_map(|decision| decision.of)
         };
         let barred: Vec<Id> =
-            named(Call::Distinct).filter_map(|id| Some(self.by_id.get(&id)?.0)).collect();
+            named(DecisionKind::Distinct).filter_map(|id| Some(self.by_id.get(&id)?.0)).collect();
         let mut leads: Vec<(Basis, Id)> =
-            named(Call::Duplicate).map(|id| (Basis::Person, id)).collect();
+            named(DecisionKind::Duplicate).map(|id| (Basis::Person, id)).collect();
         for one in bug {
             let sharing = self.sharing_a_mark(one).into_iter();
             leads.extend(sharing.filter_map(|id| Some((agreement(self.by_id[&id].1, one)?, id))));
@@ -87,7 +88,8 @@ impl<'a> KnownList<'a> {
                         || same_function(theirs, ours) == Some(true)
                 })
         };
-        let is_distinct = |id: &Id| finding.called(Call::Distinct).any(|one| one.of == Some(*id));
+        let is_distinct =
+            |id: &Id| finding.called(DecisionKind::Distinct).any(|one| one.of == Some(*id));
         let sharing = self.sharing_a_mark(finding).into_iter().filter(|id| !is_distinct(id));
         sharing
             .map(|id| self.by_id[&id])
@@ -116,7 +118,7 @@ fn marks(
 
 /// Where the gate saw it fail.
 fn seen<'a>(finding: &Standing<'a>) -> Option<&'a Location> {
-    finding.course.witness?.report.location.as_ref()
+    finding.verdict_history.witness?.report.location.as_ref()
 }
 
 fn has_key_of(entry: &Known, finding: &Standing) -> bool {

@@ -3,11 +3,11 @@
 //! Every worker derives the same plan from the same commit, which is why none hands out work.
 
 mod backlog;
+mod budget_left;
 mod bugs;
-mod calls;
 mod comparisons;
-mod course;
 mod coverage;
+mod decisions;
 mod duplicates;
 mod estimate;
 mod held;
@@ -16,30 +16,30 @@ mod map;
 mod overlap;
 mod panel;
 mod progress;
-mod purse;
 mod rounds;
 mod standing;
 mod tasks;
 mod threshold;
 mod tried;
+mod verdict_history;
 mod voters;
 
 pub use backlog::Backlog;
+pub use budget_left::{BudgetShortfall, RemainingBudget};
 pub use bugs::standings;
-pub use calls::{Calls, InForce};
-pub use course::last_failure;
 pub use coverage::{Coverage, Examined};
+pub use decisions::{Decisions, InForce};
 pub use duplicates::Basis;
 pub use known::Match;
 pub use map::{Mark, Row};
 pub use overlap::Remaining;
 pub use panel::Tally;
 pub use progress::Progress;
-pub use purse::{Purse, Shortage};
-pub use rounds::Closing;
+pub use rounds::RoundToClose;
 pub use standing::{Standing, State};
 pub use tasks::Plan;
 pub use threshold::{Conclusion, conclude};
+pub use verdict_history::last_failure;
 pub use voters::Voters;
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ pub struct Tally {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum PanelOutcome {
     Validated,
     Rejected,
     /// No quorum is in reach any more.
@@ -27,19 +27,19 @@ impl Tally {
         self.support + self.against + self.empty
     }
 
-    pub fn ruling(&self, triage: Triage) -> Ruling {
+    pub fn panel_outcome(&self, triage: Triage) -> PanelOutcome {
         let quorum = triage.quorum;
         if self.support >= quorum {
-            return Ruling::Validated;
+            return PanelOutcome::Validated;
         }
         if self.against >= quorum {
-            return Ruling::Rejected;
+            return PanelOutcome::Rejected;
         }
         let free = triage.panel_size.saturating_sub(self.seats_used());
         let to_put_out_of_reach = |side: u32| (side + free + 1).saturating_sub(quorum);
         match to_put_out_of_reach(self.support) + to_put_out_of_reach(self.against) {
-            0 => Ruling::Split,
-            to_split => Ruling::Needs(to_split.min(quorum - self.support.max(self.against))),
+            0 => PanelOutcome::Split,
+            to_split => PanelOutcome::Needs(to_split.min(quorum - self.support.max(self.against))),
         }
     }
 }
@@ -64,15 +64,18 @@ mod tests {
 
     #[test]
     fn four_of_five_settle_it() {
-        for (support, against, ruling) in [
-            (0, 0, Ruling::Needs(4)),
-            (4, 0, Ruling::Validated),
-            (3, 1, Ruling::Needs(1)),
-            (2, 2, Ruling::Split),
-            (3, 2, Ruling::Split),
-            (1, 4, Ruling::Rejected),
+        for (support, against, panel_outcome) in [
+            (0, 0, PanelOutcome::Needs(4)),
+            (4, 0, PanelOutcome::Validated),
+            (3, 1, PanelOutcome::Needs(1)),
+            (2, 2, PanelOutcome::Split),
+            (3, 2, PanelOutcome::Split),
+            (1, 4, PanelOutcome::Rejected),
         ] {
-            assert_eq!(Tally { support, against, empty: 0 }.ruling(Triage::default()), ruling);
+            assert_eq!(
+                Tally { support, against, empty: 0 }.panel_outcome(Triage::default()),
+                panel_outcome
+            );
         }
     }
 
@@ -87,11 +90,11 @@ mod tests {
             let panel_size = votes.len() as u32;
             let triage = Triage { panel_size, quorum: (panel_size / 2 + 1 + above_half).min(panel_size) };
             let mut cast = 0;
-            while let Ruling::Needs(more) = tally(&votes[..cast]).ruling(triage) {
+            while let PanelOutcome::Needs(more) = tally(&votes[..cast]).panel_outcome(triage) {
                 cast += more as usize;
-                prop_assert!(matches!(tally(&votes[..cast - 1]).ruling(triage), Ruling::Needs(_)));
+                prop_assert!(matches!(tally(&votes[..cast - 1]).panel_outcome(triage), PanelOutcome::Needs(_)));
             }
-            prop_assert_eq!(tally(&votes[..cast]).ruling(triage), tally(&votes).ruling(triage));
+            prop_assert_eq!(tally(&votes[..cast]).panel_outcome(triage), tally(&votes).panel_outcome(triage));
         }
     }
 }

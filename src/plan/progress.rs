@@ -29,7 +29,7 @@ impl Progress {
             Self::Claimed
         } else if is_exhausted(Self::setbacks(ledger, task).map(|result| result.outcome)) {
             Self::Failed
-        } else if Self::last_setback(ledger, task)
+        } else if Self::last_failure(ledger, task)
             .is_some_and(|last| last.outcome == Outcome::Blocked)
         {
             Self::Blocked
@@ -61,13 +61,13 @@ impl Progress {
         })
     }
 
-    pub fn last_setback(ledger: &Ledger, task: Id) -> Option<&Outline> {
+    pub fn last_failure(ledger: &Ledger, task: Id) -> Option<&Outline> {
         Self::setbacks(ledger, task).max_by_key(|result| result.at_microsecond)
     }
 
     /// Why a task is blocked or has failed.
     pub fn obstacle(ledger: &Ledger, task: Id) -> String {
-        let last = Self::last_setback(ledger, task).and_then(|last| ledger.attempt(last));
+        let last = Self::last_failure(ledger, task).and_then(|last| ledger.attempt(last));
         last.map_or("a record of it is damaged".to_owned(), |attempt| attempt.detail)
     }
 

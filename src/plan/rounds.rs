@@ -7,7 +7,7 @@ use crate::record::{AgentKind, Id, Ledger, Outcome, Round};
 
 /// A round that is ready for the record that closes it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Closing {
+pub struct RoundToClose {
     pub kind: AgentKind,
     pub inputs: BTreeSet<Id>,
     pub supersedes: Vec<Id>,
@@ -56,7 +56,7 @@ impl<'a> Rounds<'a> {
     }
 
     /// The finished work that belongs to no round yet, if there is any.
-    pub fn closing(&self) -> Option<Closing> {
+    pub fn closing(&self) -> Option<RoundToClose> {
         let loose = self.ledger.all_results().filter(|result| {
             (result.kind, result.revision) == (Some(self.kind), self.revision)
                 && !result.role.judges()
@@ -64,6 +64,10 @@ impl<'a> Rounds<'a> {
                 && !self.closed.values().any(|round| round.inputs.contains(&result.id))
         });
         let inputs: BTreeSet<Id> = loose.map(|result| result.id).collect();
-        (!inputs.is_empty()).then(|| Closing { kind: self.kind, inputs, supersedes: self.heads() })
+        (!inputs.is_empty()).then(|| RoundToClose {
+            kind: self.kind,
+            inputs,
+            supersedes: self.heads(),
+        })
     }
 }

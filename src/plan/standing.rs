@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::course::{Course, Pins};
-use super::panel::{self, Ruling, Tally};
+use super::panel::{self, PanelOutcome, Tally};
+use super::verdict_history::{Pins, VerdictHistory};
 use super::{Basis, Match, Voters};
 use crate::campaign::Triage;
 use crate::record::{
-    BugClass, Call, ComparisonRecord, Decision, Failure, Finding, FindingRecords, GateRecord, Id,
-    Known, Level, Location, Origin, Pin, Verdict, VoteRecord, keyword_enum,
+    BugClass, ComparisonRecord, Decision, DecisionKind, Failure, Finding, FindingRecords,
+    GateRecord, Id, Known, Level, Location, Origin, Pin, Verdict, VoteRecord, keyword_enum,
 };
 
 keyword_enum! {
@@ -48,7 +48,7 @@ pub struct Standing<'a> {
     pub state: State,
     /// At the pinned revision.
     pub gate: Option<&'a GateRecord>,
-    pub(super) course: Course<'a>,
+    pub(super) verdict_history: VerdictHistory<'a>,
     pub(super) first_reproduced: Option<Timestamp>,
     pub duplicate_of: Option<Id>,
     /// What makes it a duplicate.
@@ -63,7 +63,7 @@ pub struct Standing<'a> {
     pub voters: Voters,
     /// The votes of seats that were filled in two hubs, one for and one against. They do not count.
     pub contested: Vec<&'a VoteRecord>,
-    pub(super) ruling: Ruling,
+    pub(super) panel_outcome: PanelOutcome,
     /// Those in force, oldest first.
     pub decisions: Vec<&'a Decision>,
     pub comparisons: Vec<&'a ComparisonRecord>,
@@ -108,7 +108,7 @@ impl<'a> Standing<'a> {
         let voters = Voters::of(&votes, &records.finding.as_ref()?.provenance);
         let (dependent, votes): (Vec<_>, Vec<_>) =
             votes.into_iter().partition(|vote| voters.uncounted_seats.contains(&vote.seat));
-        let course = Course::of(records, pins);
+        let verdict_history = VerdictHistory::of(records, pins);
         let passes = records
             .gates
             .values()
@@ -118,8 +118,8 @@ impl<'a> Standing<'a> {
             id,
             finding: records.finding.as_ref()?,
             state: State::Candidate,
-            gate: course.gate,
-            course,
+            gate: verdict_history.gate,
+            verdict_history,
             first_reproduced: passes.map(|gate| gate.provenance.at).min(),
             duplicate_of: None,
             basis: None,
@@ -130,7 +130,7 @@ impl<'a> Standing<'a> {
             voters,
             resembles: Vec::new(),
             contested,
-            ruling: Ruling::Split,
+            panel_outcome: PanelOutcome::Split,
             decisions: calls.iter().map(|(_, decision)| *decision).collect(),
             comparisons: records.comparisons.values().map(Box::as_ref).collect(),
             to_compare: Vec::new(),
@@ -140,8 +140,8 @@ impl<'a> Standing<'a> {
         };
         standing.decisions.sort_by_key(|decision| decision.provenance.at);
         // Seats that stayed empty are left out here: a panel that could not sit has not disagreed.
-        standing.ruling = standing.tally().ruling(triage);
-        standing.state = state(course, standing.ruling);
+        standing.panel_outcome = standing.tally().panel_outcome(triage);
+        standing.state = state(verdict_history, standing.panel_outcome);
         standing.has_opposite_panels = standing.state == State::Undecided
             && standing.passed_gate()
             && !contested_seats.is_empty();
@@ -150,7 +150,7 @@ impl<'a> Standing<'a> {
 
     /// It counts, and its panel voted for it.
     pub fn is_validated(&self) -> bool {
-        self.state.counts() && self.ruling == Ruling::Validated
+        self.state.counts() && self.panel_outcome == PanelOutcome::Validated
     }
 
     /// A panel has validated or rejected it.
@@ -175,8 +175,8 @@ impl<'a> Standing<'a> {
     }
 
     pub(super) fn take_match(&mut self, matched: Option<Match<'a>>, pin: &Pin) {
-        self.known_as =
-            matched.filter(|one| one.basis == Basis::Person || self.course.witness.is_some());
+        self.known_as = matched
+            .filter(|one| one.basis == Basis::Person || self.verdict_history.witness.is_some());
         let Some(known) = self.known_as else { return };
         if self.passed_gate() && self.state != State::Rejected && known.entry.is_fixed_in(pin) {
             self.state = State::Regressed;
@@ -191,12 +191,12 @@ impl<'a> Standing<'a> {
         // An acceptance is of the bug as it then was, so a later fix or regression shows through.
         let is_current = |decision: &Decision| {
             let age = pins.iter().position(|(pin, _)| Some(*pin) == decision.provenance.pin);
-            self.course
+            self.verdict_history
                 .fixed_at
                 .is_none_or(|fixed_at| age.is_some_and(|age| age == 0 || age < fixed_at))
         };
-        let is_accepted = self.called(Call::Accept).any(is_current);
-        let dismissal = self.called(Call::Dismiss).next();
+        let is_accepted = self.called(DecisionKind::Accept).any(is_current);
+        let dismissal = self.called(DecisionKind::Dismiss).next();
         self.state = match dismissal {
             _ if self.has_opposite_calls() => State::Undecided,
             Some(_) => State::Dismissed,
@@ -207,7 +207,9 @@ impl<'a> Standing<'a> {
 
     /// In hubs that were merged, one person accepted it and one dismissed it.
     pub fn has_opposite_calls(&self) -> bool {
-        [Call::Accept, Call::Dismiss].iter().all(|call| self.called(*call).next().is_some())
+        [DecisionKind::Accept, DecisionKind::Dismiss]
+            .iter()
+            .all(|call| self.called(*call).next().is_some())
     }
 
     /// It was a bug at an earlier revision, and its reproducer now neither shows it nor passes.
@@ -217,12 +219,12 @@ impl<'a> Standing<'a> {
         let is_settled = |decision: &Decision| {
             self.gate.is_some_and(|gate| decision.provenance.revision == gate.provenance.revision)
         };
-        self.course.witness.is_some()
+        self.verdict_history.witness.is_some()
             && self.gate.is_some_and(is_inconclusive)
-            && !self.called(Call::Accept).any(is_settled)
+            && !self.called(DecisionKind::Accept).any(is_settled)
     }
 
-    pub fn called(&self, call: Call) -> impl Iterator<Item = &'a Decision> {
+    pub fn called(&self, call: DecisionKind) -> impl Iterator<Item = &'a Decision> {
         self.decisions.iter().copied().filter(move |decision| decision.call == call)
     }
 
@@ -238,16 +240,16 @@ impl<'a> Standing<'a> {
 
     /// The latest revision that had the bug.
     pub fn failed_at(&self) -> Option<Id> {
-        self.course.witness?.provenance.revision
+        self.verdict_history.witness?.provenance.revision
     }
 
     pub fn signature(&self) -> Option<&'a str> {
-        self.course.witness?.report.signature.as_deref()
+        self.verdict_history.witness?.report.signature.as_deref()
     }
 
     /// At the latest revision that had the bug.
     pub fn failure(&self) -> Option<&'a Failure> {
-        self.course.witness?.report.failure.as_ref()
+        self.verdict_history.witness?.report.failure.as_ref()
     }
 
     pub fn entry(&self) -> Option<&'a str> {
@@ -256,7 +258,8 @@ impl<'a> Standing<'a> {
 
     /// A person has dismissed it, or its panel has rejected it.
     pub(super) fn is_turned_down(&self) -> bool {
-        self.called(Call::Dismiss).next().is_some() || self.ruling == Ruling::Rejected
+        self.called(DecisionKind::Dismiss).next().is_some()
+            || self.panel_outcome == PanelOutcome::Rejected
     }
 
     /// Whether a ruling on this finding is also one on another report of the same failure.
@@ -291,14 +294,15 @@ impl<'a> Standing<'a> {
 
     /// Where the gate saw it fail, or else where the report says that it is.
     pub fn location(&self) -> Option<&'a Location> {
-        let observed = self.course.witness.and_then(|gate| gate.report.location.as_ref());
+        let observed = self.verdict_history.witness.and_then(|gate| gate.report.location.as_ref());
         observed.or(self.finding.statement.location.as_ref())
     }
 
     /// Where it fails, where it is said to be, and where it is cured.
     pub fn files(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let places = [self.location(), self.finding.statement.location.as_ref()];
-        let cured_in = self.course.witness.into_iter().flat_map(|gate| &gate.report.cured_in);
+        let cured_in =
+            self.verdict_history.witness.into_iter().flat_map(|gate| &gate.report.cured_in);
         places
             .into_iter()
             .filter_map(|place| place?.file.as_ref())
@@ -318,19 +322,19 @@ impl<'a> Standing<'a> {
     }
 }
 
-fn state(course: Course, ruling: Ruling) -> State {
-    let Some(gate) = course.gate else { return State::Candidate };
-    match (gate.report.verdict, ruling) {
+fn state(verdict_history: VerdictHistory, panel_outcome: PanelOutcome) -> State {
+    let Some(gate) = verdict_history.gate else { return State::Candidate };
+    match (gate.report.verdict, panel_outcome) {
         (Verdict::Blocked, _) => State::Blocked,
         (Verdict::Holds, _) => State::Holds,
-        (_, Ruling::Rejected) => State::Rejected,
-        (Verdict::Rejected, _) if course.witness.is_none() => State::Rejected,
+        (_, PanelOutcome::Rejected) => State::Rejected,
+        (Verdict::Rejected, _) if verdict_history.witness.is_none() => State::Rejected,
         (Verdict::Rejected, _) if gate.report.is_clean() => State::Fixed,
         // "Could not look" must not pass for "fixed".
         (Verdict::Rejected, _) => State::Undecided,
-        _ if course.fixed_at.is_some() => State::Regressed,
-        (_, Ruling::Validated) => State::Validated,
-        (_, Ruling::Split) => State::Undecided,
-        (_, Ruling::Needs(_)) => State::Reproduced,
+        _ if verdict_history.fixed_at.is_some() => State::Regressed,
+        (_, PanelOutcome::Validated) => State::Validated,
+        (_, PanelOutcome::Split) => State::Undecided,
+        (_, PanelOutcome::Needs(_)) => State::Reproduced,
     }
 }

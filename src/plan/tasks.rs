@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::backlog::{Backlog, rank};
 use super::held::{self, Held};
-use super::panel::{Ruling, Tally};
-use super::rounds::{Closing, Rounds};
+use super::panel::{PanelOutcome, Tally};
+use super::rounds::{RoundToClose, Rounds};
 use super::{Progress, Standing, State};
 use crate::campaign::{Campaign, ForEach, Node};
-use crate::record::{AgentKind, GATE_VERSION, Id, Lead, Ledger, Pin, Role, Subject, Task};
+use crate::record::{
+    AgentKind, GATE_VERSION, HypothesisGroup, Id, Ledger, Pin, Role, Subject, Task,
+};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -68,8 +70,8 @@ impl<'a> Plan<'a> {
         let (mut tasks, mut held) = (Vec::new(), Vec::new());
         let mut at_rest = vec![AgentKind::Engine, AgentKind::Reasoner];
         at_rest.retain(|&kind| {
-            let lane = Lane { ledger, campaign, pin, findings: &findings, kind };
-            lane.derive(backlog.as_deref_mut(), &mut tasks, &mut held)
+            let agent_plan = AgentPlan { ledger, campaign, pin, findings: &findings, kind };
+            agent_plan.derive(backlog.as_deref_mut(), &mut tasks, &mut held)
         });
         // Every first attempt goes before any second, so that a short budget still buys breadth.
         tasks.sort_by_cached_key(|task| {
@@ -100,13 +102,13 @@ impl<'a> Plan<'a> {
     }
 
     /// The round that is ready to be closed, if there is one.
-    pub fn closing(&self, ledger: &Ledger, kind: AgentKind) -> Option<Closing> {
+    pub fn closing(&self, ledger: &Ledger, kind: AgentKind) -> Option<RoundToClose> {
         self.at_rest.contains(&kind).then(|| Rounds::new(ledger, kind, self.revision).closing())?
     }
 }
 
 /// The part of the plan that belongs to one kind of agent.
-struct Lane<'a> {
+struct AgentPlan<'a> {
     ledger: &'a Ledger,
     campaign: &'a Campaign,
     pin: &'a Pin,
@@ -114,7 +116,7 @@ struct Lane<'a> {
     kind: AgentKind,
 }
 
-impl Lane<'_> {
+impl AgentPlan<'_> {
     /// Returns whether a round may close.
     fn derive(
         &self,
@@ -210,7 +212,7 @@ impl Lane<'_> {
     }
 
     /// A reasoner that was told of the change may blame code that the change only calls.
-    fn is_in_scope(&self, lead: &Lead) -> bool {
+    fn is_in_scope(&self, lead: &HypothesisGroup) -> bool {
         let Some(change) = &self.pin.change else { return true };
         let pin = self.ledger.manifest.as_ref().map(|manifest| manifest.pin);
         self.ledger.hypotheses_with_key(self.kind, &lead.dedup).iter().any(|(_, one)| {
@@ -252,11 +254,11 @@ impl Lane<'_> {
     fn hunts(&self, node: &Node, backlog: Option<&mut Backlog>) -> Vec<Task> {
         // An engine compares with the code before, so a search is for one change.
         let instructions = self.with_change(None).filter(|_| self.kind == AgentKind::Engine);
-        let tasks_of = |lead: &Lead| match self.is_in_scope(lead) {
+        let tasks_of = |lead: &HypothesisGroup| match self.is_in_scope(lead) {
             true => self.attempts(node, &Subject::Hypothesis(lead.dedup.to_string()), instructions),
             false => Vec::new(),
         };
-        let distance = |lead: &Lead| self.distance(lead);
+        let distance = |lead: &HypothesisGroup| self.distance(lead);
         if let Some(backlog) = backlog {
             return backlog.next_hunts(self.ledger, self.kind, &node.id, distance, tasks_of);
         }
@@ -268,7 +270,7 @@ impl Lane<'_> {
     }
 
     /// From the change, if the audit is confined to one.
-    fn distance(&self, lead: &Lead) -> u32 {
+    fn distance(&self, lead: &HypothesisGroup) -> u32 {
         let Some(change) = &self.pin.change else { return 0 };
         let stated = self.ledger.hypotheses_with_key(self.kind, &lead.dedup);
         stated.iter().map(|(_, one)| change.distance(&one.statement)).min().unwrap_or(u32::MAX)
@@ -336,7 +338,9 @@ impl Lane<'_> {
         let is_pending = |task: Task| Progress::of(self.ledger, task.id) != Progress::Blocked;
         let is_open = matches!(standing.state, State::Reproduced | State::Regressed)
             && !self.next_comparison(standing).is_some_and(is_pending);
-        if is_open && let Ruling::Needs(more) = (Tally { empty, ..standing.tally() }).ruling(triage)
+        if is_open
+            && let PanelOutcome::Needs(more) =
+                (Tally { empty, ..standing.tally() }).panel_outcome(triage)
         {
             used.extend(free.into_iter().take(more as usize));
         }

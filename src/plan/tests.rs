@@ -112,7 +112,7 @@ impl Audit {
         let Some(closing) = self.plan().closing(&self.ledger, kind) else {
             return false;
         };
-        let (revision, Closing { inputs, supersedes, .. }) = (self.pin.revision, closing);
+        let (revision, RoundToClose { inputs, supersedes, .. }) = (self.pin.revision, closing);
         self.write(|edits, provenance| {
             edits.add_control(&Control::Round(Round {
                 kind,

@@ -66,6 +66,12 @@ pub struct Pin {
 }
 
 impl Pin {
+    /// Names the snapshot for a person. Its id is a hash of the files, which could pass for a git commit.
+    pub fn snapshot_text(&self) -> String {
+        let commit = self.commit.as_ref().map(|commit| format!(", taken at commit {commit:.12}"));
+        format!("snapshot {}{}", self.revision.short(), commit.unwrap_or_default())
+    }
+
     /// Folders and URLs differ between machines, and revisions over time, but package names last.
     pub fn is_same_project(&self, other: &Self) -> bool {
         let has =

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Id, Provenance, keyword_enum};
 
 keyword_enum! {
-    Call {
+    DecisionKind {
         Accept = "accept",
         Dismiss = "dismiss",
         /// It is the same bug as another finding, or as an entry of the known list.
@@ -20,7 +20,7 @@ keyword_enum! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
-    pub call: Call,
+    pub call: DecisionKind,
     /// For `duplicate` and `distinct`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub of: Option<Id>,

@@ -40,12 +40,12 @@ pub struct Dependency {
 )]
 enum Written {
     List(Vec<String>),
-    Table(BTreeMap<String, Wish>),
+    Table(BTreeMap<String, WrittenDependency>),
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
-enum Wish {
+enum WrittenDependency {
     Version(String),
     Full(Dependency),
 }
@@ -89,9 +89,9 @@ impl TryFrom<Written> for Dependencies {
             let (name, version) = line.split_at(NAME.find(line).map_or(line.len(), |at| at.end()));
             (name.to_owned(), Dependency::any(version.trim_start_matches('@')))
         };
-        let expand = |(name, wish)| match wish {
-            Wish::Version(version) => (name, Dependency::any(&version)),
-            Wish::Full(dependency) => (name, dependency),
+        let expand = |(name, written)| match written {
+            WrittenDependency::Version(version) => (name, Dependency::any(&version)),
+            WrittenDependency::Full(dependency) => (name, dependency),
         };
         let all: BTreeMap<String, Dependency> = match written {
             Written::List(lines) => lines.iter().map(split).collect(),

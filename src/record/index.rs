@@ -16,7 +16,7 @@ pub struct Blob(pub [u8; 20]);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Index {
     /// By kind of agent and dedup key. A lead keeps its position, so a reader can go on where it stopped.
-    pub leads: IndexMap<(AgentKind, Box<str>), Lead, RandomState>,
+    pub leads: IndexMap<(AgentKind, Box<str>), HypothesisGroup, RandomState>,
     /// By task.
     pub results: IndexMap<Id, Vec<Outline>, RandomState>,
     /// The candidates of each result that has any.
@@ -26,7 +26,7 @@ pub struct Index {
 
 /// The hypotheses that share one hunt.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Lead {
+pub struct HypothesisGroup {
     /// As the most urgent of them spells it.
     pub dedup: Box<str>,
     pub priority: Level,
@@ -66,7 +66,8 @@ impl Index {
     pub(super) fn add_hypothesis(&mut self, id: Id, blob: Blob, hypothesis: &Hypothesis) -> bool {
         let statement = &hypothesis.statement;
         let (dedup, priority) = (&*statement.dedup, statement.priority.unwrap_or(Level::Medium));
-        let new = || Lead { dedup: dedup.into(), priority, hypotheses: Vec::with_capacity(1) };
+        let new =
+            || HypothesisGroup { dedup: dedup.into(), priority, hypotheses: Vec::with_capacity(1) };
         let lead = self.leads.entry((hypothesis.kind, statement.key().into())).or_insert_with(new);
         if let Err(place) = lead.hypotheses.binary_search_by_key(&id, |(id, _)| *id) {
             lead.hypotheses.insert(place, (id, blob));

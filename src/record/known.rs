@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Location, Pin, keyword_enum};
-use crate::base::text::version_order;
+use crate::base::version;
 
 keyword_enum! {
     KnownStatus {
@@ -66,8 +66,7 @@ impl Known {
     /// Whether the pinned code should no longer have the bug.
     pub fn is_fixed_in(&self, pin: &Pin) -> bool {
         let is_later = |fix: &Release| {
-            pin.version_of(&fix.package)
-                .is_some_and(|ours| version_order(&fix.version) > version_order(ours))
+            pin.version_of(&fix.package).is_some_and(|ours| version::is_later(&fix.version, ours))
         };
         self.status == KnownStatus::Fixed && !self.fixed_in.as_ref().is_some_and(is_later)
     }

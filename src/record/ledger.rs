@@ -38,7 +38,7 @@ pub struct Ledger {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
     /// Those that may reopen or reorder tasks. They are rare.
-    pub upheavals: u64,
+    pub invalidations: u64,
     /// Hypotheses and rounds, which add tasks.
     pub leads: u64,
     /// Findings, and all that is said about them.
@@ -92,14 +92,14 @@ impl Ledger {
     /// Forgets a file that [may change](layout::may_change).
     pub fn remove(&mut self, path: &str, place: &Place) {
         self.damaged.remove(path);
-        self.changes.upheavals += u64::from(self.unreadable_tasks.remove(path).is_some());
+        self.changes.invalidations += u64::from(self.unreadable_tasks.remove(path).is_some());
         match place {
             Place::Claim { task } => {
                 self.changes.claims += 1;
                 self.claims.remove(task);
             }
             Place::Campaign(name) => {
-                self.changes.upheavals += 1;
+                self.changes.invalidations += 1;
                 self.campaign.remove(name);
             }
             _ => {}
@@ -115,7 +115,7 @@ impl Ledger {
         let changes = &mut self.changes;
         match record {
             Record::Manifest(manifest) => {
-                changes.upheavals += 1;
+                changes.invalidations += 1;
                 self.manifest = Some(manifest);
             }
             Record::Campaign(name, bytes) => drop(self.campaign.insert(name, bytes)),
@@ -128,17 +128,18 @@ impl Ledger {
                 self.rounds.insert(id, round);
             }
             Record::Control(_, Control::Retry(retry)) => {
-                changes.upheavals += 1;
+                changes.invalidations += 1;
                 self.forgiven.extend(retry.supersedes);
             }
             Record::Hypothesis(id, hypothesis) => {
                 changes.leads += 1;
-                changes.upheavals += u64::from(self.index.add_hypothesis(id, blob, &hypothesis));
+                changes.invalidations +=
+                    u64::from(self.index.add_hypothesis(id, blob, &hypothesis));
             }
             Record::Attempt(id, attempt) => {
                 changes.results += 1;
                 // It shows that its worker did not die, which may give the task a try back.
-                changes.upheavals += u64::from(attempt.late);
+                changes.invalidations += u64::from(attempt.late);
                 self.index.add_result(id, blob, attempt);
             }
             Record::Finding(id, finding) => self.about_finding(id).finding = Some(finding),

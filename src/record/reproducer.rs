@@ -30,6 +30,13 @@ keyword_enum! {
     }
 }
 
+impl Toolchain {
+    /// Whether the fuzzer can search its targets and run suites on them.
+    pub fn has_engine(self) -> bool {
+        self != Self::Command
+    }
+}
+
 keyword_enum! {
     Expect {
         /// A panic, an uncaught exception, an abort, a fatal signal or a revert.

@@ -16,7 +16,7 @@ const FUZZERS_LIMIT: &str = "The fuzzer sees crashes, hangs and blow-ups, but a 
 
 /// The coverage as a page or a report shows it.
 #[derive(Serialize)]
-pub struct Ground<'a> {
+pub struct CoverageView<'a> {
     map: &'a [Row],
     classes: [BugClass; 8],
     examined: String,
@@ -34,7 +34,7 @@ pub struct Reason {
     pub what: Vec<String>,
 }
 
-impl<'a> Ground<'a> {
+impl<'a> CoverageView<'a> {
     pub fn of(coverage: &'a Coverage) -> Self {
         Self {
             map: &coverage.map,
@@ -70,7 +70,11 @@ pub fn not_examined(coverage: &Coverage) -> BTreeSet<Note> {
     let fuzzed_areas = if is_keyless(coverage) { &coverage.map[..] } else { &[] };
     let unsearched = fuzzed_areas.iter().filter(|area| area.unsearched_files() > 0).map(|area| {
         let files = count(area.unsearched_files(), "source file", "source files");
-        Note::new(format!("{files} of {}", area.name), "no finished search ran any of its lines")
+        let why = match coverage.not_yet.is_empty() {
+            true => "no finished search ran any of its lines",
+            false => "not reached yet, since some searches are still to be done",
+        };
+        Note::new(format!("{files} of {}", area.name), why)
     });
     coverage.could_not_look.iter().cloned().chain(not_yet).chain(unsearched).collect()
 }

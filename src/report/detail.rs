@@ -16,14 +16,15 @@ pub fn field(label: &str, value: &str) -> String {
     format!("{label:<11}{}\n", indent(value, 11).trim())
 }
 
-fn statement_text(statement: &Statement) -> String {
+/// `success` is the label of what the statement says that the bug looks like.
+fn statement_text(statement: &Statement, success: &str) -> String {
     let location = statement.location.as_ref().map(ToString::to_string);
     let fields = [
         ("Location", location.as_ref()),
         ("Class", statement.class.as_ref()),
-        ("Invariant", Some(&statement.invariant)),
+        ("Expected", Some(&statement.invariant)),
         ("Mechanism", Some(&statement.mechanism)),
-        ("Success", Some(&statement.success)),
+        (success, Some(&statement.success)),
         ("Dedup", Some(&statement.dedup)),
     ];
     fields.into_iter().filter_map(|(label, value)| Some(field(label, value?))).collect()
@@ -75,7 +76,7 @@ pub fn finding_text(standing: &Standing, plan: &Plan, reproducer: &Files, cost: 
         text += &field(&(label[..1].to_uppercase() + &label[1..]), &reason);
     }
     text.extend(standing.origin.map(|origin| field("Change", origin_text(origin))));
-    text += &statement_text(&standing.finding.statement);
+    text += &statement_text(&standing.finding.statement, "Observed");
     text += &field("Found by", &provenance_text(&standing.finding.provenance));
     for twin in standing.twins.iter().filter_map(|id| plan.findings.get(id)) {
         let finder = provenance_text(&twin.finding.provenance);
@@ -132,7 +133,7 @@ pub fn finding_text(standing: &Standing, plan: &Plan, reproducer: &Files, cost: 
 
 pub fn hypothesis_text(id: Id, hypothesis: &Hypothesis) -> String {
     let from = field("From", &provenance_text(&hypothesis.provenance));
-    format!("Hypothesis {id}\n\n{}{from}", statement_text(&hypothesis.statement))
+    format!("Hypothesis {id}\n\n{}{from}", statement_text(&hypothesis.statement, "Symptom"))
 }
 
 pub fn task_text(task: &Task, ledger: &Ledger) -> String {

@@ -9,10 +9,11 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 use serde::{Serialize, Serializer};
 
-use super::dossier::Assurance;
+use super::evidence::Assurance;
 use super::funnel::Stage;
 use super::{
-    Anonymiser, Curve, Dossier, Expense, Ground, STYLE, Status, Templates, sarif, spreadsheet,
+    Anonymiser, CoverageView, Curve, Expense, FindingEvidence, STYLE, Status, Templates, sarif,
+    spreadsheet,
 };
 use crate::base::text::{count, one_line};
 use crate::hub::Hub;
@@ -71,23 +72,23 @@ struct Document<'a> {
     funnel: [Stage; 6],
     curve: Curve,
     #[serde(skip_serializing_if = "Option::is_none")]
-    findings: Option<Dossiers<'a>>,
+    findings: Option<EvidenceList<'a>>,
     coverage: &'a Coverage,
 }
 
 /// Each is made as it is written, so that a report of any length needs the memory for one.
 #[derive(Clone, Copy)]
-struct Dossiers<'a> {
+struct EvidenceList<'a> {
     standings: &'a [&'a Standing<'a>],
     plan: &'a Plan<'a>,
     hub: &'a Hub,
 }
 
-impl<'a> Dossiers<'a> {
-    fn of(&self, standing: &'a Standing<'a>) -> Dossier<'a> {
+impl<'a> EvidenceList<'a> {
+    fn of(&self, standing: &'a Standing<'a>) -> FindingEvidence<'a> {
         match Assurance::of(standing) {
-            Assurance::Closed => Dossier::brief(standing, self.plan),
-            _ => Dossier::whole(standing, self.plan, self.hub),
+            Assurance::Closed => FindingEvidence::brief(standing, self.plan),
+            _ => FindingEvidence::whole(standing, self.plan, self.hub),
         }
     }
 
@@ -111,7 +112,7 @@ impl<'a> Dossiers<'a> {
                 let finding = match Assurance::of(standing) {
                     own if own.to_string() == which => self.of(standing),
                     own if own == Assurance::Closed || which != "open" => continue,
-                    _ => Dossier::brief(standing, self.plan),
+                    _ => FindingEvidence::brief(standing, self.plan),
                 };
                 let text = templates.fill(part, context! { finding => Serde(finding) })?;
                 out.write_all(text.as_bytes())?;
@@ -121,7 +122,7 @@ impl<'a> Dossiers<'a> {
     }
 }
 
-impl Serialize for Dossiers<'_> {
+impl Serialize for EvidenceList<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.standings.iter().map(|standing| self.of(standing)))
     }
@@ -183,7 +184,7 @@ impl Document<'_> {
             format!("{} ran with no sandbox", count(method.unsandboxed, "attempt", "attempts"));
         let facts = [
             ("Target", status.target.clone()),
-            ("Revision", format!("{}{commit}", status.revision.short())),
+            ("Snapshot", format!("{}{commit}", status.revision.short())),
             ("Change", status.change_text()),
             (
                 "Method",
@@ -236,7 +237,7 @@ pub fn document(
         let log = sarif::Log { hub, status: &status, coverage: &coverage, method, folder };
         return pretty(&log.of(&standings), out);
     }
-    let dossiers = Dossiers { standings: &standings, plan, hub };
+    let evidence_list = EvidenceList { standings: &standings, plan, hub };
     let document = Document {
         title: title(plan.pin),
         commit: plan.pin.commit.as_deref(),
@@ -245,7 +246,7 @@ pub fn document(
         status: &status,
         funnel: super::funnel(ledger, plan),
         curve: Curve::of_audit(&expenses, plan),
-        findings: (format == Format::Json).then_some(dossiers),
+        findings: (format == Format::Json).then_some(evidence_list),
         coverage: &coverage,
     };
     if format == Format::Json {
@@ -259,12 +260,12 @@ pub fn document(
         has_open => counts["closed"] < standings.len(),
         counts => Serde(counts),
         report => Serde(&document),
-        ground => Serde(Ground::of(&coverage)),
+        ground => Serde(CoverageView::of(&coverage)),
         facts => Serde(document.facts()),
         sections => Serde(SECTIONS),
         style => Value::from_safe_string(STYLE.to_owned()),
     };
-    dossiers.fill(&format!("report.{format}"), values, out)
+    evidence_list.fill(&format!("report.{format}"), values, out)
 }
 
 fn pretty(data: &impl Serialize, out: &mut dyn Write) -> Result<()> {
@@ -277,7 +278,7 @@ pub fn disclosure(hub: &Hub, plan: &Plan, standing: &Standing) -> Result<String>
     let values = context! {
         title => title(plan.pin),
         pin => Serde(plan.pin),
-        finding => Serde(Anonymiser::of(standing, plan.pin).finding(&Dossier::whole(standing, plan, hub))),
+        finding => Serde(Anonymiser::of(standing, plan.pin).finding(&FindingEvidence::whole(standing, plan, hub))),
         is_reproduced => standing.passed_gate(),
     };
     Templates::new(&TEMPLATES).fill("disclosure.md", values)

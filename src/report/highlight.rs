@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::text::pattern;
+use crate::lang::{self, Highlighting};
 
 const KEYWORDS: &str = "and as assert async await break case catch class const continue contract def defer elif else emit enum \
     except export external false False finally fn for from func function if impl import in interface internal is lambda let loop \
@@ -22,8 +23,7 @@ fn grammar(comment: &str, quoted: &str) -> Regex {
 const SLASHES: &str = r"//.*|/\*(?s:.*?)\*/";
 const APOSTROPHES: &str = r"'(?:[^'\\\n]|\\.)*'";
 
-// In Rust an apostrophe may start a lifetime.
-static RUST: LazyLock<Regex> = LazyLock::new(|| grammar(SLASHES, r"'(?:[^'\\]|\\.)'"));
+static LIFETIMES: LazyLock<Regex> = LazyLock::new(|| grammar(SLASHES, r"'(?:[^'\\]|\\.)'"));
 static BRACES: LazyLock<Regex> = LazyLock::new(|| grammar(SLASHES, APOSTROPHES));
 static SCRIPT: LazyLock<Regex> =
     LazyLock::new(|| grammar("#.*", &format!(r#""""(?s:.*?)"""|{APOSTROPHES}"#)));
@@ -33,15 +33,15 @@ static PATCH: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Each line's runs, as a kind and a text. The kind of plain text is empty.
 pub fn lines<'a>(source: &'a str, name: &str) -> Vec<Vec<(&'static str, &'a str)>> {
-    let grammar = match name.rsplit('.').next().unwrap_or_default() {
-        "rs" => Some(&*RUST),
-        "js" | "cjs" | "mjs" | "ts" | "mts" | "sol" | "c" | "h" | "cc" | "cpp" | "go" | "json" => {
-            Some(&*BRACES)
-        }
-        "py" | "toml" | "sh" | "yml" => Some(&*SCRIPT),
-        "patch" | "diff" => Some(&*PATCH),
-        _ => None,
-    };
+    let extension = name.rsplit('.').next().unwrap_or_default();
+    let grammar =
+        match (lang::of_file(&format!(".{extension}")).map(|one| one.highlighting), extension) {
+            (Some(Highlighting::SlashesAndLifetimes), _) => Some(&*LIFETIMES),
+            (Some(Highlighting::Slashes), _) | (_, "json") => Some(&*BRACES),
+            (Some(Highlighting::Hashes), _) | (_, "toml" | "sh" | "yml") => Some(&*SCRIPT),
+            (_, "patch" | "diff") => Some(&*PATCH),
+            _ => None,
+        };
     let source = source.strip_suffix('\n').unwrap_or(source);
     let (mut runs, mut done) = (Vec::new(), 0);
     for found in grammar.into_iter().flat_map(|grammar| grammar.captures_iter(source)) {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::campaign::Node;
 use crate::plan::{Plan, Progress};
-use crate::record::{AgentKind, Ledger, Role, keyword_enum};
+use crate::record::{AgentKind, Id, Ledger, Role, keyword_enum};
 
 keyword_enum! {
     /// Of two states, a group is in the later one.
@@ -19,6 +19,8 @@ keyword_enum! {
         Waiting = "waiting",
         /// It has nothing left to try, and no task of it was done.
         Failed = "failed",
+        /// It has a task that a worker could claim, and no live worker holds one.
+        Open = "open",
         Running = "running",
         /// A node that it depends on did not deliver its artifacts.
         Blocked = "blocked",
@@ -38,7 +40,13 @@ pub struct NodeView {
     failed: usize,
 }
 
-pub fn nodes(ledger: &Ledger, plan: &Plan, kinds: &BTreeSet<AgentKind>) -> Vec<NodeView> {
+/// `live` has the tasks that a live worker holds.
+pub fn nodes(
+    ledger: &Ledger,
+    plan: &Plan,
+    kinds: &BTreeSet<AgentKind>,
+    live: &BTreeSet<Id>,
+) -> Vec<NodeView> {
     let blank = |node: &Node| NodeView {
         id: node.id.clone(),
         display_name: plan.campaign.display_name(node).map(String::from),
@@ -70,7 +78,8 @@ pub fn nodes(ledger: &Ledger, plan: &Plan, kinds: &BTreeSet<AgentKind>) -> Vec<N
             }
             (_, Some(_)) => NodeState::Waiting,
             _ if lacks_agent => NodeState::Waiting,
-            (_, None) => NodeState::Running,
+            _ if live.contains(&task.id) => NodeState::Running,
+            _ => NodeState::Open,
         };
         view.tasks += 1;
         view.done += usize::from(state == NodeState::Done);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::coverage::{Reason, by_reason, not_examined};
 use super::document::Method;
-use super::dossier::{self, Assurance};
+use super::evidence::{self, Assurance};
 use super::finding::panel_text;
 use super::{Status, severity, some_of, triage};
 use crate::base::text::one_line;
@@ -109,9 +109,9 @@ impl Log<'_> {
 
     fn result(&self, standing: &Standing, alike: &mut BTreeMap<Id, u32>) -> Value {
         let (statement, place) = (&standing.finding.statement, standing.location());
-        let source = dossier::source_of(standing, self.hub).unwrap_or_default();
+        let source = evidence::source_of(standing, self.hub).unwrap_or_default();
         let source = String::from_utf8_lossy(&source);
-        let number = place.and_then(|place| dossier::line_of(place, &source));
+        let number = place.and_then(|place| evidence::line_of(place, &source));
         let line = number.and_then(|number| source.lines().nth(number - 1));
         let file = standing.files().next().unwrap_or(manifest(self.hub.view().pin.toolchain));
 
@@ -219,13 +219,7 @@ fn notifications(level: &str, heading: &str, notes: &BTreeSet<Note>) -> Vec<Valu
 
 /// Where a finding with no place is shown, since code scanning drops one that has none.
 fn manifest(toolchain: Toolchain) -> &'static str {
-    match toolchain {
-        Toolchain::Cargo => "Cargo.toml",
-        Toolchain::Python => "pyproject.toml",
-        Toolchain::Node => "package.json",
-        Toolchain::Foundry => "foundry.toml",
-        Toolchain::Command => "README.md",
-    }
+    crate::lang::conventions(toolchain).main_manifest().unwrap_or("README.md")
 }
 
 /// GitHub takes an alert's severity from its rule, so each kind of bug has a rule for each severity.

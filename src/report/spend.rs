@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::{count, one_line, show_dollars, show_duration};
 use crate::hub::View;
-use crate::plan::{Purse, Shortage, Standing};
+use crate::plan::{BudgetShortfall, RemainingBudget, Standing};
 use crate::record::{Amount, Id, Ledger, Limits, Role, Spend, Unit, dollars};
 
 /// Stands for the model of an attempt whose worker died.
@@ -121,7 +121,7 @@ pub struct BudgetView {
     /// By the claims that are held.
     reserved: Share,
     #[serde(skip)]
-    purse: Purse,
+    budget_left: RemainingBudget,
 }
 
 #[derive(Serialize)]
@@ -142,16 +142,21 @@ impl BudgetView {
     /// `None` if nothing is limited.
     pub fn of(view: &View, seats_due: impl FnOnce() -> u64) -> Option<Self> {
         let limits = Some(view.ledger.limits()).filter(|limits| *limits != Limits::default())?;
-        let purse = Purse::new(&view.ledger, &view.campaign, seats_due(), &[]);
-        Some(Self { limits, charged: purse.charged.into(), reserved: purse.reserved.into(), purse })
+        let budget_left = RemainingBudget::new(&view.ledger, &view.campaign, seats_due(), &[]);
+        Some(Self {
+            limits,
+            charged: budget_left.charged.into(),
+            reserved: budget_left.reserved.into(),
+            budget_left,
+        })
     }
 
-    pub fn purse(&self) -> &Purse {
-        &self.purse
+    pub fn budget_left(&self) -> &RemainingBudget {
+        &self.budget_left
     }
 
     pub fn text(&self) -> String {
-        let Purse { charged, reserved, .. } = &self.purse;
+        let RemainingBudget { charged, reserved, .. } = &self.budget_left;
         let cap = |unit: Unit| {
             let cap = amount_text(unit, self.limits.cap(unit)?);
             let held = (reserved[unit] > 0)
@@ -196,7 +201,7 @@ pub fn cap_flag(unit: Unit) -> &'static str {
     }
 }
 
-pub fn shortage_text(shortage: Shortage) -> String {
+pub fn shortage_text(shortage: BudgetShortfall) -> String {
     let what = if shortage.is_kept {
         "the rest of the budget is kept for votes"
     } else {

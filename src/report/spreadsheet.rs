@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use super::dossier::Assurance;
+use super::evidence::Assurance;
 use super::{severity, triage};
 use crate::base::text::{one_line, pattern};
 use crate::plan::Standing;

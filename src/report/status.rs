@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::WIDTH;
 use super::finding::{count_by_state, counts_text};
+use super::liveness::{Liveness, WorkerState, WorkerView, workers};
 use super::nodes::{self, NodeView};
-use super::onlooker::{Onlooker, WorkerState, WorkerView, workers};
 use super::spend::{self, BudgetView, Spent};
 use crate::base::text::{self, one_line};
 use crate::hub::{Hub, View};
-use crate::plan::{Plan, Progress, Shortage, State};
+use crate::plan::{BudgetShortfall, Plan, Progress, State};
 use crate::record::{
     AgentKind, Claim, Id, Ledger, Order, Outcome, Outline, Provenance, Role, Steer, Subject, Task,
 };
@@ -25,6 +25,8 @@ const USUAL_TASK_TIME: Duration = Duration::from_mins(15);
 pub struct Status {
     pub target: String,
     pub revision: Id,
+    #[serde(skip)]
+    pub snapshot: String,
     /// What `--diff` has confined the audit to.
     pub change: Option<ChangeView>,
     pub tasks: TaskCounts,
@@ -38,7 +40,7 @@ pub struct Status {
     pub budget: Option<BudgetView>,
     /// What keeps an open task from being paid for.
     #[serde(skip)]
-    pub shortage: Option<Shortage>,
+    pub shortage: Option<BudgetShortfall>,
     /// The open and failed tasks, and those that wait for a kind of agent that has not joined.
     pub left: Vec<Left>,
     /// Why each unreadable file in the hub was passed over.
@@ -81,12 +83,12 @@ pub struct Left {
 
 impl Status {
     pub fn now(hub: &Hub, plan: &Plan, runs: Option<AgentKind>) -> Self {
-        Onlooker::here(hub, runs, |onlooker| Self::new(hub.view(), plan, onlooker))
+        Liveness::here(hub, runs, |liveness| Self::new(hub.view(), plan, liveness))
     }
 
-    pub fn new(view: &View, plan: &Plan, onlooker: &Onlooker) -> Self {
+    pub fn new(view: &View, plan: &Plan, liveness: &Liveness) -> Self {
         let ledger = &view.ledger;
-        let workers = workers(ledger, onlooker);
+        let workers = workers(ledger, liveness);
         let live: BTreeSet<Id> =
             workers.iter().flat_map(|worker| &worker.claims).map(|claim| claim.task.id).collect();
         let is_done = |results: &&Vec<Outline>| {
@@ -96,6 +98,7 @@ impl Status {
         let mut status = Self {
             target: view.pin.source.clone(),
             revision: view.pin.revision,
+            snapshot: view.pin.snapshot_text(),
             change: view.pin.change.as_ref().map(|change| ChangeView {
                 since: change.since.clone(),
                 files: change.lines.keys().cloned().collect(),
@@ -112,12 +115,12 @@ impl Status {
             shortage: None,
             left: Vec::new(),
             damaged: ledger.damaged.clone(),
-            kinds: kinds_taking_part(view, onlooker.runs),
-            now: onlooker.now,
+            kinds: kinds_taking_part(view, liveness.runs),
+            now: liveness.now,
         };
         let mut left: BTreeMap<(Role, String, bool), usize> = BTreeMap::new();
         for task in plan.tasks.iter().filter(|task| !live.contains(&task.id)) {
-            if let Some(why) = status.count(ledger, task, onlooker.runs) {
+            if let Some(why) = status.count(ledger, task, liveness.runs) {
                 let is_gap = !task.role.judges() && Progress::is_beyond_agent(ledger, task.id);
                 *left.entry((task.role, why, is_gap)).or_default() += 1;
             }
@@ -127,7 +130,7 @@ impl Status {
                 *left.entry((held.task.role, why, false)).or_default() += 1;
             }
         }
-        status.nodes = nodes::nodes(ledger, plan, &status.kinds);
+        status.nodes = nodes::nodes(ledger, plan, &status.kinds, &live);
         let open_seats = plan.tasks.iter().filter_map(|task| match (task.role, &task.subject) {
             (Role::Validate, Subject::Finding(id)) => {
                 (Progress::of(ledger, task.id) != Progress::Done).then_some(*id)
@@ -172,7 +175,7 @@ impl Status {
         running: Option<AgentKind>,
     ) -> Option<String> {
         let takes_part = self.takes_in(task);
-        let setback = || Progress::obstacle(ledger, task.id);
+        let failure = || Progress::obstacle(ledger, task.id);
         let why = match Progress::of(ledger, task.id) {
             Progress::Done => return None,
             Progress::Failed => {
@@ -180,10 +183,10 @@ impl Status {
                 self.tasks.retriable += usize::from(!Progress::is_beyond_agent(ledger, task.id));
                 let node =
                     if task.node == task.role.as_str() { "" } else { &format!("`{}` ", task.node) };
-                return Some(format!("{node}failed: {}", setback()));
+                return Some(format!("{node}failed: {}", failure()));
             }
             _ if !takes_part && task.role != Role::Validate => return None,
-            Progress::Blocked => format!("blocked: {}", setback()),
+            Progress::Blocked => format!("blocked: {}", failure()),
             Progress::Claimed => {
                 "its worker is gone; `stakeout run` takes it over, at once on that machine and else within a lease".to_owned()
             }
@@ -197,12 +200,14 @@ impl Status {
     }
 
     fn why_open(&mut self, ledger: &Ledger, task: &Task, lacks_agent: bool) -> String {
-        let purse = self.budget.as_ref().map(BudgetView::purse);
-        if let Some(shortage) = purse.and_then(|purse| purse.reserve(task, USUAL_TASK_TIME).err()) {
+        let budget_left = self.budget.as_ref().map(BudgetView::budget_left);
+        if let Some(shortage) =
+            budget_left.and_then(|budget_left| budget_left.reserve(task, USUAL_TASK_TIME).err())
+        {
             self.shortage = Some(shortage);
             return spend::shortage_text(shortage);
         }
-        let last = Progress::last_setback(ledger, task.id).map(|last| last.outcome);
+        let last = Progress::last_failure(ledger, task.id).map(|last| last.outcome);
         match (
             last.filter(|last| !matches!(last, Outcome::Interrupted | Outcome::Abandoned)),
             &task.profile,
@@ -266,11 +271,7 @@ impl Status {
     }
 
     pub fn text(&self) -> String {
-        let mut text = format!(
-            "Target    {} (revision {})\n",
-            one_line(&self.target, WIDTH),
-            self.revision.short()
-        );
+        let mut text = format!("Target    {} ({})\n", one_line(&self.target, WIDTH), self.snapshot);
         text += &self.change_text();
         if let Some(order) = &self.order {
             text += &format!("State     {}\n", order_text(order));

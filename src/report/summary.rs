@@ -40,9 +40,9 @@ impl<'a> Summary<'a> {
     pub fn text(&self) -> String {
         let status = &self.status;
         let heading = format!(
-            "Audit of {} (revision {})\n{}",
+            "Audit of {} ({})\n{}",
             one_line(&status.target, WIDTH),
-            status.revision.short(),
+            status.snapshot,
             status.change_text() + &tried_text(&self.coverage)
         );
         let left = status.left_text(|left| !left.is_gap);

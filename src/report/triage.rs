@@ -112,12 +112,12 @@ pub fn finding_markdown(standing: &Standing, pin: &Pin) -> String {
     let packages: Vec<String> =
         pin.packages.iter().map(|one| format!("{} {}", one.name, one.version)).collect();
     let fields = [
-        ("Target", format!("{} (revision {})", packages.join(", ").trim(), pin.revision.short())),
+        ("Target", format!("{} ({})", packages.join(", ").trim(), pin.snapshot_text())),
         ("State", format!("{}, {}", standing.state, super::finding::severity(standing))),
         ("Location", standing.location().map(ToString::to_string).unwrap_or_default()),
-        ("Invariant", statement.invariant.clone()),
+        ("Expected", statement.invariant.clone()),
         ("Mechanism", statement.mechanism.clone()),
-        ("Success", statement.success.clone()),
+        ("Observed", statement.success.clone()),
     ];
     let fields = fields
         .iter()

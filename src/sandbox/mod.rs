@@ -2,7 +2,7 @@
 
 mod bwrap;
 mod capture;
-mod census;
+mod monitor;
 mod network;
 mod process;
 mod spawn;
@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use census::Totals;
+pub use monitor::Totals;
 pub use network::Network;
 pub use process::{ask_to_stop, end_with_parent};
 

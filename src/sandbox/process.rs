@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
 
 use super::capture::Capture;
-use super::census::{self, Census};
+use super::monitor::{self, UsageMonitor};
 use super::{End, Finished, Job, MIB, Sandbox, SandboxKind, spawn};
 use crate::base::linux;
 
@@ -54,7 +54,8 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
 
     let is_sandboxed = sandbox.kind == SandboxKind::Bwrap;
     let totals = job.totals.unwrap_or(sandbox.totals);
-    let mut census = Census::new(group.leader, totals, is_sandboxed, job.writable().collect());
+    let mut monitor =
+        UsageMonitor::new(group.leader, totals, is_sandboxed, job.writable().collect());
     let stopped_by = loop {
         sandbox.cancel.check()?;
         if pump(&mut streams, Some(&exit))? {
@@ -63,15 +64,15 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
             break Some(End::TooMuchOutput);
         } else if started.elapsed() > job.time || job.dismissal.is_cancelled() {
             break Some(End::TimedOut);
-        } else if let Some(excess) = census.excess() {
+        } else if let Some(excess) = monitor.excess() {
             break Some(excess);
         }
     };
     let elapsed = started.elapsed();
     if job.has_last_words && stopped_by == Some(End::TimedOut) {
         // A shell that waits for the program would end the job before the program has spoken.
-        let family = census::family(group.leader, totals.processes).into_iter();
-        for process in family.filter(|process| census::family(*process, 1).len() == 1) {
+        let family = monitor::family(group.leader, totals.processes).into_iter();
+        for process in family.filter(|process| monitor::family(*process, 1).len() == 1) {
             rustix::process::kill_process(process, Signal::QUIT).ok();
         }
         while !pump(&mut streams, Some(&exit))? && started.elapsed() < elapsed + WAIT_FOR_PIPES {}

@@ -4,11 +4,10 @@ use super::definitions::unquoted;
 use super::language::{IMPORT, STRING, lists};
 use super::statements::Statement;
 use super::tree::Tree;
+use crate::lang;
 
 /// Starts the name of a JavaScript module's default export. No identifier has a space.
 const DEFAULT: &str = "default of ";
-/// Files that are imported by their folder's name.
-const FOLDER_FILES: &str = "index __init__ mod";
 
 /// `codec`, of `./lib/codec.js`.
 pub fn module_name(path: &str) -> &str {
@@ -20,7 +19,7 @@ pub fn module_name(path: &str) -> &str {
 /// The names by which a file may be imported.
 pub fn module_names(path: &str) -> impl Iterator<Item = &str> {
     let own = module_name(path);
-    let folder = path.rsplit('/').nth(1).filter(|_| lists(FOLDER_FILES, own));
+    let folder = path.rsplit('/').nth(1).filter(|_| lang::any_lists(|one| one.folder_module, own));
     [own].into_iter().chain(folder)
 }
 

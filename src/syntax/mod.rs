@@ -1,13 +1,14 @@
 //! Reads source with tree-sitter: its definitions, the names that they use, and which statements differ between
-//! two versions. `language.rs` says how to add a language.
+//! two versions. The grammars come from `lang/`.
 
 mod definitions;
 mod diff;
 mod imports;
-mod language;
+pub mod language;
 mod statements;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tree;
 mod uses;
 
@@ -16,7 +17,8 @@ use std::collections::HashSet;
 pub use definitions::{Definition, Kind};
 pub use diff::{Difference, TriedBy};
 pub use imports::{module_names, whole_module};
-pub use language::lists;
+pub use language::{Dialect, Table, lists};
+pub use tokens::{Masked, mask, operators};
 
 use statements::Statement;
 use tree::Tree;

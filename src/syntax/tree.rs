@@ -5,7 +5,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use super::language::{self, BLOCK, Language, MODULE, PREFIX, Roles, STRING, TYPE};
+use super::language::{self, BLOCK, Grammar, MODULE, PREFIX, Roles, STRING, TYPE};
 
 pub struct Node {
     pub kind: &'static str,
@@ -35,7 +35,7 @@ pub struct Comment {
 
 pub struct Tree<'a> {
     pub source: &'a str,
-    pub language: &'static Language,
+    pub language: &'static Grammar,
     pub nodes: Vec<Node>,
     pub comments: Vec<Comment>,
     pub has_error: bool,
@@ -63,7 +63,7 @@ struct Open {
 impl<'a> Tree<'a> {
     /// `None` for a file with no grammar.
     pub fn parse(path: &str, source: &'a str) -> Option<Self> {
-        let language = Language::of(path)?;
+        let language = Grammar::of(path)?;
         let mut parser = tree_sitter::Parser::new();
         parser.set_language(&language.grammar).ok()?;
         let parsed = parser.parse(source, None)?;

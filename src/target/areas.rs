@@ -4,9 +4,11 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
+use crate::lang;
 use crate::record::source::may_ship;
 pub use crate::record::source::{NOT_SHIPPED, is_source};
 use crate::record::{Area, Package, Toolchain};
+use crate::syntax::lists;
 
 /// About 50,000 tokens.
 const MOST_BYTES: u64 = 200_000;
@@ -23,7 +25,7 @@ pub fn split(checkout: &Path, packages: &[Package], toolchain: Toolchain) -> Vec
     let is_shipped = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_dependencies =
-            toolchain == Toolchain::Foundry && entry.depth() == 1 && name == "lib";
+            entry.depth() == 1 && lists(lang::conventions(toolchain).outside_areas, &name);
         may_ship(&name) && !is_dependencies
     };
     let mut sources: Vec<Vec<Piece>> = packages.iter().map(|_| Vec::new()).collect();

@@ -7,14 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 use similar::{DiffTag, TextDiff};
 
-use super::manifests::{self, Development};
+use super::manifests::{self, Revisions};
 use super::reach::{Graph, SourceFile, Start};
 use super::roles::{self, Role};
 use super::shipped::{Checkout, Shipped};
 use super::{Repository, Snapshot, Source};
 use crate::base::error::bad_input;
 use crate::base::text;
-use crate::record::{Change, Edit, LineSet, Pin, Toolchain};
+use crate::lang;
+use crate::record::{Change, Edit, LineSet, Pin};
 use crate::syntax::{self, Definition, Difference, Kind, TriedBy};
 
 const LONGEST_PATCH: usize = 24_000;
@@ -39,8 +40,8 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
         Source::Git { url, clones_submodules, .. } => {
             Source::parse(url, Some(since))?.cloning_submodules(*clones_submodules)
         }
-        Source::Published { registry, name, .. } => {
-            Source::parse(&format!("{registry}:{name}@{since}"), None)?
+        Source::Published { scheme, name, .. } => {
+            Source::parse(&format!("{scheme}:{name}@{since}"), None)?
         }
     };
     Snapshot::take(&earlier, None, scratch)
@@ -50,13 +51,8 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
 pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -> Change {
     let (before, after) = (Checkout::list(before), Checkout::list(after));
     let shipped = Shipped::read(pin, &before, &after);
-    let mut development =
-        Development { is_built_in: pin.toolchain == Toolchain::Foundry, ..Development::default() };
-    for checkout in [&before, &after] {
-        let manifests = checkout.files.keys().filter(|path| roles::file_name(path) == "Cargo.toml");
-        let texts = manifests.filter_map(|path| checkout.text(path));
-        texts.for_each(|text| development.note_cargo_manifest(&text));
-    }
+    let conventions = lang::conventions(pin.toolchain);
+    let revisions = Revisions { conventions, checkouts: [&before, &after] };
     let mut found = Comparison::new(pin, &shipped);
     for (&path, &role) in &shipped.roles {
         let [was, now] = [&before, &after].map(|checkout| checkout.files.get(path));
@@ -69,7 +65,7 @@ pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -
             Some((old, new)) if old == new && was.is_some() == now.is_some() => false,
             Some((old, new)) if is_code => found.source(path, old, new, now.is_none()),
             Some((old, new)) if role == Role::Manifest => {
-                manifests::alters_build(path, old, new, &development)
+                manifests::alters_build(path, old, new, revisions)
                     && found.package(path, roles::folder(path))
             }
             _ => found.data(path, role),

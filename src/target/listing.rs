@@ -11,6 +11,7 @@ use super::secrets::is_secret;
 use super::source::Fetched;
 use crate::base::error::bad_input;
 use crate::base::{dirs, host};
+use crate::lang;
 
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 2 << 30;
@@ -113,7 +114,8 @@ pub fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
 /// Left out even where no `.gitignore` says so, unless git tracks it.
 fn is_never_source(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_bookkeeping = [".git", dirs::PROJECT, ".cargo-ok", "__pycache__", "node_modules"]
-        .contains(&name.as_ref());
-    is_bookkeeping || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists())
+    let marks = lang::ALL.iter().flat_map(|language| language.generated_marks.split_whitespace());
+    [".git", dirs::PROJECT].contains(&name.as_ref())
+        || lang::any_lists(|language| language.generated, &name)
+        || marks.chain(["CACHEDIR.TAG"]).any(|mark| path.join(mark).exists())
 }

@@ -1,96 +1,133 @@
 //! Whether an edit to a manifest or a lockfile can alter the code that is built.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::roles;
+use super::shipped::Checkout;
+use crate::lang::{self, Conventions};
 use crate::syntax::{self, lists};
 
-/// In lower case.
-const MANIFESTS: &str = "cargo.toml cargo.lock build.rs rust-toolchain* pyproject.toml setup.py setup.cfg \
-    manifest.in requirements.txt poetry.lock uv.lock pdm.lock pipfile* package.json package-lock.json \
-    npm-shrinkwrap.json yarn.lock pnpm-lock.yaml tsconfig* foundry.toml foundry.lock soldeer.lock \
-    remappings.txt hardhat.config.* go.mod go.sum";
 /// The fields of a package that only describe it.
 const DESCRIPTIVE: &str = "version description long_description* long-description* author* maintainer* \
     contributors keywords categories classifiers homepage repository documentation url urls \
     project_urls download_url bugs funding readme license* publish* private metadata badges";
-/// The paths of settings that serve only tests and tools. `*` is any key.
-const DEVELOPMENT: &str = "dev-dependencies target/*/dev-dependencies lints workspace/lints \
-    workspace/metadata bench test example dependency-groups project/optional-dependencies/dev \
-    project/optional-dependencies/test project/optional-dependencies/tests \
-    project/optional-dependencies/docs tool/poetry/group tool/poetry/dev-dependencies \
-    tool/uv/dev-dependencies tool/ruff tool/black tool/isort tool/mypy tool/pyright tool/pylint \
-    tool/pytest tool/coverage tool/tox eslintConfig prettier jest ava xo fmt doc";
-const BUILD_SCRIPTS: &str = "build* prebuild postbuild compile prepare prepack prepublish*";
+/// The sections of an INI file that describe the package or serve tools.
+const DESCRIPTIVE_SECTIONS: &str = "metadata flake8 isort mypy* coverage:* tool:*";
 
 pub fn is_manifest(lower_case_name: &str) -> bool {
-    lists(MANIFESTS, lower_case_name)
+    lang::any_lists(|language| language.manifests, lower_case_name)
 }
 
-/// What a project needs only for its tests.
-#[derive(Default)]
-pub struct Development {
-    /// Solidity projects list the contracts that they import among their `devDependencies`.
-    pub is_built_in: bool,
-    /// The crates that a `Cargo.toml` names outside its `dev-dependencies`.
-    pub shipped_crates: BTreeSet<String>,
+/// The two revisions that are compared.
+#[derive(Clone, Copy)]
+pub struct Revisions<'a> {
+    pub conventions: &'static Conventions,
+    pub checkouts: [&'a Checkout<'a>; 2],
 }
 
-impl Development {
-    pub fn note_cargo_manifest(&mut self, text: &str) {
-        let manifest: Value = toml::from_str(text).unwrap_or_default();
-        let targets = manifest["target"].as_object().into_iter().flat_map(|all| all.values());
-        for table in targets.chain([&manifest]) {
-            for kind in ["dependencies", "build-dependencies"] {
-                for (name, spec) in table[kind].as_object().into_iter().flatten() {
-                    let name = spec["package"].as_str().unwrap_or(name);
-                    self.shipped_crates.insert(name.to_owned());
-                }
-            }
-        }
-        let shared = manifest["workspace"]["dependencies"].as_object().into_iter().flatten();
-        let renamed = shared.filter_map(|(_, spec)| spec["package"].as_str());
-        self.shipped_crates.extend(renamed.map(String::from));
-    }
+/// A parsed manifest or lockfile, from which its language removes what has no effect on the build.
+pub struct Manifest<'a> {
+    /// The file's name.
+    pub name: &'a str,
+    pub value: Value,
+    revisions: Revisions<'a>,
 }
 
-pub fn alters_build(path: &str, old: &str, new: &str, development: &Development) -> bool {
-    essence(path, old, development) != essence(path, new, development)
+pub fn alters_build(path: &str, old: &str, new: &str, revisions: Revisions) -> bool {
+    build_inputs(path, old, revisions) != build_inputs(path, new, revisions)
 }
 
-/// The part of a manifest that bears on the build. One that cannot be read counts whole.
-fn essence(path: &str, text: &str, development: &Development) -> Value {
-    let name = super::roles::file_name(path);
+/// The part of a manifest that affects the build. One that cannot be parsed counts whole.
+fn build_inputs(path: &str, text: &str, revisions: Revisions) -> Value {
+    let name = roles::file_name(path);
     if let Some(tokens) = syntax::fingerprint(path, text, DESCRIPTIVE) {
         return tokens.into();
     }
     let parsed = serde_json::from_str(text).ok().or_else(|| toml::from_str(text).ok());
-    let Some(mut value): Option<Value> = parsed.filter(|_| name != "setup.cfg") else {
+    // An INI file may happen to parse as TOML.
+    let Some(value) = parsed.filter(|_| !name.ends_with(".cfg")) else {
         return plain_lines(text);
     };
-    if name.ends_with(".lock") && value["package"].is_array() {
-        return locked(&value, name, development);
+    let mut manifest = Manifest { name, value, revisions };
+    let owners = lang::ALL.iter().filter(|one| lists(one.manifests, &name.to_lowercase()));
+    owners.for_each(|language| (language.trim_manifest)(&mut manifest));
+    remove(&mut manifest.value, &[]);
+    manifest.value
+}
+
+impl Manifest<'_> {
+    pub fn ships_dev_dependencies(&self) -> bool {
+        self.revisions.conventions.ships_dev_dependencies
     }
-    let dev_dependencies = (!development.is_built_in).then_some("devDependencies");
-    for place in ["", "/package", "/workspace/package", "/project", "/tool/poetry", "/packages/"] {
-        if let Some(Value::Object(fields)) = value.pointer_mut(place) {
-            fields.retain(|key, _| {
-                !lists(DESCRIPTIVE, key) && Some(key.as_str()) != dev_dependencies
-            });
+
+    /// The text of every file of this name, in both revisions.
+    pub fn files_named(&self, name: &str) -> Vec<String> {
+        let in_checkout = |checkout: &Checkout| {
+            let paths = checkout.files.keys().filter(|path| roles::file_name(path) == name);
+            Vec::from_iter(paths.filter_map(|path| checkout.text(path)))
+        };
+        self.revisions.checkouts.into_iter().flat_map(in_checkout).collect()
+    }
+
+    /// Keeps some fields of the table at a JSON pointer.
+    pub fn retain(&mut self, pointer: &str, keep: impl Fn(&str, &Value) -> bool) {
+        if let Some(Value::Object(fields)) = self.value.pointer_mut(pointer) {
+            fields.retain(|key, value| keep(key, value));
         }
     }
-    if let Some(Value::Object(scripts)) = value.get_mut("scripts") {
-        scripts.retain(|name, _| lists(BUILD_SCRIPTS, name) || name.ends_with("install"));
+
+    /// Removes the fields that only describe a package from the tables at these JSON pointers.
+    pub fn remove_descriptions(&mut self, pointers: &[&str]) {
+        for pointer in pointers {
+            self.retain(pointer, |key, _| !lists(DESCRIPTIVE, key));
+        }
     }
-    if let Some(Value::Object(packages)) = value.get_mut("packages") {
-        packages.retain(|_, package| development.is_built_in || package["dev"] != true);
+
+    /// Removes a list of paths such as `tool/ruff`, in which `*` is any key.
+    pub fn remove(&mut self, paths: &str) {
+        for path in paths.split_whitespace() {
+            remove(&mut self.value, &Vec::from_iter(path.split('/')));
+        }
     }
-    for path in DEVELOPMENT.split_whitespace() {
-        remove(&mut value, &path.split('/').collect::<Vec<_>>());
+
+    /// Reduces a lockfile that has a `[[package]]` for each package to those that the project's own
+    /// need, directly or not. `is_shipped` picks among the direct ones, by name.
+    pub fn keep_needed_packages(
+        &mut self,
+        is_own: impl Fn(&Value) -> bool,
+        is_shipped: impl Fn(&str) -> bool,
+    ) {
+        let Some(packages) = self.value["package"].as_array() else { return };
+        let (own, others): (Vec<&Value>, Vec<&Value>) =
+            packages.iter().partition(|one| is_own(one));
+        if own.is_empty() {
+            self.value = packages.clone().into();
+            return;
+        }
+        let mut by_name = BTreeMap::<&str, Vec<&Value>>::new();
+        for package in others {
+            by_name.entry(package["name"].as_str().unwrap_or_default()).or_default().push(package);
+        }
+        let direct = own.into_iter().flat_map(dependency_names);
+        let mut pending = Vec::from_iter(direct.filter(|name| is_shipped(name)));
+        let mut needed = BTreeMap::new();
+        while let Some(next) = pending.pop() {
+            if let Some(versions) = by_name.remove(next) {
+                pending.extend(versions.iter().copied().flat_map(dependency_names));
+                needed.insert(next, versions);
+            }
+        }
+        self.value = serde_json::json!(needed);
     }
-    remove(&mut value, &[]);
-    value
+}
+
+fn dependency_names(package: &Value) -> impl Iterator<Item = &str> {
+    let extras =
+        package["optional-dependencies"].as_object().into_iter().flat_map(|all| all.values());
+    let all = extras.chain([&package["dependencies"]]).filter_map(Value::as_array).flatten();
+    all.filter_map(|one| one.as_str().or(one["name"].as_str())?.split(' ').next())
 }
 
 /// Removes the value at a path, and the tables on the way to it that are then empty.
@@ -107,46 +144,12 @@ fn remove(value: &mut Value, path: &[&str]) {
     });
 }
 
-/// The packages of a `Cargo.lock` or a `uv.lock` that the project's own need, directly or not.
-fn locked(lockfile: &Value, name: &str, development: &Development) -> Value {
-    let packages = lockfile["package"].as_array().map_or(&[][..], Vec::as_slice);
-    let is_own = |package: &Value| match name {
-        "Cargo.lock" => package["source"].is_null(),
-        _ => ["editable", "virtual"].iter().any(|kind| !package["source"][kind].is_null()),
-    };
-    let needs = |package: &Value| -> Vec<String> {
-        let extras =
-            package["optional-dependencies"].as_object().into_iter().flat_map(|all| all.values());
-        let all = extras.chain([&package["dependencies"]]).filter_map(Value::as_array).flatten();
-        let names = all.filter_map(|one| one.as_str().or(one["name"].as_str())?.split(' ').next());
-        names.map(String::from).collect()
-    };
-    if !packages.iter().any(is_own) {
-        return packages.into();
-    }
-    let mut by_name = std::collections::BTreeMap::<&str, Vec<&Value>>::new();
-    for package in packages.iter().filter(|package| !is_own(package)) {
-        by_name.entry(package["name"].as_str().unwrap_or_default()).or_default().push(package);
-    }
-    let mut pending: Vec<String> =
-        packages.iter().filter(|one| is_own(one)).flat_map(needs).collect();
-    pending.retain(|one| name != "Cargo.lock" || development.shipped_crates.contains(one));
-    let mut needed = std::collections::BTreeMap::new();
-    while let Some(next) = pending.pop() {
-        if let Some(versions) = by_name.remove(next.as_str()) {
-            pending.extend(versions.iter().flat_map(|package| needs(package)));
-            needed.insert(next, versions);
-        }
-    }
-    serde_json::json!(needed)
-}
-
-/// Without comments, blank lines, and the sections of an INI file that describe the package or serve tools.
+/// Without comments, blank lines and descriptive sections.
 fn plain_lines(text: &str) -> Value {
     let mut is_kept = true;
     let lines = text.lines().map(str::trim_end).filter(|line| {
         if let Some(section) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            is_kept = !lists("metadata flake8 isort mypy* coverage:* tool:*", section);
+            is_kept = !lists(DESCRIPTIVE_SECTIONS, section);
         }
         is_kept && !line.is_empty() && !line.trim_start().starts_with('#')
     });

@@ -6,7 +6,7 @@ mod bisect;
 mod change;
 mod checkout;
 mod listing;
-mod manifests;
+pub mod manifests;
 mod reach;
 mod roles;
 mod secrets;
@@ -39,8 +39,9 @@ use crate::base::dirs;
 use crate::base::error::bad_input;
 use crate::base::files::{self, Scratch};
 use crate::campaign::Recipe;
+use crate::lang::Survey;
+use crate::lang::{self, Project};
 use crate::record::{Id, Note, Pin, Provenance, Toolchain};
-use crate::toolchain::{self, Project, Survey};
 
 /// A read-only copy of the target in the cache.
 pub struct Snapshot {
@@ -59,8 +60,10 @@ pub struct Snapshot {
     secrets: BTreeSet<PathBuf>,
 }
 
-const MANIFESTS: [&str; 5] =
-    ["Cargo.toml", "pyproject.toml", "setup.py", "package.json", "foundry.toml"];
+/// The files that mark a project's root, in any language.
+fn root_manifests() -> impl Iterator<Item = &'static str> {
+    lang::build_systems().flat_map(|one| one.conventions().manifests.split_whitespace())
+}
 
 impl Snapshot {
     /// Copies the target, less the folder `hub` if that lies inside it.
@@ -75,11 +78,11 @@ impl Snapshot {
             ));
         }
         let below =
-            files.iter().filter(|file| MANIFESTS.iter().any(|manifest| file.ends_with(manifest)));
+            files.iter().filter(|file| root_manifests().any(|manifest| file.ends_with(manifest)));
         let mut above = fetched
             .folder
             .ancestors()
-            .flat_map(|folder| MANIFESTS.map(|manifest| folder.join(manifest)));
+            .flat_map(|folder| root_manifests().map(|manifest| folder.join(manifest)));
         let stray_manifest = below
             .min_by_key(|file| file.components().count())
             .cloned()
@@ -114,8 +117,8 @@ impl Snapshot {
 
     /// Of several toolchains that could build it, takes this one.
     pub fn preferring(self, wanted: Toolchain, recipe: &Recipe) -> Self {
-        let fits = wanted == Toolchain::Command
-            || toolchain::candidates(&self.checkout, recipe).contains(&wanted);
+        let fits = lang::conventions(wanted).manifests.is_empty()
+            || lang::candidates(&self.checkout, recipe).contains(&wanted);
         Self { toolchain: self.toolchain.or(fits.then_some(wanted)), ..self }
     }
 
@@ -157,11 +160,11 @@ impl Snapshot {
     /// To run reproducers against, with no hub.
     pub fn open(&self, recipe: &Recipe, scratch: &Path) -> Result<Arc<dyn Project>> {
         let pin = self.pin_for_now(recipe, Provenance::default(), scratch)?;
-        toolchain::open(&pin, &self.checkout, recipe, &Cancel::default())
+        lang::open(&pin, &self.checkout, recipe, &Cancel::default())
     }
 
     fn survey(&self, recipe: &Recipe, scratch: &Path) -> Result<Survey> {
-        let likeliest = || toolchain::candidates(&self.checkout, recipe).first().copied();
+        let likeliest = || lang::candidates(&self.checkout, recipe).first().copied();
         let Some(toolchain) = recipe.toolchain.or(self.toolchain).or_else(likeliest) else {
             let hint = self
                 .stray_manifest
@@ -170,11 +173,11 @@ impl Snapshot {
             return Err(bad_input!(
                 "{} has no {} or Python module at its root.{} For any other language, give a build and a run line with --config",
                 self.name,
-                MANIFESTS.join(", "),
+                Vec::from_iter(root_manifests()).join(", "),
                 hint.collect::<String>()
             ));
         };
-        toolchain::survey(
+        lang::survey(
             toolchain,
             &self.checkout,
             &self.title,

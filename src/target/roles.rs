@@ -3,23 +3,19 @@
 use std::path::Path;
 
 use super::{areas, manifests};
+use crate::lang;
 use crate::record::Toolchain;
 use crate::syntax::lists;
 
 /// With `areas::NOT_SHIPPED`.
 const MORE_NOT_SHIPPED: &str = "bench benchmark example doc spec __mocks__ __snapshots__";
-const TOOL_SOURCES: &str = "tests.rs test.rs tests.py test.py test_* conftest.py noxfile.py \
-    test.js tests.js test.mjs test.ts bench.js benchmark.js gulpfile.js gruntfile.js";
-const TOOL_INFIXES: [&str; 8] =
-    ["_test.", "_tests.", ".test.", ".spec.", ".test-d.", ".t.sol", ".s.sol", ".config."];
 const PROSE_STEMS: &str = "readme* license* licence* copying* notice* authors* contributors* \
     contributing* changelog* changes history news todo security code_of_conduct codeowners citation";
-const PROSE_EXTENSIONS: &str = "md markdown rst adoc pyi";
-const TOOL_SETTINGS: &str = "tox.ini pytest.ini mypy.ini ruff.toml rustfmt.toml clippy.toml deny.toml \
-    release.toml codecov.yml codecov.yaml mkdocs.yml appveyor.yml azure-pipelines.yml jenkinsfile \
-    renovate.json biome.json slither.config.json dockerfile py.typed";
-/// Languages that a package in another language may compile into itself.
-const COMPILED: &str = "c h cc cpp cxx hpp pyx rs go zig vy";
+const PROSE_EXTENSIONS: &str = "md markdown rst adoc";
+/// With each language's own.
+const TEST_INFIXES: &str = "_test. _tests. .test. .spec. .config.";
+const TOOL_FILES: &str = "codecov.yml codecov.yaml mkdocs.yml appveyor.yml azure-pipelines.yml jenkinsfile \
+    renovate.json dockerfile";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role<'a> {
@@ -54,25 +50,24 @@ pub fn is_about_the_project(name: &str) -> bool {
     lists(PROSE_STEMS, stem) && !lists("json toml yml yaml csv", extension)
 }
 
-/// `is_python_package` says whether a folder has an `__init__.py`.
-pub fn of<'a>(
-    path: &'a str,
-    toolchain: Toolchain,
-    is_python_package: impl Fn(&str) -> bool,
-) -> Role<'a> {
+/// `is_package` says whether everything in a folder can be imported, whatever it is called.
+pub fn of<'a>(path: &'a str, toolchain: Toolchain, is_package: impl Fn(&str) -> bool) -> Role<'a> {
     let mut end = 0;
     for part in folder(path).split_terminator('/') {
         end += part.len() + 1;
         let is_library = !part.contains("test")
             && end > part.len() + 1
-            && is_python_package(&path[..end - part.len() - 1]);
+            && is_package(&path[..end - part.len() - 1]);
         let is_marked = areas::NOT_SHIPPED.contains(&part) || lists(MORE_NOT_SHIPPED, part);
         if part.starts_with('.') || (is_marked && !is_library) {
             return Role::NotShipped(part);
         }
     }
     let name = file_name(path).to_lowercase();
-    let is_tool = lists(TOOL_SOURCES, &name) || TOOL_INFIXES.iter().any(|part| name.contains(part));
+    let infixes = lang::ALL.iter().map(|language| language.test_infixes).chain([TEST_INFIXES]);
+    let is_tool = name.starts_with("test_")
+        || lang::any_lists(|language| language.test_files, &name)
+        || infixes.flat_map(str::split_whitespace).any(|part| name.contains(part));
     if is_tool && areas::is_source(Path::new(path)) && !manifests::is_manifest(&name) {
         return Role::NotShipped(file_name(path));
     }
@@ -88,26 +83,25 @@ pub fn is_own_file(path: &str, toolchain: Toolchain) -> bool {
 pub fn if_shipped(path: &str, toolchain: Toolchain) -> Role<'static> {
     let name = file_name(path).to_lowercase();
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let (own, vendors) = match toolchain {
-        Toolchain::Cargo => ("rs", "vendor"),
-        Toolchain::Python => ("py", ""),
-        Toolchain::Node => ("js mjs cjs jsx ts mts cts tsx", "node_modules"),
-        Toolchain::Foundry => ("sol", "lib dependencies node_modules"),
-        Toolchain::Command => ("*", "vendor"),
-    };
-    let is_vendored = path.split_once('/').is_some_and(|(top, _)| lists(vendors, top));
+    let conventions = lang::conventions(toolchain);
+    let is_vendored = path.split_once('/').is_some_and(|(top, _)| lists(conventions.vendored, top));
     let is_source = areas::is_source(Path::new(path));
-    let is_prose = lists(PROSE_EXTENSIONS, extension) || is_about_the_project(&name);
+    let is_prose = lists(PROSE_EXTENSIONS, extension)
+        || lang::any_lists(|language| language.stub_extensions, extension)
+        || is_about_the_project(&name);
+    let is_for_tools = lists(TOOL_FILES, &name) || lang::any_lists(|one| one.tool_files, &name);
     // A Rust module may be called `build`, and a Python one `setup`.
     let is_module = is_source && folder(path).split('/').any(|part| part == "src");
     match () {
         _ if is_source && is_vendored => Role::Vendored,
         _ if manifests::is_manifest(&name) && !is_module => Role::Manifest,
         _ if name.starts_with('.') => Role::Aside,
-        _ if is_source && lists(own, extension) => Role::Source,
-        _ if is_source && lists(COMPILED, extension) => Role::Extension,
-        _ if is_source || is_prose || is_vendored || lists(TOOL_SETTINGS, &name) => Role::Aside,
-        _ if name.starts_with("requirements") || name.ends_with("requirements.txt") => Role::Aside,
+        _ if is_source && lists(conventions.sources, extension) => Role::Source,
+        _ if is_source && lang::any_lists(|one| one.compiled_extensions, extension) => {
+            Role::Extension
+        }
+        _ if is_source || is_prose || is_vendored || is_for_tools => Role::Aside,
+        _ if name.ends_with("requirements.txt") => Role::Aside,
         _ => Role::Data,
     }
 }

@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 use super::reach::Graph;
 use super::roles::{self, Role};
 use crate::base::files;
+use crate::lang::{self, Language};
 use crate::record::{Pin, Toolchain};
 use crate::syntax::{self, Kind};
 
@@ -63,10 +64,15 @@ pub struct Shipped<'a> {
 
 impl<'a> Shipped<'a> {
     pub fn read(pin: &Pin, before: &'a Checkout, after: &'a Checkout) -> Self {
-        let is_package = |folder: &str| after.files.contains_key(&format!("{folder}__init__.py"));
+        let has = |folder: &str, language: &Language| {
+            after.files.contains_key(&format!("{folder}{}", language.package_file))
+        };
+        let is_package = |folder: &str| lang::ALL.iter().any(|language| has(folder, language));
         let role = |path: &'a String| match roles::of(path, pin.toolchain, is_package) {
             // A module of a package is not the package's build script.
-            Role::Manifest if path.ends_with(".py") && is_package(roles::folder(path)) => {
+            Role::Manifest
+                if lang::of_file(path).is_some_and(|own| has(roles::folder(path), own)) =>
+            {
                 Role::Source
             }
             Role::NotShipped(mark) if pin.packages.iter().any(|one| one.library == stem(mark)) => {

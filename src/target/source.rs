@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use regex::Regex;
 
 use crate::base::cache;
@@ -13,22 +13,17 @@ use crate::base::host::{self, MissingTool};
 use crate::base::text::pattern;
 use crate::base::url::{is_url, without_credentials};
 use crate::base::{dirs, files};
-use crate::record::{Dependency, Toolchain, keyword_enum};
-use crate::toolchain::cargo::{self, Rust};
-use crate::toolchain::{node, python};
+use crate::lang::{self, Registry};
+use crate::record::{Dependency, Toolchain};
 
 static PACKAGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(@?[\w./-]+)(?:(?:@|==)v?(\d[\w.+!-]*))?$"));
-
-keyword_enum! {
-    Registry { Crate = "crate", Pypi = "pypi", Npm = "npm" }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Folder(PathBuf),
     Git { url: String, rev: Option<String>, clones_submodules: bool },
-    Published { registry: Registry, name: String, version: Option<String> },
+    Published { scheme: &'static str, name: String, version: Option<String> },
 }
 
 /// A source as files on this machine.
@@ -49,20 +44,20 @@ impl Source {
             Ok(Self::Git { url, rev: rev.map(str::to_owned), clones_submodules: false })
         };
         let (scheme, rest) = target.split_once(':').unwrap_or_default();
-        match scheme.parse::<Registry>() {
-            Ok(registry) if rev.is_some() => {
-                Err(bad_input!("--rev is for git; write {registry}:NAME@VERSION"))
+        match registry(&scheme.trim().to_lowercase()).map(|(_, registry)| registry.scheme) {
+            Some(scheme) if rev.is_some() => {
+                Err(bad_input!("--rev is for git; write {scheme}:NAME@VERSION"))
             }
-            Ok(registry) => match PACKAGE
+            Some(scheme) => match PACKAGE
                 .captures(rest)
                 .filter(|parts| Dependency::is_plain(&parts[1], ""))
             {
                 Some(parts) => Ok(Self::Published {
-                    registry,
+                    scheme,
                     name: parts[1].to_owned(),
                     version: parts.get(2).map(|version| version.as_str().to_owned()),
                 }),
-                None => Err(bad_input!("`{target}` is no package; write {registry}:NAME@VERSION")),
+                None => Err(bad_input!("`{target}` is no package; write {scheme}:NAME@VERSION")),
             },
             _ if is_url(target) => git(target.to_owned()),
             _ => {
@@ -93,20 +88,16 @@ impl Source {
             Self::Git { url, rev: Some(rev), .. } => {
                 format!("{} at {rev}", without_credentials(url))
             }
-            Self::Published { registry, name, version: None } => format!("{registry}:{name}"),
-            Self::Published { registry, name, version: Some(version) } => {
-                format!("{registry}:{name}@{version}")
+            Self::Published { scheme, name, version: None } => format!("{scheme}:{name}"),
+            Self::Published { scheme, name, version: Some(version) } => {
+                format!("{scheme}:{name}@{version}")
             }
         }
     }
 
     pub fn toolchain(&self) -> Option<Toolchain> {
-        let Self::Published { registry, .. } = self else { return None };
-        Some(match registry {
-            Registry::Crate => Toolchain::Cargo,
-            Registry::Pypi => Toolchain::Python,
-            Registry::Npm => Toolchain::Node,
-        })
+        let Self::Published { scheme, .. } = self else { return None };
+        Some(registry(scheme)?.0)
     }
 
     /// The git repositories in which the source is kept.
@@ -136,10 +127,9 @@ impl Source {
             Self::Git { url, rev, clones_submodules } => {
                 clone(url, rev.as_deref(), *clones_submodules, scratch)?
             }
-            Self::Published { registry, name, version } => {
-                let (folder, version) =
-                    download_once(*registry, name, version.as_deref(), scratch)?;
-                let name = format!("{registry}:{name}@{version}");
+            Self::Published { scheme, name, version } => {
+                let (folder, version) = download_once(scheme, name, version.as_deref(), scratch)?;
+                let name = format!("{scheme}:{name}@{version}");
                 return Ok(Fetched { name, folder, commit: None, is_published: true });
             }
         };
@@ -150,25 +140,26 @@ impl Source {
     }
 }
 
+fn registry(scheme: &str) -> Option<(Toolchain, &'static Registry)> {
+    lang::registries().find(|(_, registry)| registry.scheme == scheme)
+}
+
 /// A published version never changes, so it is kept.
 fn download_once(
-    registry: Registry,
+    scheme: &str,
     name: &str,
     version: Option<&str>,
     scratch: &Path,
 ) -> Result<(PathBuf, String)> {
-    let download = || match registry {
-        Registry::Crate => cargo::download(&Rust::locate()?, name, version, scratch),
-        Registry::Pypi => Ok((scratch.to_owned(), python::download(name, version, scratch)?)),
-        Registry::Npm => node::download(name, version, scratch),
-    };
+    let (_, registry) = registry(scheme).context("there is no such registry")?;
+    let download = || (registry.download)(name, version, scratch);
     // Fewer numbers may stand for a range.
     let Some(exact) = version.filter(|version| version.split('.').count() > 2) else {
         return download();
     };
     let kept = dirs::cache()?
         .join("published")
-        .join(format!("{registry}-{}@{exact}-files", name.replace('/', "+")));
+        .join(format!("{scheme}-{}@{exact}-files", name.replace('/', "+")));
     cache::build_once(&kept, &Cancel::default(), || {
         let (folder, version) = download()?;
         files::copy_tree(&folder, &kept.join("package"))?;

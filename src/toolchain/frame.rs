@@ -58,27 +58,37 @@ pub struct Roots {
     /// Where their source files are. A compiler may have been given other names for those folders.
     pub target_sources: PathBuf,
     pub caller_sources: PathBuf,
-    /// Cargo packages, whose generated code is the target's too.
+    /// The target's packages.
     pub packages: Vec<String>,
+    /// Takes the path of a file outside the target, and the packages. If the build of one of them
+    /// generated the file, returns the name to show for it.
+    pub generated_file: fn(&str, &[String]) -> Option<String>,
 }
 
 impl Roots {
     pub fn new(target: &Path, caller: &Path) -> Self {
         let (target, caller) = (target.to_owned(), caller.to_owned());
         let (target_sources, caller_sources) = (target.clone(), caller.clone());
-        Self { target, caller, target_sources, caller_sources, packages: Vec::new() }
+        Self {
+            target,
+            caller,
+            target_sources,
+            caller_sources,
+            packages: Vec::new(),
+            generated_file: |_, _| None,
+        }
     }
 
     /// The path from the target's root, if `path` is the target's.
     pub fn target_file(&self, path: &str) -> Option<String> {
         let plain = without_dots(path);
         if let Ok(file) = plain.strip_prefix(&self.target) {
-            let is_dependency = file.starts_with("node_modules");
+            let is_dependency = file.iter().next().is_some_and(|top| {
+                crate::lang::any_lists(|one| one.generated, &top.to_string_lossy())
+            });
             return (!is_dependency).then(|| file.to_string_lossy().into_owned());
         }
-        let (folder, file) = path.rsplit_once("/build/")?.1.split_once("/out/")?;
-        let (package, _hash) = folder.rsplit_once('-')?;
-        self.packages.iter().any(|own| own == package).then(|| format!("$OUT_DIR/{file}"))
+        (self.generated_file)(path, &self.packages)
     }
 
     pub fn frame(&self, path: &str, function: &str, line: Option<u32>) -> Frame {

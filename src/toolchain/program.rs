@@ -99,7 +99,7 @@ impl Refusal {
         if self.reason == Reason::MachineFailed { Err(self.into()) } else { Ok(self) }
     }
 
-    pub(super) fn no_such_program(name: &str, packages: &[Package]) -> Self {
+    pub fn no_such_program(name: &str, packages: &[Package]) -> Self {
         let programs =
             packages.iter().flat_map(|package| package.programs.iter().map(String::as_str));
         let programs =
@@ -160,12 +160,12 @@ pub struct Run {
 }
 
 impl Launch<'_> {
-    pub(super) fn job(&self, program: impl Into<std::path::PathBuf>, folder: &Path) -> Job {
+    pub fn job(&self, program: impl Into<std::path::PathBuf>, folder: &Path) -> Job {
         self.apply(Job::new(program, folder, self.time))
     }
 
     /// Gives a job the limits, the input and the probe's settings, but not the arguments.
-    pub(super) fn apply(&self, job: Job) -> Job {
+    pub fn apply(&self, job: Job) -> Job {
         let job = job.time(self.time).memory(self.memory).counted();
         let job = job.write(self.traces).stdin(self.input.stdin.clone());
         let patience = self.patience.map_or(0, |patience| patience.as_millis().max(1));
@@ -175,7 +175,7 @@ impl Launch<'_> {
 }
 
 /// The probe's file, in a launch's folder of traces.
-pub(super) const TRACE: &str = "trace";
+pub const TRACE: &str = "trace";
 
 impl Run {
     pub fn new(finished: Finished, failure: Option<Failure>) -> Self {

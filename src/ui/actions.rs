@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use crate::base::error::bad_input;
 use crate::campaign::{self, WorkingCopy};
-use crate::hub::{Decided, Effect, Hub, Judgment};
-use crate::record::{Call, Event, EventKind, Files, Id, Provenance};
+use crate::hub::{Decided, DecisionRequest, Effect, Hub};
+use crate::ops;
+use crate::record::{DecisionKind, Event, EventKind, Files, Id};
 
 /// Whoever started the dashboard.
 pub struct User {
     /// For their calls.
     pub name: String,
-    pub provenance: fn() -> Provenance,
     pub campaign_folder: PathBuf,
 }
 
@@ -47,9 +47,9 @@ pub fn act(hub: &mut Hub, user: &User, path: &str, body: &[u8]) -> Result<Value>
     }
 }
 
-fn decide(hub: &mut Hub, user: &User, judgment: &Judgment) -> Result<Value> {
+fn decide(hub: &mut Hub, user: &User, judgment: &DecisionRequest) -> Result<Value> {
     let Decided { finding: id, effect, contradicted } =
-        hub.decide(judgment, &user.name, &(user.provenance)())?;
+        hub.decide(judgment, &user.name, &ops::person())?;
     if effect == Effect::Unconfirmed {
         let calls =
             contradicted.iter().map(|earlier| json!({"id": earlier.id, "about": earlier.about}));
@@ -57,13 +57,13 @@ fn decide(hub: &mut Hub, user: &User, judgment: &Judgment) -> Result<Value> {
         return Ok(json!({"ok": false, "message": message, "contradicted": Vec::from_iter(calls)}));
     }
     let done = match judgment.call {
-        Call::Reopen if effect == Effect::Needless => "There was no call to take back on",
+        DecisionKind::Reopen if effect == Effect::Needless => "There was no call to take back on",
         _ if effect == Effect::Needless => "That call already stands on",
-        Call::Accept => "Accepted",
-        Call::Dismiss => "Dismissed",
-        Call::Duplicate => "Linked",
-        Call::Distinct => "Set apart",
-        Call::Reopen => "Took back the calls on",
+        DecisionKind::Accept => "Accepted",
+        DecisionKind::Dismiss => "Dismissed",
+        DecisionKind::Duplicate => "Linked",
+        DecisionKind::Distinct => "Set apart",
+        DecisionKind::Reopen => "Took back the calls on",
     };
     Ok(json!({"ok": true, "message": format!("{done} {}.", id.short()), "id": id}))
 }
@@ -81,7 +81,7 @@ impl Edit {
 }
 
 fn commit(hub: &mut Hub, user: &User, edit: &Edit) -> Result<Value> {
-    let (before, after) = hub.transact(&(user.provenance)().worker, |view, batch| {
+    let (before, after) = hub.transact(&ops::person().worker, |view, batch| {
         let before = &view.ledger.campaign;
         let after = edit.applied_to(before)?;
         if after != *before {

@@ -4,9 +4,9 @@ use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 
+use super::cached_audit::CachedAudit;
 use super::graph::{Graph, NODE_HEIGHT, NODE_WIDTH};
 use super::message::Address;
-use super::scene::Scene;
 use crate::base::error::bad_input;
 use crate::plan::Progress;
 use crate::record::{Attempt, Id, Role, Spend, Task, resolve};
@@ -14,41 +14,42 @@ use crate::report::{self, Cost, Listing};
 
 const PAGE: usize = 100;
 
-pub fn overview(scene: &Scene) -> Value {
+pub fn overview(cached_audit: &CachedAudit) -> Value {
     context! {
-        name => scene.plan.campaign.name.as_deref(),
-        nodes => Serde(&scene.status.nodes),
-        graph => Serde(Graph::of(&scene.plan.campaign.nodes)),
+        name => cached_audit.plan.campaign.name.as_deref(),
+        nodes => Serde(&cached_audit.status.nodes),
+        graph => Serde(Graph::of(&cached_audit.plan.campaign.nodes)),
         size => (NODE_WIDTH, NODE_HEIGHT),
     }
 }
 
-pub fn node(scene: &Scene, id: &str, address: &Address) -> Result<Value> {
-    let node = scene
+pub fn node(cached_audit: &CachedAudit, id: &str, address: &Address) -> Result<Value> {
+    let node = cached_audit
         .plan
         .campaign
         .node(id)
         .ok_or_else(|| bad_input!("the campaign has no node `{id}`"))?;
     let earlier = match node.role {
-        Role::GapFill => scene.plan.earlier_gap_fills(scene.ledger()),
+        Role::GapFill => cached_audit.plan.earlier_gap_fills(cached_audit.ledger()),
         _ => Vec::new(),
     };
-    let due = earlier.iter().chain(&scene.plan.tasks).map(|task| (task, false));
-    let tasks = due.chain(scene.plan.held.iter().map(|held| (&held.task, true)));
-    let takes_part = |task: &Task| task.role == Role::Validate || scene.status.takes_in(task);
+    let due = earlier.iter().chain(&cached_audit.plan.tasks).map(|task| (task, false));
+    let tasks = due.chain(cached_audit.plan.held.iter().map(|held| (&held.task, true)));
+    let takes_part =
+        |task: &Task| task.role == Role::Validate || cached_audit.status.takes_in(task);
     let tasks: Vec<_> = tasks.filter(|(task, _)| task.node == id && takes_part(task)).collect();
     let pages = tasks.len().div_ceil(PAGE).max(1);
     let page = address.page().unwrap_or(1).min(pages);
     let row = |(task, is_held): &(&Task, bool)| {
-        let state = match Progress::of(scene.ledger(), task.id) {
+        let state = match Progress::of(cached_audit.ledger(), task.id) {
             Progress::Open if *is_held => "waiting",
             progress => progress.as_str(),
         };
-        let last = scene.ledger().attempts_at(task.id).pop().map(|(_, attempt)| attempt);
+        let last = cached_audit.ledger().attempts_at(task.id).pop().map(|(_, attempt)| attempt);
         context! { id => task.id.to_string(), title => task.title(), state, last => Serde(last) }
     };
     Ok(context! {
-        node => Serde(scene.status.nodes.iter().find(|view| view.id == id)),
+        node => Serde(cached_audit.status.nodes.iter().find(|view| view.id == id)),
         prompt => node.prompt.as_deref(),
         for_each => Serde(node.for_each),
         loops => node.loops,
@@ -61,8 +62,8 @@ pub fn node(scene: &Scene, id: &str, address: &Address) -> Result<Value> {
     })
 }
 
-pub fn task(scene: &Scene, prefix: &str) -> Result<Value> {
-    let (ledger, plan) = (scene.ledger(), scene.plan);
+pub fn task(cached_audit: &CachedAudit, prefix: &str) -> Result<Value> {
+    let (ledger, plan) = (cached_audit.ledger(), cached_audit.plan);
     let planned = plan.planned().map(|task| &task.id);
     let ids = planned.chain(ledger.claims.keys()).chain(ledger.index.results.keys());
     let id = resolve(prefix, "task", ids.copied())?;
@@ -70,7 +71,7 @@ pub fn task(scene: &Scene, prefix: &str) -> Result<Value> {
         .find_task(id, ledger)
         .ok_or_else(|| bad_input!("the records of that task are damaged"))?;
     let attempt = |(result, attempt): (Id, Attempt)| {
-        let (files, damage) = match scene.hub.artifacts(result, &attempt, "") {
+        let (files, damage) = match cached_audit.hub.artifacts(result, &attempt, "") {
             Ok(files) => {
                 (Vec::from_iter(files.iter().map(|(name, bytes)| Listing::of(name, bytes))), None)
             }
@@ -95,12 +96,12 @@ pub fn task(scene: &Scene, prefix: &str) -> Result<Value> {
 }
 
 /// A file that the campaign lacks is a new one.
-pub fn file(scene: &Scene, name: &str) -> Result<Value> {
+pub fn file(cached_audit: &CachedAudit, name: &str) -> Result<Value> {
     if name.is_empty() {
         return Err(bad_input!("name a file, such as prompts/NAME.md"));
     }
-    let files = &scene.ledger().campaign;
-    let users = scene.plan.campaign.nodes.iter().filter(|node| {
+    let files = &cached_audit.ledger().campaign;
+    let users = cached_audit.plan.campaign.nodes.iter().filter(|node| {
         node.prompt.is_some() && node.prompt.as_deref() == name.strip_prefix("prompts/")
     });
     Ok(context! {

@@ -1,15 +1,15 @@
 //! The dashboard. One thread talks HTTP, one watches the branch, and the caller's reads and writes the hub.
 
 mod actions;
+mod cached_audit;
 mod campaign;
 mod graph;
 mod guard;
-mod keeper;
+mod handler;
 mod message;
 mod pages;
 mod queue;
 mod rerun;
-mod scene;
 mod server;
 mod timeline;
 
@@ -24,7 +24,7 @@ pub use guard::Guard;
 pub use rerun::Rerun;
 
 use crate::hub::Hub;
-use keeper::Keeper;
+use handler::RequestHandler;
 
 pub struct Setup {
     pub guard: Guard,
@@ -40,12 +40,12 @@ pub fn serve(
     setup: Setup,
     announce: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let (to_keeper, messages) = mpsc::channel();
+    let (to_handler, messages) = mpsc::channel();
     let (pulse, pulses) = tokio::sync::watch::channel(0);
-    keeper::watch(hub.access().clone(), setup.poll, to_keeper.clone());
+    handler::watch(hub.access().clone(), setup.poll, to_handler.clone());
     server::start(
         listener,
-        server::Server { guard: setup.guard, rerun: setup.rerun, to_keeper, pulses },
+        server::Server { guard: setup.guard, rerun: setup.rerun, to_handler, pulses },
     )?;
-    Keeper::new(hub, setup.user, pulse).run(&messages, announce)
+    RequestHandler::new(hub, setup.user, pulse).run(&messages, announce)
 }

@@ -18,14 +18,14 @@ const MOST_WORDS: usize = 12;
 const FILTERS: [&str; 4] = ["state", "severity", "class", "q"];
 
 pub struct Queue<'a> {
-    entries: Vec<Entry<'a>>,
+    entries: Vec<QueuedFinding<'a>>,
     /// Every entry's words in lower case. One long text is far quicker to search than many short ones.
     words: String,
     pub to_judge: usize,
 }
 
 /// It has its own copy of what filters read, so that a filter runs through one array.
-struct Entry<'a> {
+struct QueuedFinding<'a> {
     standing: &'a Standing<'a>,
     state: State,
     severity: Option<Level>,
@@ -54,7 +54,7 @@ impl<'a> Queue<'a> {
             for text in own.into_iter().chain([&by.node, &by.model].into_iter().flatten()) {
                 words.extend([&text.to_lowercase(), "\n"]);
             }
-            Entry {
+            QueuedFinding {
                 standing,
                 state: standing.state,
                 severity: standing.severity,
@@ -62,7 +62,8 @@ impl<'a> Queue<'a> {
                 end: words.len(),
             }
         };
-        let entries: Vec<Entry> = report::in_reading_order(plan).into_iter().map(entry).collect();
+        let entries: Vec<QueuedFinding> =
+            report::in_reading_order(plan).into_iter().map(entry).collect();
         Self {
             to_judge: entries.iter().filter(|one| needs_a_call(one.state)).count(),
             entries,
@@ -87,7 +88,7 @@ impl<'a> Queue<'a> {
         let class =
             Some(address.get("class")).filter(|name| !name.is_empty()).map(str::parse::<BugClass>);
         let class = class.transpose().map_err(|why| bad_input!("{why}"))?;
-        let fits = |one: &Entry| {
+        let fits = |one: &QueuedFinding| {
             has_state(one.state)
                 && severity.is_none_or(|own| own == one.severity)
                 && class.is_none_or(|own| own == one.class)

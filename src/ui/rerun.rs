@@ -1,49 +1,56 @@
-//! Runs a finding again, as `stakeout reproduce` in a process of its own.
+//! Runs a finding again for the dashboard, on a thread of its own so that pages are still served.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::process::Command;
 use tokio::sync::Mutex;
 
+use crate::base::cache;
+use crate::base::owned::Workspace;
 use crate::base::text::printable;
-use crate::record::{GateReport, Id, Verdict};
-use crate::report;
+use crate::hub::{Access, Hub};
+use crate::record::{Id, Verdict};
+use crate::sandbox::Sandbox;
+use crate::{ops, report};
+
+type OpenSandbox = dyn Fn(&Workspace) -> Result<Sandbox> + Send + Sync;
 
 pub struct Rerun {
-    program: PathBuf,
-    variables: Vec<(&'static str, OsString)>,
-    flags: Vec<(&'static str, OsString)>,
-    turn: Mutex<()>,
+    hub: Access,
+    sandbox: Arc<OpenSandbox>,
+    /// Held while a reproducer runs.
+    running: Arc<Mutex<()>>,
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct RerunRequest {
     id: Id,
 }
 
 impl Rerun {
     pub fn new(
-        variables: Vec<(&'static str, OsString)>,
-        flags: Vec<(&'static str, OsString)>,
-    ) -> Result<Self> {
-        Ok(Self { program: std::env::current_exe()?, variables, flags, turn: Mutex::default() })
+        hub: Access,
+        sandbox: impl Fn(&Workspace) -> Result<Sandbox> + Send + Sync + 'static,
+    ) -> Self {
+        Self { hub, sandbox: Arc::new(sandbox), running: Arc::default() }
     }
 
     pub(super) async fn run(&self, body: &[u8]) -> Result<Value> {
-        let Asked { id } = serde_json::from_slice(body).context("give the finding's whole `id`")?;
-        let _turn =
-            self.turn.try_lock().map_err(|_| anyhow!("a reproducer is running; wait for it"))?;
-        let mut command = Command::new(&self.program);
-        command.args(["reproduce", "--json", &id.to_string()]).envs(self.variables.iter().cloned());
-        command.args(self.flags.iter().flat_map(|(flag, value)| [flag.into(), value.clone()]));
-        let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await?;
-        let report: GateReport = serde_json::from_slice(&output.stdout)
-            .map_err(|_| anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim()))?;
+        let RerunRequest { id } =
+            serde_json::from_slice(body).context("give the finding's whole `id`")?;
+        let running = self.running.clone().try_lock_owned();
+        let running = running.map_err(|_| anyhow!("a reproducer is running; wait for it"))?;
+        let (hub, sandbox) = (self.hub.clone(), self.sandbox.clone());
+        let report = tokio::task::spawn_blocking(move || {
+            let _running = running;
+            let report = ops::reproduce(&mut Hub::open(&hub)?, id, None, &*sandbox, |_| {});
+            // The dashboard may run for days, and must not keep these builds from being pruned.
+            cache::release_all();
+            report
+        });
+        let report = report.await??;
         let message = match report.verdict {
             Verdict::Reproduced => "It fails again.",
             Verdict::Holds => "It holds again.",

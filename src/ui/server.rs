@@ -53,7 +53,7 @@ const HEADERS: [(&str, &str); 5] = [
 pub struct Server {
     pub guard: Guard,
     pub rerun: Rerun,
-    pub to_keeper: mpsc::Sender<Message>,
+    pub to_handler: mpsc::Sender<Message>,
     /// Changes whenever a page might.
     pub pulses: watch::Receiver<u64>,
 }
@@ -141,7 +141,7 @@ impl Server {
 
     async fn ask(&self, message: impl FnOnce(oneshot::Sender<Reply>) -> Message) -> Reply {
         let (reply, replied) = oneshot::channel();
-        self.to_keeper.send(message(reply)).ok();
+        self.to_handler.send(message(reply)).ok();
         replied.await.unwrap_or_else(|_| {
             Reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, "The dashboard is ending.\n")
         })

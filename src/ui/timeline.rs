@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 
 use super::message::Address;
-use crate::hub::{Entry, Hub};
+use crate::hub::{Hub, LogEntry};
 use crate::record::{EventKind, Id};
 
 const PAGE: usize = 150;
@@ -19,7 +19,7 @@ const PAGE: usize = 150;
 pub struct Timeline {
     tip: Option<ObjectId>,
     /// All but renewals, oldest first, each with the claims that it starts or ends.
-    events: Vec<(Entry, Vec<usize>)>,
+    events: Vec<(LogEntry, Vec<usize>)>,
     claims: Vec<Claim>,
     held: HashMap<Id, usize>,
 }
@@ -40,7 +40,7 @@ impl Timeline {
         Ok(())
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: LogEntry) {
         use EventKind::{Claim as Claimed, Fail, Finish, Release, Renew, TakeOver};
         let mut touched = Vec::new();
         match (entry.event.kind, entry.event.task) {
@@ -77,7 +77,7 @@ impl Timeline {
     pub fn page(&self, address: &Address) -> Value {
         let (worker, kind, page) =
             (address.get("worker"), address.get("event"), address.page().unwrap_or(1));
-        let is_wanted = |(entry, _): &&(Entry, Vec<usize>)| {
+        let is_wanted = |(entry, _): &&(LogEntry, Vec<usize>)| {
             entry.worker.starts_with(worker)
                 && (kind.is_empty() || entry.event.kind.as_str() == kind)
         };
@@ -136,7 +136,7 @@ impl Timeline {
     }
 }
 
-fn event(Entry { commit, at, worker, event }: &Entry) -> Value {
+fn event(LogEntry { commit, at, worker, event }: &LogEntry) -> Value {
     let (role, task) = event.task.unzip();
     context! {
         commit => commit.to_hex_with_len(8).to_string(),

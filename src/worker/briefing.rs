@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::handoff;
-use super::nearby::{self, Shelf};
-use crate::agent::Brief;
+use super::similar::{self, SimilarityIndex};
+use crate::agent::{Brief, EngineBrief, GateBrief, PromptBrief};
 use crate::base::text;
 use crate::campaign::{Node, PromptContext};
 use crate::hub::{Hub, View};
 use crate::plan::{self, Coverage, Mark, Row, Standing, State};
 use crate::record::{
-    AgentKind, Area, Call, Change, Failure, Id, Known, Ledger, Package, Role, Subject, Task,
+    AgentKind, Area, Change, DecisionKind, Failure, Id, Known, Ledger, Package, Role, Subject, Task,
 };
 
 /// Lists in a prompt are cut to this length, so that a long audit does not outgrow a model's context.
@@ -24,37 +24,63 @@ const NEAREST: usize = 25;
 
 /// Keeps what all hunts are told of the findings, which takes time for each finding to work out.
 #[derive(Default)]
-pub struct Briefer {
+pub struct BriefBuilder {
     /// The ledger's counts of upheavals and findings when the rest was worked out.
     as_of: Option<(u64, u64)>,
     known: Arc<BTreeSet<String>>,
-    findings: Shelf,
-    imported: Shelf,
+    findings: SimilarityIndex,
+    imported: SimilarityIndex,
 }
 
-impl Briefer {
+impl BriefBuilder {
     pub fn brief(&mut self, hub: &Hub, task: &Task) -> Result<Brief> {
         let view = hub.view();
-        let mut brief = Brief::default();
-        if let Subject::Finding(id) | Subject::Pair(id, _) = task.subject {
-            brief.reproducer = Some(hub.reproducer(id)?);
-            brief.is_recheck = view
-                .ledger
-                .finding(id)
-                .is_some_and(|one| one.provenance.revision != Some(task.revision));
-            brief.earlier_failure = plan::last_failure(&view.ledger, &view.pin, id).cloned();
+        match (task.role, &task.subject) {
+            (Role::Gate, &Subject::Pair(one, other)) => {
+                Ok(Brief::Comparison([hub.reproducer(one)?, hub.reproducer(other)?]))
+            }
+            (Role::Gate, &Subject::Finding(id)) => {
+                let found_at = view.ledger.finding(id).map(|one| one.provenance.revision);
+                Ok(Brief::Gate(GateBrief {
+                    reproducer: hub.reproducer(id)?,
+                    is_recheck: found_at.is_some_and(|revision| revision != Some(task.revision)),
+                    earlier_failure: plan::last_failure(&view.ledger, &view.pin, id).cloned(),
+                }))
+            }
+            (Role::Gate, _) => anyhow::bail!("the gate's subject is no finding"),
+            _ if task.kind == Some(AgentKind::Engine) => {
+                self.for_engine(hub, task).map(Brief::Engine)
+            }
+            _ => self.for_reasoner(hub, task).map(Brief::Prompt),
         }
-        if let Subject::Pair(_, other) = task.subject {
-            brief.other_reproducer = Some(hub.reproducer(other)?);
-        }
-        if task.role == Role::Gate {
-            return Ok(brief);
-        }
+    }
 
+    fn for_engine(&mut self, hub: &Hub, task: &Task) -> Result<EngineBrief> {
+        let view = hub.view();
+        Ok(match task.role {
+            Role::Recon => EngineBrief::Recon,
+            Role::GapFill => EngineBrief::GapFill(Box::new(coverage(view, task))),
+            _ => {
+                self.catch_up(view);
+                let mut hypothesis = None;
+                subject(view, task, None, &mut hypothesis)?;
+                EngineBrief::Hunt {
+                    harness: hypothesis.and_then(|statement| statement.harness),
+                    known: self.known.clone(),
+                    corpus: handoff::corpus(hub, task),
+                }
+            }
+        })
+    }
+
+    fn for_reasoner(&mut self, hub: &Hub, task: &Task) -> Result<PromptBrief> {
+        let view = hub.view();
         self.catch_up(view);
+        let (mut brief, mut hypothesis) = (PromptBrief::default(), None);
         let mut related_outlines = None;
         let mut judged = None;
         if let Subject::Finding(id) = task.subject {
+            brief.reproducer = Some(hub.reproducer(id)?);
             let standings = standings(view);
             let own = standings.get(&id).context("the finding is missing from the hub")?;
             // A validator sees what it might be a duplicate of, but no state, since that shows other votes.
@@ -67,11 +93,10 @@ impl Briefer {
                 Some(related.iter().take(LONGEST_LIST).map(|one| outline(one)).collect());
             judged = Some(own.clone());
         }
-        brief.subject = subject(view, task, judged.as_ref(), &mut brief.hypothesis)?;
-        let statement =
-            judged.as_ref().map(|one| &one.finding.statement).or(brief.hypothesis.as_ref());
+        brief.subject = subject(view, task, judged.as_ref(), &mut hypothesis)?;
+        let statement = judged.as_ref().map(|one| &one.finding.statement).or(hypothesis.as_ref());
         let (words, most) = statement
-            .map_or((BTreeSet::new(), LONGEST_LIST), |one| (nearby::words_of(one), NEAREST));
+            .map_or((BTreeSet::new(), LONGEST_LIST), |one| (similar::words_of(one), NEAREST));
         let imported = self.imported.nearest(&words, most);
         brief.related.extend(imported.iter().map(|(id, _)| id));
         let shown = |entries: Vec<&(Id, Value)>| -> Vec<Value> {
@@ -79,19 +104,12 @@ impl Briefer {
         };
         let findings =
             related_outlines.unwrap_or_else(|| shown(self.findings.nearest(&words, most)));
-        brief.known = self.known.clone();
         brief.follow_up_depth = follow_up_depth(&view.ledger, task);
-        if task.role == Role::GapFill {
-            brief.coverage =
-                Coverage::of(&view.ledger, &view.plan(), &BTreeSet::from_iter(task.kind));
-        }
+        let coverage =
+            (task.role == Role::GapFill).then(|| coverage(view, task)).unwrap_or_default();
 
         let node =
             view.campaign.node(&task.node).context("the task's node has left the campaign")?;
-        if task.kind == Some(AgentKind::Engine) {
-            brief.corpus = handoff::corpus(hub, task);
-            return Ok(brief);
-        }
         let (handoffs, earlier) = handoff::gather(hub, node, task, &mut brief)?;
         let context = PromptContext {
             attempt: task.attempt,
@@ -99,10 +117,7 @@ impl Briefer {
             subject: serde_json::to_string_pretty(&brief.subject)?,
             findings: serde_json::to_string_pretty(&findings)?,
             known: serde_json::to_string_pretty(&shown(imported))?,
-            coverage: serde_json::to_string_pretty(&coverage_outline(
-                &brief.coverage,
-                &view.pin.areas,
-            ))?,
+            coverage: serde_json::to_string_pretty(&coverage_outline(&coverage, &view.pin.areas))?,
             ..setting(view)?
         };
         brief.prompt =
@@ -131,7 +146,7 @@ impl Briefer {
     }
 
     fn catch_up(&mut self, view: &View) {
-        let as_of = Some((view.ledger.changes.upheavals, view.ledger.changes.findings));
+        let as_of = Some((view.ledger.changes.invalidations, view.ledger.changes.findings));
         if self.as_of != as_of {
             let standings = standings(view);
             // An old bug's place says nothing about the inputs that a change has made fail there.
@@ -143,11 +158,11 @@ impl Briefer {
             let known = known.flatten().collect();
             *self = Self { as_of, known: Arc::new(known), ..Self::default() };
             for one in worth_showing(&standings) {
-                self.findings.add(one.id, nearby::words_of(&one.finding.statement), hint(one));
+                self.findings.add(one.id, similar::words_of(&one.finding.statement), hint(one));
             }
             for (id, record) in view.ledger.known_in_force() {
                 let Known { title, detail, location, dedup, .. } = &record.entry;
-                let words = nearby::words(
+                let words = similar::words(
                     location.as_ref(),
                     &[title, detail, dedup.as_deref().unwrap_or_default()],
                 );
@@ -157,6 +172,10 @@ impl Briefer {
     }
 }
 
+fn coverage(view: &View, task: &Task) -> Coverage {
+    Coverage::of(&view.ledger, &view.plan(), &BTreeSet::from_iter(task.kind))
+}
+
 /// What is the same for every task.
 fn setting(view: &View) -> Result<PromptContext> {
     let name = |one: &Package| format!("{} {}", one.name, one.version).trim().to_owned();
@@ -164,6 +183,8 @@ fn setting(view: &View) -> Result<PromptContext> {
     Ok(PromptContext {
         target: text::one_line(&packages.join(", "), 300),
         toolchain: view.pin.toolchain.to_string(),
+        language: crate::lang::build_system(view.pin.toolchain)
+            .prompt_words(&view.campaign.settings.target),
         recipe: serde_json::to_string(&view.campaign.settings.target)?,
         confinement: view.pin.change.as_deref().map(confinement).unwrap_or_default(),
         ..PromptContext::default()
@@ -288,7 +309,7 @@ fn hint(standing: &Standing) -> Value {
         .iter()
         .filter(|record| standing.state == State::Rejected && !record.vote.supports());
     let mut whys = standing
-        .called(Call::Dismiss)
+        .called(DecisionKind::Dismiss)
         .map(|decision| &decision.why)
         .chain(against.map(|record| &record.vote.why));
     if let Some(why) = whys.find(|why| !why.is_empty()) {

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use crate::agent::Work;
 use crate::hub::lease::Delivery;
 use crate::record::{
     AgentKind, Attempt, Claim, Comparison, ComparisonRecord, Finding, GateRecord, GateReport,
     Hypothesis, Id, Note, Outcome, Provenance, Subject, Vote, VoteRecord, layout,
 };
+use crate::work::Work;
 
 /// Hunts that each propose another would otherwise keep a round from ever closing.
 const DEEPEST_FOLLOW_UP: usize = 2;
 
 /// What the gate made of its task.
-pub enum Judgment {
+pub enum GateResult {
     Report(Box<GateReport>),
     Comparison(Comparison),
 }
@@ -52,7 +52,7 @@ fn spell_out_duplicate(vote: &mut Vote, related: &[Id]) {
 pub fn into_records(
     claim: &Claim,
     work: Work,
-    judgment: Option<Judgment>,
+    judgment: Option<GateResult>,
     took: Duration,
     hub: &str,
     provenance: &Provenance,
@@ -76,10 +76,10 @@ pub fn into_records(
         )
     };
     let (gate, comparison) = match (judgment, &task.subject) {
-        (Some(Judgment::Report(report)), _) => {
+        (Some(GateResult::Report(report)), _) => {
             (Some(GateRecord { report: *report, provenance: provenance() }), None)
         }
-        (Some(Judgment::Comparison(comparison)), Subject::Pair(_, other)) => {
+        (Some(GateResult::Comparison(comparison)), Subject::Pair(_, other)) => {
             (None, Some(ComparisonRecord { other: *other, comparison, provenance: provenance() }))
         }
         _ => (None, None),

@@ -8,21 +8,26 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 
-use super::Crew;
-use super::delivery::{self, Judgment};
+use super::AgentSet;
+use super::delivery::{self, GateResult};
+use crate::agent::GateBrief;
 use crate::agent::check::Checker;
-use crate::agent::{Before, Bench, Brief, Desks, Work};
+use crate::agent::{AgentContext, Brief, WorkDirPool};
 use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::campaign::{Campaign, Recipe};
+use crate::fuzz::Before;
 use crate::gate::{Case, Revision};
 use crate::hub::Hub;
 use crate::hub::lease::Delivery;
+use crate::lang;
+use crate::lang::Project;
+use crate::record::Files;
 use crate::record::{
-    AgentKind, Change, Claim, Id, Outcome, Pin, Provenance, Reason, Reproducer, Role, Verdict,
+    AgentKind, Change, Claim, Id, Outcome, Pin, Provenance, Reason, Reproducer, Verdict,
 };
 use crate::sandbox::Sandbox;
-use crate::toolchain::{self, Project};
+use crate::work::Work;
 use crate::{gate, target};
 
 pub struct Assignment {
@@ -38,8 +43,8 @@ pub struct Executor {
     hub: PathBuf,
     hub_id: String,
     sandbox: Sandbox,
-    crew: Crew,
-    desks: Desks,
+    agent_set: AgentSet,
+    work_dirs: WorkDirPool,
     checker: Checker,
     deadline: Option<Instant>,
     worker: Provenance,
@@ -60,14 +65,14 @@ pub fn open_project(
     recipe: &Recipe,
     cancel: &Cancel,
 ) -> Result<Arc<dyn Project>> {
-    toolchain::open(pin, &target::from_hub(hub, pin.revision, cancel)?, recipe, cancel)
+    lang::open(pin, &target::from_hub(hub, pin.revision, cancel)?, recipe, cancel)
 }
 
 impl Executor {
     pub fn new(
         hub: &Hub,
         sandbox: &Sandbox,
-        crew: &Crew,
+        agent_set: &AgentSet,
         deadline: Option<Instant>,
         worker: Provenance,
     ) -> Self {
@@ -75,8 +80,8 @@ impl Executor {
             hub: hub.path().to_owned(),
             hub_id: hub.id().to_owned(),
             sandbox: sandbox.clone(),
-            crew: crew.clone(),
-            desks: Desks::default(),
+            agent_set: agent_set.clone(),
+            work_dirs: WorkDirPool::default(),
             checker: Checker::default(),
             deadline,
             worker,
@@ -114,13 +119,25 @@ impl Executor {
                     open_project(&self.hub, &change.base, &campaign.settings.target, &cancel)
                 })
             });
-            if claim.task.role == Role::Gate {
-                return judge(&brief?, &sandbox, project, before);
-            }
-            let before = before.filter(|_| claim.task.kind == Some(AgentKind::Engine));
-            let base = before.map(|(change, open)| anyhow::Ok((change, open()?))).transpose()?;
-            let before = base.as_ref().map(|(change, base)| Before { change, project: &**base });
-            Ok((self.attempt(&claim, project, before, &brief?, &sandbox, &mut provenance)?, None))
+            let brief = match brief? {
+                Brief::Gate(brief) => return judge(brief, &sandbox, project, before),
+                Brief::Comparison(reproducers) => {
+                    return compare(reproducers, &sandbox, &*project?);
+                }
+                brief => brief,
+            };
+            let change =
+                pin.change.as_deref().filter(|_| claim.task.kind == Some(AgentKind::Engine));
+            let base = change
+                .map(|change| target::from_hub(&self.hub, change.base.revision, &cancel))
+                .transpose()?;
+            let recipe = &campaign.settings.target;
+            let before = change.zip(base.as_deref()).map(|(change, checkout)| Before {
+                change,
+                checkout,
+                recipe,
+            });
+            Ok((self.attempt(&claim, project, before, &brief, &sandbox, &mut provenance)?, None))
         });
         let (work, gate) = match catch_unwind(run)
             .unwrap_or_else(|_| Err(anyhow!("stakeout panicked; please report this")))
@@ -160,30 +177,31 @@ impl Executor {
         sandbox: &Sandbox,
         provenance: &mut Provenance,
     ) -> Result<Work> {
-        let seed = fastrand::u32(1..);
-        let member = claim.agent.as_ref().and_then(|name| self.crew.named(name));
+        let member = claim.agent.as_ref().and_then(|name| self.agent_set.named(name));
         let member = member.context("the claim names no agent of this worker")?;
-        match member.agent.kind() {
-            AgentKind::Engine => provenance.seed = Some(seed),
-            AgentKind::Reasoner => {
-                (provenance.prompt, provenance.model) =
-                    (Some(Id::of(&brief.prompt)), member.model.clone())
-            }
+        let seed = member.agent.seed();
+        let (mut related, mut follow_up_depth) = (&[][..], 0);
+        if let Brief::Prompt(brief) = brief {
+            (provenance.prompt, provenance.model) =
+                (Some(Id::of(&brief.prompt)), member.model.clone());
+            (related, follow_up_depth) = (&brief.related, brief.follow_up_depth);
+        } else {
+            provenance.seed = Some(seed);
         }
         let checkout = target::from_hub(&self.hub, claim.task.revision, sandbox.cancel())?;
-        let bench = Bench {
+        let context = AgentContext {
             sandbox,
             checkout: &checkout,
             before,
-            desks: &self.desks,
+            work_dirs: &self.work_dirs,
             checker: &self.checker,
             time: Duration::from_secs(claim.reserved.seconds),
             allowance: claim.reserved,
             deadline: self.deadline,
             seed,
         };
-        let mut work = member.agent.work(&claim.task, brief, &bench, project)?;
-        delivery::tidy(&mut work, &brief.related, brief.follow_up_depth);
+        let mut work = member.agent.work(&claim.task, brief, &context, project)?;
+        delivery::tidy(&mut work, related, follow_up_depth);
         Ok(work)
     }
 
@@ -208,20 +226,12 @@ impl Executor {
 
 /// `before` is the change that the audit is confined to, and opens the code before it.
 fn judge(
-    brief: &Brief,
+    brief: GateBrief,
     sandbox: &Sandbox,
     project: Result<Arc<dyn Project>>,
     before: Option<(&Change, impl FnOnce() -> Result<Arc<dyn Project>>)>,
-) -> Result<(Work, Option<Judgment>)> {
-    let files = brief.reproducer.clone().context("the gate's subject is no finding")?;
-    let reproducer = &Reproducer::parse(files, "repro")?;
-    let done = Work::ended(Outcome::Done, "");
-    if let Some(files) = brief.other_reproducer.clone() {
-        let one = Case { sandbox, project: &*project?, reproducer };
-        let comparison =
-            gate::compare(one, Case { reproducer: &Reproducer::parse(files, "repro")?, ..one })?;
-        return Ok((done, Some(Judgment::Comparison(comparison))));
-    }
+) -> Result<(Work, Option<GateResult>)> {
+    let reproducer = &Reproducer::parse(brief.reproducer, "repro")?;
     let other = Revision::Other(brief.earlier_failure.as_ref());
     let revision = if brief.is_recheck { other } else { Revision::Own };
     let mut report = gate::run(reproducer, revision, || Ok((sandbox.clone(), project?)))?;
@@ -236,7 +246,18 @@ fn judge(
     let work = if report.verdict == Verdict::Blocked {
         Work::ended(Outcome::Blocked, &report.detail)
     } else {
-        done
+        Work::ended(Outcome::Done, "")
     };
-    Ok((work, Some(Judgment::Report(Box::new(report)))))
+    Ok((work, Some(GateResult::Report(Box::new(report)))))
+}
+
+fn compare(
+    reproducers: [Files; 2],
+    sandbox: &Sandbox,
+    project: &dyn Project,
+) -> Result<(Work, Option<GateResult>)> {
+    let [one, other] = reproducers.map(|files| Reproducer::parse(files, "repro"));
+    let one = Case { sandbox, project, reproducer: &one? };
+    let comparison = gate::compare(one, Case { reproducer: &other?, ..one })?;
+    Ok((Work::ended(Outcome::Done, ""), Some(GateResult::Comparison(comparison))))
 }

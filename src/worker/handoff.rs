@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::agent::{self, Brief, HANDED_OVER, OUT, corpus};
+use crate::agent::{self, HANDED_OVER, OUT, PromptBrief};
 use crate::base::text;
 use crate::campaign::{LoopMode, Node};
+use crate::fuzz::corpus;
 use crate::hub::Hub;
 use crate::record::{Attempt, Files, Id, Subject, Task};
 
@@ -20,7 +21,7 @@ pub fn gather(
     hub: &Hub,
     node: &Node,
     task: &Task,
-    brief: &mut Brief,
+    brief: &mut PromptBrief,
 ) -> Result<(BTreeMap<String, String>, String)> {
     let view = hub.view();
     let wanted = view.campaign.handoffs(node);
@@ -34,7 +35,7 @@ pub fn gather(
     };
     let mut texts = BTreeMap::new();
     for (name, givers) in wanted {
-        let mut parcel = Parcel::default();
+        let mut builder = HandoffBuilder::default();
         for giver in givers {
             let mut tasks = of_node(&giver.id);
             // Where both run for each area or hypothesis, only the same one's artifacts matter.
@@ -47,21 +48,21 @@ pub fn gather(
                 } else {
                     format!("{}/{number}", giver.id)
                 };
-                parcel.add(hub, other, &folder, &mut brief.handed_over)?;
+                builder.add(hub, other, &folder, &mut brief.handed_over)?;
             }
         }
-        texts.insert(name.to_owned(), parcel.finish(&format!("`{name}`")));
+        texts.insert(name.to_owned(), builder.finish(&format!("`{name}`")));
     }
     if !is_sequel {
         return Ok((texts, String::new()));
     }
-    let mut parcel = Parcel::default();
+    let mut builder = HandoffBuilder::default();
     for other in of_node(&node.id) {
         if other.attempt < task.attempt
             && other.subject == task.subject
             && other.profile == task.profile
         {
-            parcel.add(
+            builder.add(
                 hub,
                 other,
                 &format!("{}/{}", node.id, other.attempt + 1),
@@ -69,7 +70,7 @@ pub fn gather(
             )?;
         }
     }
-    let earlier = parcel.finish("an earlier attempt");
+    let earlier = builder.finish("an earlier attempt");
     Ok((
         texts,
         format!(
@@ -79,12 +80,12 @@ pub fn gather(
 }
 
 #[derive(Default)]
-struct Parcel {
+struct HandoffBuilder {
     parts: Vec<String>,
     quoted: usize,
 }
 
-impl Parcel {
+impl HandoffBuilder {
     fn add(&mut self, hub: &Hub, task: &Task, folder: &str, files: &mut Files) -> Result<()> {
         let Some((id, attempt)) = finished(hub, task.id) else { return Ok(()) };
         if files.values().map(Vec::len).sum::<usize>() > MOST_BYTES {
@@ -138,7 +139,7 @@ fn finished(hub: &Hub, task: Id) -> Option<(Id, Attempt)> {
 pub fn corpus(hub: &Hub, task: &Task) -> Vec<Vec<u8>> {
     let Subject::Hypothesis(key) = &task.subject else { return Vec::new() };
     let at = |revision: Id| {
-        agent::keys_of_passes(key).find_map(|key| {
+        crate::fuzz::keys_of_passes(key).find_map(|key| {
             let earlier = Task::derive_id(
                 &task.node,
                 task.kind,

@@ -1,46 +1,47 @@
 //! A worker: claim, run, publish, and again. All workers are alike, and none directs another.
 
+mod agent_set;
+mod backoff;
 mod briefing;
 mod conflicts;
-mod crew;
 mod delivery;
+mod event;
+mod event_loop;
 mod execute;
 mod handoff;
 #[cfg(test)]
 mod model;
-mod nearby;
 mod outage;
 mod outside;
 mod pace;
 mod picker;
 mod presence;
-mod rest;
-mod roster;
 mod seating;
-mod shift;
 mod signals;
+mod similar;
 mod slots;
+mod task_filter;
 mod turn;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use briefing::Briefer;
+pub use agent_set::{AgentSet, NamedAgent};
+pub use briefing::BriefBuilder;
 pub use conflicts::Conflict;
-pub use crew::{Crew, Member};
+pub use event::WorkerEvent;
+pub use event_loop::work;
 pub use execute::open_project;
-pub use outside::{Loan, Visitor};
+pub use outside::{OutsideClaim, OutsideWorker};
 pub use presence::Neighbours;
-pub use rest::PARKED;
-pub use shift::work;
 pub use signals::{StopSignals, block_on};
 
 use crate::campaign::Campaign;
 use crate::record::{Attempt, Outcome, Role};
 
 pub struct Options {
-    pub crew: Crew,
+    pub agent_set: AgentSet,
     pub slots: usize,
     /// Empty for all.
     pub roles: BTreeSet<Role>,
@@ -53,6 +54,7 @@ pub struct Options {
     pub time: Option<Duration>,
     /// In place of the campaign's. Zero for no limit.
     pub pushes_per_minute: Option<u32>,
+    pub on_event: fn(WorkerEvent),
 }
 
 impl Options {
@@ -60,7 +62,7 @@ impl Options {
     pub fn only_gates(slots: usize, campaign: &Campaign) -> Self {
         let lease = Duration::from_mins(5);
         Self {
-            crew: Crew::default(),
+            agent_set: AgentSet::default(),
             slots,
             roles: [Role::Gate].into(),
             until_idle: true,
@@ -69,6 +71,7 @@ impl Options {
             task_time: lease,
             time: None,
             pushes_per_minute: None,
+            on_event: drop,
         }
     }
 
@@ -78,7 +81,7 @@ impl Options {
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
-pub struct Shift {
+pub struct WorkerSummary {
     pub worker: String,
     pub done: usize,
     /// Attempts that ended in any other way.
@@ -89,7 +92,7 @@ pub struct Shift {
     pub parked: bool,
 }
 
-impl Shift {
+impl WorkerSummary {
     fn count(&mut self, attempt: &Attempt) {
         if attempt.outcome == Outcome::Done {
             self.done += 1;

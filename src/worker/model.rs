@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use stateright::{Checker, Model, Property};
 
-use super::picker::{Hire, Picker, Wish};
+use super::picker::{ClaimRequest, Eligibility, Picker};
 use super::turn::Turn;
 use super::watch::{Now, Watch};
 use crate::campaign::{Campaign, builtin};
@@ -167,10 +167,14 @@ impl Protocol {
         let turn = Turn {
             running: &Vec::from_iter(&running),
             renews: machine.is_renewal_due,
-            wish: Wish {
+            request: ClaimRequest {
                 slots: usize::from(running.is_none()),
-                hire: &|task| {
-                    if task.role == Role::Hunt { Hire::Now(None, None) } else { Hire::Never }
+                eligibility: &|task| {
+                    if task.role == Role::Hunt {
+                        Eligibility::Now(None, None)
+                    } else {
+                        Eligibility::Never
+                    }
                 },
                 ended: &deliveries,
                 model: None,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::hub::Trouble;
+use crate::hub::HubError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -28,10 +28,10 @@ impl Outage {
 
     /// Returns the error if the worker should end. Tries are close enough to save a lease.
     pub fn failed(&mut self, error: anyhow::Error, lease: Duration) -> Result<()> {
-        let may_pass = Trouble::may_pass(&error);
+        let may_pass = HubError::may_pass(&error);
         self.doubts = if may_pass { 0 } else { self.doubts + 1 };
         if self.doubts > MOST_DOUBTS
-            || matches!(error.downcast_ref(), Some(Trouble::Rewound { .. }))
+            || matches!(error.downcast_ref(), Some(HubError::Rewound { .. }))
         {
             return Err(error);
         }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::conflicts::{Conflict, barred_seats};
 use super::execute::{Assignment, Executor};
-use super::picker::{self, Hire, Picker, Wish};
-use super::{Briefer, Crew, Neighbours, delivery, presence};
-use crate::agent::{self, Duty, Work};
+use super::picker::{self, ClaimRequest, Eligibility, Picker};
+use super::{AgentSet, BriefBuilder, Neighbours, delivery, presence};
+use crate::agent::{self, RequiredOutput};
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::base::{dirs, files, host, text};
@@ -22,12 +22,13 @@ use crate::hub::{Hub, View};
 use crate::record::{AgentKind, Claim, Id, OUTSIDE, OutsideContext, Provenance, Role, Task};
 use crate::sandbox::Sandbox;
 use crate::target;
+use crate::work::Work;
 
 const RECORD: &str = "claim.json";
 const PROMPT: &str = "prompt.md";
 
 /// Who asks for a task.
-pub struct Visitor {
+pub struct OutsideWorker {
     /// Empty for all but the gate.
     pub roles: BTreeSet<Role>,
     pub lease: Duration,
@@ -40,11 +41,11 @@ pub struct Visitor {
 
 /// A claim that is being worked from outside.
 #[derive(Serialize, Deserialize)]
-pub struct Loan {
+pub struct OutsideClaim {
     pub claim: Claim,
     /// The hub's address, in full.
     pub hub: std::ffi::OsString,
-    pub duty: Duty,
+    pub required: RequiredOutput,
     provenance: Provenance,
     related: Vec<Id>,
     follow_up_depth: usize,
@@ -52,11 +53,11 @@ pub struct Loan {
     folder: PathBuf,
 }
 
-fn shelf() -> Result<PathBuf> {
+fn index() -> Result<PathBuf> {
     Ok(dirs::state()?.join("claims"))
 }
 
-impl Visitor {
+impl OutsideWorker {
     pub fn wants(&self, role: Role) -> bool {
         if self.roles.is_empty() { role != Role::Gate } else { self.roles.contains(&role) }
     }
@@ -85,7 +86,7 @@ impl Visitor {
     }
 
     /// `None` if there is nothing to claim.
-    pub fn claim(&self, hub: &mut Hub) -> Result<Option<Loan>> {
+    pub fn claim(&self, hub: &mut Hub) -> Result<Option<OutsideClaim>> {
         let (host, neighbours) = (host::name(), Neighbours::of(hub)?);
         let name = presence::unique_name(&format!("{OUTSIDE}-{host}"));
         // One look cannot time a silence, so another machine's clock is given a lease of doubt.
@@ -99,11 +100,11 @@ impl Visitor {
             let (claim, has_written) = hub.transact(&name, |view, batch| {
                 // Read from the tip, so that two claims made at once cannot both get a seat.
                 let barred = self.barred_seats(view);
-                let wish = Wish {
+                let request = ClaimRequest {
                     slots: 1,
-                    hire: &|task| match self.takes(task) && !barred.contains_key(&task.id) {
-                        true => Hire::Now(Some(&agent), self.model.as_deref()),
-                        false => Hire::Never,
+                    eligibility: &|task| match self.takes(task) && !barred.contains_key(&task.id) {
+                        true => Eligibility::Now(Some(&agent), self.model.as_deref()),
+                        false => Eligibility::Never,
                     },
                     ended: &[],
                     // With no model here, it never leaves a seat and comes back for it.
@@ -117,14 +118,14 @@ impl Visitor {
                 let provenance = Provenance::new(&name, &host, Timestamp::now());
                 let is_running = view.ledger.halt().is_none();
                 let claims =
-                    is_running.then(|| Picker::default().pick(view, batch, &wish, &provenance));
+                    is_running.then(|| Picker::default().pick(view, batch, &request, &provenance));
                 (claims.and_then(|mut claims| claims.pop()), !batch.events.is_empty())
             })?;
             let Some(claim) = claim else {
                 // Closing a round, or clearing a lock, may have made a task due.
                 if has_written { continue } else { return Ok(None) }
             };
-            let folder = shelf()?.join(&claim.nonce);
+            let folder = index()?.join(&claim.nonce);
             return self.lay_out(hub, claim.clone(), &folder).map(Some).inspect_err(|_| {
                 // Failing that, the lease runs out.
                 hub.transact(&name, |view, batch| lease::release(&view.ledger, batch, &claim)).ok();
@@ -133,10 +134,10 @@ impl Visitor {
         }
     }
 
-    fn lay_out(&self, hub: &mut Hub, claim: Claim, folder: &Path) -> Result<Loan> {
+    fn lay_out(&self, hub: &mut Hub, claim: Claim, folder: &Path) -> Result<OutsideClaim> {
         let task = &claim.task;
         let checkout = target::from_hub(hub.with_snapshot()?, task.revision, &Cancel::default())?;
-        let brief = Briefer::default().brief(hub, task)?;
+        let brief = BriefBuilder::default().brief(hub, task)?.into_prompt();
         let provenance = Provenance {
             revision: Some(task.revision),
             task: Some(task.id),
@@ -146,28 +147,31 @@ impl Visitor {
             prompt: Some(Id::of(&brief.prompt)),
             ..Provenance::new(&claim.worker, &claim.host, claim.claimed_at)
         };
-        let loan = Loan {
+        let outside_claim = OutsideClaim {
             hub: hub.address().in_full(),
-            duty: Duty { role: task.role, required_artifacts: brief.required_artifacts.clone() },
+            required: RequiredOutput {
+                role: task.role,
+                required_artifacts: brief.required_artifacts.clone(),
+            },
             provenance,
             related: brief.related.clone(),
             follow_up_depth: brief.follow_up_depth,
             folder: folder.to_owned(),
             claim,
         };
-        files::create_dir(&loan.out())?;
-        files::copy_tree(&checkout, &loan.workdir())?;
-        agent::describe_task(&folder.join(agent::GIVEN), &loan.claim.task, &brief)?;
-        files::write(&loan.prompt(), brief.prompt + &loan.directions())?;
-        files::write_durably(folder, RECORD, &serde_json::to_vec(&loan)?)?;
-        Ok(loan)
+        files::create_dir(&outside_claim.out())?;
+        files::copy_tree(&checkout, &outside_claim.workdir())?;
+        agent::describe_task(&folder.join(agent::GIVEN), &outside_claim.claim.task, &brief)?;
+        files::write(&outside_claim.prompt(), brief.prompt + &outside_claim.directions())?;
+        files::write_durably(folder, RECORD, &serde_json::to_vec(&outside_claim)?)?;
+        Ok(outside_claim)
     }
 }
 
-impl Loan {
+impl OutsideClaim {
     /// `token` may be cut short. With none, it is the claim whose folder this is, or else the only one.
     pub fn find(token: Option<&str>) -> Result<Self> {
-        let entries = std::fs::read_dir(shelf()?).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(index()?).into_iter().flatten().flatten();
         let mut folders: Vec<PathBuf> = entries
             .map(|entry| entry.path())
             .filter(|folder| folder.join(RECORD).exists())
@@ -189,10 +193,10 @@ impl Loan {
         match (&folders[..], token) {
             ([folder], _) => {
                 let record = std::fs::read(folder.join(RECORD))?;
-                let loan = serde_json::from_slice(&record).with_context(|| {
+                let outside_claim = serde_json::from_slice(&record).with_context(|| {
                     format!("{} is damaged; remove it, and claim again", folder.display())
                 })?;
-                Ok(Self { folder: folder.clone(), ..loan })
+                Ok(Self { folder: folder.clone(), ..outside_claim })
             }
             ([], Some(token)) => Err(bad_input!(
                 "no open claim on this machine has the token `{token}`; it may have been submitted or released. `stakeout claim` gives a new one"
@@ -285,10 +289,10 @@ impl Loan {
             pin: view.pin.clone(),
             pin_id: view.pin_id,
             campaign: view.campaign.clone(),
-            brief: Briefer::default().brief(hub, &claim.task),
+            brief: BriefBuilder::default().brief(hub, &claim.task),
             cancel: Cancel::default(),
         };
-        Executor::new(hub, sandbox, &Crew::default(), None, worker)
+        Executor::new(hub, sandbox, &AgentSet::default(), None, worker)
             .execute(assignment)
             .context("the gate was stopped")
     }

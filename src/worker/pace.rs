@@ -10,7 +10,7 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 const COMPANY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Haste {
+pub enum Urgency {
     None,
     /// A lease is running out.
     Renewing,
@@ -49,11 +49,11 @@ impl Pace {
     }
 
     /// How long a push must still wait.
-    pub fn wait_to_push(&self, haste: Haste, now: Instant) -> Duration {
-        let allowed_at = match haste {
-            Haste::None => self.next_push,
-            Haste::Renewing => self.pushed_at.map_or(now, |at| at + self.interval),
-            Haste::Stopping => now,
+    pub fn wait_to_push(&self, urgency: Urgency, now: Instant) -> Duration {
+        let allowed_at = match urgency {
+            Urgency::None => self.next_push,
+            Urgency::Renewing => self.pushed_at.map_or(now, |at| at + self.interval),
+            Urgency::Stopping => now,
         };
         allowed_at.saturating_duration_since(now)
     }
@@ -115,7 +115,7 @@ mod tests {
         let mut pushes: Vec<(Instant, usize)> = Vec::new();
         for now in (0..36_000).map(|tenth| start + Duration::from_millis(100 * tenth)) {
             for (worker, (pace, seen)) in fleet.iter_mut().enumerate() {
-                let may_push = pace.wait_to_push(Haste::None, now).is_zero();
+                let may_push = pace.wait_to_push(Urgency::None, now).is_zero();
                 if !may_push && !pace.is_poll_due(true, now) {
                     continue;
                 }

@@ -7,7 +7,7 @@ use super::seating::Seating;
 use crate::base::text;
 use crate::hub::lease::{self, Delivery};
 use crate::hub::{Batch, View};
-use crate::plan::{Backlog, Closing, Progress, Purse};
+use crate::plan::{Backlog, Progress, RemainingBudget, RoundToClose};
 use crate::record::layout::claim_path;
 use crate::record::{
     AgentKind, Changes, Claim, Control, Event, EventKind, Id, Ledger, Limits, Provenance, Role,
@@ -19,7 +19,7 @@ const FINDINGS_PER_CHANGE: usize = 64;
 
 /// Whether a worker takes a task.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hire<'a> {
+pub enum Eligibility<'a> {
     /// With this agent and this model. The gate has neither.
     Now(Option<&'a str>, Option<&'a str>),
     /// Its agents for it are resting.
@@ -28,9 +28,9 @@ pub enum Hire<'a> {
 }
 
 /// What a worker is ready to take on.
-pub struct Wish<'a> {
+pub struct ClaimRequest<'a> {
     pub slots: usize,
-    pub hire: &'a dyn Fn(&Task) -> Hire<'a>,
+    pub eligibility: &'a dyn Fn(&Task) -> Eligibility<'a>,
     /// The results that go into the same commit: its own, and those that dead neighbours left.
     pub ended: &'a [Delivery],
     /// A model with which it votes.
@@ -52,7 +52,7 @@ pub struct Picker {
     backlog: Backlog,
     queue: VecDeque<Task>,
     planned: BTreeSet<Id>,
-    closing: Option<Closing>,
+    closing: Option<RoundToClose>,
     seats_due: u64,
     seating: Seating,
     is_putting_off: bool,
@@ -69,47 +69,51 @@ impl Picker {
         &mut self,
         view: &View,
         batch: &mut Batch,
-        wish: &Wish,
+        request: &ClaimRequest,
         provenance: &Provenance,
     ) -> Vec<Claim> {
         let ledger = &view.ledger;
         let mut claims = Vec::new();
-        if wish.slots == 0 {
+        if request.slots == 0 {
             return claims;
         }
         self.is_putting_off = false;
-        if wish.model.is_some() {
-            self.seating.look_around(ledger);
+        if request.model.is_some() {
+            self.seating.observe(ledger);
         }
         let now = ledger.changes;
         let is_good_enough = |then: Changes| {
             let tolerated = (ledger.findings.len() / FINDINGS_PER_CHANGE) as u64;
-            then.upheavals == now.upheavals
+            then.invalidations == now.invalidations
                 && now.leads + now.findings <= then.leads + then.findings + tolerated
         };
         if self.planned_at.is_some_and(is_good_enough) {
-            self.take_from_queue(view, batch, wish, provenance, &mut claims);
+            self.take_from_queue(view, batch, request, provenance, &mut claims);
         }
-        if claims.len() < wish.slots {
-            self.replan(view, wish);
-            self.take_from_queue(view, batch, wish, provenance, &mut claims);
-            self.tidy_up(view, batch, wish, provenance);
+        if claims.len() < request.slots {
+            self.replan(view, request);
+            self.take_from_queue(view, batch, request, provenance, &mut claims);
+            self.tidy_up(view, batch, request, provenance);
         }
         claims
     }
 
-    fn replan(&mut self, view: &View, wish: &Wish) {
+    fn replan(&mut self, view: &View, request: &ClaimRequest) {
         let now = Some(view.ledger.changes);
         if self.planned_at != now {
             let mut plan = view.next_steps(&mut self.backlog);
-            self.closing = wish.closes_rounds_of.and_then(|kind| plan.closing(&view.ledger, kind));
+            self.closing =
+                request.closes_rounds_of.and_then(|kind| plan.closing(&view.ledger, kind));
             if view.ledger.limits() != Limits::default() {
                 self.seats_due = plan.seats_due(&view.ledger, &view.campaign);
             }
             plan.tasks.retain(|task| !Progress::of(&view.ledger, task.id).is_over());
             self.planned = plan.tasks.iter().map(|task| task.id).collect();
-            self.queue =
-                plan.tasks.into_iter().filter(|task| (wish.hire)(task) != Hire::Never).collect();
+            self.queue = plan
+                .tasks
+                .into_iter()
+                .filter(|task| (request.eligibility)(task) != Eligibility::Never)
+                .collect();
             self.planned_at = now;
         }
     }
@@ -118,17 +122,17 @@ impl Picker {
         &mut self,
         view: &View,
         batch: &mut Batch,
-        wish: &Wish,
+        request: &ClaimRequest,
         provenance: &Provenance,
         claims: &mut Vec<Claim>,
     ) {
         let ledger = &view.ledger;
         let ended: Vec<_> =
-            wish.ended.iter().map(|one| (&one.attempt, one.findings.len())).collect();
-        let mut purse = Purse::new(ledger, &view.campaign, self.seats_due, &ended);
-        claims.iter().for_each(|claim| purse.hold(claim));
+            request.ended.iter().map(|one| (&one.attempt, one.findings.len())).collect();
+        let mut budget_left = RemainingBudget::new(ledger, &view.campaign, self.seats_due, &ended);
+        claims.iter().for_each(|claim| budget_left.hold(claim));
         let mut index = 0;
-        while let Some(task) = self.queue.get(index).filter(|_| claims.len() < wish.slots) {
+        while let Some(task) = self.queue.get(index).filter(|_| claims.len() < request.slots) {
             if Progress::of(ledger, task.id).is_over() {
                 self.queue.remove(index);
                 continue;
@@ -138,28 +142,28 @@ impl Picker {
                 continue;
             }
             let lock = ledger.claims.get(&task.id);
-            if lock.is_some_and(|lock| !may_take_over(ledger, lock, wish, provenance)) {
+            if lock.is_some_and(|lock| !may_take_over(ledger, lock, request, provenance)) {
                 continue;
             }
-            let hire = (wish.hire)(task);
-            if hire == Hire::Never {
+            let eligibility = (request.eligibility)(task);
+            if eligibility == Eligibility::Never {
                 continue;
             }
-            let agent = if let Hire::Now(agent, _) = hire { agent } else { None };
-            let Ok(reserved) = purse.reserve(task, (wish.task_time)(agent)) else {
+            let agent = if let Eligibility::Now(agent, _) = eligibility { agent } else { None };
+            let Ok(reserved) = budget_left.reserve(task, (request.task_time)(agent)) else {
                 // Nobody can pay to do it again, but what its dead owner held is written off.
                 if let Some(lock) = lock {
                     lease::take_over(ledger, batch, lock, None, provenance);
                 }
                 continue;
             };
-            let Hire::Now(agent, model) = hire else {
+            let Eligibility::Now(agent, model) = eligibility else {
                 self.is_putting_off = true;
                 continue;
             };
-            let model = if task.role == Role::Validate { model } else { wish.model };
+            let model = if task.role == Role::Validate { model } else { request.model };
             if let Some(model) = model.filter(|_| task.role == Role::Validate) {
-                let live = ledger.claims.values().filter(|lock| !(wish.is_gone)(lock));
+                let live = ledger.claims.values().filter(|lock| !(request.is_gone)(lock));
                 let locks: Vec<&Claim> = live.chain(claims.iter()).collect();
                 if self.seating.leaves(task, model, ledger, &locks, provenance.at) {
                     continue;
@@ -171,10 +175,10 @@ impl Picker {
                 host: provenance.host.clone(),
                 agent: agent.map(String::from),
                 model: model.map(String::from),
-                nonce: (wish.new_nonce)(),
+                nonce: (request.new_nonce)(),
                 claimed_at: provenance.at,
                 renewed_at: None,
-                expires_at: provenance.at + wish.lease,
+                expires_at: provenance.at + request.lease,
                 reserved,
             };
             match lock {
@@ -182,18 +186,24 @@ impl Picker {
                 Some(lock) if lease::take_over(ledger, batch, lock, Some(&claim), provenance) => {}
                 Some(_) => continue,
             }
-            purse.hold(&claim);
+            budget_left.hold(&claim);
             claims.push(claim);
         }
     }
 
     /// Closes a finished round, and clears stale locks on tasks that are no longer due.
-    fn tidy_up(&self, view: &View, batch: &mut Batch, wish: &Wish, provenance: &Provenance) {
+    fn tidy_up(
+        &self,
+        view: &View,
+        batch: &mut Batch,
+        request: &ClaimRequest,
+        provenance: &Provenance,
+    ) {
         let ledger = &view.ledger;
         for lock in ledger.claims.values() {
             let is_untouched = !batch.edits.0.contains_key(&claim_path(lock.task.id));
             let is_due = self.planned.contains(&lock.task.id);
-            if !is_untouched || is_due || !may_take_over(ledger, lock, wish, provenance) {
+            if !is_untouched || is_due || !may_take_over(ledger, lock, request, provenance) {
                 continue;
             }
             if Progress::of(ledger, lock.task.id) == Progress::Done && ledger.is_spent(lock) {
@@ -202,8 +212,9 @@ impl Picker {
                 lease::take_over(ledger, batch, lock, None, provenance);
             }
         }
-        if let Some(closing) = self.closing.as_ref().filter(|_| wish.closes_rounds_of.is_some()) {
-            let Closing { kind, inputs, supersedes } = closing.clone();
+        if let Some(closing) = self.closing.as_ref().filter(|_| request.closes_rounds_of.is_some())
+        {
+            let RoundToClose { kind, inputs, supersedes } = closing.clone();
             let results = text::count(inputs.len(), "result", "results");
             let round = Round {
                 kind,
@@ -222,8 +233,13 @@ impl Picker {
 }
 
 /// A worker that was paused past its own lease renews it instead.
-fn may_take_over(ledger: &Ledger, lock: &Claim, wish: &Wish, provenance: &Provenance) -> bool {
-    lock.worker != provenance.worker && (ledger.is_spent(lock) || (wish.is_gone)(lock))
+fn may_take_over(
+    ledger: &Ledger,
+    lock: &Claim,
+    request: &ClaimRequest,
+    provenance: &Provenance,
+) -> bool {
+    lock.worker != provenance.worker && (ledger.is_spent(lock) || (request.is_gone)(lock))
 }
 
 pub fn new_nonce() -> String {

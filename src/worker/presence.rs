@@ -15,7 +15,7 @@ use crate::record::{Ledger, Provenance};
 
 const SEEN_DEAD: &str = "seen-dead";
 /// A push can outlive its worker, and bring a claim that only the proof of the death frees at once.
-const MOURNING: Duration = Duration::from_mins(10);
+const DEAD_WORKER_AGE: Duration = Duration::from_mins(10);
 
 pub struct Presence {
     name: String,
@@ -121,12 +121,12 @@ impl Neighbours {
     }
 
     /// Removes what a dead worker left, once it is of no more use.
-    pub(super) fn bury(&self, worker: &str, ledger: &Ledger) {
+    pub(super) fn remove_dead(&self, worker: &str, ledger: &Ledger) {
         let folder = self.folder.join(worker);
         match folder.join(SEEN_DEAD).metadata().and_then(|marker| marker.modified()) {
             Err(_) => drop(fs::write(folder.join(SEEN_DEAD), "")),
             Ok(since)
-                if since.elapsed().is_ok_and(|age| age > MOURNING)
+                if since.elapsed().is_ok_and(|age| age > DEAD_WORKER_AGE)
                     && !self.is_needed(worker, ledger) =>
             {
                 // Another worker may be removing the same folder.

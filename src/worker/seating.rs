@@ -22,7 +22,7 @@ pub struct Seating {
 }
 
 impl Seating {
-    pub fn look_around(&mut self, ledger: &Ledger) {
+    pub fn observe(&mut self, ledger: &Ledger) {
         self.is_waiting = false;
         self.models.extend(ledger.claims.values().filter_map(|lock| lock.model.clone()));
         if self.votes_read_at.replace(ledger.changes.findings) != Some(ledger.changes.findings) {

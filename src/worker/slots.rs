@@ -9,7 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
-use super::briefing::Briefer;
+use super::briefing::BriefBuilder;
 use super::delivery;
 use super::execute::{Assignment, Executor};
 use super::presence::Presence;
@@ -37,7 +37,7 @@ type Ended = (String, Option<(Delivery, Option<PathBuf>)>);
 pub struct Slots {
     executor: Arc<Executor>,
     presence: Arc<Presence>,
-    briefer: Briefer,
+    brief_builder: BriefBuilder,
     /// Where tasks and results take up disk space.
     folders: Arc<[PathBuf]>,
     /// By nonce.
@@ -55,7 +55,7 @@ impl Slots {
         Self {
             executor: Arc::new(executor),
             presence,
-            briefer: Briefer::default(),
+            brief_builder: BriefBuilder::default(),
             folders: folders.into(),
             running: BTreeMap::new(),
             threads: JoinSet::new(),
@@ -101,7 +101,7 @@ impl Slots {
             pin: hub.view().pin.clone(),
             pin_id: hub.view().pin_id,
             campaign: hub.view().campaign.clone(),
-            brief: self.briefer.brief(hub, &claim.task),
+            brief: self.brief_builder.brief(hub, &claim.task),
             cancel: cancel.clone(),
         };
         let (executor, presence) = (self.executor.clone(), self.presence.clone());

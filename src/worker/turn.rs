@@ -1,6 +1,6 @@
 //! Everything that a worker puts in one commit. It does no I/O, so it can run again after a lost race.
 
-use super::picker::{Picker, Wish};
+use super::picker::{ClaimRequest, Picker};
 use crate::hub::lease;
 use crate::hub::{Batch, View};
 use crate::record::layout::claim_path;
@@ -9,7 +9,7 @@ use crate::record::{Claim, Provenance};
 pub struct Turn<'a> {
     pub running: &'a [&'a Claim],
     pub renews: bool,
-    pub wish: Wish<'a>,
+    pub request: ClaimRequest<'a>,
 }
 
 impl Turn<'_> {
@@ -22,7 +22,7 @@ impl Turn<'_> {
         provenance: &Provenance,
     ) -> Vec<Claim> {
         let ledger = &view.ledger;
-        for delivery in self.wish.ended {
+        for delivery in self.request.ended {
             lease::deliver(ledger, batch, delivery, provenance.at);
         }
         for lock in ledger.claims.values().filter(|lock| lock.worker == provenance.worker) {
@@ -37,6 +37,6 @@ impl Turn<'_> {
         if ledger.halt().is_some() {
             return Vec::new();
         }
-        picker.pick(view, batch, &self.wish, provenance)
+        picker.pick(view, batch, &self.request, provenance)
     }
 }

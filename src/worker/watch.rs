@@ -20,19 +20,19 @@ pub struct Now {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Watch {
-    locks: BTreeMap<Id, Sight>,
+    locks: BTreeMap<Id, ObservedLock>,
     has_looked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Sight {
+struct ObservedLock {
     nonce: String,
     expires_at: Timestamp,
     lease: Duration,
     silent_at: Duration,
 }
 
-impl Sight {
+impl ObservedLock {
     fn is_of(&self, lock: &Claim) -> bool {
         self.nonce == lock.nonce && self.expires_at == lock.expires_at
     }
@@ -40,7 +40,8 @@ impl Sight {
 
 impl Watch {
     pub fn observe(&mut self, locks: &BTreeMap<Id, Claim>, now: Now) {
-        self.locks.retain(|task, sight| locks.get(task).is_some_and(|lock| sight.is_of(lock)));
+        self.locks
+            .retain(|task, observed| locks.get(task).is_some_and(|lock| observed.is_of(lock)));
         for (task, lock) in locks {
             let (lease, left) = (lock.lease(), lock.expires_at.duration_since(now.wall));
             let wait = match left {
@@ -49,7 +50,7 @@ impl Watch {
                 // Its age is known only by its owner's clock. One that lives renews within half a lease.
                 left => Duration::try_from(left).unwrap_or_default().clamp(lease / 2, lease),
             };
-            self.locks.entry(*task).or_insert_with(|| Sight {
+            self.locks.entry(*task).or_insert_with(|| ObservedLock {
                 nonce: lock.nonce.clone(),
                 expires_at: lock.expires_at,
                 lease,
@@ -61,14 +62,14 @@ impl Watch {
 
     /// After an outage, in which the owners could not renew either.
     pub fn allow_time_to_renew(&mut self, now: Now) {
-        for sight in self.locks.values_mut() {
-            sight.silent_at = sight.silent_at.max(now.monotonic + sight.lease / 2);
+        for observed in self.locks.values_mut() {
+            observed.silent_at = observed.silent_at.max(now.monotonic + observed.lease / 2);
         }
     }
 
     pub fn is_silent(&self, lock: &Claim, now: Now) -> bool {
-        let sight = self.locks.get(&lock.task.id);
-        sight.is_some_and(|sight| sight.is_of(lock) && sight.silent_at <= now.monotonic)
+        let observed = self.locks.get(&lock.task.id);
+        observed.is_some_and(|observed| observed.is_of(lock) && observed.silent_at <= now.monotonic)
     }
 }
 

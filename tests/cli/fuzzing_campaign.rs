@@ -38,7 +38,7 @@ fn the_whole_graph_is_killed_half_way_and_resumes_without_redoing_a_task() {
     world
         .run(&["status"])
         .says("lenses              done     7 of 7 done")
-        .says("strategies          running");
+        .says("strategies          open");
 
     world
         .run(&[&["run", "--workers", "4"], &flags[..]].concat())

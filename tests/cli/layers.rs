@@ -1,30 +1,69 @@
-//! Keeps the module order of `docs/design.md`: each uses only those before it.
+//! Keeps the layers of `docs/design.md`.
 
 use crate::world::in_project;
 
+/// The modules that must work for a target in any language, and so cannot use `lang`.
+const WITHOUT_LANGUAGES: [&str; 7] = ["base", "record", "campaign", "plan", "hub", "known", "sandbox"];
+
+/// Each Rust file of a module by its path in `src/`, without its tests and comments.
+fn sources(module: &str) -> Vec<(String, String)> {
+    let src = in_project("src/");
+    let tests = regex::Regex::new(r"(?m)^#\[(test\]|cfg\(test\)\]\n(pub )?mod \w+ \{)").unwrap();
+    let files = walkdir::WalkDir::new(&src).into_iter().flatten();
+    let names = files.map(|file| file.path().to_str().unwrap()[src.len()..].to_owned());
+    let is_own = |name: &String| {
+        name.split(['/', '.']).next() == Some(module)
+            && name.ends_with(".rs")
+            && !name.ends_with("/tests.rs")
+            && !name.contains("/support/")
+    };
+    let read = |name: String| {
+        let source = std::fs::read_to_string(format!("{src}{name}")).unwrap();
+        let lines = tests.split(&source).next().unwrap().lines();
+        let code = lines.filter(|line| !line.trim_start().starts_with("//"));
+        (name, Vec::from_iter(code).join("\n"))
+    };
+    let sources = Vec::from_iter(names.filter(is_own).map(read));
+    assert!(!sources.is_empty(), "{module}");
+    sources
+}
+
+fn modules() -> Vec<String> {
+    let main = std::fs::read_to_string(in_project("src/main.rs")).unwrap();
+    main.lines().filter_map(|line| Some(line.strip_prefix("mod ")?.strip_suffix(';')?.into())).collect()
+}
+
 #[test]
 fn modules_depend_one_way_and_only_the_cli_prints() {
-    let main = std::fs::read_to_string(in_project("src/main.rs")).unwrap();
-    let order: Vec<&str> =
-        main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
-    assert_eq!(order.last(), Some(&"cli"));
+    let order = modules();
+    assert_eq!(order.last().unwrap(), "cli");
     for (position, module) in order.iter().enumerate() {
-        for file in
-            walkdir::WalkDir::new(in_project(&format!("src/{module}"))).into_iter().flatten()
-        {
-            let source = std::fs::read_to_string(file.path()).unwrap_or_default();
-            for later in &order[position + 1..] {
-                let import = regex::Regex::new(&format!(r"crate::(\{{[^;]*)?\b{later}\b")).unwrap();
-                assert!(!import.is_match(&source), "{} uses {later}", file.path().display());
-            }
-            assert!(
-                *module == "cli" || !source.contains("println!"),
-                "{} prints",
-                file.path().display()
-            );
-            let is_for_linux = *module == "sandbox" || file.path().ends_with("base/linux.rs");
+        let may_use_lang = !WITHOUT_LANGUAGES.contains(&module.as_str());
+        let later = order[position + 1..].iter().filter(|later| *later != "lang" || !may_use_lang);
+        let later = Vec::from_iter(later.map(String::as_str).chain(["no module"])).join("|");
+        let import = regex::Regex::new(&format!(r"crate::(\{{[^;]*)?\b({later})\b")).unwrap();
+        for (file, source) in sources(module) {
+            assert_eq!(import.find(&source).map(|found| found.as_str()), None, "{file}");
+            assert!(module == "cli" || !source.contains("println!"), "{file} prints");
+            let is_for_linux = module == "sandbox" || file == "base/linux.rs";
             let uses_linux = ["\"/proc", "pidfd", "memfd"].iter().any(|word| source.contains(word));
-            assert!(is_for_linux || !uses_linux, "{} needs Linux", file.path().display());
+            assert!(is_for_linux || !uses_linux, "{file} needs Linux");
+        }
+    }
+}
+
+#[test]
+fn no_language_is_named_outside_lang_and_the_stored_format() {
+    let named = regex::Regex::new(concat!(
+        r"Toolchain::[A-Z][a-z]|tree_sitter_[a-z]+::|dyn Any\b",
+        r#"|"\.?(rs|py|pyi|js|mjs|cjs|ts|tsx|sol|go|c|cpp)""#,
+        r#"|"(Cargo\.toml|pyproject\.toml|package\.json|foundry\.toml|go\.mod)""#,
+        r"|lang::(rust|python|node|solidity|go|c|command)::",
+    ))
+    .unwrap();
+    for module in modules().iter().filter(|module| !["lang", "record"].contains(&module.as_str())) {
+        for (file, source) in sources(module) {
+            assert_eq!(named.find(&source).map(|found| found.as_str()), None, "{file}");
         }
     }
 }

@@ -136,7 +136,7 @@ fn ctrl_c_releases_the_claims_and_a_second_run_resumes() {
     world
         .run(&["run", "frames", "--agent-cmd", NOTHING])
         .exits(0)
-        .says("Resuming")
+        .says("Starting the audit")
         .says("Examined: 3 hypotheses");
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::transcript::Transcript;
-use super::{Door, Profile};
+use super::{Profile, RelayEndpoint};
 use crate::sandbox::Job;
 
 const SWITCHED_ON: [&str; 11] = [
@@ -23,7 +23,7 @@ const SWITCHED_ON: [&str; 11] = [
     "DISABLE_AUTOUPDATER",
 ];
 
-pub fn configure(job: Job, profile: &Profile, door: &Door) -> Job {
+pub fn configure(job: Job, profile: &Profile, endpoint: &RelayEndpoint) -> Job {
     let mut job = job
         .args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"])
         .args([
@@ -44,10 +44,11 @@ pub fn configure(job: Job, profile: &Profile, door: &Door) -> Job {
             .env("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens.to_string())
             .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", answer.to_string());
     }
-    let key = if door.is_subscription { "CLAUDE_CODE_OAUTH_TOKEN" } else { "ANTHROPIC_API_KEY" };
-    let timeout = door.timeout.as_millis().min(i32::MAX as u128).to_string();
-    job.env(key, door.key)
-        .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", door.port))
+    let key =
+        if endpoint.is_subscription { "CLAUDE_CODE_OAUTH_TOKEN" } else { "ANTHROPIC_API_KEY" };
+    let timeout = endpoint.timeout.as_millis().min(i32::MAX as u128).to_string();
+    job.env(key, endpoint.key)
+        .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", endpoint.port))
         .env("CLAUDE_CODE_MAX_RETRIES", "2")
         .env("CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS", &timeout)
         .env("API_TIMEOUT_MS", timeout)

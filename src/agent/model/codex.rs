@@ -6,14 +6,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::transcript::Transcript;
-use super::{Door, Profile};
+use super::{Profile, RelayEndpoint};
 use crate::base::files;
 use crate::sandbox::Job;
 
 pub fn configure(
     job: Job,
     profile: &Profile,
-    door: &Door,
+    endpoint: &RelayEndpoint,
     home: &Path,
     workdir: &Path,
 ) -> Result<Job> {
@@ -36,11 +36,11 @@ pub fn configure(
         },
         "model_providers": {"relay": {
             "name": "relay",
-            "base_url": format!("http://127.0.0.1:{}/v1", door.port),
+            "base_url": format!("http://127.0.0.1:{}/v1", endpoint.port),
             "env_key": "OPENAI_API_KEY",
             "request_max_retries": 0,
             "stream_max_retries": 2,
-            "stream_idle_timeout_ms": door.timeout.as_secs().saturating_mul(1000),
+            "stream_idle_timeout_ms": endpoint.timeout.as_secs().saturating_mul(1000),
         }},
     });
     for (key, value) in [("model", &profile.model), ("model_reasoning_effort", &profile.effort)] {
@@ -57,7 +57,7 @@ pub fn configure(
         .args(["exec", "--json", "--strict-config", "--ephemeral", "--skip-git-repo-check"])
         .args(["--ignore-rules", "--sandbox", "danger-full-access", "-"])
         .env("CODEX_HOME", folder)
-        .env("OPENAI_API_KEY", door.key))
+        .env("OPENAI_API_KEY", endpoint.key))
 }
 
 pub fn read(event: &Value, transcript: &mut Transcript) {

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::profile::is_web_address;
 use super::{Cli, Profile};
 use crate::agent::redact::Redactor;
-use crate::agent::session::Setback;
+use crate::agent::session::AttemptFailure;
 use crate::base::{dirs, text, url};
 use crate::record::Outcome;
 
@@ -158,7 +158,7 @@ impl Login {
                 .collect();
         let base_url = base_url.trim_end_matches('/').to_owned();
         let login = Self { cli, source, first, base_url, billing };
-        login.credential().map_err(|setback| anyhow!(setback.detail))?;
+        login.credential().map_err(|failure| anyhow!(failure.detail))?;
         Ok(login)
     }
 
@@ -186,7 +186,7 @@ impl Login {
     }
 
     /// It is read anew each time, since the user's own CLI may have renewed it.
-    pub fn credential(&self) -> Result<Credential, Setback> {
+    pub fn credential(&self) -> Result<Credential, AttemptFailure> {
         let cli = self.cli;
         let detail = match self.source.read(cli) {
             Some(found) if found.expires_at.is_none_or(|at| at > Timestamp::now()) => {
@@ -201,7 +201,7 @@ impl Login {
             ),
             None => format!("the login of {cli} has ended; {}", self.cure()),
         };
-        Err(Setback::new(Outcome::NotLoggedIn, detail))
+        Err(AttemptFailure::new(Outcome::NotLoggedIn, detail))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What one attempt has spent, and whether it may ask again. Pure.
 
 use super::prices::{self, Prices};
-use super::wire::Turn;
+use super::wire::StreamedReply;
 use crate::base::text;
 use crate::record::{Estimate, Reservation, Tokens, dollars, microdollars};
 
@@ -33,7 +33,7 @@ impl Meter {
         Self { allowance, own_prices, ..Self::default() }
     }
 
-    pub fn add(&mut self, turn: &Turn, request_bytes: usize) {
+    pub fn add(&mut self, turn: &StreamedReply, request_bytes: usize) {
         // A request that is turned down inside a stream has cost what it says, if anything.
         let is_counted = turn.is_counted || (turn.error.is_some() && !turn.has_output);
         let mut tokens = Tokens { incomplete: !is_counted, ..turn.tokens };
@@ -112,7 +112,7 @@ mod tests {
                     break;
                 }
                 prop_assert!(meter.cost_usd().unwrap() <= share + 1e-6);
-                let mut turn = Turn::default();
+                let mut turn = StreamedReply::default();
                 (turn.model, turn.tokens.output, turn.is_counted) = (Some("claude-sonnet-5".into()), output, true);
                 meter.add(&turn, 0);
             }

@@ -20,12 +20,13 @@ use anyhow::Result;
 pub use login::private_paths;
 pub use profile::{Cli, Profile};
 
+use super::AgentContext;
 use super::redact::Redactor;
-use super::session::{self, Grants, Reply, Session, Setback};
-use super::{Bench, Work};
+use super::session::{self, AttemptFailure, Grants, Reply, Session};
 use crate::base::text;
 use crate::record::Outcome;
 use crate::sandbox::{End, Finished, Job, Sandbox};
+use crate::work::Work;
 use login::Login;
 use program::Program;
 use provider::Provider;
@@ -42,7 +43,7 @@ pub struct ModelAgent {
 }
 
 /// How a CLI reaches its relay.
-struct Door<'a> {
+struct RelayEndpoint<'a> {
     port: u16,
     /// It opens this attempt's relay and nothing else.
     key: &'a str,
@@ -69,7 +70,7 @@ impl ModelAgent {
         Ok(Login::find(self.cli, &self.profile)?.to_string())
     }
 
-    pub(super) fn work(&self, mut session: Session, bench: &Bench) -> Result<Work> {
+    pub(super) fn work(&self, mut session: Session, context: &AgentContext) -> Result<Work> {
         let program = match Program::find(self.cli, &self.profile) {
             Ok(program) => program,
             Err(missing) => return Ok(Work::free(Outcome::Blocked, missing.to_string())),
@@ -79,26 +80,26 @@ impl ModelAgent {
             Err(missing) => return Ok(Work::free(Outcome::NotLoggedIn, missing.to_string())),
         };
         let is_subscription = login.is_subscription();
-        let network = bench.sandbox.network()?;
-        let provider = Arc::new(Provider::new(self, login, bench.allowance)?);
+        let network = context.sandbox.network()?;
+        let provider = Arc::new(Provider::new(self, login, context.allowance)?);
         let relay = Relay::start(network.listen()?, provider.clone())?;
-        let door = Door {
+        let endpoint = RelayEndpoint {
             port: relay.port,
             key: &relay.key,
             is_subscription,
-            timeout: bench.time + Duration::from_mins(1),
+            timeout: context.time + Duration::from_mins(1),
         };
         let (home, workdir) = (session.home(), session.workdir());
         let job = program.run(session.job).network(&network).until(&provider.dismissal);
         session.job = match self.cli {
-            Cli::Claude => claude::configure(job, &self.profile, &door),
-            Cli::Codex => codex::configure(job, &self.profile, &door, &home, &workdir)?,
+            Cli::Claude => claude::configure(job, &self.profile, &endpoint),
+            Cli::Codex => codex::configure(job, &self.profile, &endpoint, &home, &workdir)?,
         }
         .keep_all_output();
 
         let work = session.conduct(&Redactor::new(&self.grants.variables), |job| {
-            let run = bench.sandbox.run(job)?;
-            Ok(self.reply(&run, &provider, bench))
+            let run = context.sandbox.run(job)?;
+            Ok(self.reply(&run, &provider, context))
         });
         drop(relay);
         // Whatever went wrong, the money is spent.
@@ -107,7 +108,7 @@ impl ModelAgent {
         Ok(work)
     }
 
-    fn reply(&self, run: &Finished, provider: &Provider, bench: &Bench) -> Reply {
+    fn reply(&self, run: &Finished, provider: &Provider, context: &AgentContext) -> Reply {
         let mut transcript = Transcript::default();
         for event in run.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()) {
             match self.cli {
@@ -116,8 +117,8 @@ impl ModelAgent {
             }
         }
         let cli = self.cli;
-        let setback = provider.setback().or_else(|| match (run.end, &transcript.failure) {
-            (End::TimedOut, _) => Some(session::timed_out(bench)),
+        let failure = provider.failure().or_else(|| match (run.end, &transcript.failure) {
+            (End::TimedOut, _) => Some(session::timed_out(context)),
             (_, Some(failure)) => {
                 let detail = format!("{cli} gave up: {}", text::one_line(failure, 400));
                 // A first request that is turned down shows a fault in the profile, not in the task.
@@ -126,20 +127,23 @@ impl ModelAgent {
                 } else {
                     Outcome::ProviderError
                 };
-                Some(Setback::new(outcome, detail))
+                Some(AttemptFailure::new(outcome, detail))
             }
             (End::Exited(0), _) => None,
             (end, _) => {
                 let outcome = if transcript.has_begun { Outcome::Error } else { Outcome::Blocked };
                 let said = text::one_line(&text::clip(&run.stderr, 400), 500);
-                Some(Setback::new(outcome, format!("{cli} {end}: {said}; see `stakeout doctor`")))
+                Some(AttemptFailure::new(
+                    outcome,
+                    format!("{cli} {end}: {said}; see `stakeout doctor`"),
+                ))
             }
         });
         Reply {
             end: run.end,
             account: format!("said: {}", text::one_line(&transcript.last_words, 300)),
             log: format!("{}{}", transcript.text, run.stderr),
-            setback,
+            failure,
             has_looked: Some(transcript.has_looked),
         }
     }

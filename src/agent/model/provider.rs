@@ -13,13 +13,13 @@ use serde_json::Value;
 
 use super::login::{Credential, Login};
 use super::meter::Meter;
-use super::wire::{self, Turn};
+use super::wire::{self, StreamedReply};
 use super::{Cli, ModelAgent};
-use crate::agent::Work;
-use crate::agent::session::Setback;
+use crate::agent::session::AttemptFailure;
 use crate::base::cancel::Cancel;
 use crate::base::{text, url};
 use crate::record::{Outcome, Reservation};
+use crate::work::Work;
 
 /// The pauses double, from a second at the usual patience.
 const RETRIES: u32 = 5;
@@ -42,11 +42,11 @@ struct State {
     /// That of the last request.
     credential: Credential,
     /// The reply that is on its way, and the size of its request.
-    open: Option<(Turn, usize)>,
+    open: Option<(StreamedReply, usize)>,
     /// It ends the attempt.
-    setback: Option<Setback>,
+    failure: Option<AttemptFailure>,
     /// Of the last reply. The CLI may get over it.
-    stumble: Option<Setback>,
+    stumble: Option<AttemptFailure>,
     /// Absent while a request is being served.
     idle_since: Option<Instant>,
 }
@@ -98,7 +98,7 @@ impl Provider {
                 meter,
                 credential: Credential::default(),
                 open: None,
-                setback: None,
+                failure: None,
                 stumble: None,
                 idle_since: Some(Instant::now()),
             }),
@@ -109,21 +109,21 @@ impl Provider {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn setback(&self) -> Option<Setback> {
+    pub fn failure(&self) -> Option<AttemptFailure> {
         let state = self.state();
-        let mut setback = state.setback.clone().or_else(|| state.stumble.clone())?;
-        if setback.outcome == Outcome::ProviderError && state.meter.is_unanswered() {
-            setback.outcome = Outcome::ProviderDown;
+        let mut failure = state.failure.clone().or_else(|| state.stumble.clone())?;
+        if failure.outcome == Outcome::ProviderError && state.meter.is_unanswered() {
+            failure.outcome = Outcome::ProviderDown;
         }
-        Some(setback)
+        Some(failure)
     }
 
     pub fn is_unanswered(&self) -> bool {
         self.state().meter.is_unanswered()
     }
 
-    fn end(&self, setback: Setback) {
-        self.state().setback.get_or_insert(setback);
+    fn end(&self, failure: AttemptFailure) {
+        self.state().failure.get_or_insert(failure);
         self.dismissal.cancel();
     }
 
@@ -138,13 +138,13 @@ impl Provider {
             let time = text::show_duration(longest);
             let detail =
                 format!("{} asked its model nothing for {time}; see --stall-time", self.cli);
-            self.end(Setback::new(Outcome::Stalled, detail));
+            self.end(AttemptFailure::new(Outcome::Stalled, detail));
         }
     }
 
-    fn stalled(&self) -> Setback {
+    fn stalled(&self) -> AttemptFailure {
         let time = text::show_duration(self.stall_time);
-        Setback::new(
+        AttemptFailure::new(
             Outcome::Stalled,
             format!("the provider was silent for {time}; see --stall-time"),
         )
@@ -154,36 +154,36 @@ impl Provider {
     pub async fn ask(&self, request: &Request) -> Option<Answer> {
         let shortage = self.state().meter.shortage();
         if let Some(shortage) = shortage {
-            self.end(Setback::new(Outcome::OverBudget, shortage));
+            self.end(AttemptFailure::new(Outcome::OverBudget, shortage));
         }
         if self.dismissal.is_cancelled() {
             return None;
         }
-        self.persist(request).await.map_err(|setback| self.end(setback)).ok()
+        self.persist(request).await.map_err(|failure| self.end(failure)).ok()
     }
 
-    async fn persist(&self, request: &Request) -> Result<Answer, Setback> {
+    async fn persist(&self, request: &Request) -> Result<Answer, AttemptFailure> {
         let mut credential = self.login.credential()?;
         let mut tries = 0;
         loop {
-            let (setback, asked_pause) = match self.send(request, &credential).await {
+            let (failure, asked_pause) = match self.send(request, &credential).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => failure,
             };
             let pause = asked_pause.unwrap_or(self.patience / 1800 * (1 << tries));
-            match setback.outcome {
-                _ if tries == RETRIES || pause > self.patience / 30 => return Err(setback),
+            match failure.outcome {
+                _ if tries == RETRIES || pause > self.patience / 30 => return Err(failure),
                 Outcome::RateLimited | Outcome::ProviderError => {
-                    self.state().stumble = Some(setback.clone());
+                    self.state().stumble = Some(failure.clone());
                     tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
                 }
                 Outcome::NotLoggedIn => {}
-                _ => return Err(setback),
+                _ => return Err(failure),
             }
             // The user's own CLI may have renewed the login meanwhile.
             let used = std::mem::replace(&mut credential, self.login.credential()?);
-            if setback.outcome == Outcome::NotLoggedIn && used == credential {
-                return Err(setback);
+            if failure.outcome == Outcome::NotLoggedIn && used == credential {
+                return Err(failure);
             }
             tries += 1;
         }
@@ -194,13 +194,13 @@ impl Provider {
         &self,
         request: &Request,
         credential: &Credential,
-    ) -> Result<Answer, (Setback, Option<Duration>)> {
+    ) -> Result<Answer, (AttemptFailure, Option<Duration>)> {
         let post = self.client.post(format!("{}{}", self.login.base_url(), request.route));
         let billing = self.login.billing_headers().iter();
         let post = billing.fold(post, |post, (name, value)| post.header(*name, value));
         let post =
             credential.sign(post.headers(request.headers.clone())).body(request.body.clone());
-        let mut turn = Turn::default();
+        let mut turn = StreamedReply::default();
         turn.model.clone_from(&request.model);
         self.state().credential = credential.clone();
         // From here on it may cost something.
@@ -213,7 +213,7 @@ impl Provider {
             self.settle();
             let cause = url::without_credentials(&format!("{:#}", anyhow::Error::new(cause)));
             (
-                Setback::new(
+                AttemptFailure::new(
                     Outcome::ProviderError,
                     format!("the provider is out of reach: {cause}"),
                 ),
@@ -250,7 +250,7 @@ impl Provider {
         Err((self.explain(outcome, &format!("{}: {message}", status.as_u16())), pause))
     }
 
-    fn explain(&self, outcome: Outcome, answer: &str) -> Setback {
+    fn explain(&self, outcome: Outcome, answer: &str) -> AttemptFailure {
         let answer = format!("the provider answered {}", text::one_line(answer, 300));
         let detail = match outcome {
             Outcome::NotLoggedIn => format!("{answer}; {}", self.login.cure()),
@@ -258,7 +258,7 @@ impl Provider {
             Outcome::Blocked => format!("{answer}; check the profile's `model` and `base_url`"),
             _ => answer,
         };
-        Setback::new(outcome, detail)
+        AttemptFailure::new(outcome, detail)
     }
 
     /// Reads to the end even if the agent stops listening, since the count comes last.
@@ -277,7 +277,7 @@ impl Provider {
                     (turn.is_refused, turn.backlog())
                 });
             if is_refused {
-                self.end(Setback::new(Outcome::Refused, "the model refused this task"));
+                self.end(AttemptFailure::new(Outcome::Refused, "the model refused this task"));
             }
             let sent = tokio::time::timeout(self.stall_time, to_agent.send_data(chunk)).await;
             if backlog > LONGEST_EVENT || sent.is_err() {
@@ -302,17 +302,17 @@ impl Provider {
                 .credential
                 .redactor()
                 .text(error["message"].as_str().unwrap_or_default());
-            let setback = self.explain(outcome, &format!("with an error: {message}"));
+            let failure = self.explain(outcome, &format!("with an error: {message}"));
             match outcome {
                 Outcome::RateLimited | Outcome::ProviderError => {
-                    self.state().stumble = Some(setback)
+                    self.state().stumble = Some(failure)
                 }
-                _ => self.end(setback),
+                _ => self.end(failure),
             }
         }
         if self.state().meter.has_too_many_uncounted() {
             let detail = "the provider's replies keep ending early, or with no count of tokens";
-            self.end(Setback::new(Outcome::ProviderError, detail));
+            self.end(AttemptFailure::new(Outcome::ProviderError, detail));
         }
     }
 

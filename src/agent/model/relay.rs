@@ -35,7 +35,7 @@ pub struct Relay {
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-struct Gatekeeper {
+struct RelayHandler {
     provider: Arc<Provider>,
     key: String,
     /// One request at a time, so that a task can pass its share by one turn only.
@@ -52,10 +52,10 @@ impl Relay {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let keeper = Arc::new(Gatekeeper { provider, key: key.clone(), turn: Mutex::default() });
+        let handler = Arc::new(RelayHandler { provider, key: key.clone(), turn: Mutex::default() });
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
-            runtime.spawn(serve(listener, keeper));
+            runtime.spawn(serve(listener, handler));
             runtime.block_on(stopped).ok();
             runtime.shutdown_background();
         });
@@ -72,21 +72,21 @@ impl Drop for Relay {
     }
 }
 
-async fn serve(listener: TcpListener, keeper: Arc<Gatekeeper>) {
+async fn serve(listener: TcpListener, handler: Arc<RelayHandler>) {
     let seats = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     loop {
-        keeper.provider.watch_cli();
+        handler.provider.watch_cli();
         let Ok(Ok((stream, _))) = tokio::time::timeout(WATCH_INTERVAL, listener.accept()).await
         else {
             continue;
         };
         let Ok(seat) = seats.clone().try_acquire_owned() else { continue };
         stream.set_nodelay(true).ok();
-        let keeper = keeper.clone();
+        let handler = handler.clone();
         let service = hyper::service::service_fn(move |request| {
             let (respond, response) = oneshot::channel();
             // A task of its own, which goes on counting if the agent hangs up.
-            tokio::spawn(keeper.clone().exchange(request, respond));
+            tokio::spawn(handler.clone().exchange(request, respond));
             async {
                 Ok::<_, Infallible>(response.await.unwrap_or_else(|_| refusal("this task is over")))
             }
@@ -98,7 +98,7 @@ async fn serve(listener: TcpListener, keeper: Arc<Gatekeeper>) {
     }
 }
 
-impl Gatekeeper {
+impl RelayHandler {
     async fn exchange(
         self: Arc<Self>,
         request: hyper::Request<Incoming>,

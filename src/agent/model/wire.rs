@@ -118,7 +118,7 @@ pub fn diagnose(status: Option<u16>, error: &str) -> Option<Outcome> {
 
 /// One streamed reply, as far as it has come.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Turn {
+pub struct StreamedReply {
     pub model: Option<String>,
     pub tokens: Tokens,
     /// Of the cache writes.
@@ -133,7 +133,7 @@ pub struct Turn {
     unread: Vec<u8>,
 }
 
-impl Turn {
+impl StreamedReply {
     /// The bytes of the line that has not ended.
     pub fn backlog(&self) -> usize {
         self.unread.len()
@@ -229,10 +229,10 @@ mod tests {
                 vec![json!({"type": "response.completed", "response": {"model": "é", "usage": usage}})]
             };
             let stream: String = events.iter().map(|event| format!("event: x{end}data: {event}{end}{end}")).collect();
-            let mut turn = Turn::default();
+            let mut turn = StreamedReply::default();
             stream.as_bytes().chunks(size).for_each(|chunk| turn.take_in(chunk));
             let tokens = Tokens { input: 3, cache_read: 7, output: 20, ..Tokens::default() };
-            prop_assert_eq!(turn, Turn { model: Some("é".into()), tokens, bytes: stream.len() as u64, is_counted: true, has_ended: true, ..Turn::default() });
+            prop_assert_eq!(turn, StreamedReply { model: Some("é".into()), tokens, bytes: stream.len() as u64, is_counted: true, has_ended: true, ..StreamedReply::default() });
         }
     }
 

@@ -15,7 +15,7 @@ use serde::Serialize;
 pub use hook::check_push;
 pub(super) use replay::replay;
 
-use super::bus::Bus;
+use super::transport::Transport;
 use super::{Access, branch, objects, repository, rewind, snapshot, view};
 use crate::base::host;
 use crate::record::{keyword_enum, layout};
@@ -118,11 +118,11 @@ impl Report {
 
 /// It needs no readable record, so it works on a hub that nothing else can open.
 pub fn check(access: &Access, allowed_signers: Option<&Path>) -> Result<Report> {
-    let mut bus = Bus::open(access)?;
-    if let Some(mirror) = &mut bus.mirror {
+    let mut transport = Transport::open(access)?;
+    if let Some(mirror) = &mut transport.mirror {
         mirror.fetch_snapshots(&format!("{}*", branch::SNAPSHOTS))?;
     }
-    let (repo, tip) = (&bus.repo, bus.tip);
+    let (repo, tip) = (&transport.repo, transport.tip);
     refuse_newer_format(repo, tip)?;
     let mut report = replay(repo, tip, None)?;
     for (revision, commit) in branch::under(repo, branch::SNAPSHOTS)? {
@@ -133,7 +133,7 @@ pub fn check(access: &Access, allowed_signers: Option<&Path>) -> Result<Report> 
     {
         report.add(tip, Rule::BadSnapshot, &pinned, "the hub lacks the snapshot that it pins");
     }
-    for lost in &bus.lost {
+    for lost in &transport.lost {
         let detail =
             "the branch had this commit and has lost it; `stakeout merge --rewound` brings it back";
         report.add(*lost, Rule::Rewound, branch::SHARED, detail);
@@ -153,7 +153,7 @@ pub(super) fn refuse_newer_format(repo: &gix::Repository, tip: ObjectId) -> Resu
 
 /// Gives up the commits that a rewind took away. Returns how many former tips there were.
 pub fn accept_rewind(access: &Access) -> Result<usize> {
-    let bus = Bus::open(access)?;
-    rewind::forget(&bus.repo)?;
-    Ok(bus.lost.len())
+    let transport = Transport::open(access)?;
+    rewind::forget(&transport.repo)?;
+    Ok(transport.lost.len())
 }

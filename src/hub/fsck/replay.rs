@@ -8,7 +8,7 @@ use gix::bstr::BString;
 use gix::objs::Kind;
 use gix::objs::tree::EntryKind;
 
-use super::rules::{self, Breach, Edit};
+use super::rules::{self, Edit, RuleViolation};
 use super::{Report, Rule};
 use crate::hub::objects::{self, Change, File};
 use crate::hub::{history, merge, view};
@@ -58,7 +58,7 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    fn check(&mut self, id: ObjectId) -> Result<Vec<Breach>> {
+    fn check(&mut self, id: ObjectId) -> Result<Vec<RuleViolation>> {
         let repo = self.repo;
         let parents = objects::parents(repo, id)?;
         let trees = parents.iter().map(|parent| objects::tree_of(repo, *parent));
@@ -96,7 +96,7 @@ impl Replay<'_> {
         Ok(rules::check(&commit))
     }
 
-    fn read(&mut self, change: &Change) -> Result<Option<Edit>, Breach> {
+    fn read(&mut self, change: &Change) -> Result<Option<Edit>, RuleViolation> {
         let path = change.path.to_string();
         if change.new.is_some_and(|new| self.taken_away.contains(&(change.path.clone(), new.id))) {
             return Ok(None);
@@ -118,8 +118,8 @@ impl Replay<'_> {
     }
 }
 
-fn breach(rule: Rule, path: &str, detail: &str) -> Breach {
-    Breach { rule, path: path.to_owned(), detail: detail.to_owned() }
+fn breach(rule: Rule, path: &str, detail: &str) -> RuleViolation {
+    RuleViolation { rule, path: path.to_owned(), detail: detail.to_owned() }
 }
 
 fn is_finished(repo: &gix::Repository, tree: ObjectId, task: Id) -> Result<bool> {
@@ -135,7 +135,7 @@ fn is_finished(repo: &gix::Repository, tree: ObjectId, task: Id) -> Result<bool>
     Ok(objects::changes(repo, None, results)?.iter().any(|change| finishes(change) == Some(true)))
 }
 
-fn check_merge(made: Vec<Change>, union: Vec<Change>) -> Vec<Breach> {
+fn check_merge(made: Vec<Change>, union: Vec<Change>) -> Vec<RuleViolation> {
     let mut due: BTreeMap<BString, Change> =
         union.into_iter().map(|change| (change.path.clone(), change)).collect();
     let mut breaches = Vec::new();

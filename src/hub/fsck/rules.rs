@@ -22,7 +22,7 @@ pub struct Commit<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Breach {
+pub struct RuleViolation {
     pub rule: Rule,
     pub path: String,
     pub detail: String,
@@ -35,7 +35,7 @@ struct Lock {
     new: Option<Claim>,
 }
 
-enum Judgment {
+enum FindingRecord {
     Finding(Id),
     Of(Role, Subject),
 }
@@ -45,15 +45,15 @@ struct Audit<'a> {
     locks: BTreeMap<Id, Lock>,
     results: BTreeMap<Id, Vec<(&'a str, Attempt)>>,
     /// Each needs a result that accounts for it.
-    judgments: Vec<(&'a str, Judgment)>,
+    judgments: Vec<(&'a str, FindingRecord)>,
     /// The hash that a new record gives for each file in its folder.
     promised: BTreeMap<String, Id>,
     /// New files that are no record.
     attachments: BTreeMap<&'a str, Id>,
-    breaches: Vec<Breach>,
+    breaches: Vec<RuleViolation>,
 }
 
-pub fn check(commit: &Commit) -> Vec<Breach> {
+pub fn check(commit: &Commit) -> Vec<RuleViolation> {
     let mut audit = Audit::default();
     commit.edits.iter().for_each(|edit| audit.read(edit));
     audit.check_attachments();
@@ -75,7 +75,7 @@ pub fn check(commit: &Commit) -> Vec<Breach> {
 
 impl<'a> Audit<'a> {
     fn breach(&mut self, rule: Rule, path: &str, detail: impl Into<String>) {
-        self.breaches.push(Breach { rule, path: path.to_owned(), detail: detail.into() });
+        self.breaches.push(RuleViolation { rule, path: path.to_owned(), detail: detail.into() });
     }
 
     fn read(&mut self, Edit { path, old, new }: &'a Edit) {
@@ -122,17 +122,18 @@ impl<'a> Audit<'a> {
             }
             Record::Finding(id, finding) => {
                 promise(layout::reproducer_folder(id), &finding.reproducer);
-                self.judgments.push((path, Judgment::Finding(id)));
+                self.judgments.push((path, FindingRecord::Finding(id)));
             }
-            Record::Gate { finding, .. } => {
-                self.judgments.push((path, Judgment::Of(Role::Gate, Subject::Finding(finding))))
-            }
-            Record::Vote { finding, .. } => {
-                self.judgments.push((path, Judgment::Of(Role::Validate, Subject::Finding(finding))))
-            }
-            Record::Comparison { finding, comparison, .. } => self
+            Record::Gate { finding, .. } => self
                 .judgments
-                .push((path, Judgment::Of(Role::Gate, Subject::Pair(finding, comparison.other)))),
+                .push((path, FindingRecord::Of(Role::Gate, Subject::Finding(finding)))),
+            Record::Vote { finding, .. } => self
+                .judgments
+                .push((path, FindingRecord::Of(Role::Validate, Subject::Finding(finding)))),
+            Record::Comparison { finding, comparison, .. } => self.judgments.push((
+                path,
+                FindingRecord::Of(Role::Gate, Subject::Pair(finding, comparison.other)),
+            )),
             Record::Campaign(..)
             | Record::Control(..)
             | Record::Hypothesis(..)
@@ -167,8 +168,8 @@ impl<'a> Audit<'a> {
             unused.iter().position(fits).map(|index| unused.swap_remove(index)).is_some()
         };
         self.judgments.retain(|(_, judgment)| match judgment {
-            Judgment::Of(role, subject) => !use_claim(*role, subject),
-            Judgment::Finding(id) => !found.contains(id),
+            FindingRecord::Of(role, subject) => !use_claim(*role, subject),
+            FindingRecord::Finding(id) => !found.contains(id),
         });
         for (path, _) in std::mem::take(&mut self.judgments) {
             self.breach(Rule::NoClaim, path, "it came with no result of a claimed task");

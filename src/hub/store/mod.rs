@@ -33,7 +33,7 @@ pub struct NewPack {
     repo: PathBuf,
     file: BufWriter<NamedTempFile>,
     length: u64,
-    entries: index::Entries,
+    entries: index::IndexEntries,
     /// Making a compressor takes longer than compressing a record.
     for_trees: Compress,
     for_the_rest: Compress,
@@ -48,7 +48,7 @@ impl NewPack {
             repo: repo.to_owned(),
             file,
             length: header.len() as u64,
-            entries: index::Entries::new(),
+            entries: index::IndexEntries::new(),
             // A tree is mostly hashes, which do not shrink.
             for_trees: Compress::new(Compression::NONE),
             for_the_rest: Compress::new(Compression::BEST_SPEED),
@@ -76,7 +76,8 @@ impl NewPack {
         bytes.truncate(start + zlib.total_out() as usize);
 
         self.file.write_all(&bytes)?;
-        self.entries.insert(id, index::Entry { crc: crc32fast::hash(&bytes), offset: self.length });
+        self.entries
+            .insert(id, index::IndexEntry { crc: crc32fast::hash(&bytes), offset: self.length });
         self.length += bytes.len() as u64;
         Ok(id)
     }

@@ -1,0 +1,68 @@
+//! What the gate or an agent is told about its task.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::plan::Coverage;
+use crate::record::{Failure, Files, Harness, Id};
+
+pub enum Brief {
+    /// Judge one finding's reproducer.
+    Gate(GateBrief),
+    /// Try the patches of two findings on each other's reproducers.
+    Comparison([Files; 2]),
+    Engine(EngineBrief),
+    /// Any task of an agent that reads a prompt.
+    Prompt(PromptBrief),
+}
+
+pub struct GateBrief {
+    pub reproducer: Files,
+    /// The reproducer was written for another revision.
+    pub is_recheck: bool,
+    /// How it failed at the latest revision that had the bug.
+    pub earlier_failure: Option<Failure>,
+}
+
+/// A task of the fuzz agent.
+pub enum EngineBrief {
+    Recon,
+    Hunt {
+        /// `None` if the fuzzer did not propose this hunt.
+        harness: Option<Harness>,
+        /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
+        known: Arc<BTreeSet<String>>,
+        /// The inputs that earlier hunts of the same entry point left.
+        corpus: Vec<Vec<u8>>,
+    },
+    GapFill(Box<Coverage>),
+}
+
+#[derive(Default)]
+pub struct PromptBrief {
+    pub prompt: String,
+    /// The hypothesis, finding, area or round, with its fields at the top level.
+    pub subject: serde_json::Map<String, serde_json::Value>,
+    pub required_artifacts: Vec<String>,
+    /// Other tasks' artifacts, by their paths under [`HANDED_OVER`](super::HANDED_OVER).
+    pub handed_over: Files,
+    /// How many hunts, each proposing the next, led to this one.
+    pub follow_up_depth: usize,
+    /// For a vote, the finding's reproducer.
+    pub reproducer: Option<Files>,
+    /// For a vote, the findings and known entries that this one may duplicate.
+    pub related: Vec<Id>,
+}
+
+impl Brief {
+    /// What there is to show a reader. Of a gate task, that is only the reproducer.
+    pub fn into_prompt(self) -> PromptBrief {
+        match self {
+            Self::Prompt(brief) => brief,
+            Self::Gate(GateBrief { reproducer, .. }) | Self::Comparison([reproducer, _]) => {
+                PromptBrief { reproducer: Some(reproducer), ..PromptBrief::default() }
+            }
+            Self::Engine(_) => PromptBrief::default(),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The parts of fuzzing that know no language. Each language has an [`Engine`] in `lang/`.
+
+pub mod corpus;
+pub mod mutants;
+mod passes;
+mod results;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::base::text;
+use crate::campaign::Recipe;
+use crate::record::{Change, Files, Harness, Outcome, Statement, Subject};
+use crate::sandbox::Sandbox;
+use crate::work::Work;
+
+pub use passes::{gap_fill, keys_of_passes};
+pub use results::{Results, files_run};
+
+/// The longest search of an entry point in the first pass. Each later pass gets three times as long.
+pub const FIRST_PASS: Duration = Duration::from_secs(15);
+/// A suite gets no later pass, so its search is as long as this one.
+pub const SUITE_PASS: u32 = 2;
+/// How long shrinking may go on after the run's time is up.
+pub const GRACE: Duration = Duration::from_secs(10);
+
+/// Searches one toolchain's targets for inputs and call sequences that fail.
+pub trait Engine {
+    /// Fetches and builds what all tasks share.
+    fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()>;
+
+    /// A hypothesis with a [`Harness`] for each entry point, type, oracle and test of the target's own.
+    fn recon(&self, subject: &Subject, context: &SearchContext) -> Result<Work>;
+
+    fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work>;
+
+    /// Runs the property tests that a reasoning agent wrote. `Unable` says what is wrong with them.
+    fn run_suite(&self, suite: &Files, context: &SearchContext) -> Result<Work>;
+}
+
+/// The user's choices for the fuzz agent.
+#[derive(Clone, Copy, Debug)]
+pub struct SearchOptions {
+    /// Without it, each task gets a fresh seed.
+    pub seed: Option<u32>,
+    /// The budget of a search in the first pass. Without it, the budget is a time.
+    pub executions: Option<u64>,
+}
+
+/// What an engine works with.
+pub struct SearchContext<'a> {
+    pub sandbox: &'a Sandbox,
+    pub checkout: &'a Path,
+    pub seed: u32,
+    /// The most executions of this search, if that is its budget.
+    pub executions: Option<u64>,
+    /// The code before the change, where the audit is confined to one.
+    pub before: Option<Before<'a>>,
+    /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
+    pub known: &'a Arc<BTreeSet<String>>,
+    /// What earlier hunts of the same entry point, on any machine, left in the hub.
+    pub corpus: &'a [Vec<u8>],
+    /// For the whole task, from the end of its build.
+    pub time: Duration,
+    /// When the run ends.
+    pub deadline: Option<Instant>,
+}
+
+/// A change, and the target as it was before it.
+#[derive(Clone, Copy)]
+pub struct Before<'a> {
+    pub change: &'a Change,
+    /// The files of the change's base.
+    pub checkout: &'a Path,
+    pub recipe: &'a Recipe,
+}
+
+impl SearchContext<'_> {
+    /// When a search that starts now must end. Half of the task's time is left for shrinking.
+    pub fn search_until(&self, pass: u32) -> Instant {
+        let time = match self.executions {
+            Some(_) => self.time / 2,
+            None => (FIRST_PASS * growth(pass)).min(self.time / 2),
+        };
+        self.deadline.into_iter().fold(Instant::now() + time, Instant::min)
+    }
+
+    /// When the shrinking and checking that start now must end.
+    pub fn finish_by(&self) -> Instant {
+        let last = self.deadline.map(|deadline| deadline + GRACE);
+        last.into_iter().fold(Instant::now() + self.time / 2, Instant::min)
+    }
+}
+
+/// How many times the first pass's budget a pass gets.
+pub fn growth(pass: u32) -> u32 {
+    3u32.pow(pass.clamp(1, 10) - 1)
+}
+
+/// Sums up a list of entry points. `nothing` says why, if it is empty.
+pub fn sum_up(mut recon: Work, nothing: &str) -> Work {
+    recon.notes.summary = format!(
+        "{} can be fuzzed, and {} cannot.",
+        text::count(recon.hypotheses.len(), "entry point", "entry points"),
+        recon.notes.not_examined.len()
+    );
+    if recon.hypotheses.is_empty() {
+        (recon.outcome, recon.detail) = (Outcome::Unable, nothing.to_owned());
+    }
+    recon
+}
+
+/// Keys ignore letter case and names in code do not, so twins such as `Url` and `URL` are told apart.
+pub fn separate_twins(hypotheses: &mut [Statement]) {
+    let mut seen: BTreeMap<String, u32> = BTreeMap::new();
+    for statement in hypotheses {
+        let times = seen.entry(statement.key()).and_modify(|times| *times += 1).or_insert(1);
+        if *times > 1 {
+            statement.dedup += &format!(" #{times}");
+        }
+    }
+}
+
+/// At most `most` items, taken evenly from the whole list.
+pub fn spread<T>(
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    most: usize,
+) -> Vec<T> {
+    let items = items.into_iter();
+    let step = items.len().div_ceil(most).max(1);
+    items.step_by(step).collect()
+}

@@ -1,0 +1,138 @@
+//! Collects what one search finds, sets aside and leaves undone, and turns that into the task's result.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::SearchContext;
+use crate::base::text;
+use crate::record::{BugClass, Effort, Files, Lines, Note, Notes, Outcome, Statement};
+use crate::work::Work;
+
+pub struct Results {
+    known: Arc<BTreeSet<String>>,
+    checkout: PathBuf,
+    /// What is being searched. A note that names nothing else is about this.
+    name: String,
+    pub candidates: Vec<(Statement, Files)>,
+    /// The key of each candidate.
+    keys: BTreeSet<String>,
+    /// How many failures were findings already.
+    already_known: usize,
+    /// Failures that are no bug, each with the reason.
+    pub set_aside: BTreeSet<Note>,
+    /// What the search may have missed.
+    pub not_examined: BTreeSet<Note>,
+    /// The part of that which keeps `--fail-on` from passing.
+    pub missing: BTreeSet<Note>,
+}
+
+impl Results {
+    pub fn new(name: impl Into<String>, context: &SearchContext) -> Self {
+        Self {
+            known: context.known.clone(),
+            checkout: context.checkout.to_owned(),
+            name: name.into(),
+            candidates: Vec::new(),
+            keys: BTreeSet::new(),
+            already_known: 0,
+            set_aside: BTreeSet::new(),
+            not_examined: BTreeSet::new(),
+            missing: BTreeSet::new(),
+        }
+    }
+
+    /// A note on a part of what is searched, such as a method, also names the whole.
+    pub fn note(&self, part: &str, why: &str) -> Note {
+        let what = match self.name.ends_with(part) {
+            true => self.name.clone(),
+            false => format!("{}: {part}", self.name),
+        };
+        Note::new(text::one_line(&what, 200), text::one_line(why, 500))
+    }
+
+    /// Records why a failure is no bug.
+    pub fn put_aside(&mut self, why: impl AsRef<str>) {
+        self.set_aside.insert(self.note("", why.as_ref()));
+    }
+
+    /// Records why the search may have missed something.
+    pub fn leave_unfinished(&mut self, why: impl AsRef<str>) {
+        self.not_examined.insert(self.note("", why.as_ref()));
+    }
+
+    /// Records a failure that could be neither confirmed nor cleared.
+    pub fn leave_missing(&mut self, why: impl AsRef<str>) {
+        self.missing.insert(self.note("", why.as_ref()));
+        self.leave_unfinished(why);
+    }
+
+    /// Whether neither a finding nor a candidate has this key. A finding that has it is counted.
+    pub fn is_new(&mut self, key: &str) -> bool {
+        let is_known = self.known.contains(key);
+        self.already_known += usize::from(is_known);
+        !is_known && !self.keys.contains(key)
+    }
+
+    /// Adds a candidate if it is new. `key` is its failure's known key, or else its dedup key.
+    pub fn add(&mut self, key: String, statement: Statement, reproducer: Files) {
+        if self.is_new(&key) {
+            self.keys.insert(key);
+            self.candidates.push((statement, reproducer));
+        }
+    }
+
+    /// Whether the search met a bug, new or known.
+    pub fn has_failure(&self) -> bool {
+        !self.candidates.is_empty() || self.already_known > 0
+    }
+
+    /// Takes in the results of another search of the same task.
+    pub fn merge(&mut self, other: Self) {
+        self.candidates.extend(other.candidates);
+        self.already_known += other.already_known;
+        self.set_aside.extend(other.set_aside);
+        self.not_examined.extend(other.not_examined);
+        self.missing.extend(other.missing);
+    }
+
+    /// For a search that tested nothing. The failures that it could not judge are still reported.
+    pub fn into_unable(self, why: impl Into<String>) -> Work {
+        let notes = Notes { missing: self.missing.into_iter().collect(), ..Notes::default() };
+        Work { notes, ..Work::ended(Outcome::Unable, why) }
+    }
+
+    /// `classes` are the kinds of bug that the search could see, and `examined` the files that it covers.
+    pub fn into_work(
+        self,
+        effort: Effort,
+        classes: Vec<BugClass>,
+        mut examined: Vec<String>,
+    ) -> Work {
+        // A build may have generated some of them.
+        examined.retain(|file| self.checkout.join(file).is_file());
+        let summary = format!(
+            "{} runs covered {}: {}, and {} already known.",
+            effort.executions,
+            text::count(effort.lines.run() as usize, "line", "lines"),
+            text::count(self.candidates.len(), "new failure", "new failures"),
+            self.already_known,
+        );
+        let notes = Notes {
+            summary,
+            examined,
+            set_aside: self.set_aside.into_iter().collect(),
+            not_examined: self.not_examined.into_iter().collect(),
+            missing: self.missing.into_iter().collect(),
+            classes,
+            effort: Some(effort),
+            ..Notes::default()
+        };
+        Work { candidates: self.candidates, ..Work::done(notes) }
+    }
+}
+
+/// The target's files of which a line ran.
+pub fn files_run(lines: &Lines) -> Vec<String> {
+    lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file.clone()).collect()
+}

@@ -1,0 +1,142 @@
+//! The trait through which a toolchain recognises, pins and opens a target.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Project;
+use crate::base::cancel::Cancel;
+use crate::campaign::{PromptWords, Recipe};
+use crate::record::{Package, Pin, Toolchain};
+
+pub trait BuildSystem: Sync {
+    fn conventions(&self) -> &'static Conventions;
+
+    /// What suggests that this toolchain builds the folder, if anything does.
+    fn detect(&self, folder: &Path, recipe: &Recipe) -> Option<Detection>;
+
+    /// The version on this machine, or an error that says how to install it. `None` if there is no tool to look for.
+    fn version(&self) -> Option<Result<String>>;
+
+    /// Lists the packages and pins their dependencies, and runs none of the target's code.
+    /// `name` is for a target whose files give none.
+    fn survey(
+        &self,
+        checkout: &Path,
+        name: &str,
+        recipe: &Recipe,
+        scratch: &Path,
+    ) -> Result<Survey>;
+
+    fn open(
+        &self,
+        pin: &Pin,
+        checkout: &Path,
+        recipe: &Recipe,
+        cancel: &Cancel,
+    ) -> Result<Arc<dyn Project>>;
+
+    /// What the prompts tell a model about reproducers and suites in this language.
+    fn prompt_words(&self, recipe: &Recipe) -> PromptWords;
+
+    /// Where an exported regression test called `name` goes. `None` if there is no usual test runner.
+    fn regression_test(&self, name: &str, package: &Package) -> Option<RegressionTest>;
+}
+
+/// The facts about a toolchain that code outside `lang/` needs. Each list is of words with spaces between them.
+pub struct Conventions {
+    pub toolchain: Toolchain,
+    /// The files that mark a project's root. A finding with no place of its own is shown on the first.
+    pub manifests: &'static str,
+    /// Whether a target cannot do without the first of those.
+    pub needs_manifest: bool,
+    /// The extensions of the target's own source. `*` is any.
+    pub sources: &'static str,
+    /// The top-level folders that hold dependencies.
+    pub vendored: &'static str,
+    /// Those of them that are left out of the areas.
+    pub outside_areas: &'static str,
+    pub registry: Option<Registry>,
+    /// Whether `--package` can choose among the members of a workspace.
+    pub has_workspaces: bool,
+    /// Whether development dependencies are compiled into what ships.
+    pub ships_dev_dependencies: bool,
+    /// Whether a run is bounded by time and has a stack to sample. A contract's is bounded by gas.
+    pub is_timed: bool,
+    /// Whether two runs of one reproducer can be made at the same time.
+    pub runs_in_parallel: bool,
+    /// Whether the runtime prints an uncaught error, so that a bundle can look for the `pattern`.
+    pub prints_errors: bool,
+}
+
+impl Conventions {
+    /// The values that most toolchains share.
+    pub const fn usual(toolchain: Toolchain) -> Self {
+        Self {
+            toolchain,
+            manifests: "",
+            needs_manifest: false,
+            sources: "",
+            vendored: "",
+            outside_areas: "",
+            registry: None,
+            has_workspaces: false,
+            ships_dev_dependencies: false,
+            is_timed: true,
+            runs_in_parallel: true,
+            prints_errors: true,
+        }
+    }
+
+    pub fn main_manifest(&self) -> Option<&'static str> {
+        self.manifests.split_whitespace().next()
+    }
+}
+
+/// Where a toolchain's packages are published.
+pub struct Registry {
+    /// What a target starts with, such as `crate` in `crate:NAME@VERSION`.
+    pub scheme: &'static str,
+    /// Other names for it in a truth file, in lower case and without punctuation.
+    pub aliases: &'static str,
+    /// Takes a name, a version and an empty folder. Returns the package's folder and its exact version.
+    pub download: fn(&str, Option<&str>, &Path) -> Result<(PathBuf, String)>,
+}
+
+/// Why a toolchain may be the one for a folder. The strongest reason is first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detection {
+    /// The user has said how to run a reproducer.
+    RunLine,
+    Manifest,
+    SourceFile,
+    /// The user has said only how to build the target.
+    BuildLine,
+}
+
+/// The packages of a snapshot, and the versions that it is pinned to.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Survey {
+    pub toolchain: Toolchain,
+    pub versions: BTreeMap<String, String>,
+    pub packages: Vec<Package>,
+    pub lockfile: String,
+}
+
+/// Where a regression test goes in the target, and how it is run. Paths start at the target's root.
+#[derive(serde::Serialize)]
+pub struct RegressionTest {
+    /// The folder for the reproducer's files.
+    pub reproducer: String,
+    /// The name that the entry must have there, if it cannot keep its own.
+    #[serde(skip)]
+    pub entry: Option<&'static str>,
+    /// `None` where the reproducer is itself the test.
+    pub test: Option<String>,
+    pub command: String,
+    /// The MiniJinja template of `test`.
+    #[serde(skip)]
+    pub template: Option<&'static str>,
+}

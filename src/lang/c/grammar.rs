@@ -1,0 +1,40 @@
+//! What the kinds of node in tree-sitter's grammar of C are for.
+
+use crate::syntax::language::{
+    ASSIGNMENT, BINDER, BLOCK, BRANCH, FUNCTION, IMPORT, MODULE, SILENT, STRING, TYPE, VARIABLE,
+    WRAPPER,
+};
+use crate::syntax::{Dialect, Table};
+
+pub const DIALECTS: &[Dialect] = &[
+    Dialect { extensions: "c", grammar: || tree_sitter_c::LANGUAGE.into(), table: &TABLE },
+    Dialect {
+        extensions: "h cc cpp cxx hpp",
+        grammar: || tree_sitter_cpp::LANGUAGE.into(),
+        table: &TABLE,
+    },
+];
+
+/// With the additions of C++.
+const TABLE: Table = Table {
+    kinds: &[
+        (FUNCTION, "function_definition lambda_expression"),
+        (TYPE, "struct_specifier union_specifier class_specifier"),
+        (MODULE, "namespace_definition linkage_specification"),
+        (BLOCK, "compound_statement declaration_list field_declaration_list"),
+        (BLOCK | BRANCH, "case_statement else_clause preproc_else"),
+        (BLOCK, "preproc_if preproc_ifdef preproc_elif preproc_elifdef"),
+        (BRANCH, "catch_clause"),
+        (WRAPPER, "template_declaration"),
+        (BINDER, "declaration field_declaration type_definition enum_specifier enumerator"),
+        (BINDER, "preproc_def preproc_function_def alias_declaration"),
+        (IMPORT, "preproc_include using_declaration"),
+        (STRING, "string_literal char_literal raw_string_literal"),
+        (SILENT, "preproc_if preproc_ifdef preproc_elif preproc_def preproc_function_def"),
+        (VARIABLE, "declaration"),
+        (ASSIGNMENT, "assignment_expression"),
+    ],
+    doc_marks: "/// // /** /*",
+    implicit: "operator* begin end",
+    ..Table::PLAIN
+};

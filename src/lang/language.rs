@@ -1,0 +1,70 @@
+//! What one language supplies to the rest of stakeout.
+
+use super::BuildSystem;
+use crate::gate::access_check::AccessRules;
+use crate::syntax::Dialect;
+use crate::target::manifests::Manifest;
+
+/// Each list is of words with spaces between them, and a word that ends in `*` is a prefix.
+pub struct Language {
+    /// Its tree-sitter grammars, and the file extensions of each.
+    pub dialects: &'static [Dialect],
+    pub highlighting: Highlighting,
+    /// How the gate looks for private access in a reproducer's source.
+    pub access: Option<AccessRules>,
+    /// `None` for a language that is built only through the user's own lines.
+    pub build_system: Option<&'static dyn BuildSystem>,
+    /// Its manifests, lockfiles and build scripts, in lower case.
+    pub manifests: &'static str,
+    /// Removes from one of those the parts that have no effect on the build.
+    pub trim_manifest: fn(&mut Manifest),
+    /// The names of source files that are tests or tools, in lower case.
+    pub test_files: &'static str,
+    /// Text anywhere in a file's name that marks it as one of those.
+    pub test_infixes: &'static str,
+    /// Files that only its linters, test runners and other tools read, in lower case.
+    pub tool_files: &'static str,
+    /// The extensions of files that only describe its code.
+    pub stub_extensions: &'static str,
+    /// The extensions of source that a package in another language may compile into itself.
+    pub compiled_extensions: &'static str,
+    /// Files and folders that its tools generate or install.
+    pub generated: &'static str,
+    /// Files that mark the folder that they are in as generated.
+    pub generated_marks: &'static str,
+    /// The stem of a file that is imported by its folder's name.
+    pub folder_module: &'static str,
+    /// The file that makes all source in its folder importable, whatever it is called.
+    pub package_file: &'static str,
+}
+
+/// How comments and quotes are coloured in a listing.
+#[derive(Clone, Copy)]
+pub enum Highlighting {
+    /// `//` and `/* */`, with strings in either kind of quote.
+    Slashes,
+    /// The same, but an apostrophe opens only a single character, since it may also start a lifetime.
+    SlashesAndLifetimes,
+    /// `#`, with strings in either kind of quote or in triple quotes.
+    Hashes,
+}
+
+impl Language {
+    pub const EMPTY: Self = Self {
+        dialects: &[],
+        highlighting: Highlighting::Slashes,
+        access: None,
+        build_system: None,
+        manifests: "",
+        trim_manifest: |_| {},
+        test_files: "",
+        test_infixes: "",
+        tool_files: "",
+        stub_extensions: "",
+        compiled_extensions: "",
+        generated: "",
+        generated_marks: "",
+        folder_module: "",
+        package_file: "",
+    };
+}

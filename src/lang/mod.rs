@@ -1,0 +1,135 @@
+//! Everything that is particular to a language, in one folder for each.
+//!
+//! The folders are private, so other modules reach a language only through the list below and the
+//! traits here. `docs/design.md` shows how to add one.
+
+mod build_system;
+mod language;
+mod project;
+
+mod c;
+mod command;
+mod go;
+mod node;
+mod python;
+mod rust;
+mod solidity;
+
+/// Shared by the languages that compile to machine code.
+mod native;
+/// Shared by Python and Node.
+mod script;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use build_system::{BuildSystem, Conventions, Detection, Registry, RegressionTest, Survey};
+pub use language::{Highlighting, Language};
+pub use project::{Project, Script};
+
+use crate::base::cancel::Cancel;
+use crate::base::error::bad_input;
+use crate::campaign::Recipe;
+use crate::record::{Pin, Toolchain};
+use crate::syntax::lists;
+
+/// Where a folder has the manifests of several, the first one builds it.
+pub static ALL: [&Language; 7] = [
+    &rust::LANGUAGE,
+    &solidity::LANGUAGE,
+    &python::LANGUAGE,
+    &node::LANGUAGE,
+    &c::LANGUAGE,
+    &go::LANGUAGE,
+    &command::LANGUAGE,
+];
+
+/// The language that a file is written in, by its extension.
+pub fn of_file(path: &str) -> Option<&'static Language> {
+    let (_, extension) = path.rsplit_once('.')?;
+    let has_it = |one: &&Language| one.dialects.iter().any(|one| lists(one.extensions, extension));
+    ALL.into_iter().find(has_it)
+}
+
+pub fn of_toolchain(toolchain: Toolchain) -> &'static Language {
+    let is_it = |one: &dyn BuildSystem| one.conventions().toolchain == toolchain;
+    let found = ALL.into_iter().find(|language| language.build_system.is_some_and(is_it));
+    found.expect("a test holds that each toolchain has a language")
+}
+
+/// Whether any language has `word` in the list that `list` picks.
+pub fn any_lists(list: fn(&Language) -> &'static str, word: &str) -> bool {
+    ALL.iter().any(|language| lists(list(language), word))
+}
+
+pub fn build_systems() -> impl Iterator<Item = &'static dyn BuildSystem> {
+    ALL.into_iter().filter_map(|language| language.build_system)
+}
+
+pub fn build_system(toolchain: Toolchain) -> &'static dyn BuildSystem {
+    of_toolchain(toolchain).build_system.expect("the language was found by its build system")
+}
+
+pub fn conventions(toolchain: Toolchain) -> &'static Conventions {
+    build_system(toolchain).conventions()
+}
+
+/// Each registry, with the toolchain of its packages.
+pub fn registries() -> impl Iterator<Item = (Toolchain, &'static Registry)> {
+    let all = build_systems().map(BuildSystem::conventions);
+    all.filter_map(|one| Some((one.toolchain, one.registry.as_ref()?)))
+}
+
+/// The toolchains that could build a folder, the likeliest first.
+pub fn candidates(folder: &Path, recipe: &Recipe) -> Vec<Toolchain> {
+    let detect =
+        |one: &dyn BuildSystem| Some((one.detect(folder, recipe)?, one.conventions().toolchain));
+    let mut found: Vec<_> = build_systems().filter_map(detect).collect();
+    found.sort_by_key(|(detection, _)| *detection);
+    recipe.toolchain.into_iter().chain(found.into_iter().map(|(_, toolchain)| toolchain)).collect()
+}
+
+/// See [`BuildSystem::survey`].
+pub fn survey(
+    toolchain: Toolchain,
+    checkout: &Path,
+    name: &str,
+    recipe: &Recipe,
+    scratch: &Path,
+) -> Result<Survey> {
+    let conventions = conventions(toolchain);
+    let needed = conventions.main_manifest().filter(|_| conventions.needs_manifest);
+    if let Some(missing) = needed.filter(|name| !checkout.join(name).is_file()) {
+        return Err(bad_input!("a {toolchain} target needs a {missing} at its root"));
+    }
+    if !conventions.has_workspaces && !recipe.packages.is_empty() {
+        return Err(bad_input!(
+            "--package is for a Cargo workspace; for a {toolchain} target, give the package's own folder"
+        ));
+    }
+    build_system(toolchain).survey(checkout, name, recipe, scratch)
+}
+
+pub fn open(
+    pin: &Pin,
+    checkout: &Path,
+    recipe: &Recipe,
+    cancel: &Cancel,
+) -> Result<Arc<dyn Project>> {
+    build_system(pin.toolchain).open(pin, checkout, recipe, cancel)
+}
+
+/// The version of each toolchain on this machine, or how to get it.
+pub fn installed() -> impl Iterator<Item = (Toolchain, Result<String>)> {
+    build_systems().filter_map(|one| Some((one.conventions().toolchain, one.version()?)))
+}
+
+#[test]
+fn each_toolchain_has_a_language_whose_prompts_know_its_engine() {
+    for toolchain in Toolchain::ALL {
+        let words = build_system(toolchain).prompt_words(&Recipe::default());
+        assert_eq!(words.suite.is_empty(), !toolchain.has_engine(), "{toolchain}");
+    }
+}

@@ -1,0 +1,38 @@
+//! What the pipeline in `lang/script` needs to know about Node.
+
+use super::reproducer;
+use crate::lang::script::{Runtime, driver_files};
+
+pub static RUNTIME: Runtime = Runtime {
+    driver: DRIVER,
+    start_driver: |job, home, folder| job.arg(home.join(folder).join("main.cjs")),
+    modules: |_| Vec::new(),
+    suite_endings: &[".js", ".mjs", ".cjs"],
+    callbacks: &CALLBACKS,
+    absent_value: Some("undefined"),
+    // The runtime raises it for nearly every accident.
+    documented_only_if_deliberate: Some("TypeError"),
+    write_calls: reproducer::write,
+    write_loading: reproducer::loading,
+};
+
+const DRIVER: &[(&str, &str)] = driver_files!("main.cjs" "blame.cjs" "cases.cjs" "catalogue.cjs"
+    "channel.cjs" "coverage.cjs" "examples.cjs" "excerpt.cjs" "fixed.cjs" "focus.cjs" "generate.cjs"
+    "modules.cjs" "mutate.cjs" "pieces.cjs" "properties.cjs" "replay.cjs" "search.cjs" "shapes.cjs"
+    "sources.cjs" "usage.cjs" "watch.cjs");
+
+const CALLBACKS: [&str; 13] = [
+    "(first) => first",
+    "(...given) => given.at(-1)",
+    "() => true",
+    "() => false",
+    "() => {}",
+    "(first) => (first?.length ?? first) % 2",
+    "(first) => typeof first",
+    "(first) => first.valueOf()",
+    "(first) => 'name' in first",
+    "(first) => first.toFixed()",
+    "(first) => first.trim()",
+    "(first, second) => second.valueOf()",
+    "(...given) => given.map((one) => one.valueOf())",
+];

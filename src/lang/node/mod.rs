@@ -1,0 +1,117 @@
+//! JavaScript and TypeScript on Node, installed with npm and fuzzed with fast-check.
+
+mod access;
+pub(super) mod fuzz;
+mod grammar;
+pub(super) mod project;
+mod reproducer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{
+    BuildSystem, Conventions, Detection, Language, Project, Registry, RegressionTest, Survey,
+};
+use crate::base::cancel::Cancel;
+use crate::campaign::{PromptWords, Recipe};
+use crate::gate::access_check::AccessRules;
+use crate::record::{Package, Pin, Toolchain};
+use crate::syntax::lists;
+use crate::target::manifests::Manifest;
+
+pub static LANGUAGE: Language = Language {
+    dialects: grammar::DIALECTS,
+    access: Some(AccessRules { read: access::read, built_by_folder: "" }),
+    build_system: Some(&Npm),
+    manifests: "package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml tsconfig*",
+    trim_manifest,
+    test_files: "test.js tests.js test.mjs test.ts bench.js benchmark.js gulpfile.js gruntfile.js",
+    test_infixes: ".test-d.",
+    tool_files: "biome.json",
+    generated: "node_modules",
+    folder_module: "index",
+    ..Language::EMPTY
+};
+
+static CONVENTIONS: Conventions = Conventions {
+    manifests: "package.json",
+    needs_manifest: true,
+    sources: "js mjs cjs jsx ts mts cts tsx",
+    vendored: "node_modules",
+    registry: Some(Registry { scheme: "npm", aliases: "npm node", download: project::download }),
+    ..Conventions::usual(Toolchain::Node)
+};
+
+/// What a reproducer may depend on besides the target's own dependencies.
+const ALLOWED_PACKAGES: &str = "chai fast-check pure-rand typescript ws";
+const BUILD_SCRIPTS: &str = "build* prebuild postbuild compile prepare prepack prepublish*";
+
+fn trim_manifest(manifest: &mut Manifest) {
+    // A lockfile repeats the manifest under the empty name.
+    let manifests = ["", "/packages/"];
+    manifest.remove_descriptions(&manifests);
+    manifest.retain("/scripts", |name, _| lists(BUILD_SCRIPTS, name) || name.ends_with("install"));
+    if !manifest.ships_dev_dependencies() {
+        for pointer in manifests {
+            manifest.retain(pointer, |key, _| key != "devDependencies");
+        }
+        manifest.retain("/packages", |_, package| package["dev"] != true);
+    }
+    manifest.remove("eslintConfig prettier jest ava xo");
+}
+
+struct Npm;
+
+impl BuildSystem for Npm {
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+
+    fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
+        folder.join("package.json").is_file().then_some(Detection::Manifest)
+    }
+
+    fn version(&self) -> Option<Result<String>> {
+        Some(project::Node::locate().map(|node| node.version))
+    }
+
+    fn survey(
+        &self,
+        checkout: &Path,
+        name: &str,
+        recipe: &Recipe,
+        scratch: &Path,
+    ) -> Result<Survey> {
+        project::survey(checkout, name, recipe, scratch)
+    }
+
+    fn open(
+        &self,
+        pin: &Pin,
+        checkout: &Path,
+        recipe: &Recipe,
+        _: &Cancel,
+    ) -> Result<Arc<dyn Project>> {
+        Ok(Arc::new(project::Project::open(pin, checkout, recipe)?))
+    }
+
+    fn prompt_words(&self, _: &Recipe) -> PromptWords {
+        let entry = "The entry imports the target by its usual name.";
+        PromptWords {
+            suite: include_str!("support/suite.md"),
+            ..PromptWords::of_program("mjs", false, entry)
+        }
+    }
+
+    fn regression_test(&self, name: &str, _: &Package) -> Option<RegressionTest> {
+        Some(RegressionTest {
+            reproducer: format!("regressions/{name}"),
+            entry: None,
+            test: Some(format!("test/{name}.test.mjs")),
+            command: format!("node --test test/{name}.test.mjs"),
+            template: Some(include_str!("support/test.mjs.j2")),
+        })
+    }
+}

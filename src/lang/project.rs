@@ -1,0 +1,57 @@
+//! The trait through which the gate, the fuzzer and the agents use a pinned target.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::fuzz::Engine;
+use crate::record::{Reproducer, Toolchain};
+use crate::sandbox::{Job, Sandbox};
+use crate::toolchain::own_tests::TestResults;
+use crate::toolchain::{Profile, Programs, Request};
+
+/// A pinned target on a machine that has its toolchain.
+pub trait Project: Send + Sync {
+    fn toolchain(&self) -> Toolchain;
+
+    fn checkout(&self) -> &Path;
+
+    /// By tool.
+    fn versions(&self) -> BTreeMap<String, String>;
+
+    /// Builds the target as it ships, once per machine.
+    fn prepare(&self, sandbox: &Sandbox) -> Result<()>;
+
+    /// Lets an agent's job run the toolchain with the pinned dependencies. It may write in `home`.
+    fn equip(&self, sandbox: &Sandbox, job: Job, home: &Path) -> Result<Job>;
+
+    fn has_profile(&self, profile: Profile) -> bool;
+
+    /// Builds a reproducer. If that fails through the reproducer's own fault, the error is a
+    /// [`Refusal`](crate::toolchain::Refusal).
+    fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Programs>;
+
+    /// Runs the target's own tests, on the request's patched copy if it has one.
+    fn run_own_tests(&self, _: &Sandbox, _: &Request) -> Result<TestResults> {
+        Ok(Err(format!("a {} target names no way to run them", self.toolchain())))
+    }
+
+    /// Adds what the reproducer builds against to a bundle that has `target/` and `repro/`.
+    fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script>;
+
+    /// `None` if the language has no fuzzing engine.
+    fn engine(&self) -> Option<&dyn Engine>;
+}
+
+/// How to run a reproducer with no stakeout, as shell text that starts in the bundle's folder.
+#[derive(Default, serde::Serialize)]
+pub struct Script {
+    pub build: String,
+    /// Runs the entry with `"$@"`, in `repro/`. `$BUNDLE` is the bundle's folder.
+    pub caller: String,
+    /// The same for the target's own program.
+    pub own_program: String,
+    /// For a test in the target's own suite: the interpreter's arguments that start that program.
+    pub own_words: Vec<String>,
+}

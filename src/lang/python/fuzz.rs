@@ -1,0 +1,36 @@
+//! What the pipeline in `lang/script` needs to know about Python.
+
+use super::reproducer;
+use crate::lang::script::{Runtime, driver_files};
+
+pub static RUNTIME: Runtime = Runtime {
+    driver: DRIVER,
+    start_driver: |job, _, folder| job.args(["-m", folder]),
+    modules: super::project::modules,
+    suite_endings: &[".py"],
+    callbacks: &CALLBACKS,
+    absent_value: None,
+    documented_only_if_deliberate: None,
+    write_calls: reproducer::write,
+    write_loading: |module, _, heading| reproducer::loading(module, heading),
+};
+
+const DRIVER: &[(&str, &str)] = driver_files!("__init__.py" "__main__.py" "blame.py"
+    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "focus.py" "generate.py"
+    "mutate.py" "pieces.py" "properties.py" "replay.py" "search.py" "shapes.py" "usage.py" "watch.py");
+
+const CALLBACKS: [&str; 13] = [
+    "lambda *given: given[0] if given else 0",
+    "lambda *given: given[-1] if given else None",
+    "lambda *given: True",
+    "lambda *given: False",
+    "lambda *given: None",
+    "lambda *given: len(str(given)) % 2",
+    "lambda *given: str(given)[:9]",
+    "lambda first: first",
+    "lambda first, second: first",
+    "lambda first, *rest: first + 1",
+    "lambda first, *rest: len(first)",
+    "lambda first, *rest: vars(first)",
+    "lambda first, second, *rest: second * 1",
+];

@@ -1,0 +1,126 @@
+//! Python, installed with pip and fuzzed with Hypothesis.
+
+mod access;
+pub(super) mod fuzz;
+mod grammar;
+mod project;
+mod reproducer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{
+    BuildSystem, Conventions, Detection, Highlighting, Language, Project, Registry, RegressionTest,
+    Survey,
+};
+use crate::base::cancel::Cancel;
+use crate::campaign::{PromptWords, Recipe};
+use crate::gate::access_check::AccessRules;
+use crate::record::{Package, Pin, Toolchain};
+use crate::target::manifests::Manifest;
+
+pub static LANGUAGE: Language = Language {
+    dialects: grammar::DIALECTS,
+    highlighting: Highlighting::Hashes,
+    access: Some(AccessRules { read: access::read, built_by_folder: "" }),
+    build_system: Some(&Pip),
+    manifests: "pyproject.toml setup.py setup.cfg manifest.in requirements.txt poetry.lock uv.lock \
+        pdm.lock pipfile*",
+    trim_manifest,
+    test_files: "tests.py test.py conftest.py noxfile.py",
+    test_infixes: "",
+    tool_files: "tox.ini pytest.ini mypy.ini ruff.toml py.typed requirements*",
+    stub_extensions: "pyi",
+    compiled_extensions: "pyx",
+    generated: "__pycache__",
+    generated_marks: "pyvenv.cfg",
+    folder_module: "__init__",
+    package_file: "__init__.py",
+};
+
+static CONVENTIONS: Conventions = Conventions {
+    manifests: "pyproject.toml setup.py",
+    sources: "py",
+    registry: Some(Registry {
+        scheme: "pypi",
+        aliases: "pypi pip python",
+        download: |name, version, folder| {
+            Ok((folder.to_owned(), project::download(name, version, folder)?))
+        },
+    }),
+    ..Conventions::usual(Toolchain::Python)
+};
+
+/// What a reproducer may depend on besides the target's own dependencies.
+const ALLOWED_PACKAGES: &str = "anyio attrs hypothesis iniconfig numpy packaging pluggy pygments pytest pyyaml \
+    requests six sortedcontainers typing-extensions";
+
+/// The settings that serve only tests and tools.
+const DEVELOPMENT: &str = "dependency-groups project/optional-dependencies/dev \
+    project/optional-dependencies/test project/optional-dependencies/tests \
+    project/optional-dependencies/docs tool/poetry/group tool/poetry/dev-dependencies \
+    tool/uv/dev-dependencies tool/ruff tool/black tool/isort tool/mypy tool/pyright tool/pylint \
+    tool/pytest tool/coverage tool/tox";
+
+fn trim_manifest(manifest: &mut Manifest) {
+    manifest.remove_descriptions(&["", "/project", "/tool/poetry"]);
+    manifest.remove(DEVELOPMENT);
+    // This is how `uv.lock` marks the project's own packages.
+    let is_own = |package: &serde_json::Value| {
+        ["editable", "virtual"].iter().any(|kind| !package["source"][kind].is_null())
+    };
+    manifest.keep_needed_packages(is_own, |_| true);
+}
+
+struct Pip;
+
+impl BuildSystem for Pip {
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+
+    fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
+        if project::has_manifest(folder) {
+            return Some(Detection::Manifest);
+        }
+        (!project::modules(folder).is_empty()).then_some(Detection::SourceFile)
+    }
+
+    fn version(&self) -> Option<Result<String>> {
+        Some(project::Python::locate().map(|python| python.version))
+    }
+
+    fn survey(&self, checkout: &Path, name: &str, recipe: &Recipe, _: &Path) -> Result<Survey> {
+        project::survey(checkout, name, recipe)
+    }
+
+    fn open(
+        &self,
+        pin: &Pin,
+        checkout: &Path,
+        recipe: &Recipe,
+        _: &Cancel,
+    ) -> Result<Arc<dyn Project>> {
+        Ok(Arc::new(project::Project::open(pin, checkout, recipe)?))
+    }
+
+    fn prompt_words(&self, _: &Recipe) -> PromptWords {
+        let entry = "The entry imports the target by its usual name.";
+        PromptWords {
+            suite: include_str!("support/suite.md"),
+            ..PromptWords::of_program("py", false, entry)
+        }
+    }
+
+    fn regression_test(&self, name: &str, _: &Package) -> Option<RegressionTest> {
+        Some(RegressionTest {
+            reproducer: format!("tests/{name}"),
+            entry: None,
+            test: Some(format!("tests/test_{name}.py")),
+            command: format!("python3 tests/test_{name}.py"),
+            template: Some(include_str!("support/test.py.j2")),
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! A reproducer in Python.
+
+use std::collections::BTreeSet;
+
+use crate::lang::script::fuzz::driver::{Kind, Oracle, Use};
+use crate::lang::script::fuzz::program::{
+    COMES_BACK, IDS, MOST_ITEMS, Program, REPEATS, Run, digits, indented, is_identifier, joined,
+};
+use crate::lang::script::fuzz::value::{Call, How, Name, Value};
+
+const ARCHIVE: &str = "
+def archive(names):
+    blob = io.BytesIO()
+    with zipfile.ZipFile(blob, \"w\") as writer:
+        for name in names:
+            writer.writestr(name, \"text\")
+    return zipfile.ZipFile(blob)
+
+";
+
+#[derive(Default)]
+struct Writer {
+    imports: BTreeSet<String>,
+    has_archive: bool,
+}
+
+pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Vec<String>) {
+    let mut writer = Writer { imports: ["sys".to_owned()].into(), has_archive: false };
+    let [failing, control] =
+        [&program.failing, &program.control].map(|run| writer.lines(run, program));
+    let check = writer.check(program);
+    let (mut harmless, mut harmful) = (indented(&control, "    "), indented(&failing, "    "));
+    if control.is_empty() {
+        harmless = "    pass\n".to_owned();
+    }
+    if program.failure.kind != Kind::RoundTrip && program.failure.excuse.is_none() {
+        // Not any exception: one from a changed interface must not read as a fix.
+        let refusals = match program.failure.kind {
+            Kind::Hang | Kind::Memory | Kind::Overflow => "(ValueError, LookupError, OSError)",
+            _ => "ValueError",
+        };
+        let refusal =
+            format!("    except {refusals}:\n        pass  # A refusal would be a right answer.\n");
+        harmful = format!("    try:\n{}{refusal}", indented(&failing, "        "));
+    }
+    let imports: Vec<String> = writer.imports.into_iter().collect();
+    let source = format!(
+        "{}\n{}\n{}if \"control\" in sys.argv:\n{harmless}else:\n{harmful}{check}",
+        indented(heading, "# "),
+        indented(&imports, "import "),
+        if writer.has_archive { ARCHIVE } else { "" },
+    );
+    ("repro.py", source, failing)
+}
+
+pub fn loading(module: &str, heading: &[String]) -> (&'static str, String, String) {
+    let line = match module.split('.').all(is_identifier) {
+        true => format!("import {module}"),
+        false => format!("__import__({})", quoted(module)),
+    };
+    let heading = indented(heading, "# ");
+    (
+        "repro.py",
+        format!("{heading}\nimport sys\n\nif \"control\" not in sys.argv:\n    {line}\n"),
+        line,
+    )
+}
+
+fn quoted(text: &str) -> String {
+    crate::lang::script::fuzz::program::quoted(text, |code| format!("\\U{code:08x}"))
+}
+
+impl Writer {
+    fn lines(&mut self, run: &Run, program: &Program) -> Vec<String> {
+        if let Oracle::RoundTrip(_) = program.oracle
+            && program.failure.kind == Kind::RoundTrip
+        {
+            let values = run.case.iter().flat_map(|call| &call.arguments);
+            return values.map(|one| format!("value = {}", self.value(&one.value))).collect();
+        }
+        let line = |(call, used, is_subject)| match (self.call(call), used) {
+            (call, _) if is_subject => format!("subject = {call}"),
+            (call, Use::Drain) => {
+                self.imports.insert("itertools".to_owned());
+                format!("list(itertools.islice({call}, {MOST_ITEMS}))")
+            }
+            (call, _) => call,
+        };
+        run.steps().map(line).collect()
+    }
+
+    fn check(&mut self, program: &Program) -> String {
+        match (program.oracle, program.failure.kind, program.failing.case.first()) {
+            (Oracle::RoundTrip(decoder), Kind::RoundTrip, Some(call)) => format!(
+                "try:\n    encoded = {}(value)\nexcept ValueError:\n    sys.exit()  # A refusal would be a right answer.\n\
+                 try:\n    decoded = {}(encoded)\nexcept Exception as error:\n    decoded = error\n\
+                 if decoded != value:\n    sys.exit(f\"{{value!r}} {COMES_BACK} {{decoded!r}}\")\n",
+                self.name(&call.name),
+                self.name(decoder),
+            ),
+            (Oracle::State(names), Kind::Repeats, _) => {
+                let source =
+                    names.iter().filter(|name| name.to_string() == program.failure.function);
+                let check = |name| {
+                    format!(
+                        "ids = [{}() for _ in range({IDS})]\nif len(set(ids)) < len(ids):\n    sys.exit(f\"{REPEATS}: {{ids}}\")\n",
+                        self.name(name)
+                    )
+                };
+                source.map(check).collect()
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn name(&mut self, name: &Name) -> String {
+        let start = match name.module.as_str() {
+            "" => "subject".to_owned(),
+            "builtins" if name.path.iter().all(|part| is_identifier(part)) => {
+                return name.path.join(".");
+            }
+            module if module.split('.').all(is_identifier) => {
+                self.imports.insert(module.to_owned());
+                module.to_owned()
+            }
+            module => format!("__import__({})", quoted(module)),
+        };
+        name.path.iter().fold(start, |owner, part| match is_identifier(part) {
+            true => format!("{owner}.{part}"),
+            false => format!("getattr({owner}, {})", quoted(part)),
+        })
+    }
+
+    fn call(&mut self, call: &Call) -> String {
+        let mut arguments: Vec<_> = call.arguments.iter().collect();
+        arguments.sort_by_key(|one| one.position.unwrap_or(u8::MAX));
+        let arguments: Vec<String> = (arguments.into_iter())
+            .map(|one| match (one.position, self.value(&one.value)) {
+                (Some(_), value) => value,
+                (None, value) if is_identifier(&one.name) => format!("{}={value}", one.name),
+                (None, value) => format!("**{{{}: {value}}}", quoted(&one.name)),
+            })
+            .collect();
+        let is_plain =
+            call.name.is_method() && call.arguments.iter().all(|one| one.position.is_some());
+        match (if is_plain { call.name.last() } else { "" }, &arguments[..]) {
+            ("__call__", all) => format!("subject({})", all.join(", ")),
+            ("__getitem__", [key]) => format!("subject[{key}]"),
+            ("__setitem__", [key, item]) => format!("subject[{key}] = {item}"),
+            ("__delitem__", [key]) => format!("del subject[{key}]"),
+            ("__contains__", [key]) => format!("{key} in subject"),
+            (word @ ("__len__" | "__iter__" | "__str__" | "__repr__"), []) => {
+                format!("{}(subject)", word.trim_matches('_'))
+            }
+            _ if call.how == How::Get => self.name(&call.name),
+            _ => format!("{}({})", self.name(&call.name), arguments.join(", ")),
+        }
+    }
+
+    fn list(&mut self, items: &[Value]) -> String {
+        items.iter().map(|item| self.value(item)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn value(&mut self, value: &Value) -> String {
+        match value {
+            Value::Null => "None".to_owned(),
+            Value::Flag(flag) => if *flag { "True" } else { "False" }.to_owned(),
+            Value::Integer(text) => digits(text),
+            Value::Number(text) => match text.parse().unwrap_or(f64::NAN) {
+                number if number.is_finite() => format!("{number:?}"),
+                number => format!("float(\"{number}\")").to_lowercase(),
+            },
+            Value::Text(text) => quoted(text),
+            Value::Repeat(before, unit, times, after) => {
+                joined(quoted(before), format!("{} * {times}", quoted(unit)), quoted(after))
+            }
+            Value::Bytes(bytes) => format!("b\"{}\"", bytes.escape_ascii()),
+            Value::List(items) => format!("[{}]", self.list(items)),
+            Value::Tuple(items) if items.len() == 1 => format!("({},)", self.list(items)),
+            Value::Tuple(items) => format!("({})", self.list(items)),
+            Value::Set(items) if items.is_empty() => "set()".to_owned(),
+            Value::Set(items) => format!("{{{}}}", self.list(items)),
+            Value::Map(pairs) => {
+                let pair = |(key, item): &(Value, Value)| {
+                    format!("{}: {}", self.value(key), self.value(item))
+                };
+                format!("{{{}}}", pairs.iter().map(pair).collect::<Vec<_>>().join(", "))
+            }
+            Value::Record(fields) => {
+                let pairs =
+                    fields.iter().map(|one| (Value::Text(one.name.clone()), one.value.clone()));
+                self.value(&Value::Map(pairs.collect()))
+            }
+            Value::Archive(names) => {
+                self.has_archive = true;
+                self.imports.extend(["io", "zipfile"].map(String::from));
+                format!("archive([{}])", self.list(names))
+            }
+            Value::Name(name) => self.name(name),
+            Value::Call(call) => self.call(call),
+            Value::Source(source) => format!("({source})"),
+            Value::Fixed(value) => self.value(value),
+        }
+    }
+}

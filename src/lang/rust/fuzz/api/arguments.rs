@@ -1,0 +1,313 @@
+//! Builds a value of a parameter's type from fuzzed slots.
+
+use rustdoc_types::{ItemEnum, Path, Type};
+
+use super::builder::{Builder, Site};
+use super::catalogue::Wrapper;
+use super::generics::{self, StandIn};
+use super::types::{self, type_arguments};
+use crate::lang::rust::fuzz::entry::{Number, Shape};
+
+const IMPLEMENTORS_TRIED: usize = 12;
+const LONGEST_ARRAY: usize = 256;
+/// What a predicate says, over and over.
+const ANSWERS: [&str; 6] =
+    ["true", "false", "true, false", "false, true", "true, true, false", "true, false, false"];
+
+/// An expression, or why there is none.
+type Built = Result<String, String>;
+
+impl<'a> Builder<'_, 'a> {
+    pub fn value(&mut self, ty: &'a Type, site: &Site<'_, 'a>) -> Built {
+        let cannot = || format!("no harness can build its `{}`", types::describe(ty));
+        match ty {
+            Type::Primitive(name) => {
+                let other = [("bool", Shape::Bool), ("char", Shape::Char)]
+                    .into_iter()
+                    .find(|(known, _)| known == name);
+                let shape =
+                    Number::named(name).map(Shape::Number).or(other.map(|(_, shape)| shape));
+                Ok(self.slot(shape.ok_or_else(cannot)?, site))
+            }
+            // Such text is written by the programmer, so it is no input.
+            Type::BorrowedRef { lifetime: Some(lifetime), is_mutable: false, type_ }
+                if lifetime == "'static" =>
+            {
+                match &**type_ {
+                    Type::Primitive(name) if name == "str" => Ok(r#""a""#.to_owned()),
+                    Type::Slice(item) if self.number(item) == Some(Number::BYTE) => {
+                        Ok(r#"b"a".as_slice()"#.to_owned())
+                    }
+                    Type::ResolvedPath(path) => {
+                        let constants = self.catalogue.static_references(path.id);
+                        (!constants.is_empty())
+                            .then(|| self.slot(Shape::Choice(constants), site))
+                            .ok_or_else(cannot)
+                    }
+                    _ => Err(cannot()),
+                }
+            }
+            Type::BorrowedRef { is_mutable, type_, .. } => self.reference(type_, *is_mutable, site),
+            Type::Array { type_, len } => {
+                match (self.number(type_), len.parse().map_err(|_| cannot())?) {
+                    (Some(Number::BYTE), length @ 1..=LONGEST_ARRAY) => {
+                        Ok(self.slot(Shape::Array(length), site))
+                    }
+                    (_, length @ 0..=8) => {
+                        Ok(format!("[{}]", self.values(vec![type_; length], site)?))
+                    }
+                    _ => Err(cannot()),
+                }
+            }
+            Type::Tuple(types) if types.len() != 1 => {
+                Ok(format!("({})", self.values(types.iter().collect(), site)?))
+            }
+            Type::Generic(name) if name == "Self" => {
+                self.value(&site.callable.block.ok_or_else(cannot)?.for_, site)
+            }
+            Type::Generic(name) => {
+                let bounds = generics::bounds_of(site.callable, name);
+                let of_items = generics::bounds_of_items(site.callable, name);
+                let value = match of_items.is_empty() {
+                    true => self.stand_in(&bounds, site),
+                    false => self.items(&of_items, site),
+                };
+                value.ok_or_else(|| {
+                    let bounds: Vec<String> =
+                        bounds.into_iter().map(types::describe_trait).collect();
+                    format!("no harness can build its `impl {}`", bounds.join(" + "))
+                })
+            }
+            Type::ImplTrait(bounds) => {
+                self.stand_in(&types::traits(bounds).collect::<Vec<_>>(), site).ok_or_else(cannot)
+            }
+            Type::ResolvedPath(path) => match self.catalogue.item(path.id) {
+                Some(ItemEnum::TypeAlias(alias)) => self.value(&alias.type_, site),
+                Some(item) => self
+                    .handle(path.id, false, site)
+                    .or_else(|| self.own_type(path, item, site))
+                    .ok_or_else(cannot),
+                None => self
+                    .standard_type(path, site)
+                    .or_else(|| self.foreign_type(path.id, site))
+                    .ok_or_else(cannot),
+            },
+            _ => Err(cannot()),
+        }
+    }
+
+    fn values(&mut self, types: Vec<&'a Type>, site: &Site<'_, 'a>) -> Built {
+        Ok(types
+            .into_iter()
+            .map(|ty| self.value(ty, site))
+            .collect::<Result<Vec<_>, _>>()?
+            .join(", "))
+    }
+
+    /// A number of which a slice can be fuzzed whole.
+    fn number(&self, ty: &Type) -> Option<Number> {
+        let Type::Primitive(name) = ty else { return None };
+        Number::named(name).filter(|number| number.width <= 8)
+    }
+
+    fn reference(&mut self, ty: &'a Type, is_mutable: bool, site: &Site<'_, 'a>) -> Built {
+        let standard = if let Type::ResolvedPath(path) = ty {
+            self.catalogue.standard_name(path)
+        } else {
+            None
+        };
+        if let (Type::ResolvedPath(path), false) = (ty, is_mutable)
+            && let Some(handle) = self.handle(path.id, true, site)
+        {
+            return Ok(handle);
+        }
+        let owned = match (ty, is_mutable) {
+            (Type::Generic(name), _) if name == "Self" && site.callable.block.is_some() => {
+                return self.reference(
+                    site.callable.block.map_or(ty, |block| &block.for_),
+                    is_mutable,
+                    site,
+                );
+            }
+            (Type::Primitive(name), false) if name == "str" => {
+                return Ok(self.slot(Shape::Text, site));
+            }
+            (Type::Slice(item), false) if self.number(item).is_some() => {
+                return self.slice(item, site);
+            }
+            (Type::Slice(item), _) => self.vector(item, site)?,
+            // Something that the function writes into.
+            (_, true) if matches!(standard, Some("Vec" | "String")) => {
+                format!("{}::new()", standard.unwrap_or_default())
+            }
+            (Type::DynTrait(object), _) => {
+                let bounds: Vec<&Path> = object.traits.iter().map(|one| &one.trait_).collect();
+                self.stand_in(&bounds, site)
+                    .ok_or_else(|| format!("no harness can build its `{}`", types::describe(ty)))?
+            }
+            // Most likely a key to look up, and a sequence can drop a call that does not compile.
+            (Type::Generic(_), false) if self.sequence.is_some() => self
+                .value(ty, site)
+                .unwrap_or_else(|_| self.slot(Shape::Number(Number::BYTE), site)),
+            _ => self.value(ty, site)?,
+        };
+        // A variable, and not a temporary, so that the result may borrow from it.
+        let variable = self.variable(owned, site.name, is_mutable);
+        let as_slice = if matches!(ty, Type::Slice(_)) { "[..]" } else { "" };
+        Ok(format!("&{}{variable}{as_slice}", if is_mutable { "mut " } else { "" }))
+    }
+
+    fn slice(&mut self, item: &Type, site: &Site) -> Built {
+        Ok(self.slot(Shape::List(self.number(item).ok_or("not a number")?), site))
+    }
+
+    fn vector(&mut self, item: &'a Type, site: &Site<'_, 'a>) -> Built {
+        match self.slice(item, site) {
+            Ok(slice) => Ok(format!("{slice}.to_vec()")),
+            Err(_) => Ok(format!("vec![{}]", self.values(vec![item; 2], site)?)),
+        }
+    }
+
+    /// An iterator whose items have these bounds.
+    fn items(&mut self, bounds: &[&'a Path], site: &Site<'_, 'a>) -> Option<String> {
+        let (first, second) = (self.stand_in(bounds, site)?, self.stand_in(bounds, site)?);
+        Some(format!("[{first}, {second}].into_iter()"))
+    }
+
+    fn stand_in(&mut self, bounds: &[&'a Path], site: &Site<'_, 'a>) -> Option<String> {
+        let converted = &Site { is_converted: true, ..*site };
+        match generics::stand_in(self.catalogue, bounds)? {
+            StandIn::Reader => Some(format!(
+                "std::io::Cursor::new({}.to_vec())",
+                self.slot(Shape::List(Number::BYTE), site)
+            )),
+            StandIn::IoWriter => Some("std::io::Cursor::new(Vec::new())".to_owned()),
+            StandIn::TextWriter => Some("String::new()".to_owned()),
+            StandIn::Value(ty) => self.value(ty, converted).ok(),
+            StandIn::Reference { to, is_mutable } => self.reference(to, is_mutable, converted).ok(),
+            StandIn::Serialized => {
+                let shapes = [
+                    Shape::Text,
+                    Shape::Number(Number::named("i64")?),
+                    Shape::Number(Number::named("f64")?),
+                    Shape::List(Number::BYTE),
+                ];
+                let [key, integer, float, bytes] = shapes.map(|shape| self.slot(shape, site));
+                Some(format!(
+                    "std::collections::BTreeMap::from([({key}, ({integer}, {float}, {bytes}))])"
+                ))
+            }
+            StandIn::Deserialized => None,
+            StandIn::Items(Type::Primitive(name)) if name == "char" => {
+                Some(format!("{}.chars()", self.slot(Shape::Text, site)))
+            }
+            StandIn::Items(ty) => Some(format!("{}.into_iter()", self.vector(ty, site).ok()?)),
+            StandIn::OneOf(types) => types
+                .into_iter()
+                .take(IMPLEMENTORS_TRIED)
+                .find_map(|ty| self.attempt(|builder| builder.value(ty, site).ok())),
+            StandIn::Closure { inputs, output, has_state } => {
+                let body =
+                    output.map_or(Some("()".to_owned()), |ty| self.answer(ty, has_state, site))?;
+                Some(format!("move |{}| {body}", vec!["_"; inputs].join(", ")))
+            }
+            StandIn::Plain => Some(self.slot(Shape::Number(Number::BYTE), site)),
+        }
+    }
+
+    /// What a closure returns. It ignores its arguments, whose types it need not know then.
+    fn answer(&mut self, ty: &'a Type, has_state: bool, site: &Site<'_, 'a>) -> Option<String> {
+        match ty {
+            Type::Primitive(name) if name == "bool" && has_state => {
+                let turns = ANSWERS.map(|answers| format!("[{answers}].as_slice()"));
+                let turns = self.slot(Shape::Choice(turns.into()), site);
+                let answers = self.variable(format!("{turns}.iter().cycle()"), "answers", true);
+                Some(format!("{answers}.next() == Some(&true)"))
+            }
+            Type::Primitive(_) => self.value(ty, site).ok(),
+            Type::Tuple(types) if types.is_empty() => Some("()".to_owned()),
+            Type::ResolvedPath(path) => {
+                let variant = match self.catalogue.standard_name(path)? {
+                    "Result" => "Ok",
+                    "Option" => "Some",
+                    _ => return None,
+                };
+                let inner = self.answer(type_arguments(path).first()?, has_state, site)?;
+                Some(format!("{variant}({inner})"))
+            }
+            Type::Generic(name) if name != "Self" => {
+                let stand_in =
+                    generics::stand_in(self.catalogue, &generics::bounds_of(site.callable, name));
+                matches!(stand_in?, StandIn::Plain)
+                    .then(|| self.slot(Shape::Number(Number::BYTE), site))
+            }
+            _ => None,
+        }
+    }
+
+    fn standard_type(&mut self, path: &'a Path, site: &Site<'_, 'a>) -> Option<String> {
+        let inner = type_arguments(path).first().copied();
+        let is_unsized =
+            |ty: &Type| matches!(ty, Type::Slice(_)) || *ty == Type::Primitive("str".to_owned());
+        Some(match (self.catalogue.standard_name(path)?, inner) {
+            ("String", _) => format!("{}.to_string()", self.slot(Shape::Text, site)),
+            ("Vec", Some(item)) => self.vector(item, site).ok()?,
+            ("Option", Some(inner)) => self
+                .attempt(|builder| builder.value(inner, site).ok())
+                .map_or("None".to_owned(), |value| format!("Some({value})")),
+            ("Cow", Some(inner)) if types::lives_for_ever(path) => {
+                format!(
+                    "std::borrow::Cow::Owned(ToOwned::to_owned({}))",
+                    self.reference(inner, false, site).ok()?
+                )
+            }
+            (name @ ("HashSet" | "BTreeSet" | "VecDeque" | "HashMap" | "BTreeMap"), Some(_)) => {
+                let parts = type_arguments(path);
+                let item = |builder: &mut Self| match name.ends_with("Map") {
+                    true => {
+                        Some(format!("({})", builder.values(parts.get(..2)?.to_vec(), site).ok()?))
+                    }
+                    false => builder.value(parts[0], site).ok(),
+                };
+                format!("std::collections::{name}::from([{}, {}])", item(self)?, item(self)?)
+            }
+            ("Arc", Some(inner)) => {
+                format!("std::sync::Arc::new({})", self.value(inner, site).ok()?)
+            }
+            ("Cow", Some(inner)) => {
+                format!("std::borrow::Cow::Borrowed({})", self.reference(inner, false, site).ok()?)
+            }
+            ("Box", Some(inner)) if is_unsized(inner) => {
+                format!(
+                    "Box::<{}>::from({})",
+                    self.catalogue.spell(inner)?,
+                    self.reference(inner, false, site).ok()?
+                )
+            }
+            ("Box", Some(inner)) => format!("Box::new({})", self.value(inner, site).ok()?),
+            ("Cursor", Some(inner)) => {
+                format!("std::io::Cursor::new({})", self.value(inner, site).ok()?)
+            }
+            ("BufReader", Some(inner)) => {
+                format!("std::io::BufReader::new({})", self.value(inner, site).ok()?)
+            }
+            ("Range", Some(inner)) => {
+                format!("{}..{}", self.value(inner, site).ok()?, self.value(inner, site).ok()?)
+            }
+            ("MaybeUninit", _) => "std::mem::MaybeUninit::uninit()".to_owned(),
+            ("Duration", _) => self.duration(site)?,
+            ("SystemTime", _) => {
+                let time = format!("std::time::UNIX_EPOCH.checked_add({})", self.duration(site)?);
+                self.bind(Wrapper::Option, site.name, &time)
+            }
+            _ => return None,
+        })
+    }
+
+    fn duration(&mut self, site: &Site) -> Option<String> {
+        let mut part =
+            |name, ty| Some(self.slot(Shape::Number(Number::named(ty)?), &Site { name, ..*site }));
+        let (seconds, nanos) = (part("seconds", "u64")?, part("nanos", "u32")?);
+        Some(format!("std::time::Duration::new({seconds}, {nanos} % 1_000_000_000)"))
+    }
+}

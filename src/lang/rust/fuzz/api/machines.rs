@@ -1,0 +1,312 @@
+//! The types whose methods change them, and the calls of which a sequence on one is made.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rustdoc_types::{GenericParamDefKind, Generics, Id, ItemEnum, StructKind, Type};
+
+use super::builder::{Builder, Context};
+use super::catalogue::{Callable, Catalogue, Wrapper};
+use super::constructors::snake_case;
+use super::generics::{self, PLAIN_TYPE};
+use super::paths::identifier;
+use super::types::type_arguments;
+use super::{call, location};
+use crate::base::text::pattern;
+use crate::lang::rust::fuzz::grammar::MOST_POOLS;
+use crate::lang::rust::fuzz::sequence::{Effect, Machine, Passing, Pool, Role, Step, Yield};
+use crate::lang::rust::fuzz::wire::MOST_FIELDS;
+use crate::record::{Level, Location, Note};
+
+const MOST_CONSTRUCTORS: usize = 12;
+/// One byte picks a method.
+const MOST_METHODS: usize = 200;
+const MOST_ITEMS: &str = "100";
+/// For a const parameter, which is most often a capacity.
+const PLAIN_CONSTANT: &str = "4";
+/// So many types, those with the most ways to change, are searched before other things.
+const FIRST_SERVED: usize = 4;
+const KEY_TYPES: [&str; 4] = ["usize", "u64", "u32", "u16"];
+
+static MAY_BLOCK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|_)(?:wait|recv|lock|sleep|park|blocking|acquire)(?:_|$)"));
+/// A function that leaves a check to its caller breaks the value when it is called at random.
+static TRUSTS_CALLER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)unchecked|from_raw|logic error|unspecified (?:beh|res)|caller must|must ensure|responsib|must (?:already )?be sorted|\bassumes\b",
+    )
+});
+static REMOVES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|_)(?:remove|delete|free|dealloc\w*|release|close|cancel|destroy|despawn|erase|take|pop|unlink|unregister|clear|drain|reset|retain|truncate|compact|rearrange|split|shrink)(?:_|$)",
+    )
+});
+
+pub fn list(catalogue: &Catalogue, checkout: &Path) -> Vec<Machine> {
+    let mut seen = BTreeSet::new();
+    let owners =
+        catalogue.callables.iter().filter_map(Callable::owner).filter(|id| seen.insert(*id));
+    let mut machines: Vec<Machine> =
+        owners.filter_map(|id| machine(catalogue, id, checkout)).collect();
+    let changes =
+        |machine: &Machine| machine.steps.iter().filter(|step| step.role == Role::Changes).count();
+    machines.sort_by_key(|machine| std::cmp::Reverse(changes(machine)));
+    for machine in machines.iter_mut().take(FIRST_SERVED).filter(|machine| changes(machine) > 1) {
+        machine.priority = Level::High;
+    }
+    machines
+}
+
+fn machine(catalogue: &Catalogue, id: Id, checkout: &Path) -> Option<Machine> {
+    let path = catalogue.public_path(id)?;
+    let generics = match catalogue.item(id)? {
+        ItemEnum::Struct(definition) => &definition.generics,
+        ItemEnum::Enum(definition) => &definition.generics,
+        _ => return None,
+    };
+    let own = catalogue.callables.iter().filter(|one| one.owner() == Some(id) && one.takes_self());
+    let methods: Vec<(&Callable, Role)> =
+        own.filter_map(|one| Some((one, role(catalogue, one)?))).collect();
+    let changers =
+        || methods.iter().filter(|(_, role)| *role == Role::Changes).map(|(one, _)| *one);
+    changers().next()?;
+
+    let made: Vec<(&Type, String)> =
+        changers().flat_map(|one| parts_of_result(catalogue, one)).collect();
+    let name = path.rsplit("::").next().unwrap_or_default();
+    let context = Context {
+        id,
+        spelled: format!("{path}{}", arguments(catalogue, generics, &methods)),
+        variable: Some(snake_case(name))
+            .filter(|name| *name == identifier(name) && name != "control")
+            .unwrap_or("value".to_owned()),
+        handle_types: handle_types(catalogue, id, &made, &methods),
+    };
+    let mut pools: Vec<Pool> = context
+        .handle_types
+        .iter()
+        .map(|(id, _)| {
+            let name = catalogue.api.index.get(id).and_then(|item| item.name.as_deref());
+            Pool { variable: snake_case(name.unwrap_or("handle")), integer: None }
+        })
+        .collect();
+    let is_made =
+        |name: &&str| made.iter().any(|(ty, _)| *ty == &Type::Primitive((*name).to_owned()));
+    pools.extend(
+        KEY_TYPES
+            .into_iter()
+            .filter(is_made)
+            .map(|name| Pool { variable: "number".to_owned(), integer: Some(name) }),
+    );
+
+    let mut makers: Vec<&Callable> =
+        catalogue.makers(id).filter(|one| !(one.takes_self() && one.owner() == Some(id))).collect();
+    makers.sort_by_key(|maker| (maker.takes_self(), maker.function.sig.inputs.len()));
+    let (mut steps, mut left_out) = (Vec::<Step>::new(), Vec::new());
+    let surplus = methods.iter().skip(MOST_METHODS).map(|(method, _)| method);
+    left_out.extend(makers.iter().skip(MOST_CONSTRUCTORS).chain(surplus).map(|one| {
+        let most = format!("{MOST_CONSTRUCTORS} constructors and {MOST_METHODS} methods");
+        Note::new(&one.name, format!("no sequence calls it: a search takes at most {most}"))
+    }));
+    let constructors =
+        makers.into_iter().take(MOST_CONSTRUCTORS).map(|maker| (maker, Role::Constructs));
+    // Recon has said that these are out of reach.
+    let is_safe = |(one, _): &(&Callable, Role)| !one.function.header.is_unsafe;
+    for (callable, role) in
+        constructors.chain(methods.iter().copied().take(MOST_METHODS)).filter(is_safe)
+    {
+        match step(catalogue, &context, &pools, callable, role, location(callable, checkout)) {
+            Ok(step) if steps.iter().any(|other| other.name == step.name) => {}
+            Ok(step) => steps.push(step),
+            Err(why) => {
+                left_out.push(Note::new(&callable.name, format!("no sequence calls it: {why}")))
+            }
+        }
+    }
+    let changer = steps.iter().find(|step| step.role == Role::Changes)?;
+    let mut machine = Machine {
+        name: format!("call sequences on {path}"),
+        path: path.to_owned(),
+        location: Location { symbol: Some(name.to_owned()), ..changer.location.clone() },
+        priority: Level::Medium,
+        spelled: context.spelled,
+        variable: context.variable,
+        pools,
+        steps,
+        left_out,
+    };
+    machine.drop_what_lacks_a_handle();
+    machine.is_workable().then_some(machine)
+}
+
+fn role(catalogue: &Catalogue, method: &Callable) -> Option<Role> {
+    let gives_itself = matches!(catalogue.output(method), Some((_, Type::ResolvedPath(path))) if Some(path.id) == method.owner());
+    match &method.function.sig.inputs.first()?.1 {
+        Type::BorrowedRef { is_mutable: true, .. } => Some(Role::Changes),
+        Type::BorrowedRef { .. } => Some(Role::Reads),
+        Type::Generic(_) => Some(if gives_itself { Role::Replaces } else { Role::Ends }),
+        _ => None,
+    }
+}
+
+/// `::<u8, _>`. A parameter is `u8` if most methods allow that, and is otherwise left to the constructor.
+fn arguments(catalogue: &Catalogue, generics: &Generics, methods: &[(&Callable, Role)]) -> String {
+    let own = generics.params.iter().filter(|one| !one.name.starts_with('\''));
+    let arguments = own.enumerate().map_while(|(index, parameter)| match &parameter.kind {
+        GenericParamDefKind::Const { default: None, .. } => Some(PLAIN_CONSTANT),
+        GenericParamDefKind::Type { default: None, .. } => {
+            let is_plain = |method: &Callable| {
+                let block = method.block?;
+                let Type::ResolvedPath(path) = &block.for_ else { return None };
+                let Type::Generic(name) = type_arguments(path).get(index)? else { return None };
+                let parameter = block.generics.params.iter().find(|one| one.name == *name)?;
+                generics::is_plain(catalogue, method, parameter).then_some(())
+            };
+            let plain = methods.iter().filter_map(|(method, _)| is_plain(method)).count();
+            Some(if 2 * plain > methods.len() { PLAIN_TYPE } else { "_" })
+        }
+        _ => None,
+    });
+    let arguments: Vec<&str> = arguments.collect();
+    if arguments.is_empty() { String::new() } else { format!("::<{}>", arguments.join(", ")) }
+}
+
+/// What a call returns, and each field of that, with the way to it.
+fn parts_of_result<'a>(
+    catalogue: &Catalogue<'a>,
+    callable: &Callable<'a>,
+) -> Vec<(&'a Type, String)> {
+    let Some((_, ty)) = catalogue.output(callable) else { return Vec::new() };
+    let mut parts = vec![(ty, String::new())];
+    match ty {
+        Type::Tuple(types) => {
+            parts.extend(types.iter().enumerate().map(|(at, ty)| (ty, format!(".{at}"))))
+        }
+        Type::ResolvedPath(path) => {
+            if let Some(ItemEnum::Struct(definition)) = catalogue.item(path.id)
+                && let StructKind::Plain { fields, .. } = &definition.kind
+            {
+                parts.extend(fields.iter().filter_map(|id| {
+                    let field = catalogue.api.index.get(id)?;
+                    let ItemEnum::StructField(ty) = &field.inner else { return None };
+                    Some((ty, format!(".{}", identifier(field.name.as_ref()?))))
+                }));
+            }
+        }
+        _ => {}
+    }
+    parts
+}
+
+/// The crate's own structs that one method hands out, that another takes, and that borrow nothing.
+fn handle_types(
+    catalogue: &Catalogue,
+    own: Id,
+    made: &[(&Type, String)],
+    methods: &[(&Callable, Role)],
+) -> Vec<(Id, Passing)> {
+    fn names(ty: &Type, id: Id) -> bool {
+        match ty {
+            Type::ResolvedPath(path) => {
+                path.id == id || type_arguments(path).iter().any(|ty| names(ty, id))
+            }
+            Type::BorrowedRef { type_, .. } | Type::Slice(type_) => names(type_, id),
+            _ => false,
+        }
+    }
+    let mut seen = BTreeSet::from([own]);
+    let handle = |(ty, _): &(&Type, String)| {
+        let Type::ResolvedPath(path) = ty else { return None };
+        let ItemEnum::Struct(definition) = catalogue.item(path.id)? else { return None };
+        let is_record =
+            matches!(definition.kind, StructKind::Plain { has_stripped_fields: false, .. });
+        let borrows = definition.generics.params.iter().any(|one| one.name.starts_with('\''));
+        let mut inputs = methods.iter().flat_map(|(method, _)| &method.function.sig.inputs);
+        let passing = match ["core::marker::Copy", "core::clone::Clone"]
+            .map(|name| catalogue.implements(ty, name))
+        {
+            [true, _] => Passing::Copied,
+            [_, true] => Passing::Cloned,
+            _ => Passing::Moved,
+        };
+        let is_handle = !is_record && !borrows && inputs.any(|(_, input)| names(input, path.id));
+        (is_handle && seen.insert(path.id)).then_some((path.id, passing))
+    };
+    made.iter().filter_map(handle).take(MOST_POOLS - KEY_TYPES.len()).collect()
+}
+
+/// The error says why no sequence can call it.
+fn step<'a>(
+    catalogue: &Catalogue<'a>,
+    context: &Context,
+    pools: &[Pool],
+    callable: &Callable<'a>,
+    role: Role,
+    location: Location,
+) -> Result<Step, String> {
+    let method = callable.method();
+    if MAY_BLOCK.is_match(&method) {
+        return Err("it may wait for another thread".to_owned());
+    }
+    let own_docs = callable.item.docs.as_deref().unwrap_or_default();
+    let prose = own_docs.split("```").next().unwrap_or_default();
+    if role != Role::Reads && (TRUSTS_CALLER.is_match(&method) || TRUSTS_CALLER.is_match(prose)) {
+        return Err("it leaves a check to its caller".to_owned());
+    }
+    let mut builder = Builder::in_sequence(catalogue, context);
+    let call = call::expression(&mut builder, callable, false)?;
+    if builder.slots.len() + builder.handles.len() > MOST_FIELDS {
+        return Err(format!("it needs more than {MOST_FIELDS} values"));
+    }
+    if role == Role::Constructs && !builder.handles.is_empty() {
+        return Err("it needs a handle".to_owned());
+    }
+    let pool_of = |ty: &Type| match ty {
+        Type::ResolvedPath(path) => context.handle_types.iter().position(|(id, _)| *id == path.id),
+        // A getter's number, such as a capacity, would feed on itself.
+        Type::Primitive(name) if role == Role::Changes => {
+            pools.iter().position(|pool| pool.integer == Some(name))
+        }
+        _ => None,
+    };
+    let parts = parts_of_result(catalogue, callable).into_iter();
+    let yields = parts
+        .filter_map(|(ty, part)| Some(Yield { pool: pool_of(ty)?, part }))
+        .min_by_key(|one| one.pool);
+    let output = catalogue.output(callable);
+    let wrapper = output.map_or(Wrapper::Bare, |(wrapper, _)| wrapper);
+    let may_refuse = wrapper != Wrapper::Bare
+        || output.is_some_and(|(_, ty)| *ty == Type::Primitive("bool".to_owned()));
+    let usage = match output {
+        Some(_) => call::use_result(&mut builder, callable, &call, MOST_ITEMS).1,
+        None => vec![format!("{call};")],
+    };
+    let effect = match role == Role::Changes && REMOVES.is_match(&method) {
+        false => Effect::Keeps,
+        true if builder.handles.is_empty() => Effect::Clears,
+        true => Effect::Retires,
+    };
+    let has_type_parameters =
+        callable.function.generics.params.iter().any(|one| !one.name.starts_with('\''));
+    Ok(Step {
+        name: callable.name.clone(),
+        location,
+        docs: call::docs(catalogue, callable),
+        role,
+        effect,
+        may_refuse,
+        needs_typed_literals: has_type_parameters
+            || callable.trait_path().is_some()
+            || context.spelled.contains("<_")
+            || context.spelled.contains(" _"),
+        slots: builder.slots,
+        handles: builder.handles,
+        setup: builder.steps,
+        call,
+        wrapper,
+        yields: yields.filter(|_| matches!(role, Role::Changes | Role::Reads)),
+        usage,
+    })
+}

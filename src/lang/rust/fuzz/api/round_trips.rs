@@ -1,0 +1,251 @@
+//! Pairs of functions whose names and types promise that one undoes the other.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rustdoc_types::{Id, ItemEnum, Type};
+
+use super::catalogue::{Callable, Catalogue, Wrapper};
+use super::generics::{self, StandIn};
+use super::types::{self, type_arguments};
+use super::{call, location};
+use crate::base::text::pattern;
+use crate::lang::rust::fuzz::check::Check;
+use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
+use crate::record::Level;
+
+/// A word of the first function's name, and the word in its place in the second's.
+const OPPOSITES: [(&str, &str); 7] = [
+    ("encode", "decode"),
+    ("compress", "decompress"),
+    ("deflate", "inflate"),
+    ("serialize", "deserialize"),
+    ("escape", "unescape"),
+    ("pack", "unpack"),
+    ("to", "from"),
+];
+const REFUSED: &str = r#"panic!("what was written cannot be read back")"#;
+const CHANGED: &str = r#""what is read back is not what was written""#;
+
+static LOSSY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\blossy|\bloses?\b|\blost\b|approximat|\bround(?:s|ed|ing)\b|truncat|human|\bredact|\bnot\b[^.]{0,40}(?:round.?trip|reversible|inverse|preserv)",
+    )
+});
+
+/// What a function takes or gives.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Text,
+    Bytes,
+    Integer(Number),
+    Own(Id),
+}
+
+/// A function of one argument.
+struct CodecFunction<'c, 'a> {
+    callable: &'c Callable<'a>,
+    takes: Form,
+    is_lent: bool,
+    gives: Form,
+    wrapper: Wrapper,
+}
+
+pub fn list(catalogue: &Catalogue, checkout: &Path) -> Vec<EntryPoint> {
+    let halves: Vec<CodecFunction> =
+        catalogue.callables.iter().filter_map(|one| half(catalogue, one)).collect();
+    let pair = |writer: &CodecFunction| {
+        let names = opposite_names(&writer.callable.name);
+        let reader = halves.iter().find(|reader| names.contains(&reader.callable.name))?;
+        entry(catalogue, writer, reader, checkout)
+    };
+    halves.iter().filter_map(pair).collect()
+}
+
+fn opposite_names(name: &str) -> Vec<String> {
+    if let Some(owner) = name.strip_suffix(" as Display>::fmt") {
+        return vec![format!("{owner} as FromStr>::from_str")];
+    }
+    let (scope, last) = name.rsplit_once("::").unwrap_or_default();
+    let words: Vec<&str> = last.split('_').collect();
+    let swap = |(from, to): (&str, &str)| {
+        let at = words.iter().position(|word| *word == from)?;
+        Some(format!("{scope}::{}", [&words[..at], &[to], &words[at + 1..]].concat().join("_")))
+    };
+    OPPOSITES.into_iter().filter_map(swap).collect()
+}
+
+fn half<'c, 'a>(
+    catalogue: &Catalogue<'a>,
+    callable: &'c Callable<'a>,
+) -> Option<CodecFunction<'c, 'a>> {
+    let function = callable.function;
+    let standard = callable.trait_path().map(|path| catalogue.standard_name(path));
+    let is_generic = callable.block.is_some_and(|block| {
+        block.generics.params.iter().any(|parameter| !parameter.name.starts_with('\''))
+    });
+    if function.header.is_unsafe || function.header.is_async || is_generic {
+        return None;
+    }
+    let (input, (wrapper, gives)) = match (standard, &function.sig.inputs[..]) {
+        (Some(Some("Display")), [(_, input), _]) => (input, (Wrapper::Bare, Form::Text)),
+        (None | Some(Some("FromStr")), [(_, input)]) => {
+            let (wrapper, output) = catalogue.output(callable)?;
+            (input, (wrapper, form(catalogue, callable, output)?))
+        }
+        _ => return None,
+    };
+    let is_lent = match input {
+        Type::BorrowedRef { is_mutable: true, .. } | Type::Array { .. } => return None,
+        Type::Generic(name) => name != "Self",
+        _ => matches!(input, Type::BorrowedRef { .. } | Type::ImplTrait(_)),
+    };
+    Some(CodecFunction {
+        callable,
+        takes: form(catalogue, callable, input)?,
+        is_lent,
+        gives,
+        wrapper,
+    })
+}
+
+fn form<'a>(catalogue: &Catalogue<'a>, callable: &Callable<'a>, ty: &'a Type) -> Option<Form> {
+    let inner = |ty| form(catalogue, callable, ty);
+    let lent = |bounds: Vec<&'a rustdoc_types::Path>| match generics::stand_in(catalogue, &bounds)?
+    {
+        StandIn::Reference { to, is_mutable: false } => inner(to),
+        _ => None,
+    };
+    match ty {
+        Type::Primitive(name) if name == "str" => Some(Form::Text),
+        Type::Primitive(name) => {
+            Number::named(name).filter(|one| !one.is_float()).map(Form::Integer)
+        }
+        Type::BorrowedRef { type_, .. } => inner(type_),
+        Type::Slice(item) | Type::Array { type_: item, .. } => {
+            (inner(item)? == Form::Integer(Number::BYTE)).then_some(Form::Bytes)
+        }
+        Type::Generic(name) if name == "Self" => callable.owner().map(Form::Own),
+        Type::Generic(name) => lent(generics::bounds_of(callable, name)),
+        Type::ImplTrait(bounds) => lent(types::traits(bounds).collect()),
+        Type::ResolvedPath(path) => {
+            match (catalogue.standard_name(path), &type_arguments(path)[..]) {
+                (Some("String"), _) => Some(Form::Text),
+                (Some("Vec"), [item]) => {
+                    (inner(item)? == Form::Integer(Number::BYTE)).then_some(Form::Bytes)
+                }
+                (Some("Cow" | "Box"), [item]) => {
+                    inner(item).filter(|one| matches!(one, Form::Text | Form::Bytes))
+                }
+                (None, [])
+                    if matches!(
+                        catalogue.item(path.id)?,
+                        ItemEnum::Struct(_) | ItemEnum::Enum(_)
+                    ) =>
+                {
+                    Some(Form::Own(path.id))
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+impl CodecFunction<'_, '_> {
+    /// The call on a variable of this form, if the function can take it.
+    fn call(&self, catalogue: &Catalogue, variable: &str, form: Form) -> Option<String> {
+        let argument = match (form, self.takes, self.is_lent) {
+            (Form::Text, Form::Bytes, true) => format!("{variable}.as_bytes()"),
+            _ if form != self.takes => return None,
+            (Form::Text | Form::Bytes, _, true) => format!("&{variable}[..]"),
+            (Form::Text | Form::Bytes, _, false) => format!("{variable}[..].to_owned().into()"),
+            (_, _, true) => format!("&{variable}"),
+            (Form::Integer(_), ..) => variable.to_owned(),
+            (Form::Own(_), ..) => format!("{variable}.clone()"),
+        };
+        Some(match (self.callable.trait_path(), self.gives) {
+            (None, _) => format!("{}({argument})", self.callable.name),
+            (Some(_), Form::Own(id)) => {
+                format!("{variable}.parse::<{}>()", catalogue.public_path(id)?)
+            }
+            (Some(_), _) => format!("{variable}.to_string()"),
+        })
+    }
+
+    /// It was given what its opposite wrote, so it may not refuse.
+    fn must_give(&self, variable: &str, call: &str) -> String {
+        call::binding(self.wrapper, variable, call)
+            .replace("else { return }", &format!("else {{ {REFUSED} }}"))
+    }
+}
+
+fn entry(
+    catalogue: &Catalogue,
+    writer: &CodecFunction,
+    reader: &CodecFunction,
+    checkout: &Path,
+) -> Option<EntryPoint> {
+    let docs_of = |id: &Id| catalogue.api.index.get(id)?.docs.as_deref();
+    let callables = [writer.callable, reader.callable];
+    let mut all_docs = callables.iter().flat_map(|one| {
+        [one.item.docs.as_deref(), one.block_docs, one.owner().as_ref().and_then(docs_of)]
+    });
+    let says_lossy = all_docs.any(|docs| LOSSY.is_match(docs.unwrap_or_default()));
+    if says_lossy
+        || callables.iter().any(|one| one.name.contains("lossy"))
+        || matches!(writer.gives, Form::Own(_))
+    {
+        return None;
+    }
+    // Only a type's own reader is sure to make a valid value of it.
+    let (input, mut setup, slot) = match writer.takes {
+        Form::Own(_) => {
+            let owner = &writer.callable.block.or(reader.callable.block)?.for_;
+            catalogue.implements(owner, "core::cmp::PartialEq").then_some(())?;
+            let read = reader.call(catalogue, "input", reader.takes)?;
+            let not_a_number = "if value != value { return }".to_owned();
+            (
+                reader.takes,
+                vec![call::binding(reader.wrapper, "value", &read), not_a_number],
+                "input",
+            )
+        }
+        form => (form, Vec::new(), "value"),
+    };
+    let comparison = match (writer.takes, reader.gives) {
+        (Form::Text, Form::Bytes) => "read[..] == *value.as_bytes()",
+        (wanted, given) if wanted != given => return None,
+        (Form::Text | Form::Bytes, _) => "read[..] == *value",
+        _ => "read == value",
+    };
+    let shape = match input {
+        Form::Text => Shape::Text,
+        Form::Bytes => Shape::List(Number::BYTE),
+        Form::Integer(number) => Shape::Number(number),
+        Form::Own(_) => return None,
+    };
+    setup.push(call::binding(
+        writer.wrapper,
+        "written",
+        &writer.call(catalogue, "value", writer.takes)?,
+    ));
+    let read = reader.must_give("read", &reader.call(catalogue, "written", writer.gives)?);
+    let [first, second] = callables.map(|one| &one.name);
+    let name = format!("round trip of {first}");
+    Some(EntryPoint {
+        subject: format!("`{first}` followed by `{second}`"),
+        location: location(writer.callable, checkout),
+        priority: Level::Medium,
+        docs: call::docs(catalogue, reader.callable),
+        may_panic: false,
+        slots: vec![Slot { name: slot.to_owned(), shape }],
+        setup,
+        call: vec![read, format!("assert!({comparison}, {CHANGED});")],
+        // Where it starts with the reader, it goes on from that one's corpus.
+        readers: vec![if slot == "input" { second } else { &name }.clone()],
+        name,
+        check: Some(Check::RoundTrip),
+    })
+}

@@ -1,0 +1,197 @@
+//! The same harness on the code before a change, which tells the failures that the change brought in from older ones.
+
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::api::{self, Listing};
+use super::binary::{Binary, Replayed, ResourceLimits};
+use super::focus::Focus;
+use super::search::{self, Judge, Plan, Searched};
+use super::wire::{DIED, RETURNED};
+use crate::lang::rust::cargo::Project;
+use crate::record::{Failure, Package, Reason};
+use crate::sandbox::Sandbox;
+use crate::toolchain::{Blocked, CONTROL_MEMORY};
+
+/// With limits far tighter than the changed code's, a small rise in cost does not look like a new failure.
+const PATIENCE: Duration = Duration::from_millis(100);
+const ROOM: ResourceLimits = ResourceLimits { stack: None, memory: Some(CONTROL_MEMORY) };
+const MOST_UNMASKED: usize = 20;
+
+/// How an input that fails now did before the change. The first matters most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OnBase {
+    /// It returned, with a value or an error.
+    Handled,
+    /// There is no change, the call did not exist, or it failed in another way.
+    #[default]
+    Unknown,
+    FailedAlike,
+}
+
+/// What a hunt of a change compares its failures with.
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    pub focus: Focus<'a>,
+    /// The target before the change.
+    pub project: &'a Project,
+    pub package: &'a Package,
+}
+
+/// Compiles the harness against a project. The inner error is the compiler's complaint.
+type Build<'a> = Box<dyn Fn(&Project) -> Result<Result<Binary<'a>, String>> + 'a>;
+
+/// Nothing is built until there is a failure to replay.
+pub struct Base<'a> {
+    sandbox: &'a Sandbox,
+    project: &'a Project,
+    package: &'a Package,
+    pub focus: Focus<'a>,
+    build: Build<'a>,
+    binary: OnceCell<Option<Binary<'a>>>,
+    listing: OnceCell<Option<Listing>>,
+    has_failed: Cell<bool>,
+}
+
+impl<'a> Base<'a> {
+    pub fn new(
+        sandbox: &'a Sandbox,
+        Comparison { focus, project, package }: Comparison<'a>,
+        build: impl Fn(&Project) -> Result<Result<Binary<'a>, String>> + 'a,
+    ) -> Self {
+        let (binary, listing, has_failed) = Default::default();
+        Self {
+            sandbox,
+            project,
+            package,
+            focus,
+            build: Box::new(build),
+            binary,
+            listing,
+            has_failed,
+        }
+    }
+
+    /// `None` if the harness does not compile there, as for a new function.
+    pub fn binary(&self) -> Result<Option<&Binary<'a>>> {
+        if self.binary.get().is_none() {
+            let built = if_it_builds((self.build)(self.project))?.and_then(Result::ok);
+            self.binary.get_or_init(|| built);
+        }
+        Ok(self.binary.get().and_then(Option::as_ref))
+    }
+
+    pub fn compare(&self, input: Vec<u8>, failure: &Failure) -> Result<OnBase> {
+        let Some(binary) = self.binary()? else { return Ok(OnBase::Unknown) };
+        let answer = binary.replay_within(&[input], PATIENCE, ROOM)?.remove(0);
+        self.has_failed.set(self.has_failed.get() || !answer.has_returned);
+        // The line's text may have been edited, and a loop is placed by chance samples.
+        let file = |failure: &Failure| failure.frames.first().map(|frame| frame.file.clone());
+        Ok(match &answer.replayed {
+            _ if answer.has_returned => OnBase::Handled,
+            Replayed::Failed(old) if old.identity() == failure.identity() => OnBase::FailedAlike,
+            Replayed::Failed(old)
+                if old.is_like(failure)
+                    && old.message == failure.message
+                    && file(old).is_none_or(|old| Some(old) == file(failure)) =>
+            {
+                OnBase::FailedAlike
+            }
+            _ => OnBase::Unknown,
+        })
+    }
+
+    /// The number of the first input that it handles. With no harness there, any input will do.
+    pub fn first_handled(
+        &self,
+        numbered: impl Iterator<Item = (usize, Vec<u8>)>,
+    ) -> Result<Option<usize>> {
+        let (numbers, inputs): (Vec<usize>, Vec<Vec<u8>>) = numbered.unzip();
+        let Some(binary) = self.binary()?.filter(|_| !inputs.is_empty()) else {
+            return Ok(numbers.first().copied());
+        };
+        let answers = binary.replay_within(&inputs, PATIENCE, ROOM)?;
+        Ok(answers.iter().position(|answer| answer.has_returned).map(|at| numbers[at]))
+    }
+
+    /// The documentation that a function had.
+    pub fn docs(&self, name: &str) -> Result<&str> {
+        if self.listing.get().is_none() {
+            let package = self.project.packages.iter().find(|one| one.name == self.package.name);
+            let list = |package| if_it_builds(api::list(self.project, package, self.sandbox, None));
+            let listing = package.map(list).transpose()?.flatten();
+            self.listing.get_or_init(|| listing);
+        }
+        let listing = self.listing.get().and_then(Option::as_ref);
+        Ok(listing.and_then(|listing| listing.docs.get(name)).map_or("", String::as_str))
+    }
+
+    /// Hands the judge the new failures that an old one at the same place would hide.
+    ///
+    /// The changed code has no branch left for a case whose check was removed, so the base is searched too.
+    pub fn unmask(
+        &self,
+        now: &Binary,
+        plan: &Plan,
+        searched: &Searched,
+        judge: &mut dyn Judge,
+    ) -> Result<()> {
+        if !self.has_failed.get() {
+            return Ok(());
+        }
+        let Some(before) = self.binary()? else { return Ok(()) };
+        let seeds = search::inputs_in(&searched.corpora);
+        let effort = plan.effort.map(|time| time / 4);
+        let plan = Plan {
+            inputs: seeds.clone(),
+            effort,
+            executions: None,
+            thorough: false,
+            ..plan.clone()
+        };
+        let there = search::run(before, &plan, &mut IgnoreFailures)?;
+        let inputs = [seeds, searched.samples.clone(), search::inputs_in(&there.corpora[..1])];
+        let mut inputs = inputs.concat();
+        inputs.sort_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
+        inputs.dedup();
+
+        for &small in &searched.smalls {
+            let sifted = now.sift(&inputs, small)?.into_iter().zip(&inputs);
+            let failing = sifted.filter(|(site, _)| *site >= DIED);
+            let (sites, failing): (Vec<u64>, Vec<Vec<u8>>) =
+                failing.map(|(site, input)| (site, input.clone())).unzip();
+            let mut shortest = BTreeMap::new();
+            for ((site, input), end) in
+                sites.into_iter().zip(&failing).zip(before.sift(&failing, small)?)
+            {
+                if end == RETURNED {
+                    shortest.entry(site).or_insert(input);
+                }
+            }
+            for (site, input) in shortest.into_iter().take(MOST_UNMASKED) {
+                judge.take_in_failing(input, small, site != DIED)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A change may be what makes the target build.
+fn if_it_builds<T>(result: Result<T>) -> Result<Option<T>> {
+    let reason = result.as_ref().err().and_then(Blocked::behind).map(|blocked| blocked.reason);
+    if reason == Some(Reason::TargetDoesNotBuild) { Ok(None) } else { result.map(Some) }
+}
+
+/// For a search that is run only for its corpus.
+struct IgnoreFailures;
+
+impl Judge for IgnoreFailures {
+    fn take_in_harmless(&mut self, _: &[u8], _: u64) {}
+
+    fn take_in_failing(&mut self, _: &[u8], _: u64, _: bool) -> Result<u64> {
+        Ok(0)
+    }
+}

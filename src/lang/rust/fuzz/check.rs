@@ -1,0 +1,166 @@
+//! Harnesses that judge results too: a round trip, or a test that someone wrote.
+
+use anyhow::Result;
+
+use super::before::OnBase;
+use super::binary::{MAIN_FILE, Replayed};
+use super::entry::{EntryPoint, Shape};
+use super::harness::Harness;
+use super::value::Value;
+use super::verdicts::SHRINKING_PATIENCE;
+use super::write_up::{self, Class, Crash};
+use crate::base::text;
+use crate::lang::rust::cargo::source;
+use crate::record::{Files, Location, Statement};
+use crate::toolchain::Failure;
+
+/// Sets a check's own files apart from the target's, whose paths are relative.
+const OWN_FOLDER: &str = "/check/";
+const VERDICTS: [&str; 5] = ["assert", "panic!", "unreachable!", ".unwrap", ".expect"];
+const SAMPLES: usize = 48;
+const FEWEST_SAMPLES: usize = 8;
+
+#[derive(Clone, Debug)]
+pub enum Check {
+    RoundTrip,
+    Test(Test),
+}
+
+#[derive(Clone, Debug)]
+pub struct Test {
+    pub file: String,
+    /// Its source, line for line, with a plain function in place of the macro.
+    pub code: String,
+    pub modules: Files,
+}
+
+impl Test {
+    /// Without an assertion it can see only crashes.
+    pub fn judges_results(&self) -> bool {
+        let sources = self.modules.values().map(|module| String::from_utf8_lossy(module));
+        let mut code = sources.chain([self.code.as_str().into()]).map(|text| source::mask(&text));
+        code.any(|code| VERDICTS.iter().any(|word| code.contains(word)))
+    }
+}
+
+/// Why a failure of a check is no bug in the target.
+pub enum Excuse {
+    Lossy(String),
+    /// The test has a bug of its own.
+    Faulty(String),
+}
+
+impl Check {
+    /// Where a panic is, if its file is one of the check's own.
+    pub fn place(&self, file: &str, line: u32) -> Option<Location> {
+        let is_module = matches!(self, Self::Test(test) if test.modules.contains_key(file));
+        let own = Some(format!("{OWN_FOLDER}{file}"));
+        (file == MAIN_FILE || is_module).then_some(Location {
+            file: own,
+            line: Some(line),
+            symbol: None,
+        })
+    }
+
+    pub fn statement(&self, entry: &EntryPoint, crash: &Crash) -> Statement {
+        let (class, invariant, mechanism) = match self {
+            Self::RoundTrip => (
+                "round-trip",
+                format!("{} gives back the value that it started with", entry.subject),
+                format!("for a rare value, {}", crash.failure.message),
+            ),
+            Self::Test(_) => (
+                "wrong-result",
+                format!("the assertions of {} hold, whatever its input", entry.subject),
+                format!("{} fails: `{}`", crash.origin, text::one_line(&crash.source_line, 160)),
+            ),
+        };
+        Statement {
+            location: Some(entry.location.clone()).filter(|location| location.file.is_some()),
+            class: Some(class.to_owned()),
+            invariant,
+            mechanism,
+            success: format!("the check fails: {}", crash.failure.message),
+            dedup: crash.dedup.clone(),
+            ..Statement::default()
+        }
+    }
+}
+
+/// `None` if the failure is the target's.
+pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
+    let place = failure.origin()?;
+    let (file, line) = (place.file.as_ref()?.strip_prefix(OWN_FOLDER)?, place.line?);
+    let (origin, source_line, dedup) = match entry.check.as_ref()? {
+        Check::RoundTrip => (entry.location.clone(), String::new(), entry.name.clone()),
+        Check::Test(test) => {
+            let (file, source) = match test.modules.get(file) {
+                Some(module) => (file, String::from_utf8_lossy(module)),
+                None => (test.file.as_str(), test.code.as_str().into()),
+            };
+            let source_line = source.lines().nth(line.checked_sub(1)? as usize)?.trim().to_owned();
+            let dedup = format!("{file}:{line}:{source_line}");
+            (Location { file: Some(file.to_owned()), ..place.clone() }, source_line, dedup)
+        }
+    };
+    Some(Crash {
+        identity: failure.signature()?,
+        on_base: OnBase::Unknown,
+        failure: failure.clone(),
+        origin,
+        class: Class::WrongResult,
+        values: Vec::new(),
+        source_line,
+        dedup: text::one_line(&dedup, 120),
+    })
+}
+
+pub fn excuse(harness: &Harness, crash: &Crash, corpus: &[Vec<Value>]) -> Result<Option<Excuse>> {
+    Ok(match (&harness.entry.check, crash.class) {
+        (Some(Check::RoundTrip), Class::WrongResult) => is_lossy(harness, corpus)?.then(|| {
+            Excuse::Lossy("most ordinary values do not survive it, so it is lossy by design".into())
+        }),
+        (Some(Check::Test(_)), Class::WrongResult) => {
+            let is_slip = matches!(
+                write_up::classify(&crash.failure, ""),
+                Class::Bounds | Class::CharBoundary | Class::Arithmetic | Class::Memory
+            );
+            (is_slip || !VERDICTS.iter().any(|word| crash.source_line.contains(word))).then(|| {
+                Excuse::Faulty(format!(
+                    "its own code panics at {} ({})",
+                    crash.origin,
+                    crash.brief()
+                ))
+            })
+        }
+        _ => None,
+    })
+}
+
+/// A bug that the crate's own tests have missed spares most values. A lossy codec does not.
+fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut ordinary = |shape: &Shape| match shape {
+        Shape::Text => Value::Units((0..12).map(|_| random.u64(32..127)).collect()),
+        _ => {
+            let bytes: Vec<u8> = (0..shape.width().max(12)).map(|_| random.u8(..)).collect();
+            let length = if shape.is_data() { bytes.len() } else { shape.width() };
+            Value::from_field(shape, &bytes[..length], false)
+        }
+    };
+    let slots = &harness.entry.slots;
+    let made_up: Vec<Vec<Value>> =
+        (0..SAMPLES).map(|_| slots.iter().map(|slot| ordinary(&slot.shape)).collect()).collect();
+    // A parser refuses what is made up, so its samples are what the search has got past it.
+    let found =
+        corpus.iter().step_by(corpus.len().div_ceil(16 * SAMPLES).max(1)).cloned().collect();
+    let (mut failed, mut tried) = (0, 0);
+    for samples in [made_up, found] {
+        if tried < FEWEST_SAMPLES {
+            let answers = harness.replay(&samples, SHRINKING_PATIENCE)?;
+            failed += answers.iter().filter(|one| matches!(one, Replayed::Failed(_))).count();
+            tried += answers.iter().filter(|one| **one != Replayed::NotCalled).count();
+        }
+    }
+    Ok(2 * failed > tried)
+}

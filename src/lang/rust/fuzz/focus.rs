@@ -1,0 +1,76 @@
+//! Shares the search of a change among the entry points that it reaches.
+
+use std::time::Duration;
+
+use super::coverage::LineTable;
+use crate::fuzz::growth;
+use crate::record::{Change, Location, Statement};
+
+/// The processor time of all first passes together, unless there are so many that each gets the least.
+const TOTAL: Duration = Duration::from_secs(24);
+const LEAST: Duration = Duration::from_millis(200);
+const MOST: Duration = Duration::from_secs(6);
+/// From this many calls away from the change, all entry points get the same.
+const FAR: u32 = 3;
+
+/// One hunt's part in the audit of a change.
+#[derive(Clone, Copy)]
+pub struct Focus<'a> {
+    pub change: &'a Change,
+    /// Its own function was changed.
+    is_edited: bool,
+    share: Duration,
+}
+
+impl<'a> Focus<'a> {
+    /// `all` are the hypotheses of the package, with this one among them.
+    pub fn new(change: &'a Change, own: &Statement, all: &[Statement], pass: u32) -> Self {
+        let distances =
+            all.iter().filter(|one| change.reaches(one)).map(|one| change.distance(one));
+        let distance = change.distance(own);
+        let share = share(distance, distances) * growth(pass);
+        Self { change, is_edited: distance == 0, share }
+    }
+
+    /// Reach is followed by name, so a harness in reach may have none of the changed code in it.
+    pub fn is_in(&self, table: &LineTable) -> bool {
+        let change = self.change;
+        let edits = change.edits.iter().map(|edit| &edit.tried_by);
+        let mut changed = edits.chain(change.steps.first()).chain([&change.lines]);
+        self.is_edited || changed.any(|lines| table.has_code_in(lines))
+    }
+
+    pub fn effort(&self, table: &LineTable) -> Duration {
+        if self.is_in(table) { self.share } else { LEAST / 2 }
+    }
+
+    /// With many entry points to search, older bugs are noted and not written up.
+    pub fn time_for_old_failures(&self) -> Duration {
+        if self.share < Duration::from_secs(1) { Duration::ZERO } else { self.share / 3 }
+    }
+}
+
+pub fn distance(change: &Change, location: &Location) -> u32 {
+    change.distance(&Statement { location: Some(location.clone()), ..Statement::default() })
+}
+
+fn share(own: u32, all: impl Iterator<Item = u32>) -> Duration {
+    let weight = |distance: u32| 1.0 / f64::from(1 + distance.min(FAR));
+    let sum: f64 = all.map(weight).sum();
+    TOTAL.mul_f64(weight(own) / sum.max(weight(own))).clamp(LEAST, MOST)
+}
+
+#[test]
+fn nearer_entry_points_get_more_of_a_total_that_does_not_grow() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..200 {
+        let mut all: Vec<u32> = (0..random.u32(1..200))
+            .map(|_| random.choice([0, 1, 2, 9, u32::MAX]).unwrap())
+            .collect();
+        all.sort_unstable();
+        let shares: Vec<Duration> =
+            all.iter().map(|own| share(*own, all.iter().copied())).collect();
+        assert!(shares.is_sorted_by(|near, far| near >= far));
+        assert!(shares.iter().sum::<Duration>() <= TOTAL + LEAST * all.len() as u32);
+    }
+}

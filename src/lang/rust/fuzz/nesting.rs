@@ -1,0 +1,128 @@
+//! Unbounded recursion needs far more nesting than fits in the fuzzer's inputs, so the runs in
+//! its corpus, such as the `[[[` of `a=[[[`, are made much longer.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::binary::{Replayed, ResourceLimits};
+use super::entry::Slot;
+use super::shrink::Trials;
+use super::value::{self, Value};
+use crate::toolchain::FailureKind;
+
+/// Enough to fill a stack of 8 MiB with the smallest frames.
+pub const DEPTH: usize = 1_000_000;
+const STACK: usize = 8 << 20;
+/// A first try with the depth and the stack both this many times smaller costs little.
+const SCALE: usize = 32;
+const LONGEST_UNIT: usize = 6;
+const SHORTEST_RUN: usize = 3;
+const MOST_TRIED: usize = 40;
+
+/// A unit that repeats, after a prefix.
+struct Run<'a> {
+    prefix: &'a [u64],
+    unit: &'a [u64],
+    repeats: usize,
+}
+
+/// An input that overflows the stack.
+pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
+    let (harness, slots) = (trials.harness, &trials.harness.entry.slots);
+    let runs = likeliest_runs(slots, corpus);
+    let deepen = |(run, slot, values): &(Run, usize, &Vec<Value>), depth: usize| {
+        let mut values = values.to_vec();
+        values[*slot] = Value::Units([run.prefix, &run.unit.repeat(depth)].concat());
+        values
+    };
+    let fails_by = |replayed: &Replayed, kinds: &[FailureKind]| matches!(replayed, Replayed::Failed(failure) if kinds.contains(&failure.kind));
+    let scaled: Vec<_> =
+        runs.iter().map(|run| value::encode(slots, &deepen(run, DEPTH / SCALE))).collect();
+    let mut tried = 0;
+    while tried < runs.len() && Instant::now() < trials.until {
+        for answer in harness.binary.replay_within(
+            &scaled[tried..],
+            trials.patience,
+            ResourceLimits { stack: Some(STACK / SCALE), memory: None },
+        )? {
+            // A small stack may hold too few frames for the fault to look like an overflow.
+            let is_likely =
+                fails_by(&answer.replayed, &[FailureKind::StackOverflow, FailureKind::Signal]);
+            if is_likely && Instant::now() < trials.until {
+                let values = deepen(&runs[tried], DEPTH);
+                if fails_by(
+                    &harness.replay_one(&values, trials.patience)?,
+                    &[FailureKind::StackOverflow],
+                ) {
+                    return Ok(Some(values));
+                }
+            }
+            tried += 1;
+        }
+    }
+    Ok(None)
+}
+
+/// Each with its slot and its input.
+fn likeliest_runs<'a>(
+    slots: &[Slot],
+    corpus: &'a [Vec<Value>],
+) -> Vec<(Run<'a>, usize, &'a Vec<Value>)> {
+    // Only the last slot of data can be longer than 64 KiB.
+    let slot = slots.iter().rposition(|slot| slot.shape.is_data());
+    let with_run = |values: &'a Vec<Value>| match &values[slot?] {
+        Value::Units(units) => {
+            Some((longest_run(units).or_else(|| last_opening(units))?, slot?, values))
+        }
+        Value::Scalar(_) => None,
+    };
+    let mut runs: Vec<_> = corpus.iter().filter_map(with_run).collect();
+
+    runs.sort_by_key(|(run, ..)| (!run.unit.iter().any(is_opening), Reverse(run.repeats)));
+    let mut seen = BTreeSet::new();
+    runs.retain(|(run, ..)| seen.insert((run.prefix.last(), run.unit)));
+    runs.truncate(MOST_TRIED);
+    runs
+}
+
+fn is_opening(unit: &u64) -> bool {
+    b"[({<".map(u64::from).contains(unit)
+}
+
+fn last_opening(units: &[u64]) -> Option<Run<'_>> {
+    let at = units.iter().rposition(is_opening)?;
+    Some(Run { prefix: &units[..at], unit: &units[at..=at], repeats: 1 })
+}
+
+fn longest_run(units: &[u64]) -> Option<Run<'_>> {
+    let mut longest: Option<Run> = None;
+    for length in 1..=LONGEST_UNIT {
+        let mut start = 0;
+        for at in length..units.len() {
+            if units[at] != units[at - length] {
+                start = at + 1 - length;
+            }
+            let repeats = (at + 1 - start) / length;
+            if repeats >= SHORTEST_RUN && longest.as_ref().is_none_or(|run| repeats > run.repeats) {
+                longest = Some(Run {
+                    prefix: &units[..start],
+                    unit: &units[start..start + length],
+                    repeats,
+                });
+            }
+        }
+    }
+    longest
+}
+
+#[test]
+fn the_longest_run_is_found_after_its_prefix() {
+    let units = |text: &str| text.chars().map(u64::from).collect::<Vec<_>>();
+    let input = units("aaa={b={b={b={b=1");
+    let run = longest_run(&input).unwrap();
+    assert_eq!((run.prefix, run.unit, run.repeats), (&units("aaa")[..], &units("={b")[..], 4));
+    assert!(longest_run(&units("abab")).is_none());
+}

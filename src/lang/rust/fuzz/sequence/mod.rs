@@ -1,0 +1,151 @@
+//! Sequences of calls on one value: a constructor, then methods and arguments of libFuzzer's choice.
+
+mod calls;
+mod code;
+mod machine;
+mod shrink;
+mod triage;
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+
+pub use machine::{Effect, Handle, MARK, Machine, Passing, Pool, Role, Step, Yield};
+
+use super::before::Base;
+use super::binary::{Binary, MAIN_FILE};
+use super::coverage::LineTable;
+use super::grammar::{SMALL_OTHERS, SMALL_USIZE};
+use super::hunt::{self, Hunted, Scope};
+use super::search::Plan;
+use crate::base::text;
+use crate::fuzz::{SearchContext, files_run};
+use crate::lang::rust::cargo::Project;
+use crate::record::{BugClass, Files, Note};
+use crate::sandbox::Sandbox;
+use crate::work::Work;
+
+const LONGEST_INPUT: usize = 512;
+const RANDOM_SEEDS: usize = 64;
+/// The compiler reports errors of names, of types and of borrowing in turn.
+const MOST_COMPILES: usize = 5;
+
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern(r"(?m)^error[^:\n]*: (.*)\n(?:[^\n-].*\n)*?\s*--> \S*harness\.rs:(\d+)")
+});
+
+pub fn hunt(
+    mut machine: Machine,
+    scope: &Scope,
+    context: &SearchContext,
+    project: &Project,
+) -> Result<Work> {
+    let (binary, sources) = match build(&mut machine, context, project)? {
+        (Ok(binary), sources) => (binary, sources),
+        (Err(errors), sources) => return Ok(hunt::does_not_compile(sources, &errors)),
+    };
+    let slots = || machine.steps.iter().flat_map(|step| &step.slots);
+    let words = match slots().any(|slot| slot.shape.is_data()) {
+        true => scope.seeds(context).words,
+        false => Vec::new(),
+    };
+    let mut random = fastrand::Rng::with_seed(context.seed.into());
+    let inputs = (1..=RANDOM_SEEDS).map(|length| (0..length).map(|_| random.u8(..)).collect());
+    let table = LineTable::read(&binary)?;
+    let plan = Plan {
+        until: scope.until,
+        effort: scope.effort(&table),
+        executions: context.executions,
+        thorough: true,
+        pass: scope.pass,
+        seed: context.seed,
+        inputs: inputs.chain(context.corpus.iter().cloned()).collect(),
+        words: words.iter().map(|word| calls::bytes_field(word)).collect(),
+        longest_input: LONGEST_INPUT,
+        sizes: if slots().any(|slot| slot.shape.may_be_size()) {
+            SMALL_USIZE | SMALL_OTHERS
+        } else {
+            0
+        },
+    };
+    let build = |project: &Project| build_on_base(&machine, context.sandbox, project);
+    let base = scope.comparison.map(|comparison| Base::new(context.sandbox, comparison, build));
+    let mut triage = triage::Triage::new(&machine, &binary, base.as_ref(), context);
+    let searched = hunt::search(&binary, &table, &plan, base.as_ref(), &mut triage)?;
+    let hunted = Hunted::measure(&binary, &table, searched, triage.finish()?, None, context)?;
+
+    let mut work = hunted.into_work(&machine.location, &[BugClass::State]);
+    work.artifacts.extend(sources);
+    if let Some(effort) = &work.notes.effort {
+        let files = files_run(&effort.lines).into_iter();
+        let own = |file: &String| {
+            machine.steps.iter().any(|step| step.location.file.as_ref() == Some(file))
+        };
+        work.notes.examined.extend(files.filter(own));
+        work.notes.examined.sort();
+        work.notes.examined.dedup();
+    }
+    work.notes.not_examined.extend(machine.left_out.iter().cloned());
+    Ok(work)
+}
+
+/// A call that does not compile there is new. It keeps its number, and a sequence that makes it is not handled.
+fn build_on_base<'a>(
+    machine: &Machine,
+    sandbox: &'a Sandbox,
+    project: &Project,
+) -> Result<Result<Binary<'a>, String>> {
+    let (original, numbers) = code::harness(machine);
+    let mut lines: Vec<String> = original.split('\n').map(str::to_owned).collect();
+    let mut compiles = 0;
+    loop {
+        let source = lines.join("\n");
+        let sources = Files::from([(MAIN_FILE.to_owned(), source.clone().into_bytes())]);
+        let built = Binary::build(sandbox, project, &sources, &original)?;
+        compiles += 1;
+        let Err(errors) = &built else { return Ok(built) };
+        for (step, line) in numbers.iter().enumerate() {
+            if ERROR.captures_iter(errors).any(|error| error[2].parse() == Ok(*line)) {
+                lines[line - 1] = format!("Some({step}) => unimplemented!(),");
+            }
+        }
+        if lines.join("\n") == source || compiles == MOST_COMPILES {
+            return Ok(built);
+        }
+    }
+}
+
+/// Takes out the calls that do not compile, so that one odd signature does not cost the whole type.
+fn build<'a>(
+    machine: &mut Machine,
+    context: &SearchContext<'a>,
+    project: &Project,
+) -> Result<(Result<Binary<'a>, String>, Files)> {
+    let mut compiles = 0;
+    loop {
+        let (source, lines) = code::harness(machine);
+        let sources = Files::from([(MAIN_FILE.to_owned(), source.clone().into_bytes())]);
+        let built = Binary::build(context.sandbox, project, &sources, &source)?;
+        compiles += 1;
+        let Err(errors) = &built else { return Ok((built, sources)) };
+        let steps = std::mem::take(&mut machine.steps);
+        let before = steps.len();
+        for (step, line) in steps.into_iter().zip(lines) {
+            match ERROR.captures_iter(errors).find(|error| error[2].parse() == Ok(line)) {
+                Some(error) => {
+                    let why = format!(
+                        "no sequence calls it, as it does not compile in one: {}",
+                        text::one_line(&error[1], 160)
+                    );
+                    machine.left_out.push(Note::new(step.name, why));
+                }
+                None => machine.steps.push(step),
+            }
+        }
+        machine.drop_what_lacks_a_handle();
+        if machine.steps.len() == before || !machine.is_workable() || compiles == MOST_COMPILES {
+            return Ok((built, sources));
+        }
+    }
+}

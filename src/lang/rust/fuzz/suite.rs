@@ -1,0 +1,173 @@
+//! Runs the fuzz targets that a reasoning agent wrote, and tries those that pass on mutants.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::binary::{MAIN_FILE, Replayed};
+use super::check;
+use super::entry::EntryPoint;
+use super::harness::Harness;
+use super::hunt::Scope;
+use super::search::{self, Judge, Plan};
+use super::verdicts::PATIENCE;
+use super::{fuzz_targets, hunt, value};
+use crate::base::{files, text};
+use crate::fuzz::mutants::{self, Mutant, MutationResult, Trial};
+use crate::fuzz::{Results, SUITE_PASS, SearchContext, corpus, files_run};
+use crate::lang::rust::cargo::Project;
+use crate::lang::rust::fuzz::seeds::LONGEST_INPUT;
+use crate::record::{BugClass, Effort, Files, Location, Outcome, Reason};
+use crate::toolchain::Blocked;
+use crate::work::Work;
+
+const MOST_TARGETS: usize = 8;
+const SEARCH_OF_A_MUTANT: Duration = Duration::from_secs(1);
+
+pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<Work> {
+    let unable = |why: String| Ok(Work::ended(Outcome::Unable, why));
+    let entries = match entries(suite) {
+        Ok(entries) => entries,
+        Err(why) => return unable(why),
+    };
+    let mut harnesses = Vec::new();
+    for entry in &entries {
+        match Harness::build(context.sandbox, project, entry)? {
+            Ok(harness) => harnesses.push(harness),
+            Err(errors) => {
+                let errors = errors.replace(MAIN_FILE, &entry.name);
+                return unable(format!(
+                    "{} does not compile:\n{}",
+                    entry.name,
+                    text::clip(&errors, 4000)
+                ));
+            }
+        }
+    }
+
+    let share = context.search_until(SUITE_PASS).saturating_duration_since(Instant::now())
+        / entries.len() as u32;
+    let mut results = Results::new("the suite", context);
+    let (mut effort, mut corpora) = (Effort::default(), Vec::new());
+    for harness in &harnesses {
+        let hunted = hunt::call(harness, &Scope::of_suite(Instant::now() + share), context)?;
+        results.merge(hunted.verdicts.results);
+        effort.engine = hunted.effort.engine;
+        effort.executions += hunted.effort.executions;
+        effort.edges = effort.edges.max(hunted.effort.edges);
+        effort.still_growing |= hunted.effort.still_growing;
+        effort.lines.add(&hunted.effort.lines);
+        corpora.push(hunted.corpus);
+    }
+
+    let mut mutation = None;
+    if !results.has_failure() {
+        // It failed, and not so as to show a bug. Its author can mend that.
+        if let Some(note) = results.not_examined.first() {
+            return unable(format!("{}: {}", note.what, note.why));
+        }
+        let try_on = |mutant: &Mutant| try_on(mutant, &harnesses, &corpora, context, project);
+        mutation = Some(match effort.lines.run() {
+            0 => MutationResult::Lacking("it runs no line of the target".to_owned()),
+            _ => mutants::test(context.checkout, &effort.lines, context.finish_by(), try_on)?,
+        });
+    }
+    let classes = vec![BugClass::Crash, BugClass::Resources, BugClass::Logic];
+    let examined = files_run(&effort.lines);
+    let mut work = results.into_work(effort, classes, examined);
+    mutation.into_iter().for_each(|mutation| mutation.record("the suite", &mut work.notes));
+    work.artifacts.extend([corpus::pack(corpora.concat())]);
+    Ok(work)
+}
+
+/// The error is the suite's fault.
+fn entries(suite: &Files) -> Result<Vec<EntryPoint>, String> {
+    let mut entries = Vec::new();
+    for (file, source) in suite.iter().filter(|(file, _)| file.ends_with(".rs")) {
+        let beside =
+            |name: &str| suite.get(Path::new(file).with_file_name(name).to_str()?).cloned();
+        match fuzz_targets::entry(file, &String::from_utf8_lossy(source), beside) {
+            // Its file is none of the target's.
+            Some(Ok(entry)) => entries.push(EntryPoint { location: Location::default(), ..entry }),
+            Some(Err(why)) => return Err(format!("{file}: {why}")),
+            None => {}
+        }
+    }
+    match entries.len() {
+        0 => {
+            Err("no `.rs` file of the suite has a `fuzz_target!(|data: &[u8]| { … });`".to_owned())
+        }
+        1..=MOST_TARGETS => Ok(entries),
+        _ => Err(format!("a suite may have at most {MOST_TARGETS} fuzz targets")),
+    }
+}
+
+fn try_on(
+    mutant: &Mutant,
+    harnesses: &[Harness],
+    corpora: &[Vec<Vec<u8>>],
+    context: &SearchContext,
+    project: &Project,
+) -> Result<Trial> {
+    let scratch = context.sandbox.scratch()?;
+    let changed = project.with_file(&mutant.file, &mutant.contents, scratch.path())?;
+    let mut trial = Trial::Survived;
+    for (original, corpus) in harnesses.iter().zip(corpora) {
+        let mut harness = match Harness::build(context.sandbox, &changed, original.entry) {
+            Ok(Ok(harness)) => harness,
+            Err(error)
+                if Blocked::behind(&error)
+                    .is_none_or(|one| one.reason != Reason::TargetDoesNotBuild) =>
+            {
+                return Err(error);
+            }
+            _ => return Ok(Trial::Void),
+        };
+        // What is new to a mutant does not belong in the target's corpus.
+        harness.binary.corpus = harness.binary.folder().join("corpus");
+        files::create_dir(&harness.binary.corpus)?;
+        let plan = Plan {
+            until: Instant::now() + SEARCH_OF_A_MUTANT,
+            effort: None,
+            executions: None,
+            thorough: false,
+            pass: 1,
+            seed: context.seed,
+            inputs: corpus.clone(),
+            words: Vec::new(),
+            longest_input: LONGEST_INPUT,
+            sizes: 0,
+        };
+        let mut witness = Witness { original, mutant: &harness, trial };
+        search::run(&harness.binary, &plan, &mut witness)?;
+        trial = witness.trial;
+        if matches!(trial, Trial::Noticed) {
+            break;
+        }
+    }
+    Ok(trial)
+}
+
+/// Looks for an input on which only the mutant fails.
+struct Witness<'a> {
+    original: &'a Harness<'a>,
+    mutant: &'a Harness<'a>,
+    trial: Trial,
+}
+
+impl Judge for Witness<'_> {
+    fn take_in_harmless(&mut self, _: &[u8], _: u64) {}
+
+    fn take_in_failing(&mut self, input: &[u8], small: u64, _: bool) -> Result<u64> {
+        let values = value::decode(&self.original.entry.slots, input, small);
+        if !matches!(self.trial, Trial::Noticed)
+            && let Replayed::Failed(failure) = self.mutant.replay_one(&values, PATIENCE)?
+            && self.original.replay_one(&values, PATIENCE)? == Replayed::Returned
+        {
+            let is_own = check::own_failure(self.original.entry, &failure).is_some();
+            self.trial = if is_own { Trial::Noticed } else { Trial::Crashed };
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,210 @@
+//! What a driver finds in the target, and the searches that it allows.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::driver::Failure;
+use super::shape::{Shape, Signature};
+use super::value::Name;
+use crate::record::{Level, Lines, Location, Note};
+
+/// The second of each undoes the first.
+const INVERSES: [(&str, &str); 7] = [
+    ("encode", "decode"),
+    ("compress", "decompress"),
+    ("deflate", "inflate"),
+    ("escape", "unescape"),
+    ("quote", "unquote"),
+    ("pack", "unpack"),
+    ("serialize", "deserialize"),
+];
+/// An encoder whose docs have one of these may leave encoded text alone, or drop some.
+const NO_PROMISE: [&str; 5] = ["already", "double-", "double enc", "lossy", "idempotent"];
+const MOST_MEASURED_FILES: usize = 300;
+
+#[derive(Debug, Deserialize)]
+pub struct Catalogue {
+    pub functions: Vec<Signature>,
+    pub classes: Vec<Class>,
+    pub tests: Vec<Test>,
+    pub out_of_reach: Vec<Note>,
+    pub unloaded: Vec<Unloaded>,
+    /// Each shipped file's lines of code, in functions.
+    pub lines: BTreeMap<String, Vec<u32>>,
+    /// The language's own types that a parameter which says nothing might take.
+    pub guesses: Vec<Shape>,
+    /// The Node modules that must be loaded with `import`, and not with `require`.
+    #[serde(default)]
+    pub imported: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Class {
+    /// The constructor is the first.
+    pub makers: Vec<Signature>,
+    pub methods: Vec<Signature>,
+    /// Methods such as `__eq__`, which are called only under `--diff`.
+    #[serde(default)]
+    pub operators: Vec<Signature>,
+}
+
+/// A public module that fails as it loads.
+#[derive(Debug, Deserialize)]
+pub struct Unloaded {
+    pub module: String,
+    /// Those that may be its own.
+    pub files: Vec<String>,
+    pub failure: Failure,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Test {
+    pub file: String,
+    /// With none, it is all of the file's properties.
+    pub name: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Debug)]
+pub enum Callable<'a> {
+    Function(&'a Signature),
+    Class(&'a Signature, &'a Class),
+    /// The functions of one module that share its state.
+    Module(&'a Signature, Vec<&'a Signature>),
+    RoundTrip(&'a Signature, &'a Signature),
+    Test(&'a Test),
+    Loading(&'a Unloaded),
+}
+
+impl Catalogue {
+    pub fn class(&self, name: &Name) -> Option<&Class> {
+        self.classes.iter().find(|class| class.makers.first().is_some_and(|one| one.name == *name))
+    }
+
+    /// The class that a parameter is named after.
+    pub fn class_named(&self, parameter: &str) -> Option<&Name> {
+        let mut names = self.classes.iter().filter_map(|class| Some(&class.makers.first()?.name));
+        names.find(|name| name.last() != parameter && name.last().eq_ignore_ascii_case(parameter))
+    }
+
+    /// A change may also break a module as it loads, and a function that takes no input.
+    pub fn entries(&self, is_for_change: bool) -> Vec<Callable<'_>> {
+        let mut modules: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for function in self.functions.iter().filter(|function| function.stateful) {
+            modules.entry(&function.name.module).or_default().push(function);
+        }
+        let classes = self.classes.iter();
+        let functions =
+            self.functions.iter().filter(|one| is_for_change || !one.parameters.is_empty());
+        (self.unloaded.iter().filter(|_| is_for_change).map(Callable::Loading))
+            .chain(functions.map(Callable::Function))
+            .chain(classes.filter_map(|class| Some(Callable::Class(class.makers.first()?, class))))
+            .chain(modules.into_values().map(|all| Callable::Module(all[0], all)))
+            .chain(self.functions.iter().filter_map(|encoder| self.round_trip(encoder)))
+            .chain(self.tests.iter().map(Callable::Test))
+            .collect()
+    }
+
+    /// The public functions that are in none of the [`Self::entries`].
+    pub fn without_search(&self) -> impl Iterator<Item = Note> {
+        let is_maker = |name: &Name| {
+            self.classes.iter().flat_map(|class| &class.makers).any(|maker| maker.name == *name)
+        };
+        let functions = self.functions.iter();
+        functions
+            .filter(move |one| one.parameters.is_empty() && !one.stateful && !is_maker(&one.name))
+            .map(|one| Note::new(one.name.to_string(), "it takes no argument, so it is not fuzzed"))
+    }
+
+    fn round_trip<'a>(&'a self, encoder: &'a Signature) -> Option<Callable<'a>> {
+        let takes_one = |one: &Signature| !one.parameters.is_empty() && one.required().count() <= 1;
+        let doc = encoder.doc.to_lowercase();
+        if NO_PROMISE.iter().any(|word| doc.contains(word)) {
+            return None;
+        }
+        let own = encoder.name.to_string().to_lowercase();
+        let (owner, word) = own.rsplit_once('.')?;
+        let (does, undoes) = INVERSES.iter().find(|(does, _)| word.contains(does))?;
+        let wanted = format!("{owner}.{}", word.replacen(does, undoes, 1));
+        let is_inverse = |other: &&Signature| other.name.to_string().to_lowercase() == wanted;
+        let decoder = self.functions.iter().find(is_inverse)?;
+        (takes_one(encoder) && takes_one(decoder)).then_some(Callable::RoundTrip(encoder, decoder))
+    }
+
+    /// `run` comes from the target's process, so only lines that are known count.
+    pub fn measure(&self, run: &BTreeMap<String, Vec<u32>>) -> Lines {
+        let mut files: Vec<_> = self.lines.iter().collect();
+        files.sort_by_key(|(file, _)| !run.contains_key(*file));
+        Lines::of(files.into_iter().take(MOST_MEASURED_FILES).map(|(file, lines)| {
+            let ran = |line| run.get(file).is_some_and(|run| run.binary_search(line).is_ok());
+            (file.clone(), lines.iter().map(|line| (*line, ran(line))).collect())
+        }))
+    }
+}
+
+impl Callable<'_> {
+    /// How a hypothesis names it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Function(function) => function.name.to_string(),
+            Self::Class(maker, _) => format!("calls on {}", maker.name),
+            Self::Module(first, _) => format!("calls in {}", first.name.module),
+            Self::RoundTrip(encoder, decoder) => format!("{} then {}", encoder.name, decoder.name),
+            Self::Test(Test { file, name: Some(name), .. }) => format!("{file}::{name}"),
+            Self::Test(test) => test.file.clone(),
+            Self::Loading(unloaded) => format!("loading {}", unloaded.module),
+        }
+    }
+
+    /// What it calls. The first gives it its name.
+    pub fn signatures(&self) -> Vec<&Signature> {
+        match self {
+            Self::Function(one) => vec![one],
+            Self::RoundTrip(encoder, decoder) => vec![encoder, decoder],
+            Self::Class(_, Class { makers, methods, operators }) => {
+                makers.iter().chain(methods).chain(operators).collect()
+            }
+            Self::Module(_, all) => all.clone(),
+            Self::Test(_) | Self::Loading(_) => Vec::new(),
+        }
+    }
+
+    pub fn location(&self) -> Location {
+        match self {
+            Self::Function(one)
+            | Self::Class(one, _)
+            | Self::Module(one, _)
+            | Self::RoundTrip(one, _) => one.location(),
+            Self::Test(Test { file, name, line }) => {
+                Location { file: Some(file.clone()), symbol: name.clone(), line: *line }
+            }
+            // Any file that it loads may be the cause.
+            Self::Loading(unloaded) => {
+                Location { file: None, symbol: Some(unloaded.module.clone()), line: None }
+            }
+        }
+    }
+
+    /// What parses, or has an oracle, goes first.
+    pub fn priority(&self) -> Level {
+        let takes = |function: &Signature, is_such: fn(&Shape) -> bool| {
+            function.parameters.first().is_some_and(|first| first.shape.has(&is_such))
+        };
+        // In code with no types, the main entrances take an unknown.
+        let is_data = |shape: &Shape| {
+            matches!(shape, Shape::Text | Shape::Bytes | Shape::List(_) | Shape::Unknown)
+        };
+        match self {
+            Self::Function(function) if takes(function, is_data) => Level::High,
+            Self::Function(function) if function.required().count() == 0 => Level::Low,
+            Self::Class(_, class) if class.methods.is_empty() => Level::Low,
+            Self::Function(_) => Level::Medium,
+            Self::Class(..)
+            | Self::Module(..)
+            | Self::RoundTrip(..)
+            | Self::Test(_)
+            | Self::Loading(_) => Level::High,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The search of a change, under `--diff`.
+//!
+//! The target's `usage` and `patterns` show what its inputs look like. Cases are made by `draw`,
+//! and the driver changes those that come nearest to the changed lines. `compare` then sorts the
+//! failures by what the `base` does with the same input.
+
+pub mod base;
+pub mod compare;
+mod draw;
+mod patterns;
+pub mod usage;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::{Value as Json, json};
+
+use super::catalogue::{Callable, Catalogue};
+use super::driver::Driver;
+use super::literals::{self, Literals};
+use super::plan::Plan;
+use super::shape::Signature;
+use super::value::Case;
+use crate::fuzz::SearchContext;
+use crate::record::{Change, LineSet, Location};
+use draw::CaseGenerator;
+use usage::{Spelled, Usage};
+
+/// The CPU time that the first searches of all entry points in reach share.
+const SHARED_SECONDS: f64 = 18.0;
+const SHORTEST_SECONDS: f64 = 0.3;
+const LONGEST_SECONDS: f64 = 6.0;
+/// With more entry points in reach, older bugs are only noted: each takes seconds to write up.
+const MOST_ENTRIES_FOR_OLD_BUGS: usize = 4;
+const MOST_PATTERNS: usize = 16;
+const MOST_OPTIONS: usize = 24;
+
+pub struct Focus<'a> {
+    pub change: &'a Change,
+    /// Runs the code before the change.
+    pub base: Driver<'a>,
+    pub usage: Usage,
+    /// The share of the search that each entry point in reach gets.
+    weights: BTreeMap<String, f64>,
+}
+
+impl<'a> Focus<'a> {
+    pub fn open(
+        change: &'a Change,
+        base: Driver<'a>,
+        driver: &Driver,
+        catalogue: &Catalogue,
+    ) -> Result<Self> {
+        let usage = driver.usage()?;
+        let mut focus = Self { change, base, usage, weights: BTreeMap::new() };
+        for entry in catalogue.entries(true) {
+            let later = match entry {
+                Callable::Function(one) => focus.usage.methods_after(&one.name),
+                _ => Vec::new(),
+            };
+            let all = entry.signatures().into_iter().chain(&later);
+            let nearest = all.filter_map(|one| focus.distance(one)).min();
+            let weight = match (&entry, nearest) {
+                (_, None) => continue,
+                (Callable::Module(..) | Callable::RoundTrip(..), _) => 1.0,
+                (_, Some(distance)) => 6.0 / (1 + distance.min(2) * 2) as f64,
+            };
+            focus.weights.insert(entry.name(), weight);
+        }
+        Ok(focus)
+    }
+
+    /// The number of uses that lead from a function to a changed definition, if any do.
+    pub fn distance(&self, function: &Signature) -> Option<usize> {
+        match &function.file {
+            Some(file) => self.distance_at(file, function.line),
+            // Of a method that only examples show, the name is all that is known.
+            None => [&self.change.changed, &self.change.callers]
+                .iter()
+                .position(|names| names.contains(function.name.last())),
+        }
+    }
+
+    /// The place of the plan's call that is nearest to the change, if any is in reach.
+    pub fn nearest_place(&self, plan: &Plan) -> Option<Location> {
+        let in_reach = plan.signatures().filter_map(|one| Some((self.distance(one)?, one)));
+        in_reach.min_by_key(|(distance, _)| *distance).map(|(_, one)| one.location())
+    }
+
+    fn distance_at(&self, file: &str, line: Option<u32>) -> Option<usize> {
+        let holds = |step: &BTreeMap<String, LineSet>| {
+            step.get(file).is_some_and(|lines| line.is_none_or(|line| lines.contains(line)))
+        };
+        self.change.steps.iter().chain([&self.change.reach]).position(holds)
+    }
+
+    pub fn is_changed(&self, function: &Signature) -> bool {
+        self.distance(function) == Some(0)
+    }
+
+    pub fn has_time_for_old_bugs(&self) -> bool {
+        self.weights.len() <= MOST_ENTRIES_FOR_OLD_BUGS
+    }
+
+    /// Whether a line that the change added has this word.
+    pub fn adds(&self, word: &str) -> bool {
+        self.change.patch.lines().any(|line| line.starts_with('+') && line.contains(word))
+    }
+
+    fn cpu_seconds(&self, entry: &Callable, pass: u32) -> f64 {
+        let weight = self.weights.get(&entry.name()).copied().unwrap_or_default();
+        let share = SHARED_SECONDS * weight / self.weights.values().sum::<f64>().max(1.0);
+        if pass > 1 { LONGEST_SECONDS } else { share.clamp(SHORTEST_SECONDS, LONGEST_SECONDS) }
+    }
+
+    /// The nearest to the change come first, and then those in the files of the plan.
+    fn nearest<'b>(&self, all: &'b [Spelled], plan: &Plan, most: usize) -> Vec<&'b str> {
+        let mut all: Vec<&Spelled> = all.iter().collect();
+        all.sort_by_cached_key(|Spelled { file, line, .. }| {
+            let changed = self.change.lines.get(file).map_or(&[][..], LineSet::ranges);
+            (
+                self.distance_at(file, Some(*line)) != Some(0),
+                changed.iter().map(|(first, _)| first.abs_diff(*line)).min().unwrap_or(u32::MAX),
+                plan.signatures().all(|one| one.file.as_ref() != Some(file)),
+            )
+        });
+        let mut seen = BTreeSet::new();
+        all.into_iter().map(|one| &*one.text).filter(|text| seen.insert(*text)).take(most).collect()
+    }
+
+    /// What the driver needs to search one entry point, and the examples that it starts from.
+    pub fn request(
+        &self,
+        (entry, pass): (&Callable, u32),
+        plan: &Plan,
+        catalogue: &Catalogue,
+        literals: &Literals,
+        context: &SearchContext,
+    ) -> (Json, Vec<Case>) {
+        let mut random = fastrand::Rng::with_seed(u64::from(context.seed) + u64::from(pass));
+        let changed = self.change.steps.first().unwrap_or(&self.change.reach);
+        let code = literals::code_at(context.checkout, changed) + &self.change.patch;
+        let patterns = self.nearest(&self.usage.patterns, plan, MOST_PATTERNS);
+        let matches: Vec<String> =
+            patterns.into_iter().flat_map(|one| patterns::matches(one, &mut random)).collect();
+        let words = literals::in_change(&code);
+        let mut generator = CaseGenerator {
+            random,
+            focus: self,
+            plan,
+            guesses: &catalogue.guesses,
+            texts: [&words, &matches, &literals.near_words, &literals.mentioned, &literals.words]
+                .into_iter()
+                .filter(|texts| !texts.is_empty())
+                .collect(),
+            numbers: &[literals::numbers(&code), literals.numbers.clone()],
+            options: self.nearest(&self.usage.options, plan, MOST_OPTIONS),
+            code: &code,
+        };
+        let examples = generator.examples();
+        let cases = generator.cases(&examples);
+
+        let edits = || self.change.edits.iter().flat_map(|edit| &edit.tried_by);
+        let request = json!({
+            "edited": listed(edits().chain(&self.change.lines)),
+            "near": listed(edits().chain(changed)),
+            "words": ([words, matches].concat()),
+            "cases": cases,
+            "cpu_seconds": self.cpu_seconds(entry, pass),
+            "stretches": pass == 1 && self.cpu_seconds(entry, pass) > 1.0,
+        });
+        (request, examples)
+    }
+}
+
+fn listed<'a>(
+    sets: impl Iterator<Item = (&'a String, &'a LineSet)>,
+) -> BTreeMap<&'a str, BTreeSet<u32>> {
+    let mut all: BTreeMap<&str, BTreeSet<u32>> = BTreeMap::new();
+    sets.for_each(|(file, lines)| all.entry(file).or_default().extend(lines.iter()));
+    all
+}

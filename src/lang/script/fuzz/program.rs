@@ -1,0 +1,100 @@
+//! A reproducer's source: the failing calls and the harmless ones, with nothing of the engine.
+
+use super::driver::{Failure, Oracle, Use};
+use super::value::{Call, Case};
+use crate::base::text;
+use crate::lang::script::Runtime;
+
+/// What a reproducer prints of a wrong result.
+pub const COMES_BACK: &str = "comes back as";
+pub const REPEATS: &str = "the ids repeat";
+pub const IDS: usize = 8;
+pub const MOST_ITEMS: usize = 100;
+const CONTROL: &str = "With the argument `control`, the calls are harmless.";
+
+pub struct Program<'a> {
+    pub oracle: &'a Oracle,
+    pub failure: &'a Failure,
+    pub imported: &'a [String],
+    pub failing: Run,
+    pub control: Run,
+}
+
+#[derive(Default)]
+pub struct Run {
+    pub case: Case,
+    pub uses: Vec<Use>,
+}
+
+impl Program<'_> {
+    /// The file's name, its text, and the failing calls alone.
+    pub fn write(
+        &self,
+        runtime: &'static Runtime,
+        invariant: &str,
+    ) -> (&'static str, String, Vec<String>) {
+        (runtime.write_calls)(self, &heading(invariant))
+    }
+}
+
+/// The file's name, its text, and the line that loads the module. Its control loads nothing.
+pub fn loading(
+    module: &str,
+    imported: &[String],
+    runtime: &'static Runtime,
+    invariant: &str,
+) -> (&'static str, String, String) {
+    (runtime.write_loading)(module, imported.iter().any(|one| one == module), &heading(invariant))
+}
+
+fn heading(invariant: &str) -> [String; 2] {
+    let invariant = text::one_line(invariant, 300).replace(['\u{2028}', '\u{2029}'], " ");
+    [format!("This should hold: {invariant}."), CONTROL.to_owned()]
+}
+
+impl Run {
+    /// Each call, its use, and whether the later ones are made on its result.
+    pub fn steps(&self) -> impl Iterator<Item = (&Call, Use, bool)> {
+        let has_subject = self.case.iter().any(|call| call.name.is_method());
+        self.case.iter().enumerate().map(move |(at, call)| {
+            (call, self.uses.get(at).copied().unwrap_or(Use::Plain), has_subject && at == 0)
+        })
+    }
+}
+
+/// A literal in both languages, all in ASCII.
+pub fn quoted(text: &str, beyond_16_bits: fn(u32) -> String) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' | '\n' | '\r' | '\t' => character.escape_default().to_string(),
+        ' '..='~' => character.to_string(),
+        ..='\u{ffff}' => format!("\\u{:04x}", u32::from(character)),
+        _ => beyond_16_bits(character.into()),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+pub fn digits(text: &str) -> String {
+    text.chars().filter(|character| character.is_ascii_digit() || *character == '-').collect()
+}
+
+pub fn is_identifier(word: &str) -> bool {
+    word.chars().all(|character| character.is_alphanumeric() || character == '_')
+        && word.starts_with(|character: char| !character.is_numeric())
+}
+
+pub fn indented(lines: &[String], indent: &str) -> String {
+    lines.iter().map(|line| format!("{indent}{line}\n")).collect()
+}
+
+/// `start + middle + end`, without the parts that are empty.
+pub fn joined(start: String, middle: String, end: String) -> String {
+    let parts = [start, middle, end].into_iter().filter(|part| part != "\"\"");
+    parts.collect::<Vec<_>>().join(" + ")
+}
+
+#[test]
+fn text_from_a_target_stays_text() {
+    let written = quoted("\"\\\n\0é\u{2028}😀", |code| format!("<{code:x}>"));
+    assert_eq!(written, r#""\"\\\n\u0000\u00e9\u2028<1f600>""#);
+    assert!(is_identifier("é_1") && !is_identifier("") && !is_identifier("a()"));
+}

@@ -1,0 +1,91 @@
+//! What Python and Node share: the records of their probes, the rules for misuse, and one fuzzing pipeline.
+
+mod documented;
+pub mod fuzz;
+mod interpreted;
+mod misuse;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use interpreted::{Event, Interpreted};
+
+use super::Project;
+use crate::base::files;
+use crate::fuzz::Before;
+use crate::record::Package;
+use crate::sandbox::{Job, MIB, Sandbox};
+use fuzz::program::Program;
+
+/// What differs between the two languages.
+pub struct Runtime {
+    /// The name and text of each file of the fuzzing driver.
+    pub driver: &'static [(&'static str, &'static str)],
+    /// Adds the arguments that start the driver. Takes the job's home folder, and the name of the driver's folder in it.
+    pub start_driver: fn(Job, &Path, &str) -> Job,
+    /// The top-level modules of a checkout, if the driver needs to be told them.
+    pub modules: fn(&Path) -> Vec<String>,
+    /// The endings of the files in a suite that may hold tests.
+    pub suite_endings: &'static [&'static str],
+    /// The source of some simple callbacks. Several use their arguments, so that a change to the type
+    /// or the number of those makes them fail.
+    pub callbacks: &'static [&'static str],
+    /// The value of an argument that was left out, if the language has one.
+    pub absent_value: Option<&'static str>,
+    /// A type of error that documentation covers only where the target raises it on purpose.
+    pub documented_only_if_deliberate: Option<&'static str>,
+    /// Writes a reproducer under some lines of comment. Returns the file's name, its text, and the failing calls alone.
+    pub write_calls: fn(&Program, &[String]) -> (&'static str, String, Vec<String>),
+    /// The same for a module that does not load. The flag says that it is an ES module.
+    pub write_loading: fn(&str, bool, &[String]) -> (&'static str, String, String),
+}
+
+/// Embeds the files of a driver, from `support/fuzz/` beside the caller's file.
+macro_rules! driver_files {
+    ($($name:literal)*) => {
+        &[$(($name, include_str!(concat!("support/fuzz/", $name)))),*]
+    };
+}
+pub(super) use driver_files;
+
+/// A Python or Node target, as a fuzzing engine needs it.
+pub trait Scripted: Project {
+    fn runtime(&self) -> &'static Runtime;
+
+    /// Opens the target as it was before a change.
+    fn open_base(&self, before: Before) -> Result<Box<dyn Scripted>>;
+
+    fn package(&self) -> &Package;
+
+    fn shared(&self) -> Arc<dyn Project>;
+
+    /// The engine's name and version.
+    fn engine_name(&self) -> String;
+
+    /// The pins of the engine's packages that have these names.
+    fn engine_pins(&self, names: &[String]) -> Vec<String>;
+
+    /// Fetches the engine, once per machine.
+    fn fetch_engine(&self, sandbox: &Sandbox) -> Result<PathBuf>;
+
+    /// `home` is an empty folder. `change` is a file of the target, and other contents for it.
+    fn stage(&self, sandbox: &Sandbox, home: &Path, change: Option<(&str, &str)>) -> Result<Stage>;
+}
+
+/// The interpreter, able to import the target and the engine. It has no script or time yet.
+pub struct Stage {
+    pub job: Job,
+    /// Of the built target.
+    pub root: PathBuf,
+}
+
+/// Copies a built target, and changes one file of the copy.
+pub fn copy_changed(from: &Path, to: &Path, (file, contents): (&str, &str)) -> Result<()> {
+    files::copy_tree(from, to)?;
+    // The target's build line may have left a link there.
+    files::read_inside(to, file, 64 * MIB)?;
+    std::fs::remove_file(to.join(file))?;
+    files::write(&to.join(file), contents)
+}

@@ -1,0 +1,287 @@
+//! One file of tests, built with what it imports, and the further runs that place a failure.
+//!
+//! The verdict comes from the build that ships. The optimiser merges like code from different
+//! places and folds calls away, so the place comes from a build without it that fails in the same way.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::artifacts::{self, Compiled};
+use super::calls::{self, Ending, Outcome, Seen, Trace};
+use super::config::{self, GAS_LIMIT, Optimiser};
+use super::loops::Counts;
+use super::stack::{self, Stack};
+use super::{CONFIG, Project, TESTS, make_measurable, test_name};
+use crate::base::files::{self, Scratch};
+use crate::record::Reason;
+use crate::sandbox::{Finished, Job, MIB, Sandbox};
+use crate::toolchain::{Launch, Program, Refusal, Run};
+
+const RUN_TIME: Duration = Duration::from_mins(2);
+/// Forge keeps every step in memory, at several hundred bytes each.
+const MEMORY_FOR_STEPS: u64 = 2048 * MIB;
+/// A loop that used no more than this is short enough to be traced step by step.
+const TRACEABLE_GAS: u64 = 2_000_000;
+
+pub struct TestFile {
+    project: Project,
+    sandbox: Sandbox,
+    /// From the project's root.
+    entry: String,
+    shipped: Arc<Build>,
+    /// Each is made when it is first needed, and is `None` if the tests cannot be built so.
+    others: Mutex<HashMap<Optimiser, Option<Arc<Build>>>>,
+    /// By test. A test fails in the same way each time.
+    stacks: Mutex<HashMap<String, Option<Stack>>>,
+    scratch: Scratch,
+}
+
+struct Build {
+    /// Forge, with no arguments yet.
+    forge: Job,
+    compiled: Compiled,
+}
+
+/// Forge, set to read the project in `root` and to write what it builds in `kept`.
+fn forge_job(
+    project: &Project,
+    sandbox: &Sandbox,
+    root: &Path,
+    kept: &Path,
+    optimiser: Optimiser,
+) -> Result<Job> {
+    let config = kept.with_extension("toml");
+    let shipped = std::fs::read_to_string(root.join(CONFIG))?;
+    files::write(&config, config::with_optimiser(&shipped, optimiser)?)?;
+    files::create_dir(kept)?;
+    // Forge writes to its cache on each run. A test cannot, since it has no access to files.
+    let job = project.forge(sandbox, root)?.write(kept).read(&config).env("FOUNDRY_CONFIG", config);
+    let job =
+        job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
+    // With the tests as the sources, only what they import is compiled.
+    Ok(job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", kept))
+}
+
+impl Build {
+    /// The inner error is the compiler's complaint.
+    fn new(
+        project: &Project,
+        sandbox: &Sandbox,
+        scratch: &Path,
+        optimiser: Optimiser,
+    ) -> Result<Result<Self, String>> {
+        let (root, kept) =
+            (scratch.join(TestFile::PROJECT), scratch.join(format!("{optimiser:?}")));
+        let plain = forge_job(project, sandbox, &root, &kept, optimiser)?;
+        let mut forge = plain.clone().env("FOUNDRY_AST", "true");
+        let mut built = sandbox.run(&forge.clone().arg("build"))?;
+        // Forge cannot read the syntax tree of a very deep expression.
+        if !built.succeeded() && built.stderr.contains("recursion limit") {
+            forge = plain;
+            built = sandbox.run(&forge.clone().arg("build"))?;
+        }
+        if !built.succeeded() {
+            return Ok(Err(built.output()));
+        }
+        Ok(Ok(Self { forge, compiled: artifacts::read(&root, &kept.join("out"))? }))
+    }
+}
+
+impl TestFile {
+    /// The folder, in a scratch folder, that has the target's sources and the tests.
+    pub(super) const PROJECT: &str = "project";
+
+    pub(super) fn compile(
+        project: &Project,
+        sandbox: &Sandbox,
+        scratch: Scratch,
+        entry: &str,
+    ) -> Result<Self> {
+        let built = Build::new(project, sandbox, scratch.path(), Optimiser::AsShipped)?;
+        let shipped = built.map_err(Refusal::does_not_build)?;
+        Ok(Self {
+            project: project.clone(),
+            sandbox: sandbox.clone(),
+            entry: format!("{TESTS}/{entry}"),
+            shipped: Arc::new(shipped),
+            others: Mutex::default(),
+            stacks: Mutex::default(),
+            scratch,
+        })
+    }
+
+    fn root(&self) -> PathBuf {
+        self.scratch.path().join(Self::PROJECT)
+    }
+
+    pub(super) fn has_test(&self, name: &str) -> bool {
+        let in_file = self.shipped.compiled.artifacts.iter().filter(|one| one.file == self.entry);
+        let mut signatures = in_file.flat_map(|one| one.selectors.keys());
+        signatures.any(|signature| signature.split('(').next() == Some(name))
+    }
+
+    /// Adds the arguments that pick the tests whose signatures start with `prefix`.
+    fn select(&self, job: Job, prefix: &str) -> Job {
+        let tests = format!("^{}", regex::escape(prefix));
+        let job = job.args(["--json", "--fuzz-seed=1", "--match-path", &self.entry]);
+        job.args(["--match-test", &tests]).time(RUN_TIME).counted()
+    }
+
+    fn as_shipped(&self, prefix: &str) -> Job {
+        self.select(self.shipped.forge.clone().args(["test", "-vvvv"]), prefix).keep_all_output()
+    }
+
+    /// Runs the tests whose names start with `prefix`. By name, and yet to be given to [`Self::place`].
+    pub fn run_each(&self, prefix: &str) -> Result<BTreeMap<String, Seen>> {
+        let finished = self.sandbox.run(&self.as_shipped(prefix))?;
+        let each = calls::interpret(&finished, &self.shipped.compiled, &self.root());
+        Ok(each.into_iter().map(|seen| (seen.test.clone(), seen)).collect())
+    }
+
+    /// Places a test's failure in the source, where its calls alone give only a contract.
+    pub fn place(&self, seen: &mut Seen) -> Result<()> {
+        let Some(ending) = seen.ending.clone() else { return Ok(()) };
+        if seen.run.refusal.is_some() || !(ending.may_be_inlined || seen.run.is_in_target()) {
+            return Ok(());
+        }
+        let mut stacks = self.stacks.lock().unwrap_or_else(PoisonError::into_inner);
+        if !stacks.contains_key(&seen.test) {
+            let stack = match ending.is_loop() {
+                true => self.stack_of_loop(seen, &ending)?,
+                false => self.stack_of_revert(&seen.test, &ending)?,
+            };
+            stacks.insert(seen.test.clone(), stack);
+        }
+        if let Some(stack) = &stacks[&seen.test] {
+            seen.place(stack, &self.root());
+        }
+        Ok(())
+    }
+
+    /// Tries `attempt` on one build after another, the one with the truest source map first.
+    fn in_some_build<T>(&self, attempt: impl Fn(&Build) -> Result<Option<T>>) -> Result<Option<T>> {
+        let is_optimised = self.shipped.compiled.artifacts.iter().any(|one| one.is_optimised);
+        for optimiser in [Optimiser::Off, Optimiser::Least].into_iter().filter(|_| is_optimised) {
+            let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Entry::Vacant(place) = others.entry(optimiser) {
+                let built =
+                    Build::new(&self.project, &self.sandbox, self.scratch.path(), optimiser)?;
+                place.insert(built.ok().map(Arc::new));
+            }
+            if let Some(build) = &others[&optimiser] {
+                // What fails differently without the optimiser would do so with a little of it.
+                match attempt(build)? {
+                    None => break,
+                    found => return Ok(found),
+                }
+            }
+        }
+        attempt(&self.shipped)
+    }
+
+    /// `None` if there are too many steps.
+    fn run_with_steps(&self, build: &Build, test: &str) -> Result<Option<Outcome>> {
+        let scratch = self.sandbox.scratch()?;
+        let file = scratch.path().join("steps.json");
+        // The output is far larger than what is kept of a program's.
+        let shell = build.forge.clone().program("sh").args(["-c", r#"exec "$@" >"$0""#]).arg(&file);
+        let job = shell.arg(&self.project.forge).args(["test", "-vvvvv", "--threads=1"]);
+        let job = self.select(job, &format!("{test}(")).write(scratch.path());
+        self.sandbox.run(&job.memory(MEMORY_FOR_STEPS))?;
+        let suites = serde_json::from_reader(BufReader::new(File::open(&file)?));
+        Ok(calls::outcomes(suites.unwrap_or_default()).pop().map(|(_, outcome)| outcome))
+    }
+
+    fn stack_of_revert(&self, test: &str, ending: &Ending) -> Result<Option<Stack>> {
+        self.in_some_build(|build| {
+            let Some(outcome) = self.run_with_steps(build, test)? else { return Ok(None) };
+            let trace = Trace::new(&outcome, &build.compiled.artifacts);
+            let is_same = trace.ending().is_some_and(|other| other.is_like(ending));
+            Ok(is_same.then(|| Stack::read(&trace, &build.compiled.outline)))
+        })
+    }
+
+    fn stack_of_loop(&self, seen: &Seen, ending: &Ending) -> Result<Option<Stack>> {
+        if ending.short_gas.is_some() && ending.gas_used <= TRACEABLE_GAS {
+            return self.stack_of_revert(&seen.test, ending);
+        }
+        let more = self.count_lines(&seen.test, GAS_LIMIT.into())?;
+        let less = self.count_lines(&seen.test, ending.gas_used / 4 * 3)?;
+        Ok(more.looping(&less).map(|looping| ending.calls.clone().with_loop(looping)))
+    }
+
+    /// Forge builds without the optimiser for this. The counts are empty if it cannot.
+    fn count_lines(&self, test: &str, gas: u64) -> Result<Counts> {
+        let (root, kept) = (self.scratch.path().join("measured"), self.scratch.path().join("kept"));
+        if !root.exists() {
+            files::copy_tree(&self.root(), &root)?;
+            make_measurable(&self.shipped.compiled.outline, &root)?;
+        }
+        let forge = forge_job(&self.project, &self.sandbox, &root, &kept, Optimiser::AsShipped)?;
+        for options in [&[][..], &["--ir-minimum"]] {
+            let scratch = self.sandbox.scratch()?;
+            let job = forge.clone().write(scratch.path());
+            let job = job.args(["coverage", "--report=lcov", "--report-file"]);
+            let job = job.arg(scratch.path().join("lcov")).args(options);
+            let job = job.env("FOUNDRY_GAS_LIMIT", gas.to_string());
+            self.sandbox.run(&self.select(job, &format!("{test}(")))?;
+            if let Ok(lcov) = files::read_inside(scratch.path(), "lcov", 256 * MIB) {
+                return Ok(Counts::from_lcov(&String::from_utf8_lossy(&lcov)));
+            }
+        }
+        Ok(Counts::default())
+    }
+
+    /// Whether a test runs any of the target's code, in its own contracts or inlined in others.
+    pub fn runs_target(&self, seen: &Seen) -> Result<bool> {
+        if seen.is_reached || seen.run.is_in_target() {
+            return Ok(true);
+        }
+        let in_steps = |build: &Build| {
+            let Compiled { artifacts, outline } = &build.compiled;
+            let outcome = self.run_with_steps(build, &seen.test)?;
+            Ok(outcome.map(|outcome| stack::runs_target(&Trace::new(&outcome, artifacts), outline)))
+        };
+        // Steps show a constant that is read. Counts show the set-up, and a test of any length.
+        Ok(self.in_some_build(in_steps)? == Some(true)
+            || self.count_lines(&seen.test, GAS_LIMIT.into())?.has_call())
+    }
+
+    /// Of two tests with one name, it is the one that failed.
+    fn interpret(&self, finished: &Finished) -> Option<Seen> {
+        calls::interpret(finished, &self.shipped.compiled, &self.root()).pop()
+    }
+}
+
+impl Program for TestFile {
+    fn job(&self, launch: &Launch) -> Result<Job> {
+        let job = self.as_shipped(&format!("{}(", test_name(&launch.input.args)));
+        // Gas is what bounds a contract, so time and memory need only bound forge.
+        Ok(job.time(launch.time + Duration::from_mins(1)))
+    }
+
+    fn observe(&self, finished: Finished, _: &Path) -> Result<Run> {
+        let Some(mut seen) = self.interpret(&finished) else {
+            let mut run = Run::new(finished, None);
+            if !run.finished.end.is_excess() {
+                let detail = "forge ran no test; a test's name starts with `test` or `invariant`";
+                run.refusal = Some(Refusal::new(Reason::DoesNotBuild, detail, run.output()));
+            }
+            return Ok(run);
+        };
+        self.place(&mut seen)?;
+        Ok(seen.run)
+    }
+
+    fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool> {
+        let seen = self.interpret(&sandbox.run(&self.job(launch)?)?);
+        seen.map_or(Ok(false), |seen| self.runs_target(&seen))
+    }
+}

@@ -1,0 +1,207 @@
+//! The target's contracts that can be deployed and called.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::abi::Function;
+use super::changed::Affected;
+use super::comparison::Comparison;
+use super::deployment::Deployment;
+use super::oracles::Oracles;
+use super::sources;
+use super::wrapper::{Forwarder, Wrapper};
+use crate::base::text;
+use crate::lang::Project as _;
+use crate::lang::solidity::foundry::{Compiled, Layout, Outline, Project};
+use crate::record::{Location, Note, layout};
+use crate::sandbox::Sandbox;
+
+pub struct Contract {
+    pub file: String,
+    pub name: String,
+    /// The target's files that it is built from, its own first.
+    pub files: Vec<String>,
+    /// Those that change state are first.
+    pub methods: Vec<Function>,
+    pub deployment: Deployment,
+    pub oracles: Oracles,
+    /// What is deployed in its place, if it is a library, an abstract contract or free functions.
+    pub wrapper: Option<Wrapper>,
+    /// Under `--diff`: a line in reach of the change that it runs, and what its hunt compares it with.
+    pub changed_at: Option<Location>,
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub contracts: Vec<Contract>,
+    pub out_of_reach: Vec<Note>,
+    /// Of the code in reach of a change. Empty outside `--diff`.
+    pub outline: Outline,
+}
+
+pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
+    let (checkout, mut listing) = (project.checkout(), Listing::default());
+    let layout = Layout::of(checkout)?;
+    let mut parts = Vec::new();
+    for artifact in project.artifacts(sandbox)?.iter().filter(|one| layout.ships(&one.file)) {
+        let source = sources::read(checkout, &artifact.file);
+        let is = |kind: &str| declaration(&source, kind, &artifact.name).is_some();
+        if is("library") || is(r"abstract\s+contract") {
+            parts.push((artifact.name.clone(), artifact.file.clone()));
+        } else if !is("interface") {
+            let abi = serde_json::from_value::<Vec<_>>(artifact.abi.clone()).unwrap_or_default();
+            let (name, sources) = ([&*artifact.file, &artifact.name], &artifact.sources);
+            match Contract::new(name, &abi, sources, &layout, &mut listing.out_of_reach) {
+                Ok(contract) => listing.contracts.push(contract),
+                Err(why) => listing.out_of_reach.push(Note::new(&artifact.name, why)),
+            }
+        }
+    }
+    parts.retain(|(_, file)| !listing.contracts.iter().any(|one| one.files.contains(file)));
+    let why = "it cannot be deployed by itself, and no contract that can be uses it";
+    listing.out_of_reach.extend(parts.into_iter().map(|(name, _)| Note::new(name, why)));
+    Ok(listing)
+}
+
+/// The offset of `kind name` at the start of a line.
+fn declaration(source: &str, kind: &str, name: &str) -> Option<usize> {
+    let pattern = format!(r"(?m)(?:^|[;{{}}])[ \t]*({kind})\s+{}\b", regex::escape(name));
+    Some(regex::Regex::new(&pattern).ok()?.captures(source)?.get(1)?.start())
+}
+
+impl Contract {
+    /// `sources` are the files that it is built from.
+    fn new(
+        [file, name]: [&str; 2],
+        abi: &[Function],
+        sources: &[String],
+        layout: &Layout,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self, &'static str> {
+        if !layout::is_storable(file) {
+            return Err("its file's name cannot be written in an import");
+        } else if name.starts_with("Mock") || name.ends_with("Mock") {
+            return Err("by its name it is a stand-in for tests");
+        }
+        let is_callable = |one: &&Function| matches!(&*one.kind, "function" | "receive");
+        let (mut methods, odd): (Vec<_>, Vec<_>) =
+            abi.iter().filter(is_callable).cloned().partition(|one| one.shape().is_some());
+        notes.extend(odd.iter().map(|function| {
+            let why = "it takes a function, or an array that is too long to make";
+            Note::new(format!("{name}.{}", function.label()), why)
+        }));
+        if methods.is_empty() {
+            return Err("it has no function to call");
+        }
+        methods.sort_by_key(|method| !method.changes_state());
+        let others = sources.iter().filter(|other| *other != file && layout.ships(other));
+        Ok(Self {
+            file: file.to_owned(),
+            name: name.to_owned(),
+            files: std::iter::once(file.to_owned()).chain(others.cloned()).collect(),
+            deployment: Deployment::new(abi)
+                .ok_or("its constructor's arguments cannot be made up")?,
+            oracles: Oracles::new(&methods),
+            methods,
+            wrapper: None,
+            changed_at: None,
+            comparison: None,
+        })
+    }
+
+    pub fn of_change(
+        affected: &Affected,
+        compiled: &Compiled,
+        layout: &Layout,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self, &'static str> {
+        let (unit, outline) = (&affected.unit, &compiled.outline);
+        let sources = unit.lineage.iter().map(|one| outline.source_of(one).file.clone());
+        let (sources, mut abi) = (Vec::from_iter(sources), unit.abi(compiled));
+        if unit.is_deployable() {
+            return Self::new([unit.file, unit.name], &abi, &sources, layout, notes);
+        }
+        let mut wrapper =
+            Wrapper::new(outline, unit).ok_or("its constructor's arguments cannot be made up")?;
+        // Of a library, only what runs changed code is called, and what makes the state that that reads.
+        let is_near = |one: &Forwarder| affected.near.contains_key(&one.calls);
+        let near = wrapper.forwarders.iter().filter(|one| is_near(one));
+        let state: BTreeSet<String> = near.flat_map(|one| one.variables.clone()).collect();
+        wrapper.forwarders.retain(|one| {
+            unit.is_abstract() || is_near(one) || one.variables.iter().any(|it| state.contains(it))
+        });
+        abi.retain(|function| function.kind != "constructor");
+        abi.push(wrapper.constructor.clone());
+        abi.extend(wrapper.forwarders.iter().map(|one| one.function.clone()));
+        let mut contract = Self::new([unit.file, unit.name], &abi, &sources, layout, notes)?;
+        // An internal function need not keep the books by itself.
+        contract.oracles.sums.clear();
+        Ok(Self { wrapper: Some(wrapper), ..contract })
+    }
+
+    /// Whether a method is one of those that run changed code.
+    pub fn is_near(&self, method: &Function, affected: &Affected, outline: &Outline) -> bool {
+        let mut forwarders = self.wrapper.iter().flat_map(|wrapper| &wrapper.forwarders);
+        let calls = forwarders.find(|one| one.function.name == method.name).map(|one| one.calls);
+        let selector = method.selector();
+        affected
+            .near
+            .keys()
+            .filter_map(|id| outline.definitions.get(id))
+            .any(|member| calls == Some(member.id) || member.node["functionSelector"] == selector)
+    }
+
+    /// Whether the code before the change has this method too.
+    pub fn is_old(&self, method: &Function) -> bool {
+        let base = self.comparison.as_ref().and_then(|comparison| comparison.base.as_ref());
+        base.is_some_and(|base| base.signatures.contains(&method.signature()))
+    }
+
+    /// Its name in a hypothesis.
+    pub fn entry(&self) -> String {
+        format!("{}:{}", self.file, self.name)
+    }
+
+    pub fn location(&self, checkout: &Path) -> Location {
+        let source = sources::read(checkout, &self.file);
+        let line =
+            declaration(&source, "contract", &self.name).map(|at| text::line_at(&source, at));
+        Location {
+            file: Some(self.file.clone()),
+            symbol: Some(self.name.clone()),
+            line: line.map(|line| line as u32),
+        }
+    }
+
+    /// Where a method's body is, which may be in a contract that this one inherits.
+    pub fn locate(&self, method: &Function, checkout: &Path) -> Location {
+        if let Some(place) = &method.forwards_to {
+            return place.clone();
+        }
+        let name = regex::escape(&method.name);
+        let pattern = regex::Regex::new(&format!(r"\bfunction\s+{name}\s*\([^;{{]*\{{")).ok();
+        let owners = text::pattern(r"(?m)^\s*(?:abstract\s+)?contract\s+([\w$]+)");
+        let in_file = |file: &String| {
+            let source = sources::read(checkout, file);
+            let owned = pattern.as_ref()?.find_iter(&source).filter_map(|found| {
+                Some((
+                    owners.captures_iter(&source[..found.start()]).last()?[1].to_owned(),
+                    found.start(),
+                ))
+            });
+            let (owner, at) = owned.min_by_key(|(owner, _)| *owner != self.name)?;
+            Some(Location {
+                file: Some(file.clone()),
+                symbol: Some(format!("{owner}.{}", method.name)),
+                line: Some(text::line_at(&source, at) as u32),
+            })
+        };
+        self.files.iter().find_map(in_file).unwrap_or_else(|| Location {
+            symbol: Some(format!("{}.{}", self.name, method.label())),
+            ..self.location(checkout)
+        })
+    }
+}

@@ -1,0 +1,244 @@
+//! What should hold of a contract, as far as its ABI tells. `Handler.sol` does the checking.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::abi::{self, Function};
+use crate::base::text;
+
+const MOST_BALANCES: usize = 8;
+/// The stems of names for what an account has put in or owns.
+const HOLDINGS: [&str; 4] = ["balanc", "shar", "stak", "deposit"];
+const FILLERS: [&str; 11] =
+    ["get", "of", "total", "user", "account", "amount", "info", "by", "for", "current", "token"];
+const INVERSES: [(&str, &str); 4] = [
+    ("encode", "decode"),
+    ("pack", "unpack"),
+    ("serialize", "deserialize"),
+    ("compress", "decompress"),
+];
+
+const ASSERT: u32 = 0x01;
+const OVERFLOW: u32 = 0x11;
+const DIVISION: u32 = 0x12;
+const ENUM: u32 = 0x21;
+const EMPTY_POP: u32 = 0x31;
+const BOUNDS: u32 = 0x32;
+const MEMORY: u32 = 0x41;
+const NO_FUNCTION: u32 = 0x51;
+/// As in `Comparison.sol`.
+const OUT_OF_GAS: u32 = 0xff;
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern("[A-Z]+[a-z]*|[a-z]+"));
+
+pub struct Oracles {
+    pub balances: Vec<Balance>,
+    pub sums: Vec<Sum>,
+    /// The balances that are over the limit, and that no oracle reads.
+    pub unchecked: Vec<Balance>,
+}
+
+/// A getter that takes an account, and the position of the number among its results.
+pub struct Balance {
+    pub name: String,
+    pub position: usize,
+    stem: String,
+}
+
+pub struct Sum {
+    pub total: String,
+    /// Which of the balances.
+    pub balance: usize,
+    pub bond: Confidence,
+}
+
+/// As in `Handler.sol`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Confidence {
+    Guessed,
+    AtLeast,
+    Equal,
+}
+
+impl Oracles {
+    pub fn new(methods: &[Function]) -> Self {
+        let getters = || methods.iter().filter(|method| !method.changes_state());
+        let mut balances: Vec<Balance> = getters().filter_map(Balance::new).collect();
+        balances.sort_by_key(|balance| !HOLDINGS.contains(&&*balance.stem));
+        let unchecked = balances.split_off(balances.len().min(MOST_BALANCES));
+        let totals: Vec<(&String, String)> = getters()
+            .filter(|one| {
+                one.inputs.is_empty() && one.outputs.len() == 1 && one.outputs[0].is_unsigned()
+            })
+            .filter(|one| {
+                words(&one.name).iter().any(|word| word == "total") || one.name == "supply"
+            })
+            .map(|one| (&one.name, stem(&one.name)))
+            .collect();
+        let mut sums = Vec::new();
+        for (index, balance) in balances.iter().enumerate() {
+            let namesake = totals.iter().find(|(_, stem)| *stem == balance.stem);
+            let mut add = |total: &String, bond| {
+                sums.push(Sum { total: total.clone(), balance: index, bond })
+            };
+            match (namesake, &*balance.stem) {
+                (Some((total, _)), "balanc" | "shar") => add(total, Confidence::Equal),
+                // What waits to be paid out may still be in the total.
+                (Some((total, _)), "stak" | "deposit") => add(total, Confidence::AtLeast),
+                (None, stem) if HOLDINGS.contains(&stem) => {
+                    let is_free = |stem: &String| !balances.iter().any(|one| one.stem == *stem);
+                    let free = totals
+                        .iter()
+                        .filter(|(_, stem)| HOLDINGS.contains(&&**stem) && is_free(stem));
+                    free.for_each(|(total, _)| add(total, Confidence::Guessed));
+                }
+                _ => {}
+            }
+        }
+        Self { balances, sums, unchecked }
+    }
+}
+
+impl Balance {
+    fn new(getter: &Function) -> Option<Self> {
+        let [account] = &getter.inputs[..] else { return None };
+        if account.kind != "address" || account.is_token() {
+            return None;
+        }
+        let outputs = match &getter.outputs[..] {
+            [only] if only.kind == "tuple" => &only.components,
+            _ => &getter.outputs,
+        };
+        if abi::plain_types(&abi::types(outputs))?
+            .iter()
+            .any(|kind| matches!(*kind, "bytes" | "string"))
+        {
+            return None;
+        }
+        let is_holding = |name: &str| name == "amount" || HOLDINGS.contains(&&*stem(name));
+        let numbers = outputs.iter().enumerate().filter(|(_, output)| output.is_unsigned());
+        let (position, output) = numbers.min_by_key(|(_, output)| !is_holding(&output.name))?;
+        let stem = match stem(&output.name) {
+            _ if outputs.len() == 1 || output.name == "amount" => stem(&getter.name),
+            field => field,
+        };
+        Some(Self { name: getter.name.clone(), position, stem })
+    }
+
+    /// The first arguments of `held` and `heldByAll`.
+    pub fn getter(&self) -> String {
+        format!("\"{}(address)\", {}", self.name, self.position)
+    }
+}
+
+fn words(name: &str) -> Vec<String> {
+    WORD.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
+}
+
+/// The same for `totalStaked`, `stakes` and `stakedBalanceOf`, and for `totalSupply` and `balanceOf`.
+fn stem(name: &str) -> String {
+    let cut = |word: String| {
+        let word = if word == "supply" { "balance" } else { &word };
+        let stem =
+            ["ing", "ed", "es", "s", "e"].iter().find_map(|ending| word.strip_suffix(ending));
+        stem.unwrap_or(word).to_owned()
+    };
+    let telling = words(name).into_iter().filter(|word| !FILLERS.contains(&&**word));
+    let mut stems: Vec<String> = telling.map(cut).collect();
+    if stems.len() > 1 {
+        stems.retain(|stem| stem != "balanc");
+    }
+    stems.join(" ")
+}
+
+/// A bit for each panic that the method cannot mean as a refusal. Checked arithmetic is one, and so
+/// is a panic that an argument alone decides.
+pub fn panics(method: &Function) -> u128 {
+    let has_state = method.state_mutability != "pure";
+    let has_index =
+        ["int", "[", "bytes"].iter().any(|kind| abi::types(&method.inputs).contains(kind));
+    let codes = [
+        (ASSERT, true),
+        (NO_FUNCTION, true),
+        (DIVISION, has_state),
+        (EMPTY_POP, has_state),
+        (BOUNDS, has_state && !has_index),
+    ];
+    codes.iter().filter(|(_, counts)| *counts).map(|(code, _)| 1 << code).sum()
+}
+
+/// The class of a panic or of running out of gas, and what the code does.
+pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
+    match code as u32 {
+        ASSERT => ("assertion", "fails an `assert`"),
+        OVERFLOW => ("overflow", "overflows or underflows"),
+        DIVISION => ("division", "divides by zero"),
+        ENUM => ("panic", "converts a number that is too large to an enum"),
+        EMPTY_POP => ("bounds", "pops an empty array"),
+        BOUNDS => ("bounds", "indexes past the end of an array"),
+        MEMORY => ("panic", "allocates too much memory"),
+        NO_FUNCTION => ("panic", "calls a function variable that is not set"),
+        OUT_OF_GAS => ("hang", "uses up all its gas"),
+        _ => ("panic", "panics"),
+    }
+}
+
+/// Whether forge's words are for the crash with this code.
+pub fn is_crash(code: usize, reason: &str) -> bool {
+    match is_out_of_gas(code) {
+        true => reason.starts_with("EvmError") || reason.is_empty(),
+        false => reason.ends_with(&format!("({code:#04x})")),
+    }
+}
+
+pub fn is_out_of_gas(code: usize) -> bool {
+    code == OUT_OF_GAS as usize
+}
+
+pub fn is_assert(code: usize) -> bool {
+    code == ASSERT as usize
+}
+
+/// For a method that may be a transfer, the positions from 1 of its source, recipient and amount.
+pub fn transfer_positions(method: &Function) -> Option<[usize; 3]> {
+    let signature = method.signature();
+    abi::plain_types(&signature)
+        .filter(|_| method.changes_state() && method.forwards_to.is_none())?;
+    let positions = |wanted: fn(&abi::Parameter) -> bool| -> Vec<usize> {
+        (1..).zip(&method.inputs).filter(|(_, input)| wanted(input)).map(|(at, _)| at).collect()
+    };
+    let accounts = positions(|input| input.kind == "address" && !input.is_token());
+    let amount = *positions(abi::Parameter::is_unsigned).last()?;
+    match accounts[..] {
+        [to] => Some([0, to, amount]),
+        [from, to] => Some([from, to, amount]),
+        _ => None,
+    }
+}
+
+/// The function that, by its name and types, undoes this one.
+pub fn inverse<'a>(method: &Function, methods: &'a [Function]) -> Option<&'a Function> {
+    let name = INVERSES
+        .iter()
+        .find_map(|(there, back)| Some(format!("{back}{}", method.name.strip_prefix(there)?)))?;
+    methods.iter().find(|other| {
+        other.name == name
+            && !(method.changes_state() || other.changes_state() || method.inputs.is_empty())
+            && abi::types(&other.inputs) == abi::types(&method.outputs)
+            && abi::types(&other.outputs) == abi::types(&method.inputs)
+    })
+}
+
+#[test]
+fn a_total_and_its_balances_share_a_stem() {
+    for (total, balance) in [
+        ("totalSupply", "balances"),
+        ("totalStaked", "stakedBalanceOf"),
+        ("getTotalShares", "sharesOf"),
+    ] {
+        assert_eq!(stem(total), stem(balance));
+        assert!(HOLDINGS.contains(&&*stem(total)));
+    }
+    assert_ne!(stem("totalSupply"), stem("lockedBalanceOf"));
+}

@@ -1,0 +1,229 @@
+//! A copy of the target with tests in it, which `forge coverage` runs and measures.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::Regex;
+use walkdir::WalkDir;
+
+use super::results::{self, Test};
+use crate::base::files::{self, Scratch};
+use crate::base::text;
+use crate::fuzz::mutants::Mutant;
+use crate::lang::Project as _;
+use crate::lang::solidity::foundry::{Layout, Outline, Project, TESTS, make_measurable};
+use crate::record::{Files, Lines};
+use crate::sandbox::{End, Job, MIB, Sandbox};
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+/// Calls in one run of an invariant.
+const DEPTH: u32 = 50;
+/// A fuzz test gets this many inputs for each run of an invariant.
+const INPUTS_PER_RUN: u32 = 8;
+
+/// Measuring needs the optimiser off, and some code then runs out of stack. These are tried in turn.
+const COMMANDS: [&[&str]; 3] =
+    [&["coverage", "--report=lcov"], &["coverage", "--report=lcov", "--ir-minimum"], &["test"]];
+
+static NOT_FOUND: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#"Source "([^"]*)" not found"#));
+
+pub struct ScratchProject<'a> {
+    sandbox: &'a Sandbox,
+    layout: Layout,
+    /// Forge can only read it.
+    root: PathBuf,
+    job: Job,
+    command: usize,
+    _scratch: Scratch,
+}
+
+/// What one run of forge is to do.
+#[derive(Clone, Default)]
+pub struct Order {
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    pub runs: u32,
+    pub seed: u32,
+    /// Each entry is `CONTRACT/TEST`, a line end, and a file of forge's. With none, calls are drawn afresh.
+    pub corpus: Option<Vec<Vec<u8>>>,
+}
+
+pub struct Report {
+    pub tests: Vec<Test>,
+    pub lines: Lines,
+    /// Whether any of the target's functions ran, other than a constructor. `None` if it was not measured.
+    pub ran_target: Option<bool>,
+    /// The sequences that reached new code.
+    pub corpus: Vec<Vec<u8>>,
+}
+
+pub enum BuildError {
+    DoesNotBuild(String),
+    NoTest,
+    Stopped(End),
+}
+
+impl std::fmt::Display for BuildError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::DoesNotBuild(errors) => match NOT_FOUND.captures(errors) {
+                Some(found) => write!(formatter, "it imports {}, which the target lacks", &found[1]),
+                None => write!(formatter, "it does not build:\n{errors}"),
+            },
+            Self::NoTest => formatter.write_str(
+                "it has no test; a test is a public function whose name starts with `test` or `invariant`",
+            ),
+            Self::Stopped(end) => write!(formatter, "forge {end}"),
+        }
+    }
+}
+
+impl<'a> ScratchProject<'a> {
+    pub fn new(project: &Project, sandbox: &'a Sandbox, tests: &Files) -> Result<Self> {
+        let scratch = sandbox.scratch()?;
+        let (root, kept) = (scratch.path().join("project"), scratch.path().join("kept"));
+        project.copy_with_tests(sandbox, tests, &root)?;
+        files::create_dir(&kept)?;
+        let job = project.forge(sandbox, &root)?.write(&kept).keep_all_output().counted();
+        // With the tests as the sources, only what they import is compiled.
+        let job = job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", &kept);
+        let job =
+            job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
+        let layout = Layout::of(project.checkout())?;
+        Ok(Self { sandbox, layout, root, job, command: 0, _scratch: scratch })
+    }
+
+    /// Has the lines of the free functions in an outline of the target measured too.
+    pub fn measure_free_functions(&self, outline: &Outline) -> Result<()> {
+        make_measurable(outline, &self.root)
+    }
+
+    pub fn run(&mut self, order: &Order, time: Duration) -> Result<Result<Report, BuildError>> {
+        loop {
+            match self.run_once(order, time)? {
+                Err(BuildError::DoesNotBuild(errors))
+                    if errors.contains("too deep") && self.command + 1 < COMMANDS.len() =>
+                {
+                    self.command += 1;
+                }
+                ended => return Ok(ended),
+            }
+        }
+    }
+
+    /// The pinned target is not touched: this is a copy.
+    pub fn run_on(
+        &self,
+        mutant: &Mutant,
+        order: &Order,
+        time: Duration,
+    ) -> Result<Result<Report, BuildError>> {
+        let original = files::read_inside(&self.root, &mutant.file, 64 * MIB)?;
+        let path = self.root.join(&mutant.file);
+        let replace = |contents: &[u8]| {
+            std::fs::remove_file(&path)?;
+            files::write(&path, contents)
+        };
+        replace(mutant.contents.as_bytes())?;
+        let ended = self.run_once(order, time);
+        replace(&original).and(ended)
+    }
+
+    fn run_once(&self, order: &Order, time: Duration) -> Result<Result<Report, BuildError>> {
+        let scratch = self.sandbox.scratch()?;
+        let out = scratch.path();
+        let mut job = self.job.clone().time(time).write(out).args(COMMANDS[self.command]);
+        if COMMANDS[self.command][0] == "coverage" {
+            job = job.arg("--report-file").arg(out.join("lcov"));
+        }
+        job = job
+            .args(["--json", "-vv", &format!("--fuzz-seed={}", order.seed)])
+            .args(&order.args)
+            .env("FOUNDRY_INVARIANT_RUNS", order.runs.to_string())
+            .env("FOUNDRY_INVARIANT_DEPTH", DEPTH.to_string())
+            .env("FOUNDRY_FUZZ_RUNS", (order.runs * INPUTS_PER_RUN).to_string())
+            .env("FOUNDRY_FUZZ_MAX_TEST_REJECTS", (order.runs * INPUTS_PER_RUN * 20).to_string())
+            .env("FOUNDRY_FUZZ_FAILURE_PERSIST_DIR", out.join("fuzz"))
+            .env("FOUNDRY_INVARIANT_FAILURE_PERSIST_DIR", out.join("invariant"));
+        job = order.env.iter().fold(job, |job, (name, value)| job.env(name, value));
+        if let Some(corpus) = &order.corpus {
+            write_corpus(corpus, &out.join("corpus"))?;
+            job = job.env("FOUNDRY_INVARIANT_CORPUS_DIR", out.join("corpus"));
+        }
+        let finished = self.sandbox.run(&job)?;
+        let tests = match (results::parse(&finished.stdout), finished.end) {
+            (Some(tests), _) if !tests.is_empty() => tests,
+            (_, End::Exited(0)) => return Ok(Err(BuildError::NoTest)),
+            (_, End::Exited(_)) => {
+                let complaint = finished.stderr.replace(&format!("{}/", self.root.display()), "");
+                let errors = &complaint[complaint.find("Error").unwrap_or(0)..];
+                return Ok(Err(BuildError::DoesNotBuild(text::clip(errors.trim(), 4000))));
+            }
+            (_, end) => return Ok(Err(BuildError::Stopped(end))),
+        };
+        let lcov = files::read_inside(out, "lcov", 256 * MIB).ok();
+        let lcov = lcov.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let locate = |file: &str| self.layout.ships(file).then(|| file.to_owned());
+        Ok(Ok(Report {
+            tests,
+            lines: Lines::from_lcov(lcov.as_deref().unwrap_or_default(), locate),
+            ran_target: lcov.map(|lcov| self.ran_function(&lcov)),
+            corpus: read_corpus(&out.join("corpus")),
+        }))
+    }
+
+    fn ran_function(&self, lcov: &str) -> bool {
+        let mut ships = false;
+        lcov.lines().any(|line| {
+            ships = line.strip_prefix("SF:").map_or(ships, |file| self.layout.ships(file));
+            let ran = line.starts_with("FNDA:") && !line.starts_with("FNDA:0,");
+            ships && ran && !line.contains(".constructor")
+        })
+    }
+}
+
+/// Forge reads a test's corpus from the test's folder, and needs these names.
+fn write_corpus(corpus: &[Vec<u8>], folder: &Path) -> Result<()> {
+    let heading = regex::bytes::Regex::new(r"^([A-Za-z0-9_$]{1,200}/[A-Za-z0-9_$]{1,200})\n")?;
+    for (number, entry) in corpus.iter().enumerate() {
+        let Some(found) = heading.captures(entry) else { continue };
+        let content = &entry[found[0].len()..];
+        // Forge compresses only long sequences, and tells which by the file's name.
+        let ending = if content.starts_with(GZIP_MAGIC) { "json.gz" } else { "json" };
+        let name = format!("00000000-0000-4000-8000-{number:012x}-1.{ending}");
+        let test = folder.join(&*String::from_utf8_lossy(&found[1]));
+        files::write(&test.join(name), content)?;
+    }
+    Ok(())
+}
+
+/// It writes what is new in `CONTRACT/TEST/WORKER/corpus/`.
+fn read_corpus(folder: &Path) -> Vec<Vec<u8>> {
+    let entries = WalkDir::new(folder).follow_root_links(false).min_depth(5).max_depth(5);
+    let read = |entry: walkdir::DirEntry| {
+        let name = entry.path().strip_prefix(folder).ok()?.to_str()?;
+        let test = name.splitn(3, '/').take(2).collect::<Vec<_>>().join("/");
+        Some([test.into_bytes(), vec![b'\n'], files::read_inside(folder, name, MIB).ok()?].concat())
+    };
+    entries.into_iter().flatten().filter_map(read).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn a_corpus_goes_back_to_forge_under_the_endings_that_forge_gave_it() {
+    let folder = tempfile::tempdir().unwrap();
+    files::write(&folder.path().join("old/Search/test/worker0/corpus/a-1.json"), b"[]").unwrap();
+    files::write(&folder.path().join("old/Search/test/worker0/corpus/b-1.json.gz"), GZIP_MAGIC)
+        .unwrap();
+    write_corpus(&read_corpus(&folder.path().join("old")), &folder.path().join("new")).unwrap();
+    let written = WalkDir::new(folder.path().join("new/Search/test")).min_depth(1).into_iter();
+    let endings = written.map(|entry| {
+        let path = entry.unwrap().into_path();
+        (path.extension().unwrap().to_owned(), std::fs::read(path).unwrap())
+    });
+    let expected = [("gz".into(), GZIP_MAGIC.to_vec()), ("json".into(), b"[]".to_vec())];
+    assert_eq!(BTreeSet::from_iter(endings), expected.into());
+}

@@ -1,0 +1,117 @@
+//! Rounds of forge, each longer than the last, until they reach no new line.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::results::Test;
+use super::scratch_project::{BuildError, Order, Report, ScratchProject};
+use crate::fuzz::{Results, SearchContext, corpus, files_run};
+use crate::record::{BugClass, Effort};
+use crate::work::Work;
+
+pub const FIRST_RUNS: u32 = 24;
+const MOST_RUNS: u32 = 4096;
+/// How many rounds in a row must bring nothing, in the first pass.
+const QUIET_ROUNDS: u32 = 2;
+/// The first round compiles, which is not counted against the task.
+const BUILD_TIME: Duration = Duration::from_mins(10);
+const LEAST_TIME: Duration = Duration::from_secs(20);
+
+pub struct Search<'a> {
+    pub scratch_project: ScratchProject<'a>,
+    pub effort: Effort,
+    pub ran_target: Option<bool>,
+    context: &'a SearchContext<'a>,
+    pass: u32,
+    /// Known once the tests are built.
+    until: Option<Instant>,
+    rounds: u32,
+    quiet_rounds: u32,
+    runs: u32,
+    corpus: Vec<Vec<u8>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        scratch_project: ScratchProject<'a>,
+        context: &'a SearchContext<'a>,
+        pass: u32,
+    ) -> Self {
+        Self {
+            scratch_project,
+            effort: Effort { engine: "forge".to_owned(), ..Effort::default() },
+            ran_target: None,
+            context,
+            pass,
+            until: None,
+            rounds: 0,
+            quiet_rounds: 0,
+            runs: FIRST_RUNS,
+            corpus: context.corpus.to_vec(),
+        }
+    }
+
+    /// It goes on for longer while there `is_more` that it should reach.
+    pub fn is_over(&self, is_more: bool) -> bool {
+        self.quiet_rounds >= (QUIET_ROUNDS << u32::from(is_more)) + self.pass.saturating_sub(1)
+            || self.context.executions.is_some_and(|most| self.effort.executions >= most)
+            || self.until.is_some_and(|until| Instant::now() >= until)
+    }
+
+    /// For a run outside the rounds.
+    pub fn time_to_finish(&self) -> Duration {
+        self.context.finish_by().saturating_duration_since(Instant::now()).max(LEAST_TIME)
+    }
+
+    pub fn round(&mut self, order: &Order) -> Result<Result<Vec<Test>, BuildError>> {
+        let started = Instant::now();
+        let time = match (self.until, self.context.deadline) {
+            (Some(_), _) => self.time_to_finish(),
+            (None, Some(end)) => {
+                end.saturating_duration_since(started).clamp(LEAST_TIME, BUILD_TIME)
+            }
+            (None, None) => BUILD_TIME,
+        };
+        // With a corpus forge only varies what is in it, so every other round starts afresh.
+        let corpus = (self.rounds % 2 == 1).then(|| self.corpus.clone());
+        let seed = self.context.seed.wrapping_add(self.rounds);
+        let order = Order { runs: self.runs, seed, corpus, ..order.clone() };
+        let Report { tests, lines, ran_target, corpus } =
+            match self.scratch_project.run(&order, time)? {
+                Ok(report) => report,
+                Err(trouble) => return Ok(Err(trouble)),
+            };
+        let until = *self.until.get_or_insert_with(|| self.context.search_until(self.pass));
+        let before = self.effort.lines.run();
+        self.effort.lines.add(&lines);
+        self.effort.executions += tests.iter().map(Test::executions).sum::<u64>();
+        self.ran_target = self.ran_target.max(ran_target);
+        self.corpus.extend(corpus);
+        self.rounds += 1;
+        let has_grown = self.effort.lines.run() > before;
+        self.quiet_rounds = if has_grown { 0 } else { self.quiet_rounds + 1 };
+        self.effort.still_growing = self.quiet_rounds < QUIET_ROUNDS;
+        // Forge cannot be stopped half-way without losing its results.
+        if self.rounds == 1 || Instant::now() + 2 * started.elapsed() < until {
+            self.runs = (self.runs * 2).min(MOST_RUNS);
+        }
+        Ok(Ok(tests))
+    }
+
+    /// A failure ended the last round early. The time that went into it is given back.
+    pub fn resume(&mut self, paused: Duration) {
+        (self.quiet_rounds, self.effort.still_growing) = (0, true);
+        self.runs = (self.runs / 2).max(FIRST_RUNS);
+        self.until = self
+            .until
+            .map(|until| self.context.deadline.into_iter().fold(until + paused, Instant::min));
+    }
+
+    pub fn into_work(self, results: Results, classes: Vec<BugClass>) -> Work {
+        let examined = files_run(&self.effort.lines);
+        let mut work = results.into_work(self.effort, classes, examined);
+        work.artifacts.extend((!self.corpus.is_empty()).then(|| corpus::pack(self.corpus)));
+        work
+    }
+}

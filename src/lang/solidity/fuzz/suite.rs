@@ -1,0 +1,268 @@
+//! Property tests that someone wrote: the target's own, or an agent's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::proof::{self, Proof};
+use super::replay::FailedTest;
+use super::results::Test;
+use super::scratch_project::{Order, ScratchProject};
+use super::search::{FIRST_RUNS, Search};
+use super::sources;
+use crate::base::text;
+use crate::fuzz::mutants::{self, MutationResult, Trial};
+use crate::fuzz::{Results, SearchContext};
+use crate::lang::solidity::foundry::Project;
+use crate::record::{BugClass, Files, Location, Note, Outcome, Statement};
+use crate::toolchain::FailureKind;
+use crate::work::Work;
+
+pub struct Suite {
+    /// By their paths in `test/`.
+    pub files: Files,
+    /// Which tests to run, and how.
+    pub order: Order,
+    /// The target's makers expect it to pass, so that any revert is news to them.
+    pub is_targets_own: bool,
+    pub pass: u32,
+}
+
+pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<Work> {
+    // A test's own number of runs would make a round as long as it likes.
+    let own_length = regex::bytes::Regex::new(r"forge-config:(\s*[\w.-]+\.(?:runs|timeout)\b)")?;
+    let tamed = |(name, source): (&String, &Vec<u8>)| {
+        (name.clone(), own_length.replace_all(source, b"not-in-force:$1").into_owned())
+    };
+    let scratch_project =
+        ScratchProject::new(project, context.sandbox, &suite.files.iter().map(tamed).collect())?;
+    let mut search = Search::new(scratch_project, context, suite.pass);
+    let mut results = Results::new("the suite", context);
+    // Each test's first failure, or else its last pass.
+    let mut tests: BTreeMap<(String, String), Test> = BTreeMap::new();
+    while !search.is_over(false) && (tests.is_empty() || tests.values().any(Test::has_passed)) {
+        match search.round(&without_failed(&suite.order, tests.values()))? {
+            Ok(round) => {
+                for test in round {
+                    let key = (test.file.clone(), test.label());
+                    if !tests.get(&key).is_some_and(Test::has_failed) {
+                        tests.insert(key, test);
+                    }
+                }
+            }
+            Err(trouble) if tests.is_empty() => {
+                return Ok(Work::ended(Outcome::Unable, trouble.to_string()));
+            }
+            Err(trouble) => {
+                results.leave_unfinished(format!("the search was cut short: {trouble}"));
+                break;
+            }
+        }
+    }
+
+    let (mut sound, mut hollow, mut culprits) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let finish_by = context.finish_by();
+    for test in tests.values() {
+        match hollowness(test) {
+            Some(why) => hollow.push(Note::new(test.label(), why)),
+            None if test.has_passed() => sound.push(test),
+            None if test.has_failed()
+                && Instant::now() > finish_by
+                && !results.candidates.is_empty() =>
+            {
+                results.not_examined.insert(Note::new(
+                    test.label(),
+                    "it failed, and no time was left to replay it",
+                ));
+            }
+            None if test.has_failed() => {
+                follow_up(project, suite, test, context, &mut culprits, &mut results)?
+            }
+            None => _ = results.not_examined.insert(Note::new(test.label(), "it skips itself")),
+        }
+    }
+    let has_failure = results.has_failure();
+    if !has_failure && sound.is_empty() && hollow.is_empty() {
+        let notes = results.not_examined.iter().chain(&results.set_aside);
+        let reasons: Vec<String> =
+            notes.map(|note| format!("{}: {}", note.what, note.why)).collect();
+        return Ok(results.into_unable(text::clip(&reasons.join("\n"), 4000)));
+    }
+    let mutation = if has_failure {
+        None
+    } else if let Some(note) = hollow.first().filter(|_| sound.is_empty()) {
+        Some(MutationResult::Lacking(format!("in `{}`, {}", note.what, note.why)))
+    } else if search.ran_target == Some(false) {
+        Some(MutationResult::Lacking("it runs no line of the target's functions".to_owned()))
+    } else {
+        Some(try_mutants(&search, &without_failed(&suite.order, tests.values()), &sound, context)?)
+    };
+    results.not_examined.extend(hollow);
+    // More runs would add nothing to a suite whose tests have all failed.
+    search.effort.still_growing &= !sound.is_empty();
+    let has_sequences = tests.values().any(Test::is_invariant);
+    let classes = [BugClass::Logic].into_iter().chain(has_sequences.then_some(BugClass::State));
+    let mut work = search.into_work(results, classes.collect());
+    mutation.into_iter().for_each(|mutation| mutation.record("the suite", &mut work.notes));
+    Ok(work)
+}
+
+/// Forge filters by name alone, so a failed test stays if one that passes has its name.
+fn without_failed<'a>(order: &Order, tests: impl Iterator<Item = &'a Test> + Clone) -> Order {
+    let passing: BTreeSet<&str> =
+        tests.clone().filter(|test| test.has_passed()).map(Test::name).collect();
+    let failed = tests.map(Test::name).filter(|name| !passing.contains(name));
+    let names: Vec<String> = failed.map(regex::escape).collect();
+    let mut order = order.clone();
+    order.args.extend(
+        (!names.is_empty()).then(|| format!(r"--no-match-test=^(?:{})\(", names.join("|"))),
+    );
+    order
+}
+
+/// Why a test shows nothing, whatever it asserts.
+fn hollowness(test: &Test) -> Option<String> {
+    if test.has_failed() {
+        return test
+            .reason()
+            .contains("rejected too many")
+            .then(|| "nearly all inputs are rejected by `assume`".to_owned());
+    } else if !test.is_invariant() || !test.has_passed() {
+        return None;
+    }
+    let (calls, accepted) =
+        (test.executions(), test.tallies().map(|(_, one)| one.accepted()).sum::<u64>());
+    let (onward, caught) = test.caught_reverts();
+    if accepted * 4 < calls {
+        Some(format!("{} of {calls} calls revert or are rejected", calls - accepted))
+    } else {
+        (caught * 10 > onward * 9).then(|| {
+            format!(
+                "the handler swallows reverts: {caught} of {onward} calls in the last run met one"
+            )
+        })
+    }
+}
+
+fn try_mutants(
+    search: &Search,
+    order: &Order,
+    sound: &[&Test],
+    context: &SearchContext,
+) -> Result<MutationResult> {
+    let mut order = Order { runs: FIRST_RUNS, seed: context.seed, ..order.clone() };
+    order.env.push(("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()));
+    let was_sound = |test: &Test| {
+        sound.iter().any(|one| (&one.file, one.label()) == (&test.file, test.label()))
+    };
+    mutants::test(context.checkout, &search.effort.lines, context.finish_by(), |mutant| {
+        let Ok(report) = search.scratch_project.run_on(mutant, &order, search.time_to_finish())?
+        else {
+            return Ok(Trial::Void);
+        };
+        // A mutant that breaks the set-up leaves none of these, and says nothing of the properties.
+        let tests = report.tests.iter().filter(|test| was_sound(test));
+        let trial = |test: &Test| match test.has_failed() && hollowness(test).is_none() {
+            true if is_targets_revert(test.reason(), &mutant.contents) => Trial::Crashed,
+            true => Trial::Noticed,
+            false => Trial::Survived,
+        };
+        Ok(tests.map(trial).min().unwrap_or(Trial::Void))
+    })
+}
+
+/// Forge does not say who reverted, but the reason is a panic, or words in the target's `source`.
+fn is_targets_revert(reason: &str, source: &str) -> bool {
+    match reason.strip_prefix("panic:") {
+        Some(panic) => !panic.contains("assertion"),
+        None => {
+            source.contains(&format!("\"{reason}\""))
+                || reason
+                    .split_once('(')
+                    .is_some_and(|(name, _)| source.contains(&format!("revert {name}(")))
+        }
+    }
+}
+
+/// `culprits` has the first invariant that each function has broken.
+fn follow_up(
+    project: &Project,
+    suite: &Suite,
+    test: &Test,
+    context: &SearchContext,
+    culprits: &mut BTreeMap<String, String>,
+    results: &mut Results,
+) -> Result<()> {
+    let reason = text::one_line(test.reason(), 200);
+    let note = |why: String| Note::new(test.label(), text::one_line(&why, 500));
+    let obstacle = match test.name() {
+        "setUp" | "constructor" => Some("its set-up reverts"),
+        _ if reason.starts_with("vm.") => Some("it needs a cheat code that does not work here"),
+        _ if test.is_invariant() && test.counterexample.is_none() => {
+            Some("it fails before any call")
+        }
+        _ => None,
+    };
+    if let Some(obstacle) = obstacle {
+        results.not_examined.insert(note(format!("{obstacle}: {reason}")));
+        return Ok(());
+    }
+    let failed =
+        FailedTest { test, files: sources::Tests::of_suite(&suite.files).carry(&test.file) };
+    let proof = match proof::find(project, context.sandbox, &failed)? {
+        Ok(proof) => proof,
+        Err(why) => {
+            let note = note(format!("it failed ({reason}), but {why}"));
+            results.missing.insert(note.clone());
+            results.not_examined.insert(note);
+            return Ok(());
+        }
+    };
+    let is_refusal = proof.seen.run.is_in_target()
+        && proof.seen.run.kind() == Some(FailureKind::Revert)
+        && (!reason.starts_with("panic:") || reason.contains("underflow or overflow"));
+    let culprit = proof.seen.last_call.as_ref().filter(|_| test.is_invariant());
+    let is_excused = is_refusal && !suite.is_targets_own;
+    let first = culprit
+        .filter(|_| !is_excused)
+        .map(|call| culprits.entry(call.to_string()).or_insert(test.label()));
+    if is_excused {
+        results.set_aside.insert(note(format!(
+            "the target refused a call ({reason}); if that call must succeed, catch the revert and fail the test"
+        )));
+    } else if let Some(first) = first.filter(|first| **first != test.label()) {
+        results
+            .set_aside
+            .insert(note(format!("it fails ({reason}) after the same call as {first}")));
+    } else {
+        let statement = statement(&failed, &proof);
+        proof.hand_in(statement, results);
+    }
+    Ok(())
+}
+
+fn statement(failed: &FailedTest, proof: &Proof) -> Statement {
+    let (test, run) = (failed.test, &proof.seen.run);
+    let reason = text::one_line(&proof.seen.reason, 300);
+    let location: Option<Location> = run.origin().or(proof.seen.last_call.clone());
+    let signature = run.failure.as_ref().and_then(|failure| failure.signature());
+    let class = match signature {
+        Some(_) => "revert",
+        None if test.is_invariant() => "invariant",
+        None => "wrong-result",
+    };
+    let doubt = match proof.has_empty_control {
+        true => ". It passed on no input that was tried, so its control is only the set-up",
+        false => "",
+    };
+    Statement {
+        location,
+        class: Some(class.to_owned()),
+        invariant: format!("The property `{}` in {} holds", test.label(), test.file),
+        mechanism: format!("`{}` fails{}: {reason}{doubt}", test.name(), failed.input()),
+        success: format!("the test fails: {reason}"),
+        dedup: text::one_line(&signature.unwrap_or(format!("{}:{}", test.file, test.label())), 400),
+        ..Statement::default()
+    }
+}

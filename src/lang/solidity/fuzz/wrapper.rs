@@ -1,0 +1,252 @@
+//! A contract through which code that cannot be deployed is called, as its users would call it:
+//! a library, the free functions of a file, or an abstract contract.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::abi::{Function, Parameter};
+use super::units::Unit;
+use crate::lang::solidity::foundry::{Definition, Outline, items, keccak};
+use crate::record::Location;
+
+pub const NAME: &str = "StakeoutWrapper";
+pub const FILE: &str = "Wrapper.sol";
+/// A struct may hold a list of itself.
+const DEEPEST_TYPE: usize = 8;
+
+pub struct Wrapper {
+    /// The target's files that it imports.
+    imports: BTreeSet<String>,
+    /// The abstract contract that it inherits.
+    parent: Option<String>,
+    /// Its constructor, and an empty body for each function that the parent leaves to its heirs.
+    completion: Vec<String>,
+    pub constructor: Function,
+    pub forwarders: Vec<Forwarder>,
+}
+
+/// An external function that calls one of the target's.
+pub struct Forwarder {
+    pub function: Function,
+    /// The id of the one that it calls.
+    pub calls: u64,
+    /// The declarations of the variables that it passes as `storage` arguments.
+    pub variables: Vec<String>,
+    code: String,
+}
+
+fn parameters(list: &Value) -> &[Value] {
+    items(&list["parameters"])
+}
+
+/// Tells overloads apart, and is the same in each revision.
+fn short_hash<'a>(parameters: impl IntoIterator<Item = &'a Value>) -> String {
+    let name = |one: &'a Value| one["typeDescriptions"]["typeString"].as_str();
+    keccak(&parameters.into_iter().filter_map(name).collect::<Vec<_>>().join(","))[..6].to_owned()
+}
+
+impl Wrapper {
+    pub fn new(outline: &Outline, unit: &Unit) -> Option<Self> {
+        let mut wrapper = Self {
+            imports: BTreeSet::from([unit.file.to_owned()]),
+            parent: unit.is_abstract().then(|| unit.name.to_owned()),
+            completion: Vec::new(),
+            constructor: Function { kind: "constructor".to_owned(), ..Function::default() },
+            forwarders: Vec::new(),
+        };
+        let writer = Writer { outline, unit };
+        for member in unit.members.iter().filter(|member| unit.is_wrapped(member)) {
+            wrapper.forwarders.extend(writer.forwarder(member));
+        }
+        if unit.is_abstract() {
+            let files = unit.lineage.iter().map(|one| outline.source_of(one).file.clone());
+            wrapper.imports.extend(files);
+            let (code, inputs) = writer.constructor()?;
+            wrapper.constructor.inputs = inputs;
+            wrapper.completion.push(code);
+            wrapper.completion.extend(unit.members.iter().filter_map(|one| writer.stub(one)));
+        }
+        Some(wrapper)
+    }
+
+    /// With the functions that are `wanted`. `path` gives the import of one of the target's files.
+    pub fn source(&self, path: impl Fn(&str) -> String, wanted: &[&Function]) -> String {
+        let is_wanted = |one: &&Forwarder| wanted.iter().any(|it| it.name == one.function.name);
+        let forwarders = || self.forwarders.iter().filter(is_wanted);
+        let variables: BTreeSet<&String> = forwarders().flat_map(|one| &one.variables).collect();
+        let members = variables.into_iter().chain(&self.completion);
+        let members = members.chain(forwarders().map(|one| &one.code));
+        format!(
+            "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n\n{}\ncontract {NAME}{} {{\n{}}}\n",
+            self.imports
+                .iter()
+                .map(|file| format!("import \"{}\";\n", path(file)))
+                .collect::<String>(),
+            self.parent.as_ref().map(|name| format!(" is {name}")).unwrap_or_default(),
+            members.map(|code| format!("    {code}\n")).collect::<String>(),
+        )
+    }
+}
+
+struct Writer<'a> {
+    outline: &'a Outline,
+    unit: &'a Unit<'a>,
+}
+
+impl Writer<'_> {
+    fn forwarder(&self, member: &Definition) -> Option<Forwarder> {
+        let given = parameters(&member.node["parameters"]);
+        let (mut inputs, mut declared) = (Vec::new(), Vec::new());
+        let (mut passed, mut variables) = (Vec::new(), Vec::new());
+        for (index, parameter) in given.iter().enumerate() {
+            if parameter["storageLocation"] == "storage" {
+                let twins = given[..index].iter();
+                let earlier = twins.filter(|it| short_hash([*it]) == short_hash([parameter]));
+                let name = format!("stored{}_{}", earlier.count(), short_hash([parameter]));
+                let kind = self.type_name(&parameter["typeName"]);
+                variables.push(format!("{kind} private {name};"));
+                passed.push(name);
+            } else {
+                inputs.push(self.parameter(parameter, 0)?);
+                declared.push(format!("{} a{index}", self.declared_type(parameter)));
+                passed.push(format!("a{index}"));
+            }
+        }
+        let name = format!("{}_{}", member.name(), short_hash(given));
+        let qualified_name = self.outline.qualified_name(member);
+        let callee = if self.unit.is_abstract() { member.name() } else { &qualified_name };
+        let code = format!(
+            "function {name}({}) external {{ {callee}({}); }}",
+            declared.join(", "),
+            passed.join(", ")
+        );
+        let place = Location {
+            file: Some(self.outline.source_of(member).file.clone()),
+            symbol: Some(qualified_name),
+            line: Some(self.outline.lines(&member.node).0),
+        };
+        let function = Function {
+            kind: "function".to_owned(),
+            name,
+            inputs,
+            state_mutability: member.node["stateMutability"].as_str()?.to_owned(),
+            forwards_to: Some(place),
+            ..Function::default()
+        };
+        Some(Forwarder { function, calls: member.id, variables, code })
+    }
+
+    /// It takes the arguments that no contract in the lineage gives to its bases.
+    fn constructor(&self) -> Option<(String, Vec<Parameter>)> {
+        let constructors: Vec<&Definition> =
+            self.unit.members.iter().copied().filter(|one| one.name() == "constructor").collect();
+        let in_lists = self.unit.lineage.iter().flat_map(|one| items(&one.node["baseContracts"]));
+        let in_lists = in_lists.filter(|base| !items(&base["arguments"]).is_empty());
+        let in_headers = constructors.iter().flat_map(|one| items(&one.node["modifiers"]));
+        let names = in_lists.map(|base| &base["baseName"]);
+        let names = names.chain(in_headers.map(|call| &call["modifierName"]));
+        let served: Vec<_> = names.map(|name| name["referencedDeclaration"].as_u64()).collect();
+
+        let (mut inputs, mut declared, mut calls) = (Vec::new(), Vec::new(), String::new());
+        for constructor in constructors.iter().filter(|one| !served.contains(&one.parent)) {
+            let mut passed = Vec::new();
+            for parameter in parameters(&constructor.node["parameters"]) {
+                passed.push(format!("a{}", inputs.len()));
+                declared.push(format!("{} a{}", self.declared_type(parameter), inputs.len()));
+                inputs.push(self.parameter(parameter, 0)?);
+            }
+            if !passed.is_empty() {
+                let base = self.outline.definitions.get(&constructor.parent?)?.name();
+                calls += &format!("{base}({}) ", passed.join(", "));
+            }
+        }
+        Some((format!("constructor({}) {calls}{{}}", declared.join(", ")), inputs))
+    }
+
+    fn stub(&self, member: &Definition) -> Option<String> {
+        let types = |list: &str| {
+            let types = parameters(&member.node[list]).iter().map(|one| self.declared_type(one));
+            types.collect::<Vec<_>>().join(", ")
+        };
+        let (name, taken) = (member.name(), types("parameters"));
+        if !member.node["body"].is_null() {
+            return None;
+        } else if member.is("ModifierDefinition") {
+            return Some(format!("modifier {name}({taken}) override {{ _; }}"));
+        }
+        let visibility = member.node["visibility"].as_str()?;
+        let mutability = member.node["stateMutability"].as_str()?.replace("nonpayable", "");
+        let keyword = if member.node["kind"] == "function" { "function " } else { "" };
+        let results = Some(types("returnParameters")).filter(|results| !results.is_empty());
+        let results = results.map(|results| format!("returns ({results}) ")).unwrap_or_default();
+        Some(format!("{keyword}{name}({taken}) {visibility} {mutability} override {results}{{}}"))
+    }
+
+    /// With its data location.
+    fn declared_type(&self, parameter: &Value) -> String {
+        let name = self.type_name(&parameter["typeName"]);
+        match parameter["storageLocation"].as_str() {
+            Some("default") | None => name,
+            Some(location) => format!("{name} {location}"),
+        }
+    }
+
+    /// As it is written outside the library that declares it.
+    fn type_name(&self, node: &Value) -> String {
+        let declared = self.outline.get(&node["referencedDeclaration"]);
+        let is_own = |one: &&Definition| {
+            one.parent.is_some() && one.parent == self.unit.lineage.first().map(|own| own.id)
+        };
+        match (node["nodeType"].as_str(), declared.filter(is_own)) {
+            (_, Some(declared)) => self.outline.qualified_name(declared),
+            (Some("ArrayTypeName"), _) => {
+                format!("{}[{}]", self.type_name(&node["baseType"]), array_length(node))
+            }
+            (Some("Mapping"), _) => {
+                let [key, value] = ["keyType", "valueType"].map(|part| self.type_name(&node[part]));
+                format!("mapping({key} => {value})")
+            }
+            _ => self.outline.text(node).to_owned(),
+        }
+    }
+
+    /// `None` if the ABI cannot carry it.
+    fn parameter(&self, declaration: &Value, depth: usize) -> Option<Parameter> {
+        let name = declaration["name"].as_str().unwrap_or_default().to_owned();
+        Some(Parameter { name, ..self.abi_type(&declaration["typeName"], depth)? })
+    }
+
+    fn abi_type(&self, node: &Value, depth: usize) -> Option<Parameter> {
+        let described = node["typeDescriptions"]["typeString"].as_str()?;
+        let plain = |kind: &str| Parameter {
+            kind: kind.to_owned(),
+            internal_type: described.to_owned(),
+            ..Parameter::default()
+        };
+        let declared = self.outline.get(&node["referencedDeclaration"]).map(|one| &one.node);
+        let kind = declared.unwrap_or(node);
+        match kind["nodeType"].as_str().filter(|_| depth < DEEPEST_TYPE)? {
+            "ElementaryTypeName" => Some(plain(described.split(' ').next()?)),
+            "ContractDefinition" => Some(plain("address")),
+            "EnumDefinition" => Some(plain("uint8")),
+            "UserDefinedValueTypeDefinition" => self.abi_type(&kind["underlyingType"], depth + 1),
+            "ArrayTypeName" => {
+                let item = self.abi_type(&node["baseType"], depth + 1)?;
+                Some(Parameter { kind: format!("{}[{}]", item.kind, array_length(node)), ..item })
+            }
+            "StructDefinition" => {
+                let fields = items(&kind["members"]).iter();
+                let components = fields.map(|field| self.parameter(field, depth + 1));
+                Some(Parameter { components: components.collect::<Option<_>>()?, ..plain("tuple") })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// As a number, whatever expression gave it. Empty for an array that can grow.
+fn array_length(node: &Value) -> &str {
+    let described = node["typeDescriptions"]["typeString"].as_str().unwrap_or_default();
+    described.rsplit('[').next().and_then(|rest| rest.split(']').next()).unwrap_or_default()
+}

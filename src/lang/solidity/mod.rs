@@ -1,0 +1,96 @@
+//! Solidity, built, run and fuzzed with forge.
+
+mod access;
+mod foundry;
+mod fuzz;
+mod grammar;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Survey};
+use crate::base::cancel::Cancel;
+use crate::campaign::{PromptWords, Recipe};
+use crate::gate::access_check::AccessRules;
+use crate::record::{Package, Pin, Toolchain};
+
+pub static LANGUAGE: Language = Language {
+    dialects: grammar::DIALECTS,
+    access: Some(AccessRules { read: access::read, built_by_folder: "" }),
+    build_system: Some(&Foundry),
+    manifests: "foundry.toml foundry.lock soldeer.lock remappings.txt hardhat.config.*",
+    trim_manifest: |manifest| {
+        manifest.remove_descriptions(&[""]);
+        manifest.remove("fmt doc");
+    },
+    test_infixes: ".t.sol .s.sol",
+    tool_files: "slither.config.json",
+    ..Language::EMPTY
+};
+
+static CONVENTIONS: Conventions = Conventions {
+    manifests: "foundry.toml",
+    sources: "sol",
+    vendored: "lib dependencies node_modules",
+    outside_areas: "lib",
+    // Projects list the contracts that they import among their `devDependencies`.
+    ships_dev_dependencies: true,
+    is_timed: false,
+    // Forge's runs share its cache.
+    runs_in_parallel: false,
+    prints_errors: false,
+    ..Conventions::usual(Toolchain::Foundry)
+};
+
+const SETTINGS: &str = r#"entry = "Repro.t.sol"
+args = ["test_bug"]
+control_args = ["test_control"]
+expect = "crash"   # a revert in the target; or hang (out of gas), wrong-result"#;
+
+struct Foundry;
+
+impl BuildSystem for Foundry {
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+
+    fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
+        let has_manifest = folder.join("foundry.toml").is_file() || foundry::is_hardhat(folder);
+        has_manifest.then_some(Detection::Manifest)
+    }
+
+    fn version(&self) -> Option<Result<String>> {
+        Some(foundry::Project::open(Path::new("/"), "").map(|forge| forge.version))
+    }
+
+    fn survey(&self, checkout: &Path, name: &str, _: &Recipe, scratch: &Path) -> Result<Survey> {
+        foundry::survey(checkout, name, scratch)
+    }
+
+    fn open(&self, pin: &Pin, checkout: &Path, _: &Recipe, _: &Cancel) -> Result<Arc<dyn Project>> {
+        Ok(Arc::new(foundry::Project::open(checkout, &pin.lockfile)?))
+    }
+
+    fn prompt_words(&self, _: &Recipe) -> PromptWords {
+        PromptWords {
+            settings: SETTINGS.to_owned(),
+            entry: include_str!("support/entry.md").trim_end().to_owned(),
+            is_program: false,
+            suite: include_str!("support/suite.md"),
+            fixture: include_str!("support/fixture.md"),
+        }
+    }
+
+    fn regression_test(&self, _: &str, _: &Package) -> Option<RegressionTest> {
+        // The reproducer is a test already, and its imports start from `test/`.
+        Some(RegressionTest {
+            reproducer: "test".to_owned(),
+            entry: None,
+            test: None,
+            command: "forge test".to_owned(),
+            template: None,
+        })
+    }
+}

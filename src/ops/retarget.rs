@@ -1,0 +1,69 @@
+//! Moves a hub to another revision of its target, and has the gate judge its findings there.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Notice, Notify, Pinned};
+use crate::base::error::bad_input;
+use crate::hub::Hub;
+use crate::sandbox::Sandbox;
+use crate::target::{Snapshot, Source};
+use crate::worker::{self, Options, WorkerSummary};
+
+#[derive(Clone, Copy)]
+pub enum Retarget<'a> {
+    /// To the whole target, which must build. With `force` it may be another project.
+    Whole { sandbox: &'a Sandbox, force: bool },
+    /// To what has changed since a revision.
+    Change { since: &'a str },
+}
+
+/// Returns whether the hub has moved. It keeps its findings.
+pub fn retarget(
+    hub: &mut Hub,
+    source: &Source,
+    to: Retarget,
+    scratch: &Path,
+    notify: Notify,
+) -> Result<bool> {
+    let (old, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
+    let recipe = &campaign.settings.target;
+    let snapshot = Snapshot::take(source, hub.address().folder(), scratch)?.following(&old);
+    let is_same = snapshot.revision == old.revision && old.change.is_none();
+    if is_same && matches!(to, Retarget::Whole { .. }) {
+        return Ok(false);
+    }
+    let mut new = Pinned::new(snapshot, recipe, scratch, notify)?;
+    let is_other_project = new.pin.toolchain != old.toolchain || !new.pin.is_same_project(&old);
+    let (was, now) = (&old.source, &new.pin.source);
+    match to {
+        Retarget::Whole { force: false, .. } if is_other_project => {
+            return Err(bad_input!(
+                "{now} shares no package with {was}, which this hub audits. If it was renamed, add --force"
+            ));
+        }
+        Retarget::Change { .. } if is_other_project => {
+            return Err(bad_input!(
+                "the hub at {} audits {was}, not {now}; name that as the target, or give --hub a new path",
+                hub.address()
+            ));
+        }
+        Retarget::Whole { sandbox, .. } => new.build(recipe, sandbox, notify)?,
+        Retarget::Change { since } => new.confine(source, since, recipe, scratch)?,
+    }
+    new.store_base(hub)?;
+    hub.retarget(&new.snapshot.checkout, &new.pin)
+}
+
+/// Runs every gate task that is due, `jobs` at a time.
+pub fn judge_again(
+    hub: &mut Hub,
+    sandbox: &Sandbox,
+    jobs: usize,
+    notify: Notify,
+) -> Result<WorkerSummary> {
+    notify(Notice::Judging(hub.view().ledger.findings.len()));
+    let options = Options::only_gates(jobs, &hub.view().campaign);
+    worker::block_on(worker::work(hub, sandbox, &options))
+}

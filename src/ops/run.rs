@@ -1,0 +1,139 @@
+//! What comes before and after the workers of a run: building what they share, and judging how the run went.
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{Notice, Notify, person, project};
+use crate::agent;
+use crate::base::text;
+use crate::hub::{Hub, LogEntry};
+use crate::plan::{self, Conclusion, Coverage, Plan, Progress, State};
+use crate::record::{AgentKind, Control, Event, EventKind, Id, Level, Note, Retry};
+use crate::report::Summary;
+use crate::sandbox::Sandbox;
+
+/// Why a run's workers ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Finished,
+    TimeIsUp,
+    Interrupted,
+    Stopped,
+    /// A worker gave an agent up, and work is left.
+    Parked,
+    WorkersLost,
+}
+
+pub enum RunOutcome {
+    Done,
+    Interrupted,
+    /// A finding meets the threshold.
+    Fails,
+    /// No finding meets the threshold, but this work is missing.
+    Incomplete(Vec<Note>),
+    /// There is no threshold, and for this reason the run must not pass for an audit that found nothing.
+    FellShort(&'static str),
+}
+
+/// Builds what the workers share, so that a machine that cannot do the job says so once.
+pub fn prepare(hub: &Hub, kind: AgentKind, sandbox: &Sandbox, notify: Notify) -> Result<()> {
+    let project = project(hub)?;
+    project.prepare(sandbox)?;
+    let campaign = &hub.view().campaign;
+    let has_suites = hub.view().pin.toolchain.has_engine()
+        && campaign.nodes.iter().any(|node| campaign.asks_for_suite(node));
+    if kind == AgentKind::Engine || has_suites {
+        notify(Notice::PreparingFuzzer);
+        agent::prepare_engine(sandbox, &*project)?;
+    }
+    Ok(())
+}
+
+/// Gives the failed tasks their tries back.
+pub fn retry_failed(hub: &mut Hub) -> Result<()> {
+    let provenance = person();
+    hub.transact(&provenance.worker, |view, batch| {
+        let ledger = &view.ledger;
+        let failed: Vec<Id> = ledger
+            .index
+            .results
+            .keys()
+            .copied()
+            .filter(|task| Progress::of(ledger, *task) == Progress::Failed)
+            .collect();
+        if !failed.is_empty() {
+            let supersedes = failed
+                .iter()
+                .flat_map(|task| Progress::setbacks(ledger, *task))
+                .map(|result| result.id)
+                .collect();
+            batch
+                .edits
+                .add_control(&Control::Retry(Retry { supersedes, provenance: provenance.clone() }));
+            batch.events.push(Event::new(
+                EventKind::Retry,
+                text::count(failed.len(), "failed task", "failed tasks"),
+            ));
+        }
+    })
+}
+
+/// `threshold` is that of `--fail-on`, and `first_tip` the hub's commit when the run began.
+pub fn outcome(
+    hub: &Hub,
+    plan: &Plan,
+    summary: &Summary,
+    kind: AgentKind,
+    threshold: Option<Level>,
+    first_tip: ObjectId,
+    ending: Ending,
+) -> Result<RunOutcome> {
+    if ending == Ending::Interrupted {
+        return Ok(RunOutcome::Interrupted);
+    }
+    let ledger = &hub.view().ledger;
+    if let Some(threshold) = threshold {
+        return Ok(match plan::conclude(ledger, plan, kind, threshold) {
+            Conclusion::Passes => RunOutcome::Done,
+            Conclusion::Fails => RunOutcome::Fails,
+            Conclusion::Incomplete(missing) => RunOutcome::Incomplete(missing),
+        });
+    }
+    let is_alone = summary.status.kinds.len() == 1;
+    let own = (!is_alone).then(|| Coverage::of(ledger, plan, &[kind].into()));
+    let own = own.as_ref().unwrap_or(&summary.coverage);
+    let why = shortfall(summary, own, &hub.news(first_tip)?, ending, kind);
+    Ok(why.map_or(RunOutcome::Done, RunOutcome::FellShort))
+}
+
+/// `own` is the coverage of this run's kind of agent alone.
+fn shortfall(
+    summary: &Summary,
+    own: &Coverage,
+    events: &[LogEntry],
+    ending: Ending,
+    kind: AgentKind,
+) -> Option<&'static str> {
+    let happened = |kind| events.iter().any(|entry| entry.event.kind == kind);
+    let any_finding = |is: fn(State) -> bool| summary.standings.iter().any(|one| is(one.state));
+    let has_unjudged = any_finding(|state| matches!(state, State::Candidate | State::Blocked));
+    let is_confined = summary.status.change.is_some();
+    let has_gaps = !(own.could_not_look.is_empty() && own.not_yet.is_empty());
+    if ending == Ending::Parked {
+        Some("an agent was parked, so the audit is not complete; mend the cause and run again")
+    } else if summary.status.nodes.iter().any(|node| node.blocked_by.is_some()) {
+        Some("a node did not deliver its artifacts, so those that need them have not run")
+    } else if own.examined.is_empty() && summary.status.shortage.is_some() {
+        Some("the budget allowed no hunt, so the target has not been audited")
+    } else if own.examined.is_empty() && (has_gaps || (kind == AgentKind::Engine && !is_confined)) {
+        Some("this agent could do no hunt, so it has not audited the target")
+    } else if happened(EventKind::Fail) && !happened(EventKind::Finish) {
+        Some("no task could be done in this run")
+    } else if ending == Ending::WorkersLost {
+        Some("every worker ended before its work did; run again to resume")
+    } else if has_unjudged && !any_finding(State::counts) {
+        Some("the gate has not judged every candidate, so they may be real")
+    } else {
+        None
+    }
+}

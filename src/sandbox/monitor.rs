@@ -1,0 +1,123 @@
+//! Limits on a job as a whole. The kernel's own are for each process, and let root off.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::{End, MIB};
+use crate::base::files;
+
+const PAGE: u64 = 4096;
+const INTERVAL: Duration = Duration::from_millis(40);
+const DISK_INTERVAL: Duration = Duration::from_millis(500);
+/// A look takes at most this part of the time, however large the job.
+const SPARING: u32 = 20;
+
+/// What all of a job's processes may have between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Totals {
+    pub processes: usize,
+    pub memory: u64,
+    /// In its own `/tmp`, which is memory too.
+    pub temporary: u64,
+    /// In the folders that it may write.
+    pub disk: u64,
+}
+
+impl Totals {
+    pub const OF_REPRODUCER: Self =
+        Self { processes: 256, memory: 4096 * MIB, temporary: 512 * MIB, disk: 4096 * MIB };
+
+    /// For a build or an agent.
+    pub fn of_build(processes: Option<usize>, memory: Option<u64>, disk: Option<u64>) -> Self {
+        let machine = rustix::system::sysinfo();
+        let half = u64::from(machine.mem_unit) * machine.totalram as u64 / 2;
+        let memory = memory.unwrap_or(half.max(Self::OF_REPRODUCER.memory));
+        let disk = disk.unwrap_or(16 * 1024 * MIB);
+        Self { processes: processes.unwrap_or(1024), memory, temporary: disk.min(memory / 2), disk }
+    }
+}
+
+/// `leader` and its descendants, until there are more than `most`.
+pub fn family(leader: Pid, most: usize) -> Vec<Pid> {
+    let mut family = vec![leader];
+    let mut next = 0;
+    while let Some(parent) = family.get(next).filter(|_| family.len() <= most) {
+        let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+        for children in
+            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")))
+        {
+            family.extend(
+                children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)),
+            );
+        }
+        next += 1;
+    }
+    family
+}
+
+/// Watches one job.
+pub struct UsageMonitor<'a> {
+    leader: Pid,
+    totals: Totals,
+    /// Only a sandbox has a `/tmp` of its own.
+    is_sandboxed: bool,
+    writable: Vec<&'a Path>,
+    next_look: Instant,
+    next_look_at_disk: Instant,
+}
+
+impl<'a> UsageMonitor<'a> {
+    pub fn new(
+        leader: Pid,
+        totals: Totals,
+        is_sandboxed: bool,
+        mut writable: Vec<&'a Path>,
+    ) -> Self {
+        writable.sort();
+        writable.dedup_by(|inner, outer| inner.starts_with(outer));
+        let (next_look, next_look_at_disk) =
+            (Instant::now() + INTERVAL, Instant::now() + DISK_INTERVAL);
+        Self { leader, totals, is_sandboxed, writable, next_look, next_look_at_disk }
+    }
+
+    /// The limit that the job has passed, if any, and if it is time to look.
+    pub fn excess(&mut self) -> Option<End> {
+        let now = Instant::now();
+        if now >= self.next_look_at_disk {
+            let used: u64 = self.writable.iter().map(|folder| files::disk_usage(folder)).sum();
+            self.next_look_at_disk = now + DISK_INTERVAL.max(SPARING * now.elapsed());
+            (used > self.totals.disk).then_some(End::TooMuchWritten(self.totals.disk))
+        } else if now >= self.next_look {
+            self.next_look = now + INTERVAL;
+            self.excess_in_memory()
+        } else {
+            None
+        }
+    }
+
+    fn excess_in_memory(&self) -> Option<End> {
+        let Totals { processes, memory, temporary, .. } = self.totals;
+        let family = family(self.leader, processes);
+        let private_bytes = |process: &Pid| {
+            let sizes = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
+            let mut pages = sizes.split(' ').skip(1).flat_map(str::parse::<u64>);
+            Some(pages.next()?.saturating_sub(pages.next()?) * PAGE)
+        };
+        // Bubblewrap's two processes start outside, and the job's own come after them.
+        let inside = family.get(2).filter(|_| self.is_sandboxed);
+        let in_memory = ["tmp", "dev"].into_iter().filter_map(|folder| {
+            let disk = rustix::fs::statvfs(format!("/proc/{}/root/{folder}", inside?)).ok()?;
+            Some(disk.f_blocks.saturating_sub(disk.f_bfree) * disk.f_frsize)
+        });
+        if family.len() > processes {
+            Some(End::TooManyProcesses(processes))
+        } else if family.iter().filter_map(private_bytes).sum::<u64>() > memory {
+            Some(End::TooMuchMemory(memory))
+        } else {
+            (in_memory.sum::<u64>() > temporary).then_some(End::TooMuchWritten(temporary))
+        }
+    }
+}
