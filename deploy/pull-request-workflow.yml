@@ -1,4 +1,4 @@
-# An example: copy it to .github/workflows/ in the target's repository. See docs/action.md.
+# An example: copy it to .github/workflows/ in the target's repository. See docs/diff.md.
 name: stakeout
 
 on: pull_request

@@ -144,7 +144,7 @@ need_rust() {
 # Found out now, not after a long build. Loosening the machine's security is left to its owner.
 need_sandbox() {
     bwrap --unshare-all --ro-bind / / --proc /proc true && return 0
-    say "bubblewrap cannot make a sandbox here. See \"When there is no sandbox\" in docs/sandbox.md."
+    say "bubblewrap cannot make a sandbox here. See \"When there is no sandbox\" in docs/install.md."
     exit 3
 }
 

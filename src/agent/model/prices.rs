@@ -1,4 +1,4 @@
-//! List prices. `docs/budget.md` says where they come from.
+//! List prices. `docs/agents.md` says where they come from.
 
 use serde::Deserialize;
 
