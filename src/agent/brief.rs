@@ -18,9 +18,9 @@ pub enum Brief {
 
 pub struct GateBrief {
     pub reproducer: Files,
-    /// The reproducer was written for another revision.
+    /// Whether the reproducer was written for another revision.
     pub is_recheck: bool,
-    /// How it failed at the latest revision that had the bug.
+    /// How the reproducer failed at the latest revision that had the bug.
     pub earlier_failure: Option<Failure>,
 }
 
@@ -28,7 +28,7 @@ pub struct GateBrief {
 pub enum EngineBrief {
     Recon,
     Hunt {
-        /// `None` if the fuzzer did not propose this hunt.
+        /// The harness to fuzz. `None` if the fuzzer did not propose this hunt.
         harness: Option<Harness>,
         /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
         known: Arc<BTreeSet<String>>,
@@ -46,7 +46,7 @@ pub struct PromptBrief {
     pub required_artifacts: Vec<String>,
     /// Other tasks' artifacts, by their paths under [`HANDED_OVER`](super::HANDED_OVER).
     pub handed_over: Files,
-    /// How many hunts, each proposing the next, led to this one.
+    /// The length of the chain of hunts, each proposing the next, that led to this task.
     pub follow_up_depth: usize,
     /// For a vote, the finding's reproducer.
     pub reproducer: Option<Files>,
@@ -55,7 +55,8 @@ pub struct PromptBrief {
 }
 
 impl Brief {
-    /// What there is to show a reader. Of a gate task, that is only the reproducer.
+    /// Converts the brief into the form that an agent or a person reads.
+    /// For a gate task, that is only the reproducer.
     pub fn into_prompt(self) -> PromptBrief {
         match self {
             Self::Prompt(brief) => brief,

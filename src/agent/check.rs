@@ -23,7 +23,7 @@ use crate::record::{Files, Id, Reproducer};
 use crate::sandbox::{Job, MIB, Sandbox};
 use crate::toolchain::Blocked;
 
-/// Holds the agent's ticket and the folder of the socket, with a colon between them.
+/// The environment variable that holds the agent's token and the socket's folder, separated by a colon.
 pub const VARIABLE: &str = "STAKEOUT_CHECK";
 const SOCKET: &str = "gate.sock";
 /// JSON takes up to four characters for each byte of a reproducer.
@@ -50,7 +50,7 @@ struct Client {
     task: Id,
     sandbox: Sandbox,
     project: Option<Arc<dyn Project>>,
-    /// One gate run at a time for each agent.
+    /// Limits each agent to one gate run at a time.
     turn: Mutex<()>,
 }
 
@@ -60,7 +60,8 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Answers all the agents of one worker. It starts with the first of them.
+/// Answers the check requests of all of a worker's agents.
+/// Its server starts when the first agent is admitted.
 #[derive(Default)]
 pub struct Checker(Mutex<Option<Arc<CheckServer>>>);
 
@@ -71,7 +72,7 @@ struct CheckServer {
     clients: Clients,
 }
 
-/// One agent's right to ask. Its gate runs end with it.
+/// One agent's permission to send check requests. Dropping it cancels the agent's gate runs.
 pub struct CheckGrant {
     number: String,
     server: Arc<CheckServer>,
@@ -115,7 +116,7 @@ impl CheckServer {
                 if Arc::strong_count(&callers) <= MOST_CALLERS {
                     std::thread::spawn(move || {
                         let answer = answer(&caller, &clients).map_err(|why| format!("{why:#}"));
-                        // The agent may have gone.
+                        // The agent may have disconnected.
                         send(&caller, &answer).ok();
                         drop(seat);
                     });
@@ -131,7 +132,7 @@ impl CheckGrant {
         let CheckServer { folder, program, .. } = &*self.server;
         let value = [self.number.as_ref(), folder.path().as_os_str()].join(":".as_ref());
         let job = job.read(folder.path()).search_first(folder.path()).env(VARIABLE, value);
-        // An upgrade may have removed it.
+        // An upgrade may have removed the running executable.
         if program.exists() { job.read(program) } else { job }
     }
 }
@@ -157,7 +158,7 @@ fn answer(caller: &UnixStream, clients: &Clients) -> Result<Value> {
 }
 
 impl CheckKind {
-    /// `open` gives the sandbox and the target.
+    /// Runs the gate or the suite on `files`. `open` gives the sandbox and the target.
     pub fn run(
         self,
         files: Files,
@@ -176,7 +177,7 @@ impl CheckKind {
     }
 }
 
-/// `address` is the value of [`VARIABLE`].
+/// Sends a check request to the worker, and returns its answer. `address` is the value of [`VARIABLE`].
 pub fn ask(address: &str, kind: CheckKind, files: Files) -> Result<Value> {
     let (grant, folder) = address.split_once(':').context("$STAKEOUT_CHECK has been changed")?;
     let worker = at_socket(Path::new(folder), UnixStream::connect).context("the worker is gone")?;
@@ -195,7 +196,8 @@ fn receive<T: serde::de::DeserializeOwned>(stream: &UnixStream) -> Result<T> {
     Ok(serde_json::from_slice(&files::read_limited(stream, "the message", LARGEST_MESSAGE)?)?)
 }
 
-/// A socket's path may have only 107 bytes, so it is named through its open folder.
+/// Binds or connects to the socket in `folder`.
+/// A socket's path is limited to 107 bytes, so the folder is named by its file descriptor.
 fn at_socket<T>(folder: &Path, open: fn(PathBuf) -> std::io::Result<T>) -> Result<T> {
     let folder = File::open(folder)?;
     Ok(open(linux::short_path(&folder).join(SOCKET))?)

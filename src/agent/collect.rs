@@ -36,7 +36,7 @@ pub struct RequiredOutput {
     pub required_artifacts: Vec<String>,
 }
 
-/// The answer of an agent that stakeout did not start. The error says what to repair.
+/// Reads the result of an agent that stakeout did not start. The error says what to repair.
 pub fn read_result(out: &Path, checkout: &Path, required: &RequiredOutput) -> Result<Work> {
     Collector { out, checkout, redactor: &Redactor::new(&[]) }.result(required)
 }
@@ -48,7 +48,7 @@ pub struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    /// The error says what to repair.
+    /// Reads and validates the agent's result. The error says what to repair.
     pub fn result(&self, required: &RequiredOutput) -> Result<Work> {
         let bytes = self.redactor.values(&files::read_inside(self.out, RESULT, LARGEST_RESULT)?);
         let source = text::decode(&bytes, RESULT)?;
@@ -133,7 +133,7 @@ impl Collector<'_> {
         Ok((statement, Reproducer::parse(self.folder("reproducer", name)?, name)?.files))
     }
 
-    /// The files of the folder that `key` names.
+    /// Reads the output folder `name`. `key` is the result's field that named it, for error messages.
     fn folder(&self, key: &str, name: &str) -> Result<Files> {
         let folder = self.out.join(name);
         let stays_inside = !folder.components().any(|part| part == Component::ParentDir)
@@ -148,7 +148,8 @@ impl Collector<'_> {
         Ok(contents)
     }
 
-    /// The other files, as far as the limits go. Those left out are listed in `left-out.txt`.
+    /// Collects the output files that `skip` lets through, up to the limits.
+    /// The rest are listed in `left-out.txt`.
     pub fn artifacts(&self, skip: impl Fn(&Path) -> bool) -> Files {
         let mut artifacts = Files::new();
         let mut left_out = String::new();

@@ -56,7 +56,7 @@ pub fn work(
             let seed = search.seed.wrapping_add((growth - 1) << 12);
             let search = SearchContext { known, corpus, seed, executions, ..search };
             let work = engine.hunt(harness, &search)?;
-            // `Unable` is final, and a search that had no time has not shown that.
+            // `Unable` is final, so a search that only ran out of time is reported as interrupted.
             let is_late = context.deadline.is_some_and(|deadline| Instant::now() >= deadline);
             Ok(match work.outcome {
                 Outcome::Unable if is_late => {

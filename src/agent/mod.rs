@@ -49,7 +49,7 @@ pub struct AgentContext<'a> {
     pub time: Duration,
     /// The task's share of the budget.
     pub allowance: Reservation,
-    /// When the run ends. An agent that can, hands in what it has by then.
+    /// When the run ends. An agent that supports it hands in its partial results by then.
     pub deadline: Option<Instant>,
     pub seed: u32,
 }
@@ -75,7 +75,7 @@ impl Agent {
         }
     }
 
-    /// `project` is an error on a machine that cannot build the target.
+    /// Has the agent do a task. `project` is an error on a machine that cannot build the target.
     pub fn work(
         &self,
         task: &Task,
@@ -98,7 +98,8 @@ impl Agent {
             }
             _ => anyhow::bail!("the task is for another kind of agent"),
         };
-        // The agent has been paid by now, so what it found and spent is kept whatever happens.
+        // The money is spent by now, so the agent's findings and cost are kept even if its suite
+        // cannot be run.
         if let Err(error) =
             suite::settle(&mut work, task.id, || Ok((context.sandbox.clone(), project?)))
         {

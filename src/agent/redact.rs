@@ -36,7 +36,8 @@ impl Redactor {
         }
     }
 
-    /// For results and reproducers, where text that only looks like a token may be the test input.
+    /// Masks only the known secrets.
+    /// In results and reproducers, text that looks like a token may be test input.
     pub fn values(&self, bytes: &[u8]) -> Vec<u8> {
         self.values
             .iter()

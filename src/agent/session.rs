@@ -1,4 +1,4 @@
-//! One attempt by an agent that reads a prompt: its desk, its run, one repair, and the verdict on it.
+//! One attempt by an agent that reads a prompt: its work directory, its run, one repair, and the outcome.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::work::Work;
 
 const KEPT_LOG: usize = 64 * 1024;
 pub const TASK_FILE: &str = "task.json";
-/// The folder beside it that has other tasks' artifacts.
+/// The folder beside [`TASK_FILE`] that holds other tasks' artifacts.
 pub const HANDED_OVER: &str = "artifacts";
 
 /// What the user's flags let an agent have. None of it comes from the target or the hub.
@@ -49,11 +49,11 @@ impl AttemptFailure {
 pub struct Reply {
     pub end: End,
     pub log: String,
-    /// How it ended, for the case that it left no result.
+    /// How the run ended, for the error message if it left no result.
     pub account: String,
-    /// What cut it short.
+    /// The failure that cut the run short, if any.
     pub failure: Option<AttemptFailure>,
-    /// Whether it opened a file, where that can be seen.
+    /// Whether the agent opened a file. `None` if that cannot be observed.
     pub has_looked: Option<bool>,
 }
 
@@ -77,11 +77,11 @@ pub struct Session<'a> {
     work_dir: WorkDir,
     started: Instant,
     _grant: CheckGrant,
-    /// Has all but its program.
+    /// The agent's job, fully set up except for the program to run.
     pub job: Job,
 }
 
-/// Writes what `$STAKEOUT_TASK` names, the reproducer to be judged and what is handed over, into `given`.
+/// Writes the task file, the reproducer to be judged and other tasks' artifacts into the folder `given`.
 pub fn describe_task(given: &Path, task: &Task, brief: &PromptBrief) -> Result<()> {
     let mut subject = brief.subject.clone();
     if let Some(reproducer) = &brief.reproducer {
@@ -95,7 +95,8 @@ pub fn describe_task(given: &Path, task: &Task, brief: &PromptBrief) -> Result<(
 }
 
 impl<'a> Session<'a> {
-    /// `project` is absent on a machine that cannot build the target. Its code can still be read.
+    /// Prepares the work directory and the job. `project` is `None` on a machine that cannot build
+    /// the target, where the agent can still read the code.
     pub fn open(
         task: &'a Task,
         brief: &'a PromptBrief,
@@ -104,7 +105,7 @@ impl<'a> Session<'a> {
         grants: &Grants,
     ) -> Result<Self> {
         let started = Instant::now();
-        // A vote may not depend on how well another agent's traces were removed.
+        // A vote gets a new work directory, so that nothing left by another agent can influence it.
         let used = (task.role != Role::Validate).then(|| context.work_dirs.take(context.checkout));
         let mut work_dir = match used.flatten() {
             Some(work_dir) => work_dir,
@@ -139,7 +140,7 @@ impl<'a> Session<'a> {
         self.work_dir.path(work_dir::TARGET)
     }
 
-    /// The result file decides how it went, whatever the exit status.
+    /// Runs the agent and collects its result. The result file decides the outcome, whatever the exit status.
     pub fn conduct(self, redactor: &Redactor, run: impl Fn(&Job) -> Result<Reply>) -> Result<Work> {
         let (context, role, out) =
             (self.context, self.task.role, self.work_dir.path(work_dir::OUT));
@@ -148,7 +149,7 @@ impl<'a> Session<'a> {
             RequiredOutput { role, required_artifacts: self.brief.required_artifacts.clone() };
         let has_result = || out.join(RESULT).symlink_metadata().is_ok();
 
-        // What it has written by then is kept.
+        // If the worker is cancelled, what the agent has written so far is still collected.
         let run = |job: &Job| match run(job) {
             Err(_) if context.sandbox.cancel().is_cancelled() => Ok(Reply::interrupted()),
             ran => ran,
@@ -207,7 +208,8 @@ fn did_not_look(reply: &Reply) -> AttemptFailure {
     AttemptFailure::new(Outcome::DidNotLook, detail)
 }
 
-/// An empty answer means "nothing here" only from an agent that looked, and had its say.
+/// Settles the outcome of a valid result.
+/// An empty answer means "nothing here" only if the agent looked at the code and was not cut short.
 fn weigh(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) -> Work {
     let has_substance = !work.hypotheses.is_empty()
         || !work.candidates.is_empty()
@@ -220,7 +222,7 @@ fn weigh(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) 
         None if reply.has_looked == Some(false) => did_not_look(reply),
         None => return work,
     };
-    // Only the gate can make something of a guess.
+    // From an agent that opened no file, only candidates are kept, since the gate can verify them.
     if reply.has_looked == Some(false) && work.candidates.is_empty() {
         return Work { artifacts: work.artifacts, ..Work::ended(failure.outcome, failure.detail) };
     }
@@ -232,7 +234,7 @@ fn weigh(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) 
     Work { outcome: failure.outcome, detail: failure.detail, ..work }
 }
 
-/// `complaint` is absent when there is no result file at all.
+/// Explains why there is no valid result. `complaint` is `None` if there is no result file at all.
 fn explain(
     reply: &Reply,
     context: &AgentContext,

@@ -1,5 +1,5 @@
-//! The property tests that a reasoning agent hands in. stakeout runs them itself, so what they
-//! cover and whether they can fail is measured, and not the agent's word.
+//! The property tests that a reasoning agent hands in. stakeout runs them itself, so that their
+//! coverage and whether they can fail are measured rather than taken from the agent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,28 +15,29 @@ use crate::record::{Effort, Files, Id, Note, Notes, Outcome, Reproducer, Stateme
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 
-/// Under `$STAKEOUT_OUT`. `stakeout check` puts a reproducer there for each failure of a suite.
+/// The folder under `$STAKEOUT_OUT` in which `stakeout check` writes a reproducer for each failure
+/// of a suite.
 pub const SHRUNK: &str = "shrunk";
 const TIME: Duration = Duration::from_mins(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
-    /// Why it could not be run.
+    /// Why the suite could not be run.
     pub error: Option<String>,
     pub notes: Notes,
-    /// Each shrunk to a reproducer.
+    /// The suite's failures, each shrunk to a reproducer.
     pub failures: Vec<(Statement, Files)>,
 }
 
 impl Report {
-    /// Why it shows nothing.
+    /// Returns why the suite proves nothing, if it could not be run or is vacuous.
     pub fn flaw(&self) -> Option<String> {
         let error = self.error.as_ref().map(|error| format!("its suite could not be run: {error}"));
         error.or_else(|| self.notes.effort.as_ref()?.vacuous.clone())
     }
 }
 
-/// One task has one seed, so that `stakeout check` shows what handing in will.
+/// Runs a suite. The seed derives from the task, so that `stakeout check` and the final run agree.
 pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) -> Result<Report> {
     let Some(engine) = project.engine() else {
         let error = Some(format!("there is no engine for a {} target", project.toolchain()));
@@ -47,7 +48,7 @@ pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) ->
         sandbox,
         checkout: project.checkout(),
         seed: crc32fast::hash(task.to_string().as_bytes()).max(1),
-        // An attempt that left out what others found would hide how far they overlap.
+        // Known bugs are not skipped, since that would hide how much the attempts' findings overlap.
         known: &Arc::default(),
         executions: None,
         before: None,
@@ -77,12 +78,14 @@ pub fn settle(
     }
     let Report { notes, failures, .. } = report;
     let effort = Effort { vacuous, ..notes.effort.unwrap_or_default() };
-    // Until it has shown that it can fail, it does not cover what its prompt was after.
+    // A suite that has not shown that it can fail covers only the bug classes that its run reports,
+    // not those that its prompt asked for.
     if failures.is_empty() && effort.mutant.is_none() && effort.vacuous.is_none() {
         work.notes.classes = notes.classes;
     }
     for (statement, files) in failures {
-        // A faulty explanation must not take a real failure down with it.
+        // A failure is dropped only if the candidate that explains it reproduces, so that no real
+        // failure is lost.
         let is_explained = match suite.explained.get(&statement.key()) {
             Some(own) if *own != files => {
                 let reproducer = Reproducer::parse(own.clone(), "repro")?;

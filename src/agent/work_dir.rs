@@ -24,13 +24,13 @@ const TEMPORARY: &str = "tmp";
 const OVERLAY: [&str; 2] = ["changes", "spare"];
 const MOST_COPIED: usize = 1000;
 
-/// No program can set a file's time of change, so a file with the same stamp is as it was.
+/// Metadata that shows whether a file has changed. No program can set a file's ctime, so it cannot be faked.
 #[derive(PartialEq)]
 struct FileStamp {
     mode: u32,
-    /// Of the names of its extended attributes, which access lists are among.
+    /// The total size of the names of the file's extended attributes, which include ACLs.
     attribute_bytes: usize,
-    /// A folder has none: what is in it speaks for itself.
+    /// The inode and ctime. `None` for a folder, whose entries are checked one by one.
     file: Option<(u64, Changed)>,
 }
 
@@ -54,7 +54,7 @@ impl FileStamp {
 pub struct WorkDir {
     folder: Scratch,
     checkout: PathBuf,
-    /// What belongs on the desk and is there, by its path from the top.
+    /// The stamp of each original file and folder that is present, by its path in the work directory.
     stamps: HashMap<PathBuf, FileStamp>,
     is_whole: bool,
     is_overlaid: bool,
@@ -84,7 +84,7 @@ impl WorkDir {
         self.folder.path().join(name)
     }
 
-    /// Brings back whatever is missing.
+    /// Creates the folders and copies the target's files, wherever they are missing.
     pub fn lay(&mut self) -> Result<()> {
         if self.is_whole {
             return Ok(());
@@ -110,7 +110,7 @@ impl WorkDir {
         self.stamp(laid)
     }
 
-    /// Has what the toolchain has put in the home folder stay for the next task. No agent has run yet.
+    /// Keeps the cargo settings that the toolchain wrote for later tasks. Call this before the agent runs.
     pub fn keep_settings(&mut self) -> Result<()> {
         let name = PathBuf::from(CARGO_SETTINGS);
         let is_new = !self.stamps.contains_key(&name) && self.path(CARGO_SETTINGS).is_file();
@@ -127,7 +127,8 @@ impl WorkDir {
         self.outwait(latest)
     }
 
-    /// A change within the same tick of the file system's clock would not show.
+    /// Waits until the file system's clock has passed `tick`, since a change within the same tick
+    /// would not show.
     fn outwait(&self, tick: Changed) -> Result<()> {
         let folder = self.folder.path();
         loop {
@@ -141,7 +142,8 @@ impl WorkDir {
 
     /// Removes all that the agent made or changed. Links are never followed.
     fn clear(&mut self) -> Result<()> {
-        // With no sandbox, a process of the last task may live on, and answer late.
+        // Without a sandbox, a process of the last task may survive and write late, so the folder
+        // gets a new name.
         self.folder.rename()?;
         let mut kept = HashMap::with_capacity(self.stamps.len());
         let expected = self.stamps.len();
@@ -163,11 +165,11 @@ impl WorkDir {
     }
 }
 
-/// A worker's desks.
+/// A worker's reusable work directories.
 #[derive(Default)]
 pub struct WorkDirPool {
     unused: Mutex<Vec<WorkDir>>,
-    /// By checkout.
+    /// For each checkout, whether it is overlaid instead of copied.
     is_overlaid: Mutex<HashMap<PathBuf, bool>>,
 }
 
@@ -185,9 +187,9 @@ impl WorkDirPool {
         work_dir.filter(|work_dir| work_dir.checkout == checkout)
     }
 
-    /// A desk that cannot be cleared is thrown away.
+    /// Clears a work directory and returns it to the pool. If it cannot be cleared, it is discarded.
     pub fn put_back(&self, mut work_dir: WorkDir) {
-        // There, a write through a mapping changes no stamp; and a new copy is cheap.
+        // On tmpfs a write through `mmap` changes no stamp, and a new copy is cheap, so nothing is reused.
         let is_in_memory = rustix::fs::statfs(work_dir.folder.path())
             .is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC);
         if !is_in_memory && !work_dir.is_overlaid && work_dir.clear().is_ok() {

@@ -17,13 +17,15 @@ use walkdir::WalkDir;
 use super::cancel::Cancel;
 use super::{dirs, files};
 
-/// Has each entry's lock. Its time is that of the last use, and its text the size, if that is known.
+/// The folder of lock files, one per entry. A lock's mtime is the entry's last use, and its
+/// contents are the entry's size, if known.
 const LOCKS: &str = "locks";
-/// Has a line with the size of each thing that was built since the last pruning.
+/// A log file with one line for the size of each build since the last pruning.
 const GROWTH: &str = "growth";
-/// Scratch folders go with their processes, and a mirror may hold the commits that a rewind took away.
+/// Folders that are never pruned. Scratch folders are removed with their processes, and a hub's
+/// mirror may hold the only copy of commits that a rewind removed.
 const NOT_ENTRIES: [&str; 3] = [LOCKS, "scratch", "hubs"];
-/// Pruning starts when the cache has grown by this part of its limit, and leaves as much free.
+/// Pruning starts when the cache has grown by `1 / SLACK` of its limit, and leaves that much free.
 const SLACK: u64 = 10;
 const MOST_NEIGHBOURS: usize = 4;
 
@@ -34,20 +36,20 @@ fn in_use() -> MutexGuard<'static, BTreeMap<PathBuf, File>> {
     IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A process that sets none does not prune.
+/// Sets the cache's size limit. A process that sets no limit never prunes.
 pub fn set_limit(bytes: u64) {
     LIMIT.get_or_init(|| bytes);
 }
 
-/// For a process that has nothing from the cache in hand.
+/// Releases this process's locks on cache entries. Call it only when no entry is in use.
 pub fn release_all() {
     in_use().clear();
 }
 
 /// Has `fill` make `folder`, once per machine, while other processes wait for it.
 ///
-/// It is built in place, because build tools record absolute paths. A marker that is written last
-/// tells a finished folder from one whose maker was killed.
+/// The folder is built in place, because build tools record absolute paths. A marker file, written
+/// last, tells a finished folder from one whose builder was killed.
 pub fn build_once(folder: &Path, cancel: &Cancel, fill: impl FnOnce() -> Result<()>) -> Result<()> {
     if is_built(folder)? {
         return Ok(());
@@ -77,7 +79,8 @@ pub fn build_once(folder: &Path, cancel: &Cancel, fill: impl FnOnce() -> Result<
     Ok(())
 }
 
-/// Whether `folder` is finished. Either way, its entry is kept for as long as this process lives.
+/// Whether `folder` is fully built. Either way, its entry is locked against pruning until
+/// [`release_all`] or the end of this process.
 pub fn is_built(folder: &Path) -> Result<bool> {
     let cache = dirs::cache()?;
     if let Ok(inside) = folder.strip_prefix(&cache) {
@@ -99,7 +102,7 @@ fn hold(path: &Path) -> Result<File> {
         files::create_dir(path.parent().unwrap_or(path))?;
         let lock = files::open_lock_file(path)?;
         fs2::FileExt::lock_shared(&lock)?;
-        // The pruner deletes a lock with its entry.
+        // Pruning deletes an entry's lock file too, so retry if this one was deleted meanwhile.
         if lock.metadata()?.nlink() > 0 {
             lock.set_len(0)?;
             return Ok(lock);
@@ -107,8 +110,8 @@ fn hold(path: &Path) -> Result<File> {
     }
 }
 
-/// Turns each file of `folder` that one of the last entries beside it has too into a hard link to that.
-/// Nothing may write to either afterwards.
+/// Replaces each file of `folder` with a hard link to an identical file in a recent sibling entry,
+/// if there is one. Neither entry may be written to afterwards.
 pub fn share_unchanged(folder: &Path) {
     let beside = children(folder.parent().unwrap_or(folder));
     let finished = beside.filter(|path| path.extension().is_some_and(|end| end == "done"));
@@ -134,7 +137,7 @@ fn is_twin(own: &Path, other: &Path) -> bool {
     let hash = |path: &Path| {
         Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize())
     };
-    // A build may have left a link to a folder of the user's.
+    // A build may have left a symlink to one of the user's folders, which must not be followed.
     facts(other).is_some_and(|theirs| facts(own) == Some(theirs))
         && other.canonicalize().is_ok_and(|real| real == other)
         && hash(own).is_some_and(|own| hash(other) == Some(own))
@@ -162,7 +165,7 @@ fn note_growth(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Removes the entries that have gone unused for longest, until the rest fit.
+/// Removes the least recently used entries until the rest fit in `limit` bytes.
 fn prune(cache: &Path, limit: u64) -> Result<()> {
     files::create_dir(&cache.join(LOCKS))?;
     let kinds = children(cache).filter(|kind| !NOT_ENTRIES.iter().any(|name| kind.ends_with(name)));
@@ -190,7 +193,7 @@ fn prune(cache: &Path, limit: u64) -> Result<()> {
         if total > limit
             && let Some(unused) = lock_if_unused(&lock)
         {
-            // Once it is out of the way, a kill leaves no half of it to pass for the whole.
+            // Rename first, so that a kill cannot leave a half-deleted entry that looks complete.
             let discarded = entry.with_file_name(format!("pruned-{:016x}", fastrand::u64(..)));
             fs::rename(&entry, &discarded).ok();
             let marks = ["done", "lock"].map(|end| entry.with_added_extension(end));
@@ -237,7 +240,7 @@ mod tests {
             files::write(&cache.path().join(name).join("data"), [1; 100_000]).unwrap();
             let lock = hold(&lock_path(cache.path(), Path::new(name))).unwrap();
             lock.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
-            // Another test's child process may have a copy of it for a moment.
+            // Unlock explicitly: another test's child process may briefly inherit the descriptor.
             if name != "kind/held" {
                 fs2::FileExt::unlock(&lock).unwrap();
             }

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 /// The folder, in the working folder, that holds the default hub and the editable campaign.
 pub const PROJECT: &str = ".stakeout";
 
-/// Checkouts, builds and scratch space. All of it can be deleted when no worker runs.
+/// The cache folder, for checkouts, builds and scratch space. It can be deleted when no worker runs.
 pub fn cache() -> Result<PathBuf> {
-    // Every task asks for it.
+    // Every task asks for this path, so the folder is created and resolved only once.
     static MADE: OnceLock<PathBuf> = OnceLock::new();
     if let Some(folder) = MADE.get() {
         return Ok(folder.clone());
@@ -19,17 +19,17 @@ pub fn cache() -> Result<PathBuf> {
     Ok(MADE.get_or_init(|| folder).clone())
 }
 
-/// Workers' liveness locks and the results that the hub does not have yet.
+/// The state folder, for workers' liveness locks and the results that the hub does not have yet.
 pub fn state() -> Result<PathBuf> {
     own_folder("XDG_STATE_HOME", ".local/state")
 }
 
-/// The user's own settings. The file need not exist.
+/// The path of the user's own settings. The file need not exist.
 pub fn config_file() -> Option<PathBuf> {
     Some(named_by("XDG_CONFIG_HOME", ".config")?.join("stakeout/config.toml"))
 }
 
-/// The folder that a variable names, or else its usual place.
+/// The folder that an environment variable names, or else `under_home` in the home folder.
 pub fn named_by(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     named.or_else(|| Some(std::env::home_dir()?.join(under_home)))

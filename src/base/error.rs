@@ -1,4 +1,4 @@
-//! Separates the user's mistakes from the machine's troubles, which exit differently.
+//! Separates the user's mistakes from failures of the machine, which have different exit codes.
 
 /// The command, or a file that the user wrote, is wrong. Trying again will not help.
 #[derive(Debug, thiserror::Error)]

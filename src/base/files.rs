@@ -31,7 +31,7 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The same, for contents that are too long to hold.
+/// Like [`write`], but streams contents that are too large to hold in memory.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     create_dir(path.parent().unwrap_or(path))?;
     let write = || {
@@ -71,7 +71,7 @@ pub fn read_input(path: &Path, limit: u64) -> Result<Vec<u8>> {
     read_limited(file, &name, limit)
 }
 
-/// Reads a file that sandboxed code may have written, and so may have made a link or a pipe.
+/// Reads a file under `root` that sandboxed code may have written. Refuses a pipe, or a link out of `root`.
 pub fn read_inside(root: &Path, name: &str, limit: u64) -> Result<Vec<u8>> {
     let path = root.join(name);
     let real = path.canonicalize().map_err(|cause| bad_input!("cannot read {name}: {cause}"))?;
@@ -90,7 +90,7 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     copy_tree_where(from, to, |_| true)
 }
 
-/// Copies only what is wanted, by its path from `from`.
+/// Like [`copy_tree`], but copies only the paths, relative to `from`, that `is_wanted` accepts.
 pub fn copy_tree_where(
     from: &Path,
     to: &Path,
@@ -154,12 +154,12 @@ impl Scratch {
         &self.0
     }
 
-    /// Keeps it, under a name that is free or is an empty folder's.
+    /// Keeps the folder by moving it to `path`, which must not exist or must be an empty folder.
     pub fn move_to(self, path: &Path) -> Result<()> {
         fs::rename(&self.0, path).with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// After this, no path that anyone has kept leads into it.
+    /// Gives the folder a new random name, so that no earlier path leads into it.
     pub fn rename(&mut self) -> Result<()> {
         let path = self.0.with_file_name(random_name());
         fs::rename(&self.0, &path)?;
@@ -180,7 +180,7 @@ impl Drop for Scratch {
     }
 }
 
-/// False when the disk that holds `path` is as good as full.
+/// False when the disk that holds `path` is almost full.
 pub fn has_room(path: &Path) -> bool {
     const LEAST_FREE_BYTES: u64 = 4 << 20;
     let Ok(disk) = rustix::fs::statvfs(path) else { return true };
@@ -200,7 +200,7 @@ pub fn tells_of_full_disk(words: &str) -> bool {
     phrases.iter().any(|phrase| words.contains(phrase))
 }
 
-/// Differs once a path has been deleted, even if it was made again.
+/// A path's inode and creation time, which change if the path is deleted and created again.
 pub fn stamp(path: &Path) -> Option<(u64, Option<std::time::SystemTime>)> {
     let found = path.metadata().ok()?;
     Some((found.ino(), found.created().ok()))
@@ -212,7 +212,7 @@ pub fn open_lock_file(path: &Path) -> Result<File> {
     options.open(path).with_context(|| format!("cannot open {}", path.display()))
 }
 
-/// The bytes that a file or a folder takes on disk. A file with several names counts in part for each.
+/// The bytes that a file or a folder takes on disk. A file's size is divided among its hard links.
 pub fn disk_usage(path: &Path) -> u64 {
     let all = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
     let share = |file: fs::Metadata| {

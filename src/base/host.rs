@@ -15,14 +15,14 @@ use super::text;
 
 const LONGEST_COMPLAINT: usize = 2000;
 
-/// The real file behind a program on the user's PATH.
+/// Finds a program on the user's PATH, and resolves its symlinks.
 pub fn find(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let mut files = std::env::split_paths(&path).map(|folder| folder.join(program));
     files.find(|file| file.is_absolute() && file.is_file())?.canonicalize().ok()
 }
 
-/// Returns the command's standard output, or an error that quotes its complaint.
+/// Returns the command's standard output, or an error that quotes its standard error.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let done = command.stdin(Stdio::null()).output().map_err(|cause| no_start(command, &cause))?;
     if !done.status.success() {
@@ -45,7 +45,7 @@ pub struct MissingTool(pub String);
 
 pub struct Ran {
     pub succeeded: bool,
-    /// It was stopped because it printed nothing for too long.
+    /// Whether the command was killed because it printed nothing for too long.
     pub went_silent: bool,
     pub stdout: String,
     pub stderr: String,
@@ -60,13 +60,13 @@ impl Ran {
     }
 }
 
-/// Runs a command with no terminal, so that it can neither ask a question nor hear a Ctrl-C.
+/// Runs a command with no terminal, so that it can neither prompt nor receive a Ctrl-C.
 pub fn unattended(
     command: &mut Command,
     input: impl Into<Stdio>,
     longest_silence: Duration,
 ) -> Result<Ran> {
-    // Files, because a pipe stays open for as long as a shared ssh connection does.
+    // Output goes to files, because a shared ssh connection would keep a pipe open after the command ends.
     let (stdout, stderr) = (memory_file(b"")?, memory_file(b"")?);
     // SAFETY: the closure makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
@@ -103,10 +103,10 @@ pub fn unattended(
     })
 }
 
-/// A git command that ignores the repository of a hook that may have started stakeout.
+/// A git command that ignores the repository variables which are set when a git hook starts stakeout.
 pub fn git() -> Command {
     let mut git = Command::new("git");
-    // A repository's own configuration can name a program for git to run as its monitor.
+    // A repository's own configuration can name a program for git to run as `core.fsmonitor`.
     git.args(["-c", "core.fsmonitor=false"]).env("LC_ALL", "C");
     for variable in [
         "GIT_DIR",
@@ -129,7 +129,7 @@ pub fn user_id() -> u32 {
     rustix::process::getuid().as_raw()
 }
 
-/// Does two things at once.
+/// Runs two closures in parallel, and returns both results.
 pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|threads| {
         let (one, other) = (threads.spawn(one), other());

@@ -23,7 +23,7 @@ use walkdir::WalkDir;
 #[cfg(not(target_os = "linux"))]
 compile_error!("stakeout needs Linux; see docs/install.md for other systems");
 
-/// Unlike a pipe it never blocks the writer, and unlike a file it needs no disk.
+/// An in-memory file that holds `bytes`. Unlike a pipe it never blocks the writer, and it needs no disk.
 pub fn memory_file(bytes: &[u8]) -> Result<File> {
     let mut file = File::from(rustix::fs::memfd_create("stream", rustix::fs::MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
@@ -31,7 +31,7 @@ pub fn memory_file(bytes: &[u8]) -> Result<File> {
     Ok(file)
 }
 
-/// Each call of the result waits up to a second, and says whether the child has ended. It is not reaped.
+/// Returns a closure that waits up to a second and says whether `child` has exited, without reaping it.
 pub fn exit_watch(child: Pid) -> Result<impl Fn() -> rustix::io::Result<bool>> {
     let exit = rustix::process::pidfd_open(child, PidfdFlags::empty())?;
     Ok(move || {
@@ -41,7 +41,7 @@ pub fn exit_watch(child: Pid) -> Result<impl Fn() -> rustix::io::Result<bool>> {
     })
 }
 
-/// Whether a process that this user can see works in `folder` with one of `words` in its command line.
+/// Whether a visible process has `folder` as its working directory and one of `words` in its command line.
 pub fn is_running_in(folder: &Path, words: &[&str]) -> bool {
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
     let in_folder = processes
@@ -50,7 +50,7 @@ pub fn is_running_in(folder: &Path, words: &[&str]) -> bool {
     lines.any(|line| words.iter().any(|word| line.contains(word)))
 }
 
-/// A name for an open folder that is short, however deep the folder lies.
+/// A short path to an open folder, however long its real path is.
 pub fn short_path(folder: &File) -> PathBuf {
     format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
 }
@@ -62,7 +62,7 @@ pub struct OpenedFiles {
 }
 
 impl OpenedFiles {
-    /// Folders that are made later are not watched.
+    /// Starts watching `root` and the folders under it. Folders that are created later are not watched.
     pub fn watch(root: &Path) -> Result<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let all = WalkDir::new(root).into_iter().flatten();
@@ -75,7 +75,7 @@ impl OpenedFiles {
         }
         let is_over = Arc::new(AtomicBool::new(false));
         let is_last = is_over.clone();
-        // The kernel's queue is short, so it is read all along.
+        // The kernel's event queue is short, so a thread drains it continuously.
         let reader = std::thread::spawn(move || {
             let (mut buffer, mut opened) = ([MaybeUninit::uninit(); 16 << 10], BTreeSet::new());
             let mut reader = inotify::Reader::new(&events, &mut buffer);
@@ -100,7 +100,7 @@ impl OpenedFiles {
         Ok(Self { is_over, reader })
     }
 
-    /// Their paths from the root.
+    /// Stops watching, and returns the paths of the opened files, relative to the root.
     pub fn finish(self) -> Result<BTreeSet<PathBuf>> {
         self.is_over.store(true, Ordering::SeqCst);
         self.reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,4 +1,4 @@
-//! Folders that belong to a living process. The kernel says when the owner has died, however it died.
+//! Folders that belong to a running process. A file lock shows when the owner has died, however it died.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ pub struct OwnedFolder {
 impl OwnedFolder {
     pub fn create(path: PathBuf) -> Result<Self> {
         files::create_private_dir(&path)?;
-        // The lock is held before it has its name, so nobody can see it free.
+        // Lock the file before giving it its final name, so that no other process sees it unlocked.
         let unnamed = path.join("starting.lock");
         let lock = files::open_lock_file(&unnamed)?;
         let held = fs2::FileExt::lock_exclusive(&lock)
@@ -31,7 +31,8 @@ impl OwnedFolder {
     }
 }
 
-/// `None` for a folder that does not exist, since its owner may be on another machine.
+/// Whether a folder's owner is still running. `None` if the folder does not exist, since the owner
+/// may be on another machine.
 pub fn is_alive(folder: &Path) -> Option<bool> {
     File::open(folder.join(ALIVE)).ok().map(|lock| fs2::FileExt::try_lock_shared(&lock).is_err())
 }
@@ -41,7 +42,7 @@ pub fn orphans(parent: &Path) -> Vec<PathBuf> {
     folders.filter(|folder| is_alive(folder) == Some(false)).collect()
 }
 
-/// This process's temporary files. Making one clears away those of processes that were killed.
+/// A folder for this process's temporary files. Creating it removes those of processes that were killed.
 pub struct Workspace(OwnedFolder);
 
 impl Workspace {

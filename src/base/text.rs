@@ -1,4 +1,4 @@
-//! Reading text as people save it, and keeping untrusted text from acting as anything but text.
+//! Decoding, parsing and formatting text, and making untrusted text safe to show.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Spells out the characters with which text could drive a terminal or reorder a line.
+/// Escapes the characters with which text could control a terminal or reorder a line.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -28,7 +28,7 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// The same JSON value, with those characters as escapes. JSON itself requires that only below U+0020.
+/// Like [`printable`], for JSON text, whose value stays the same. JSON requires escapes only below U+0020.
 pub fn printable_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for c in json.chars() {
@@ -72,7 +72,7 @@ pub fn shell_word(word: &str) -> String {
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// For a pattern that is written in the source.
+/// Compiles a regular expression that is a constant in the source. Panics if it is invalid.
 pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is a constant")
 }
@@ -96,7 +96,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// A moment, as a date, a date and time, or a duration before now. With no offset it is in UTC, as `log` prints it.
+/// Parses a date, a date and time, or a duration before now. With no offset it is in UTC, as in `log`.
 pub fn parse_moment(text: &str) -> Result<jiff::Timestamp, String> {
     let text = text.trim();
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.replace('/', "-").parse().ok()?).ok();
@@ -106,7 +106,7 @@ pub fn parse_moment(text: &str) -> Result<jiff::Timestamp, String> {
     })
 }
 
-/// The same, but a date alone takes in all of that day.
+/// Like [`parse_moment`], but a date alone means the end of that day.
 pub fn parse_last_moment(text: &str) -> Result<jiff::Timestamp, String> {
     parse_moment(&format!("{} 23:59:59", text.trim())).or_else(|_| parse_moment(text))
 }
@@ -120,7 +120,7 @@ pub fn show_duration(duration: Duration) -> String {
     }
 }
 
-/// A cost that is not nothing never shows as $0.00.
+/// Formats a cost. One above zero never shows as $0.00.
 pub fn show_dollars(usd: f64) -> String {
     if usd > 0.0 && usd < 0.005 { format!("${:.4}", usd.max(0.0001)) } else { format!("${usd:.2}") }
 }
@@ -133,7 +133,7 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str, name: &str) -> Res
     })
 }
 
-/// The number, from 1, of the line that holds a byte offset.
+/// The 1-based number of the line that holds a byte offset.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }

@@ -22,7 +22,7 @@ pub fn without_credentials(text: &str) -> String {
     if text.contains('@') { CREDENTIALS.replace_all(text, "$1").into() } else { text.to_owned() }
 }
 
-/// The same for the ssh and the https address of one repository on a forge.
+/// Normalises a URL, so that the ssh and https addresses of one repository compare equal.
 pub fn repository(url: &str) -> String {
     let url = url.trim().to_lowercase();
     let parts = HOST_AND_PATH.captures(&url).map(|parts| parts.extract());

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-/// Semantic Versioning decides if both follow it, and PEP 440 otherwise.
-/// `None` if no one scheme reads both.
+/// Compares by Semantic Versioning if both versions follow it, and otherwise by PEP 440. `None` if
+/// neither scheme can parse both.
 pub fn compare(one: &str, other: &str) -> Option<Ordering> {
     let pep_440 = |text: &str| text.parse::<pep440_rs::Version>().ok();
     match semantic(one).zip(semantic(other)) {
@@ -24,7 +24,7 @@ pub fn latest<'a>(versions: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     versions.reduce(|last, next| if is_later(next, last) { next } else { last })
 }
 
-/// Advisories also write a version as `0` or `v1.2`.
+/// Parses a semantic version, and also the short forms that advisories use, such as `0` and `v1.2`.
 fn semantic(text: &str) -> Option<semver::Version> {
     let text = text.trim().trim_start_matches('v');
     ["", ".0", ".0.0"].iter().find_map(|zeros| format!("{text}{zeros}").parse().ok())

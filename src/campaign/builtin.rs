@@ -7,7 +7,7 @@ use crate::record::Files;
 
 type Embedded = &'static [(&'static str, &'static str)];
 
-/// The named files of a folder under `prompts/`, each under its name in a campaign.
+/// Embeds the named files of a folder under `prompts/`, each with its path in a campaign.
 macro_rules! embed {
     ($to:literal <- $from:literal, $end:literal: $($name:literal)+) => {
         &[$((concat!($to, $name, $end), include_str!(concat!("../../prompts/", $from, $name, $end)))),+]

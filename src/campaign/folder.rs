@@ -24,7 +24,7 @@ pub fn write_missing(folder: &Path, campaign: &Files) -> Result<()> {
     Ok(())
 }
 
-/// The shipped campaign that the folder's topology says it started as.
+/// The name of the built-in campaign that the folder started as, according to its topology.
 pub fn name_in(folder: &Path) -> Option<String> {
     let bytes = files::read_input(&folder.join(TOPOLOGY_FILE), LARGEST_FILE).ok()?;
     super::topology::parse(&text::decode(&bytes, TOPOLOGY_FILE).ok()?, |_| true).ok()?.name

@@ -1,4 +1,4 @@
-//! Which nodes wait for which.
+//! The dependencies between a campaign's nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ pub fn named<'a>(nodes: impl Iterator<Item = &'a Node> + Clone, name: &str) -> V
     }
 }
 
-/// All that `node` waits for, directly or not. `nodes` are sorted.
+/// The ids of all nodes that `node` depends on, directly or not. `nodes` must be in dependency order.
 pub fn upstream<'a>(nodes: &'a [Node], node: &'a Node) -> BTreeSet<&'a String> {
     let mut found: BTreeSet<&String> = node.depends_on.iter().collect();
     for earlier in nodes.iter().rev() {
@@ -26,7 +26,7 @@ pub fn upstream<'a>(nodes: &'a [Node], node: &'a Node) -> BTreeSet<&'a String> {
     found
 }
 
-/// Takes each node with its line. Spells out groups, and puts each node after those that it depends on.
+/// Expands groups in `depends_on`, and sorts the nodes in dependency order. Each comes with its line number.
 pub fn sort(mut waiting: Vec<(u64, Node)>) -> Result<Vec<Node>> {
     let written: Vec<Node> = waiting.iter().map(|(_, node)| node.clone()).collect();
     for (line, node) in &mut waiting {
@@ -46,11 +46,12 @@ pub fn sort(mut waiting: Vec<(u64, Node)>) -> Result<Vec<Node>> {
     Ok(in_order(sorted)?.into_iter().map(|(_, node)| node).collect())
 }
 
-/// A node for each hypothesis or finding has nothing to do before there is one, and is not yet done.
-/// So what waits for it also waits for the nodes that can still bring it work. `nodes` are sorted.
+/// Makes each node that depends on a per-hypothesis or per-finding node also depend on the nodes
+/// that produce hypotheses or findings. Otherwise it would start as soon as that node had no work
+/// yet. `nodes` must be in dependency order.
 fn wait_for_sources(nodes: &mut [(u64, Node)]) {
     let mut subjects: BTreeMap<String, ForEach> = BTreeMap::new();
-    // No source waits for such a node, so this makes no cycle.
+    // No source depends on a per-hypothesis or per-finding node, so the new edges make no cycle.
     let mut sources: BTreeMap<String, Role> = BTreeMap::new();
     for (_, node) in &*nodes {
         let is_free = |id: &String| sources.contains_key(id) && !subjects.contains_key(id);

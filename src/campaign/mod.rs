@@ -35,7 +35,7 @@ const SUITE_PART: &str = "parts/suite.md";
 
 #[derive(Debug)]
 pub struct Campaign {
-    /// The shipped campaign that it started as, if its topology says.
+    /// The built-in campaign that this one started as, if its topology says.
     pub name: Option<String>,
     pub settings: Settings,
     /// Each node comes after those that it depends on.
@@ -61,7 +61,7 @@ impl Campaign {
         Ok(campaign)
     }
 
-    /// A node that is not waited for may have delivered nothing yet.
+    /// Checks that a node depends on each node whose artifacts it uses, since they might not exist otherwise.
     fn check_handoffs(&self, node: &Node) -> Result<()> {
         let upstream = graph::upstream(&self.nodes, node);
         for prompt::Handoff { name, place } in self.prompts.handoffs(node.prompt_name()) {
@@ -110,7 +110,7 @@ impl Campaign {
         self.nodes.iter().find(|node| node.id == id)
     }
 
-    /// Changes when the node's prompt or the scope is edited.
+    /// A hash that changes when the node's prompt or the scope is edited.
     pub fn instructions_hash(&self, node: &Node) -> Id {
         Id::of_fields([self.prompts.body(node.prompt_name()).trim(), self.scope.trim()])
     }

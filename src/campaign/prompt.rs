@@ -41,7 +41,7 @@ pub struct PromptContext {
     pub attempt: u32,
     /// The artifacts of each node or group that the prompt asks for.
     pub handoffs: BTreeMap<String, String>,
-    /// What `--diff` adds to the scope.
+    /// The text that `--diff` adds to the scope.
     pub confinement: String,
 }
 
@@ -50,18 +50,18 @@ pub struct PromptContext {
 pub struct PromptWords {
     /// The lines of a `repro.toml` that name the entry, the control and the expected failure.
     pub settings: String,
-    /// What the entry is.
+    /// A description of the reproducer's entry file.
     pub entry: String,
-    /// Whether the entry is a program that takes arguments, as against a test.
+    /// Whether the entry is a program that takes arguments, and not a test.
     pub is_program: bool,
     /// How to write a suite. It is empty if no engine can run one.
     pub suite: &'static str,
-    /// What is particular to the fixture that suites share, if anything is.
+    /// Notes for this language on the fixture that suites share. It may be empty.
     pub fixture: &'static str,
 }
 
 impl PromptWords {
-    /// For a language whose entry is the program `repro.EXTENSION`.
+    /// The wording for a language whose entry is the program `repro.EXTENSION`.
     pub fn of_program(extension: &str, has_sanitizer: bool, entry: &str) -> Self {
         let unsound = if has_sanitizer { ", unsound (AddressSanitizer)" } else { "" };
         let settings = format!(
@@ -75,7 +75,7 @@ impl PromptWords {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FrontMatter {
-    /// For people.
+    /// A label for people, which stakeout ignores.
     id: Option<String>,
     pub display_name: Option<String>,
     /// The columns of the coverage map that a hunt with this prompt fills.

@@ -13,7 +13,7 @@ use crate::record::{Dependencies, Id, Toolchain};
 
 const LARGEST_FILE: u64 = 256 * 1024;
 
-/// The lines run in the sandbox.
+/// The `[target]` settings. Their command lines run in the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {
@@ -22,15 +22,15 @@ pub struct Recipe {
     /// The members of a Cargo workspace to audit, if not its default ones.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub packages: BTreeSet<String>,
-    /// Runs once in a copy of the target.
+    /// The build command, which runs once in a copy of the target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<String>,
-    /// Runs in a copy of a reproducer's folder.
+    /// The command that compiles a reproducer, which runs in a copy of its folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compile: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
-    /// The programs that these lines need.
+    /// The programs that these commands need.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
     /// Packages to pin, besides those that a Python or Node target names.
@@ -39,7 +39,7 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// From a `stakeout.toml`, or from a file that has only the keys of its `[target]`.
+    /// Reads a `stakeout.toml`, or a file that has only the keys of its `[target]`.
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let source = text::decode(&files::read_input(path, LARGEST_FILE)?, &name)?;
@@ -50,7 +50,7 @@ impl Recipe {
         }
     }
 
-    /// `given` is from the flags. A campaign folder that is there already may have one too.
+    /// Takes the recipe from the flags (`given`) or from an existing campaign folder. They must not disagree.
     pub fn for_new_hub(given: Option<Self>, folder: &Path) -> Result<Self> {
         let settings = folder.join(SETTINGS_FILE);
         let there = if settings.is_file() { Self::read(&settings)? } else { Self::default() };
@@ -63,7 +63,7 @@ impl Recipe {
         }
     }
 
-    /// Adds it to a campaign folder's settings, unless they have it.
+    /// Adds the recipe to a campaign folder's settings, unless they already have it.
     pub fn write_into(&self, folder: &Path) -> Result<()> {
         let settings = folder.join(SETTINGS_FILE);
         if Self::read(&settings)? == *self {
@@ -79,7 +79,7 @@ impl Recipe {
         )
     }
 
-    /// Changes when a line is edited, so that the gate judges again. `None` if there are no lines.
+    /// A hash of the commands, so that the gate judges again after an edit. `None` if there are no commands.
     pub fn lines_hash(&self) -> Option<Id> {
         let lines = [&self.build, &self.compile, &self.run];
         let hash = Id::of_fields(lines.map(|line| line.as_deref().unwrap_or_default()));

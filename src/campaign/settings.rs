@@ -23,12 +23,12 @@ pub struct Settings {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hub {
-    /// For all workers together. Zero for no limit.
+    /// The limit for all workers together. Zero means no limit.
     pub pushes_per_minute: u32,
 }
 
 impl Hub {
-    /// `own` is a worker's rate in place of the campaign's.
+    /// The least time between pushes. `own` is a worker's own rate, which overrides the campaign's.
     pub fn push_interval(&self, own: Option<u32>) -> Duration {
         Duration::from_mins(1)
             .checked_div(own.unwrap_or(self.pushes_per_minute))
@@ -52,7 +52,7 @@ impl Default for Run {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Backend {
-    /// A name only: a hub never says what runs on a machine.
+    /// The default agent. It is only a name, since a hub must never choose what runs on a machine.
     pub default: String,
 }
 
@@ -75,7 +75,7 @@ impl Default for Triage {
     }
 }
 
-/// The caps themselves are records, which flags set.
+/// Budget settings. The caps are not here: flags set them, and they are stored as records in the hub.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {

@@ -23,16 +23,16 @@ keyword_enum! {
     LoopMode {
         /// The attempts know nothing of each other.
         Parallel = "parallel",
-        /// Each waits for the one before, and is told what came of it.
+        /// Each attempt waits for the one before, and is told its result.
         Series = "series",
     }
 }
 
 #[derive(Debug)]
 pub struct Topology {
-    /// The shipped campaign that it started as.
+    /// The built-in campaign that this one started as.
     pub name: Option<String>,
-    /// Each comes after those that it depends on.
+    /// The nodes, in dependency order.
     pub nodes: Vec<Node>,
 }
 
@@ -43,15 +43,16 @@ pub struct Node {
     pub role: Role,
     /// A path under `prompts/`. Only the gate has none.
     pub prompt: Option<String>,
-    /// Without it, the node runs once on the whole target.
+    /// What the node has a task for. Without it, the node runs once on the whole target.
     pub for_each: Option<ForEach>,
-    /// Its tasks wait until these nodes have nothing left to do. A group is spelt out.
+    /// The nodes that must have no work left before this one's tasks start. Groups are already expanded.
     pub depends_on: Vec<String>,
     pub loops: u32,
     pub loop_mode: LoopMode,
     /// Files and folders under `$STAKEOUT_OUT` without which an attempt is not done.
     pub required_artifacts: Vec<String>,
-    /// Each does all of its tasks. Names only: what they run is in each user's own config.
+    /// The profiles that each run all of the node's tasks. These are only names, which each user's
+    /// config defines.
     pub profiles: Vec<String>,
 }
 
@@ -108,7 +109,7 @@ pub fn parse(source: &str, has_prompt: impl Fn(&str) -> bool) -> Result<Topology
     Ok(Topology { name: written.name, nodes: graph::sort(nodes)? })
 }
 
-/// Of a node, a group or a profile.
+/// Whether `text` is a valid name for a node, a group or a profile.
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }

@@ -11,7 +11,7 @@ use crate::base::error::bad_input;
 use crate::base::{files, text};
 use crate::record::{Files, Id, keyword_enum, layout};
 
-/// Has a file for each hub that the folder has been used with.
+/// The folder of merge bases, with a file for each hub that the campaign has been used with.
 const BASES: &str = ".applied";
 
 keyword_enum! {
@@ -22,7 +22,7 @@ pub struct WorkingCopy {
     folder: PathBuf,
     hub: String,
     pub files: Files,
-    /// With none, any difference from the hub is a conflict.
+    /// The merge base. Without one, any difference from the hub is a conflict.
     base: Option<Files>,
 }
 
@@ -30,7 +30,7 @@ fn base_name(hub: &str) -> String {
     format!("{}.json", Id::of(hub).short())
 }
 
-/// Notes the hub's files that the folder's edits start from.
+/// Records the hub's files as the merge base for the folder's later edits.
 pub fn record_base(folder: &Path, hub: &str, base: &Files) -> Result<()> {
     let texts: BTreeMap<_, _> =
         base.iter().map(|(name, bytes)| (name, String::from_utf8_lossy(bytes))).collect();
@@ -39,7 +39,7 @@ pub fn record_base(folder: &Path, hub: &str, base: &Files) -> Result<()> {
 }
 
 impl WorkingCopy {
-    /// `presumed` is the base for a folder that has no record of one.
+    /// Reads the working copy. `presumed` is the merge base to use if the folder has recorded none.
     pub fn read(folder: &Path, hub: &str, presumed: Option<&Files>) -> Result<Self> {
         let recorded = std::fs::read(folder.join(BASES).join(base_name(hub))).ok();
         let texts: Option<BTreeMap<String, String>> =
@@ -54,7 +54,7 @@ impl WorkingCopy {
         })
     }
 
-    /// The hub's files with this folder's edits. `keep` settles the lines that both have changed.
+    /// Merges this folder's edits into the hub's files. `keep` picks the side that wins a conflict.
     pub fn merged_into(&self, theirs: &Files, keep: Option<Side>) -> Result<Files> {
         let (mut merged, mut conflicts) = (Files::new(), String::new());
         for name in self.files.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
@@ -76,9 +76,9 @@ impl WorkingCopy {
         ))
     }
 
-    /// Makes the folder hold `merged`, which is the hub's `base` with the folder's edits.
+    /// Writes `merged` to the folder, and records the hub's files, `base`, as the new merge base.
     pub fn update(&self, merged: &Files, base: &Files) -> Result<()> {
-        // The names come from the hub.
+        // The names come from the hub, so they are not trusted.
         let is_safe = |name: &String| layout::is_storable(name) && super::folder::is_part(name);
         for name in differences(&self.files, merged).into_iter().filter(is_safe) {
             let path = self.folder.join(&name);
@@ -96,7 +96,7 @@ impl WorkingCopy {
 
 type Version<'a> = Option<&'a Vec<u8>>;
 
-/// The error describes the conflict.
+/// A three-way merge of one file. The error describes the conflict.
 fn merge_file(
     base: Option<Version>,
     mine: Version,

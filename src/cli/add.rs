@@ -68,7 +68,8 @@ pub fn add(context: &Context, file: &Path) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Of text with Markdown fences, keeps what is JSON. The other lines are left empty, so that the numbers hold.
+/// Extracts the JSON from text with Markdown fences.
+/// Other lines are blanked, so that line numbers stay right.
 fn without_markdown(source: &str) -> String {
     let is_fence =
         |line: &str| ["```", "~~~"].iter().any(|mark| line.trim_start().starts_with(mark));

@@ -275,7 +275,7 @@ pub struct SandboxArgs {
 }
 
 impl SandboxArgs {
-    /// As they were given.
+    /// Returns the sandbox flags as they were given, to pass on to another command.
     pub fn flags(&self) -> Vec<(&'static str, OsString)> {
         let none = (self.sandbox == SandboxKind::None).then(|| ("--sandbox", "none".into()));
         let packages = self.allow_package.iter().map(|name| ("--allow-package", name.into()));

@@ -17,7 +17,7 @@ use crate::record::{
 };
 use crate::report::{self, Cost, Status};
 
-/// What models may spend where nobody has set or lifted a cap.
+/// The default cap on what models may spend, used if nobody has set or lifted a cap.
 const DEFAULT_CAP_USD: f64 = 20.0;
 const MOST_DOLLARS: f64 = 1e9;
 const MOST_COUNTED: f64 = 1e15;

@@ -18,7 +18,7 @@ pub fn campaign(context: &Context, action: CampaignAction) -> Result<Exit> {
     .map(|()| Exit::Done)
 }
 
-/// Two sets of edits that are each valid may not be so together.
+/// Merges the user's edits with the hub's, and validates the result: two valid edits may be invalid together.
 fn valid_merge(own: &WorkingCopy, theirs: &Files, keep: Option<Side>) -> Result<Files> {
     Campaign::parse(&own.files)?;
     let merged = own.merged_into(theirs, keep)?;

@@ -114,7 +114,8 @@ fn folder_of(failure: &Statement) -> String {
     format!("{}/{}", suite::SHRUNK, Id::of(&failure.dedup).short())
 }
 
-/// So that the agent can read each, and hand it in with its cause. One that is there may have been edited.
+/// Writes each of a suite's failures as a reproducer, for the agent to read and explain.
+/// An existing folder is kept, since the agent may have edited it.
 fn write_failures(out: &Path, suite: &suite::Report) -> Result<Vec<Value>> {
     let write = |(statement, contents): &(Statement, Files)| {
         let name = folder_of(statement);

@@ -68,7 +68,7 @@ impl MachineLimits {
 
 pub struct Config {
     pub file: String,
-    /// By name, in lower case. Each CLI is one, even with no file.
+    /// The model agents, by lower-case name. Each CLI has an entry even with no config file.
     pub agents: BTreeMap<String, ModelAgent>,
     pub limits: MachineLimits,
 }

@@ -1,4 +1,4 @@
-//! The one way out to the terminal, which is where untrusted text is made inert.
+//! All terminal output goes through this module, which escapes untrusted text.
 
 use std::io::{BufWriter, ErrorKind, Stdout, Write};
 
@@ -9,13 +9,13 @@ use crate::base::text::{printable, printable_json};
 
 const NARROWEST_TERMINAL: u16 = 40;
 
-/// Progress and errors, on standard error.
+/// Prints a progress or error line on standard error.
 pub fn say(line: &str) {
     // There is nowhere left to report a failure to.
     let _ = std::io::stderr().write_all(format!("{}\n", printable(line.trim_end())).as_bytes());
 }
 
-/// The answer, on standard output.
+/// Prints a command's result on standard output.
 pub fn print(text: &str) -> Result<()> {
     write_out(&printable(text))
 }
@@ -67,13 +67,13 @@ fn write_out(text: &str) -> Result<()> {
 
 fn unless_closed(written: Result<()>) -> Result<()> {
     match written.as_ref().err().and_then(|error| error.downcast_ref()).map(std::io::Error::kind) {
-        // A reader such as `head` has all that it wants.
+        // A reader such as `head` closed the pipe, which is not an error.
         Some(ErrorKind::BrokenPipe) => Ok(()),
         _ => written.context("cannot write to standard output"),
     }
 }
 
-/// `STAKEOUT_LOG=debug` shows every command that the sandbox runs.
+/// Sets up logging. `STAKEOUT_LOG=debug` shows every command that the sandbox runs.
 pub fn start_logging(show_events: bool) {
     let usual = if show_events { LevelFilter::INFO } else { LevelFilter::WARN };
     let level =

@@ -23,7 +23,7 @@ const DAMAGE_SHOWN: usize = 20;
 
 #[derive(Clone)]
 pub struct Context {
-    /// As it was typed.
+    /// The value of `--hub`, as it was typed.
     given_hub: Option<OsString>,
     sign_key: Option<PathBuf>,
     here: PathBuf,
@@ -37,12 +37,13 @@ impl Context {
         Ok(Self { given_hub: hub.filter(|hub| !hub.is_empty()), sign_key, here, json })
     }
 
-    /// The same, as if `--hub` had named this one.
+    /// Returns a copy of this context, as if `--hub` had named `hub`.
     pub fn at(&self, hub: impl Into<OsString>) -> Self {
         Self { given_hub: Some(hub.into()), ..self.clone() }
     }
 
-    /// For a stakeout that this one starts. Other users can read a command line, and an address may hold a password.
+    /// Returns the environment for a child stakeout process. These are not passed as flags, since
+    /// other users can read a command line and an address may hold a password.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, OsString)> {
         let key = self.sign_key.clone().map(|key| ("STAKEOUT_SIGN_KEY", key.into()));
         self.given_hub.clone().map(|hub| ("STAKEOUT_HUB", hub)).into_iter().chain(key)
@@ -52,7 +53,7 @@ impl Context {
         self.given_hub.is_some()
     }
 
-    /// A project's folder, or its `.stakeout/`, stands for the hub in it.
+    /// Parses a hub's address. A project's folder, or its `.stakeout/`, stands for the hub in it.
     pub fn address_of(&self, typed: &OsStr) -> Address {
         let address = Address::parse(typed, &self.here);
         let Address::Local(path) = &address else { return address };
@@ -105,7 +106,7 @@ impl Context {
         let campaign = self.campaign_folder(hub);
         let apart = hub.folder().filter(|folder| !folder.starts_with(&campaign));
         for folder in apart.into_iter().chain([&*campaign]).filter(|folder| folder.is_dir()) {
-            // A reader of someone else's audit may have no right to write there.
+            // A failure is only logged, since a reader of someone else's audit may have no write access.
             if let Err(error) = crate::target::keep_from_clean(folder) {
                 tracing::debug!("{} is not safe from git clean: {error:#}", folder.display());
             }
@@ -132,7 +133,7 @@ impl Context {
         Ok(hub)
     }
 
-    /// For a command that only reads.
+    /// Opens the hub for a command that only reads. A rewound branch gives a warning, not an error.
     pub fn open_hub(&self) -> Result<Hub> {
         let hub = self.open_hub_even_if_rewound()?;
         if let Err(rewound) = hub.check_not_rewound() {
@@ -148,7 +149,7 @@ impl Context {
         Ok(hub)
     }
 
-    /// Finds a wrong key before any work depends on it.
+    /// Tests the signing key, so that a wrong one is found before any work depends on it.
     pub fn check_sign_key(&self) -> Result<()> {
         match self.sign_key.as_ref().map(|key| hub::sign(key, b"")) {
             Some(Err(error)) if !error.is::<host::MissingTool>() => {

@@ -1,4 +1,4 @@
-//! `decide`: a person's call.
+//! `decide`: records a person's decision on a finding.
 
 use anyhow::Result;
 use serde_json::json;
@@ -47,7 +47,7 @@ pub fn decide(context: &Context, args: DecideArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Whom a call is recorded as by.
+/// Returns the name under which the user's decisions are recorded.
 pub fn decider() -> String {
     ops::git_identity().unwrap_or_else(|| {
         let name = ops::person().worker;

@@ -31,7 +31,7 @@ pub struct DoctorArgs {
 keyword_enum! {
     Health {
         Ok = "ok",
-        /// Nothing that was asked for needs it.
+        /// The component is missing, but nothing that was asked for needs it.
         Absent = "absent",
         Failed = "failed",
     }

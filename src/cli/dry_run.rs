@@ -24,7 +24,7 @@ pub fn dry_run(
     workspace: &Workspace,
 ) -> Result<Exit> {
     let hub = match source {
-        // A real run would pin the change, which a dry one must not.
+        // A real run would pin the change in the hub, so a dry run with `--diff` uses a temporary hub.
         Some(source)
             if args.pin.diff.is_some()
                 || !init::exists(&context.hub().address, source, &args.pin)? =>
@@ -95,7 +95,7 @@ pub fn dry_run(
     Ok(Exit::Done)
 }
 
-/// A hub that goes with the workspace, made from the campaign files that a real one would have.
+/// Creates a temporary hub in the workspace, with the campaign files that a real hub would have.
 fn passing_hub(
     context: &Context,
     args: &RunArgs,

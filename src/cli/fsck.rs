@@ -35,7 +35,8 @@ pub fn fsck(context: &Context, args: &FsckArgs) -> Result<Exit> {
     Ok(if is_sound { Exit::Done } else { Exit::No })
 }
 
-/// ssh-keygen passes over a line that it cannot read, and every commit of that signer would look forged.
+/// Validates and normalises an allowed-signers file. ssh-keygen skips a line that it cannot read,
+/// which would make every commit of that signer look forged.
 fn clean_copy(allowed_signers: &Path) -> Result<tempfile::NamedTempFile> {
     let name = allowed_signers.display().to_string();
     let source = text::decode(&files::read_input(allowed_signers, MIB)?, &name)?;
@@ -47,7 +48,7 @@ fn clean_copy(allowed_signers: &Path) -> Result<tempfile::NamedTempFile> {
         match words.windows(2).position(|pair| is_key_type(pair[0]) && pair[1].starts_with("AAAA"))
         {
             _ if line.is_empty() || line.starts_with('#') => {}
-            // A line from a `.pub` file, which names nobody.
+            // A line from a `.pub` file has no principal, so one is added.
             Some(0) => signers += &format!("signer {line}\n"),
             Some(_) => signers += &format!("{line}\n"),
             None => {

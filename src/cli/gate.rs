@@ -44,6 +44,7 @@ pub fn reproduce(context: &Context, args: &ReproduceArgs) -> Result<Exit> {
     Ok(exit(&report))
 }
 
+/// Sums up a verdict for the user.
 /// `has_had_bug` says that the gate has reproduced the finding at some revision.
 fn conclusion(report: &GateReport, has_had_bug: bool) -> &'static str {
     match report.verdict {

@@ -63,7 +63,7 @@ pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Moves a hub that exists on to the change since a revision.
+/// Retargets an existing hub to the change since a revision.
 pub fn move_to_change(
     hub: &mut Hub,
     source: &Source,
@@ -98,7 +98,7 @@ pub fn exists(address: &Address, source: &Source, args: &PinArgs) -> Result<bool
     ))
 }
 
-/// Nothing is written until the target is known to build, so a mended target can simply be tried again.
+/// Creates the hub. Nothing is written until the target builds, so a fixed target can simply be tried again.
 pub fn create(
     context: &Context,
     access: &Access,
@@ -164,7 +164,8 @@ fn check_campaign(there: Option<&str>, args: &PinArgs, place: &str) -> Result<()
     }
 }
 
-/// A hub's campaign and recipe change only through its files, so others must not be passed over in silence.
+/// Refuses flags that differ from the hub's campaign or recipe.
+/// Those change only through the campaign files, and the flags must not be silently ignored.
 pub fn check_config(context: &Context, hub: &Hub, args: &PinArgs) -> Result<()> {
     check_campaign(hub.view().campaign.name.as_deref(), args, "the hub")?;
     if given_recipe(args)?.is_some_and(|recipe| recipe != hub.view().campaign.settings.target) {
@@ -176,7 +177,8 @@ pub fn check_config(context: &Context, hub: &Hub, args: &PinArgs) -> Result<()> 
     Ok(())
 }
 
-/// Refuses another target than the hub's, and warns if the same one has changed since it was pinned.
+/// Returns whether the target has changed since it was pinned, and warns if so.
+/// A different target is an error.
 pub fn has_changed(hub: &Hub, source: &Source, workspace: &Workspace) -> Result<bool> {
     let pin = &hub.view().pin;
     if source.name() == pin.source && matches!(source, Source::Published { .. }) {

@@ -87,7 +87,8 @@ fn read(context: &Context, hub: &Hub, source: &OsStr, import: &mut Import) -> Re
     entries.try_for_each(|entry| import.add(entry)).map_err(|why| bad_input!("{address}: {why}"))
 }
 
-/// A repository, or a git bundle. A pipe is neither, and must not be read twice.
+/// Whether `path` is a git repository or bundle.
+/// Only regular files are opened, since a pipe can be read only once.
 fn is_hub(path: &Path) -> bool {
     let mut start = [0; 15];
     let is_read = path.is_file()
@@ -95,7 +96,7 @@ fn is_hub(path: &Path) -> bool {
     path.join("HEAD").is_file() || (is_read && start.ends_with(b" git bundle"))
 }
 
-/// Advisories often come as a folder of JSON files.
+/// Returns `path` itself or, for a folder, the JSON files in it. Advisories often come as such a folder.
 fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let Ok(folder) = std::fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
     let paths = folder.flatten().map(|entry| entry.path());
@@ -111,7 +112,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found.into_iter().collect())
 }
 
-/// An entry replaces those that have its reference. Returns the ids of the new ones.
+/// Stores the new entries, and returns their ids. An entry replaces earlier ones with the same reference.
 fn store(ledger: &Ledger, entries: &[Known], batch: &mut Batch) -> BTreeSet<Id> {
     let contents = |entry: &Known| Id::of(layout::encode(entry));
     let in_force: BTreeMap<Id, Id> =
@@ -128,7 +129,8 @@ fn store(ledger: &Ledger, entries: &[Known], batch: &mut Batch) -> BTreeSet<Id> 
     }
     let new =
         entries.iter().filter(|entry| !in_force.contains_key(&contents(entry))).map(|entry| {
-            // Two files may each number their rows from 1.
+            // A reference with no letters may be a row number that two files share, so the titles
+            // must match too.
             let is_same_bug = |id: &Id| {
                 entry.reference.iter().any(|name| name.contains(char::is_alphabetic))
                     || ledger.known[id].entry.title == entry.title

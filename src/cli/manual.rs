@@ -13,7 +13,7 @@ use crate::base::files;
 const EXIT_STATUSES: &str =
     "Exit status: 0 done, 1 the answer is no, 2 wrong usage or input, 3 could not do the job.";
 
-/// Each is shown under its command, and one that starts with `*` on the first page too.
+/// Example commands. Each is shown in its command's help, and those marked `*` in the top-level help too.
 const EXAMPLES: &str = "\
 *run .                            # Fuzz the project in this folder
 *run crate:NAME@VERSION --time 10m

@@ -1,4 +1,5 @@
-//! `mcp`: the commands for working from outside, as tools. Each call runs that command.
+//! `mcp`: serves the commands for working from outside as MCP tools.
+//! Each tool runs its command as a subprocess.
 
 use std::ffi::OsString;
 use std::process::Stdio;
@@ -26,7 +27,7 @@ const TOKEN: (&str, &str) = ("token", "From `claim`");
 struct Verb {
     name: &'static str,
     about: &'static str,
-    /// Each is text, and has the name of the command's flag.
+    /// Each parameter's name and description. All are strings, named after the command's flags.
     parameters: &'static [(&'static str, &'static str)],
     uses_sandbox: bool,
 }
@@ -158,7 +159,7 @@ impl ServerHandler for Server {
         let verb = VERBS.iter().find(|verb| verb.name == request.name);
         let verb = verb.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
         let given = request.arguments.unwrap_or_default();
-        // A claim that the client no longer waits for would be held by nobody.
+        // Cancelling kills the command, since it could otherwise claim a task that nobody would work on.
         let result = context.ct.run_until_cancelled(self.call(verb, &given)).await;
         let result = result.unwrap_or_else(|| Err(anyhow::anyhow!("the call was cancelled")));
         let failure = |why: anyhow::Error| {

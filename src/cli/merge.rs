@@ -23,7 +23,7 @@ pub fn merge(context: &Context, args: &MergeArgs) -> Result<Exit> {
     for typed in &args.sources {
         sources.push(hub.fetch_source(&context.address_of(typed), workspace.path())?);
     }
-    // All are checked before any is merged.
+    // Check every source before merging any.
     for source in &sources {
         match objection(&hub, source) {
             Some(why) if args.force => console::say(&format!("warning: {why}")),

@@ -114,7 +114,7 @@ pub fn claim(context: &Context, args: &ClaimArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Returns whether it was interrupted.
+/// Runs the gate tasks that are due. Returns whether it was interrupted.
 fn run_gates(context: &Context, hub: &mut Hub, sandbox: &SandboxArgs) -> Result<bool> {
     let view = hub.view();
     let is_due = |task: &Task| {
@@ -165,7 +165,7 @@ fn nothing_to_claim(context: &Context, hub: &Hub, outside_worker: &OutsideWorker
     Ok(Exit::No)
 }
 
-/// Why the open seats are not this context's, and who may take them.
+/// Explains why this context may not take the open seats, and who may.
 fn conflicts_text(conflicts: &BTreeMap<Id, Conflict>, name: Option<&str>) -> String {
     let reason = |(id, conflict): (&Id, &Conflict)| match conflict {
         Conflict::Hunted => format!("hunted {}", id.short()),
@@ -186,7 +186,7 @@ fn conflicts_text(conflicts: &BTreeMap<Id, Conflict>, name: Option<&str>) -> Str
     )
 }
 
-/// A claim knows its hub, so its commands work from any folder.
+/// Opens a claim and its hub. The claim records the hub's address, so its commands work from any folder.
 fn open(context: &Context, args: &TokenArgs) -> Result<(OutsideClaim, Hub)> {
     let outside_claim = OutsideClaim::find(Some(&args.token))?;
     let hub = context.at(&outside_claim.hub).open_hub_to_write()?;

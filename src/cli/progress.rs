@@ -21,7 +21,7 @@ const LINE_WIDTH: usize = 200;
 const ECHO_TIME: Duration = Duration::from_mins(1);
 
 pub struct Progress {
-    /// Hidden unless standard error is a terminal.
+    /// The live panel, which is hidden unless standard error is a terminal.
     live: ProgressBar,
     kind: AgentKind,
     started: Instant,
@@ -34,7 +34,8 @@ pub struct Progress {
     relayed: BTreeMap<String, Instant>,
     /// Each parked agent, and why it was parked.
     parked: BTreeSet<(String, Outcome)>,
-    /// In a large hub, news is gathered less often, so that watching takes little from the work.
+    /// When to refresh next.
+    /// A large hub is refreshed less often, so that watching takes little time from the workers.
     next_look: Instant,
     status: Status,
 }
@@ -73,7 +74,8 @@ impl Progress {
         }
     }
 
-    /// Goes over to plain lines. The terminal's echo of Ctrl-C has moved the cursor, so the panel cannot be redrawn.
+    /// Switches to plain lines.
+    /// The terminal's echo of Ctrl-C has moved the cursor, so the panel cannot be redrawn.
     pub fn freeze(&mut self) {
         if !self.live.is_hidden() {
             self.live.set_draw_target(indicatif::ProgressDrawTarget::hidden());
@@ -81,7 +83,7 @@ impl Progress {
         }
     }
 
-    /// Shows a worker's message, unless another worker has just met the same trouble.
+    /// Shows a worker's message, unless the same message was shown recently.
     pub fn relay(&mut self, message: String) {
         if self.relayed.get(&message).is_none_or(|at| at.elapsed() > ECHO_TIME) {
             self.say(&message);
@@ -90,7 +92,7 @@ impl Progress {
     }
 
     pub fn show_event(&mut self, event: WorkerEvent) {
-        // A provider may word one cause differently each time, with a request's id.
+        // The detail is not compared, since a provider's message may include a request id.
         let is_repeat = matches!(&event, WorkerEvent::Parked { agent, outcome, .. }
             if !self.parked.insert((agent.clone(), *outcome)));
         if !is_repeat {
@@ -121,7 +123,7 @@ impl Progress {
     }
 
     fn tell_news(&mut self, hub: &Hub) -> Result<()> {
-        // After a rewind the whole history would pass for news.
+        // After a rewind the whole history would look new, so none of it is shown.
         let news =
             if hub.check_not_rewound().is_ok() { hub.news(self.shown_up_to)? } else { Vec::new() };
         for entry in news {

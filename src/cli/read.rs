@@ -133,7 +133,7 @@ pub fn show(context: &Context, prefix: &str) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// A prefix that is unique among the findings is enough, since they are what people look up.
+/// Resolves an id prefix to a finding, hypothesis or task. Findings win, since they are what people look up.
 pub fn resolve_any(prefix: &str, ledger: &Ledger, plan: &Plan) -> Result<Id> {
     resolve(prefix, "finding", plan.findings.keys().copied()).or_else(|_| {
         let tasks = plan.tasks.iter().map(|task| &task.id);

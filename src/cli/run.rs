@@ -193,7 +193,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
 
     let mut interrupts = 0;
     let mut survivors = 0;
-    // The channel closes when the last worker's output does.
+    // The loop ends when the last worker closes its output, which closes the channel.
     loop {
         tokio::select! {
             () = signals.next() => {

@@ -13,7 +13,7 @@ use super::{Exit, console, decide};
 use crate::base::text::parse_duration;
 use crate::ui::{self, Guard, Rerun, User};
 
-/// Tried first, so that links outlast a restart.
+/// The port that is tried first, so that links still work after a restart.
 const USUAL_PORT: u16 = 7825;
 const SHORTEST_POLL: Duration = Duration::from_millis(50);
 

@@ -58,7 +58,7 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
 
     let status = |kind| Status::now(&hub, &hub.view().plan(), kind);
     if !args.quiet {
-        // As `status` shows it, so that the two agree on what is open.
+        // Use the same view as the `status` command, so that the two agree on what is open.
         let status = status(None);
         context.answer(&json!({"shift": summary, "status": status}), || {
             let order =
@@ -95,7 +95,7 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
     })
 }
 
-/// A worker renews after a third of its lease, and must be let to.
+/// Checks that the push interval lets a worker renew in time, which it does after a third of its lease.
 pub fn check_pace(lease: Duration, push_interval: Duration) -> Result<()> {
     if lease < 3 * push_interval {
         return Err(bad_input!(

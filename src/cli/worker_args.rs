@@ -18,10 +18,11 @@ use crate::fuzz::SearchOptions;
 use crate::record::Role;
 use crate::worker::{AgentSet, NamedAgent};
 
-/// A shorter lease would be spent on renewing itself.
+/// With a shorter lease, a worker would spend all its time renewing.
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 const TASK_TIME: Duration = Duration::from_mins(15);
-/// One request at high effort can take 15 minutes, and a task's share of the budget bounds its cost.
+/// The default time limit for a model's task. It is long, since one request at high effort can take
+/// 15 minutes, and the task's share of the budget bounds its cost.
 const MODEL_TASK_TIME: Duration = Duration::from_hours(1);
 const AGENT_ROLES: [Role; 4] = [Role::Recon, Role::Hunt, Role::Validate, Role::GapFill];
 
@@ -128,7 +129,7 @@ impl WorkerArgs {
         Ok(agent_set)
     }
 
-    /// For a task that no agent does.
+    /// The time limit for a task that no agent does, such as a gate task.
     pub fn task_time(&self) -> Duration {
         self.task_time.unwrap_or(TASK_TIME)
     }
@@ -235,7 +236,7 @@ pub fn logins(agent_set: &AgentSet) -> Result<Vec<String>> {
     agent_set.0.iter().filter_map(login).collect()
 }
 
-/// `the claude agent`, or `claude and codex (validate)`
+/// Names the agents, as in `the claude agent` or `claude and codex (validate)`.
 pub fn describe(agent_set: &AgentSet) -> String {
     let name = |member: &NamedAgent| match Vec::from_iter(&member.roles)[..] {
         [role] => format!("{} ({role})", member.name),

@@ -1,4 +1,4 @@
-//! Which of one audit's findings are which known bugs.
+//! Matches one audit's findings with the known bugs.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -23,13 +23,13 @@ use crate::target::Snapshot;
 use crate::worker;
 
 keyword_enum! {
-    /// The strongest first.
+    /// The evidence for a match, strongest first.
     Basis {
         /// The bug's fix cures the reproducer.
         Fix = "fix",
-        /// So does the fix of another bug, and their places do not tell them apart.
+        /// The fixes of several bugs cure the reproducer, and their locations do not tell the bugs apart.
         SharedFix = "shared-fix",
-        /// It is where the bug is, and no fix says yes or no.
+        /// The finding is at the bug's location, and no fix confirms or refutes the match.
         Place = "place",
     }
 }
@@ -38,7 +38,8 @@ keyword_enum! {
 pub struct Match {
     pub bug: String,
     pub basis: Basis,
-    /// Null if the truth gives no place. A release may mend more than the bug that it is listed for.
+    /// Whether the finding is at the bug's location.
+    /// Null if the truth file gives none. A release may fix more than the bug that it is listed for.
     pub in_place: Option<bool>,
 }
 
@@ -52,16 +53,17 @@ pub struct Judged {
     pub matched: Option<Match>,
     #[serde(skip)]
     pub witnesses: Vec<Id>,
-    /// What it has in common with the same bug in another audit.
+    /// The key that identifies the same bug across audits.
     #[serde(skip)]
     pub mark: String,
-    /// Its signature, or else its key. It is the mark of a record that holds no failure.
+    /// The finding's signature, or else its dedup key.
+    /// It also serves as `mark` if the record holds no failure.
     #[serde(skip)]
     pub signature: String,
 }
 
 impl Judged {
-    /// What a panel turned down never reached a person, so it is neither a hit nor a false alarm.
+    /// Whether the finding reached a person. One that a panel rejected is neither a hit nor a false alarm.
     pub fn is_reported(&self) -> bool {
         self.state != State::Rejected
     }
@@ -76,7 +78,7 @@ impl Judged {
 pub struct Run {
     pub name: String,
     pub pin: Arc<Pin>,
-    /// The known bugs that its target has.
+    /// The known bugs that the audit's target has.
     pub known: BTreeSet<String>,
     pub findings: Vec<Judged>,
     pub expenses: Vec<Expense>,
@@ -84,7 +86,7 @@ pub struct Run {
     pub problems: Vec<String>,
 }
 
-/// A bug, with the code on which its fix is tried once that is needed.
+/// A known bug, with the target on which its fix is tried. The target is opened on first use.
 struct Candidate<'a> {
     bug: &'a Bug,
     project: OnceCell<Result<Arc<dyn Project>>>,
@@ -99,7 +101,7 @@ struct Examiner<'a> {
 }
 
 impl Run {
-    /// The hub must have its snapshot.
+    /// Matches a hub's findings with the known bugs. The hub must have its snapshot.
     pub fn judge(hub: &Hub, truth: &[Bug], sandbox: &Sandbox, scratch: &Path) -> Self {
         let (view, plan) = (hub.view(), hub.view().plan());
         let bugs = truth.iter().filter(|bug| bug.is_in(&view.pin));
@@ -125,7 +127,7 @@ impl Run {
         }
     }
 
-    /// Gives a finding that has only a signature the mark of one with the same signature in any run.
+    /// Gives each finding that has only a signature the `mark` of a finding with that signature in any run.
     pub fn share_marks(runs: &mut [Self]) {
         let (bare, full): (Vec<_>, Vec<_>) = runs
             .iter_mut()
@@ -182,7 +184,8 @@ impl Examiner<'_> {
         Trial { bug: &bug.id, is_cured, has_place, agreement }
     }
 
-    /// `None` if there is no fix, or the reproducer neither passes nor fails as before with it.
+    /// Whether a bug's fix cures a finding.
+    /// `None` if there is no fix, or if the reproducer then fails in another way.
     fn cures(&self, candidate: &Candidate, finding: Id) -> Result<Option<bool>> {
         let Some(fix) = &candidate.bug.fix else { return Ok(None) };
         let (pin, recipe) = (self.plan.pin, &self.plan.campaign.settings.target);
@@ -217,12 +220,12 @@ impl Examiner<'_> {
 struct Trial<'a> {
     bug: &'a str,
     is_cured: Option<bool>,
-    /// The truth says where the bug is.
+    /// Whether the truth file says where the bug is.
     has_place: bool,
     agreement: Option<Agreement>,
 }
 
-/// One finding stands for one bug at most. Of bugs that fit equally well, it is the one whose id sorts first.
+/// Picks the one bug, if any, that a finding matches. Ties go to the bug whose id sorts first.
 fn best_match(trials: &[Trial]) -> Option<Match> {
     let ranked = |is: &dyn Fn(&Trial) -> bool| {
         let mut those = Vec::from_iter(trials.iter().filter(|trial| is(trial)));
@@ -243,7 +246,7 @@ fn best_match(trials: &[Trial]) -> Option<Match> {
     Some(Match { bug: best.bug.to_owned(), basis, in_place })
 }
 
-/// The best of the places at which it fails, is said to be, or is called from.
+/// Returns the best agreement between a bug and a finding's failure location, stated location or callers.
 fn agreement(bug: &Bug, standing: &Standing) -> Option<Agreement> {
     let statement = &standing.finding.statement;
     if bug.dedup.as_ref().is_some_and(|dedup| dedup_key(dedup) == statement.key()) {

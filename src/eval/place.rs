@@ -1,42 +1,43 @@
-//! How well a finding's place agrees with the place that the truth gives a bug.
+//! How well a finding's location agrees with a bug's location in the truth file.
 
 use std::cmp::Reverse;
 use std::path::Path;
 
 use crate::record::Location;
 
-/// How far a failure may be from the line that the truth names.
+/// How far a failure may be from the line that the truth file names.
 const NEAR_LINES: u32 = 5;
 
-/// The greater is the better. What is firm outranks what is weak, and only it may settle a match.
+/// How well two locations agree; greater is better.
+/// Firm evidence outranks weak, and only firm evidence can settle a match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Agreement {
     pub firm: Firm,
     pub weak: Weak,
 }
 
-/// All false if there is no firm evidence. The strongest is first.
+/// The kinds of firm evidence, strongest first. All are false if there is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Firm {
     pub key: bool,
     pub symbol: bool,
-    /// The very line of the very file.
+    /// The file and the line both match exactly.
     pub line: bool,
     pub pattern: bool,
-    /// The very file, where the truth says no more.
+    /// The file matches exactly, and the truth file gives nothing more precise.
     pub file: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weak {
-    /// The bug's function is on the stack, so many calls out from the failure.
+    /// The bug's function is on the stack, this many frames out from the failure.
     pub caller: Option<Reverse<usize>>,
-    /// Both give a file, and it is the same, not just the same at its end.
+    /// The two paths are equal, and do not just share a suffix.
     pub whole_path: bool,
     pub lines_away: Option<Reverse<u32>>,
 }
 
-/// Whether the paths are the same. `None` unless one is the other or its tail.
+/// Whether the paths are equal. `None` unless they are, or one is a suffix of the other.
 fn is_whole_path(bug: &str, found: &Location) -> Option<bool> {
     let [bug, own] =
         [bug, found.file.as_ref()?].map(|path| Path::new(path.trim_start_matches("./")));
@@ -48,8 +49,8 @@ impl Agreement {
         Self { firm: Firm { key: true, ..Firm::default() }, ..Self::default() }
     }
 
-    /// `None` unless `found` is in the bug's file, and agrees with one of its finer marks if it has
-    /// any. `prints` says whether the output has the bug's pattern.
+    /// Compares two locations. Returns `None` unless `found` is in the bug's file and matches its symbol,
+    /// line or pattern, if it has any. `prints` says whether the output has the bug's pattern.
     pub fn of(bug: &Location, found: &Location, prints: Option<bool>) -> Option<Self> {
         let has_symbol = bug.bare_symbol().map(|name| found.bare_symbol() == Some(name));
         let (symbol, pattern) = (has_symbol == Some(true), prints == Some(true));
@@ -71,7 +72,8 @@ impl Agreement {
         })
     }
 
-    /// The same for a frame that is `depth` calls out from the failure. Many bugs share a caller, so it is weak.
+    /// Like [`Self::of`], for a frame `depth` calls out from the failure.
+    /// Many bugs share a caller, so this is weak.
     pub fn of_caller(
         bug: &Location,
         frame: &Location,

@@ -12,7 +12,7 @@ use crate::report::{self, Cost, Curve, Expense};
 
 #[derive(Serialize)]
 pub struct Evaluation<'a> {
-    /// Only a cure by the bug's own fix is a match.
+    /// The strict score, in which only a cure by the bug's own fix is a match.
     pub score: Score,
     pub with_weaker_matches: Score,
     pub bugs: Vec<BugView<'a>>,
@@ -26,20 +26,20 @@ pub struct Evaluation<'a> {
     pub problems: Vec<&'a String>,
 }
 
-/// A ratio with nothing to divide by is null.
+/// Precision and recall. A ratio whose denominator is zero is null.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Score {
     pub known: usize,
     pub found: usize,
-    /// It matches a known bug, or a person accepted it.
+    /// Findings that match a known bug, or that a person accepted.
     pub true_findings: usize,
-    /// It matches none, and a person dismissed it.
+    /// Findings that match no known bug, and that a person dismissed.
     pub false_findings: usize,
     pub unjudged: usize,
     pub recall: Option<f64>,
-    /// Among the findings that are judged.
+    /// The precision among the findings that are judged true or false.
     pub precision: Option<f64>,
-    /// If every unjudged finding were false.
+    /// The precision if every unjudged finding were false.
     pub precision_at_least: Option<f64>,
     pub f1: Option<f64>,
 }
@@ -48,9 +48,9 @@ pub struct Score {
 pub struct BugView<'a> {
     pub id: &'a str,
     pub title: &'a str,
-    /// Its strongest match; null for a miss.
+    /// The basis of the bug's strongest match. Null if the bug was missed.
     pub basis: Option<Basis>,
-    /// Places in `runs`, from 0.
+    /// The runs whose target has the bug, as indices into `runs`.
     pub audited_in: Vec<usize>,
     pub found_in: Vec<usize>,
     pub rejected_by_panel_in: Vec<usize>,
@@ -65,7 +65,7 @@ pub struct RunView<'a> {
     pub findings: &'a [Judged],
 }
 
-/// Of two runs on one project, in distinct findings, known or not.
+/// How many distinct findings, known or not, two runs on the same project share.
 #[derive(Serialize)]
 pub struct Overlap {
     pub runs: [usize; 2],
@@ -185,7 +185,8 @@ fn steps(run: &Run) -> Vec<Step<'_>> {
     run.expenses.iter().map(|expense| Step { expense, findings: findings(expense) }).collect()
 }
 
-/// A release may cure several bugs, so a cure in another place does not make two findings one.
+/// Returns the key by which findings count as one bug.
+/// A release may fix several bugs, so a cure of a finding at another location does not count.
 fn identity(finding: &Judged) -> &str {
     let is_elsewhere = finding.matched.as_ref().is_some_and(|one| one.in_place == Some(false));
     finding.bug(Basis::Fix).filter(|_| !is_elsewhere).unwrap_or(&finding.mark)

@@ -18,7 +18,7 @@ use crate::target::Source;
 const LARGEST_FILE: u64 = 8 << 20;
 const MOST_BUGS: usize = 1000;
 
-// The names under which each field is found, the best first.
+// The column names accepted for each field, in order of preference.
 const ID: &[&str] = &["id", "advisory", "cve", "reference", "name"];
 const TITLE: &[&str] = &["title", "summary", "invariant", "bug"];
 const PACKAGE: &[&str] = &["package", "crate"];
@@ -52,13 +52,13 @@ pub struct Bug {
 }
 
 pub enum Fix {
-    /// The target once it was mended.
+    /// A version of the target that has the fix.
     Target(Source),
     Patch(Vec<u8>),
 }
 
 impl Bug {
-    /// A bug that names no package is taken to be in every target.
+    /// Whether the pinned target has this bug. A bug that names no package is taken to be in every target.
     pub fn is_in(&self, pin: &Pin) -> bool {
         let Some(package) = &self.package else { return true };
         pin.version_of(package)
@@ -117,7 +117,7 @@ fn read_bug(entry: &Value, folder: &Path) -> Result<Bug, String> {
     Ok(bug)
 }
 
-/// Paths are from the truth file's folder.
+/// Reads a bug's fix. Paths are relative to the truth file's folder.
 fn read_fix(fields: &Fields, folder: &Path) -> Result<Option<Fix>> {
     let beside = |path: &str| folder.join(path.replace('\\', "/"));
     if let Some(patch) = fields.text(PATCH) {

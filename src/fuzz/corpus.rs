@@ -1,11 +1,11 @@
-//! A search's inputs as one artifact, so that later passes on any machine go on from them.
+//! Packs a search's corpus into one artifact, so that a later pass on any machine can resume from it.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 pub const ARTIFACT: &str = "corpus.txt";
 const MOST_BYTES: usize = 128 * 1024;
 
-/// One input a line, in Base64. Past the limit the longest are left out.
+/// Encodes the inputs in Base64, one per line. If they exceed the size limit, the longest are left out.
 pub fn pack(mut inputs: Vec<Vec<u8>>) -> (String, Vec<u8>) {
     inputs.sort_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
     inputs.dedup();

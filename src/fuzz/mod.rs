@@ -1,4 +1,4 @@
-//! The parts of fuzzing that know no language. Each language has an [`Engine`] in `lang/`.
+//! The language-independent parts of fuzzing. Each language has an [`Engine`] in `lang/`.
 
 pub mod corpus;
 pub mod mutants;
@@ -21,9 +21,9 @@ use crate::work::Work;
 pub use passes::{gap_fill, keys_of_passes};
 pub use results::{Results, files_run};
 
-/// The longest search of an entry point in the first pass. Each later pass gets three times as long.
+/// The time limit for one entry point's search in the first pass. It triples with each later pass.
 pub const FIRST_PASS: Duration = Duration::from_secs(15);
-/// A suite gets no later pass, so its search is as long as this one.
+/// A suite is searched only once, with the budget of this pass.
 pub const SUITE_PASS: u32 = 2;
 /// How long shrinking may go on after the run's time is up.
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -33,7 +33,7 @@ pub trait Engine {
     /// Fetches and builds what all tasks share.
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()>;
 
-    /// A hypothesis with a [`Harness`] for each entry point, type, oracle and test of the target's own.
+    /// Returns a hypothesis with a [`Harness`] for each entry point, type, oracle and existing fuzz test.
     fn recon(&self, subject: &Subject, context: &SearchContext) -> Result<Work>;
 
     fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work>;
@@ -45,26 +45,27 @@ pub trait Engine {
 /// The user's choices for the fuzz agent.
 #[derive(Clone, Copy, Debug)]
 pub struct SearchOptions {
-    /// Without it, each task gets a fresh seed.
+    /// A fixed random seed. If it is `None`, each task gets a fresh seed.
     pub seed: Option<u32>,
-    /// The budget of a search in the first pass. Without it, the budget is a time.
+    /// The number of executions per search in the first pass. If it is `None`, searches are limited by
+    /// time.
     pub executions: Option<u64>,
 }
 
-/// What an engine works with.
+/// The inputs and limits of one fuzzing task.
 pub struct SearchContext<'a> {
     pub sandbox: &'a Sandbox,
     pub checkout: &'a Path,
     pub seed: u32,
-    /// The most executions of this search, if that is its budget.
+    /// The limit on executions, if this search is limited by executions and not by time.
     pub executions: Option<u64>,
-    /// The code before the change, where the audit is confined to one.
+    /// The code before the change, if the audit is confined to a change.
     pub before: Option<Before<'a>>,
     /// The dedup keys of the findings that have passed the gate, and their failures' known keys.
     pub known: &'a Arc<BTreeSet<String>>,
-    /// What earlier hunts of the same entry point, on any machine, left in the hub.
+    /// The inputs that earlier hunts of the same entry point, on any machine, saved in the hub.
     pub corpus: &'a [Vec<u8>],
-    /// For the whole task, from the end of its build.
+    /// The time limit of the whole task, counted from the end of its build.
     pub time: Duration,
     /// When the run ends.
     pub deadline: Option<Instant>,
@@ -96,12 +97,13 @@ impl SearchContext<'_> {
     }
 }
 
-/// How many times the first pass's budget a pass gets.
+/// The factor by which a pass's budget exceeds that of the first pass.
 pub fn growth(pass: u32) -> u32 {
     3u32.pow(pass.clamp(1, 10) - 1)
 }
 
-/// Sums up a list of entry points. `nothing` says why, if it is empty.
+/// Writes the summary of a recon result. If it has no entry points, it is marked `Unable`, with `nothing`
+/// as the reason.
 pub fn sum_up(mut recon: Work, nothing: &str) -> Work {
     recon.notes.summary = format!(
         "{} can be fuzzed, and {} cannot.",
@@ -114,7 +116,8 @@ pub fn sum_up(mut recon: Work, nothing: &str) -> Work {
     recon
 }
 
-/// Keys ignore letter case and names in code do not, so twins such as `Url` and `URL` are told apart.
+/// Numbers the hypotheses whose keys collide. Keys ignore letter case, so `Url` and `URL` would share a
+/// key.
 pub fn separate_twins(hypotheses: &mut [Statement]) {
     let mut seen: BTreeMap<String, u32> = BTreeMap::new();
     for statement in hypotheses {

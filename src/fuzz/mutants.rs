@@ -1,4 +1,4 @@
-//! Small faults, planted in lines that a suite ran. A suite that notices none of them checks nothing.
+//! Mutation testing of the lines that a suite ran. A suite that fails on no mutant checks nothing.
 
 use std::path::Path;
 use std::time::Instant;
@@ -11,10 +11,10 @@ use crate::syntax;
 
 const LARGEST_SOURCE: u64 = 4 << 20;
 const MOST_TRIED: usize = 12;
-/// With fewer survivors than this and time up, nothing has been shown.
+/// If time runs out with fewer surviving mutants than this, the result is inconclusive.
 const FEWEST_SURVIVORS: usize = 4;
 
-/// An operator, and what it is changed to. The likeliest to be noticed are first.
+/// Each operator and its replacement. The mutations that a suite is likeliest to catch come first.
 const SWAPS: [(&str, &str); 16] = [
     ("+=", "-="),
     ("-=", "+="),
@@ -36,14 +36,14 @@ const SWAPS: [(&str, &str); 16] = [
 
 #[derive(Debug)]
 pub struct Mutant {
-    /// From the target's root.
+    /// The mutated file's path from the target's root.
     pub file: String,
     pub contents: String,
-    /// Such as ``src/lib.rs:7, `+` to `-` ``.
+    /// A description, such as ``src/lib.rs:7, `+` to `-` ``.
     pub name: String,
 }
 
-/// The most telling first.
+/// The outcome of running a suite on one mutant. The most informative outcome comes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trial {
     /// One of the suite's own checks failed.
@@ -51,7 +51,7 @@ pub enum Trial {
     /// The target itself failed, which says nothing of the checks.
     Crashed,
     Survived,
-    /// It does not build, or the suite could not be run on it.
+    /// The mutant does not build, or the suite could not be run on it.
     Void,
 }
 
@@ -59,14 +59,14 @@ pub enum Trial {
 pub enum MutationResult {
     /// The suite failed on this mutant.
     Shown(String),
-    /// Why the suite is vacuous.
+    /// The suite is vacuous, for this reason.
     Lacking(String),
-    /// Why it is known to see only crashes.
+    /// The suite has only been shown to detect crashes, for this reason.
     Doubtful(&'static str),
 }
 
 impl MutationResult {
-    /// `notes` are those of the suite called `what`.
+    /// Records the result in `notes`, which belong to the suite called `what`.
     pub fn record(self, what: &str, notes: &mut Notes) {
         let effort = notes.effort.get_or_insert_default();
         match self {
@@ -83,7 +83,7 @@ impl MutationResult {
     }
 }
 
-/// Tries mutants of the lines that a passing suite ran, until it fails on one.
+/// Tries mutants of the lines that a passing suite ran, until the suite fails on one of them.
 pub fn test(
     checkout: &Path,
     lines: &Lines,
@@ -112,7 +112,7 @@ pub fn test(
     })
 }
 
-/// Each kind of swap gets a turn before any gets a second.
+/// Generates the mutants. Each kind of operator swap is used once before any is used twice.
 fn plant(checkout: &Path, lines: &Lines) -> Vec<Mutant> {
     let read = |file: &str| {
         String::from_utf8(files::read_inside(checkout, file, LARGEST_SOURCE).ok()?).ok()

@@ -1,4 +1,4 @@
-//! Further passes over the entry points that have more to give.
+//! Plans further passes over the entry points whose coverage was still growing.
 
 use crate::base::text;
 use crate::plan::{Coverage, Examined};
@@ -8,8 +8,8 @@ use crate::work::Work;
 const LATER_PASS: &str = ", pass ";
 
 const MOST_PASSES: u32 = 10;
-/// Under `--diff`, the last pass and the most searches in one: while some edit has not been run,
-/// and once all have.
+/// Under `--diff`, the number of the last pass and the limit on searches per pass. The first pair applies
+/// while some edit has not been run, and the second once all have.
 const WHILE_UNTRIED: (u32, usize) = (3, 4);
 const ONCE_TRIED: (u32, usize) = (2, 2);
 
@@ -23,8 +23,8 @@ pub fn keys_of_passes(any_key: &str) -> impl Iterator<Item = String> {
     (1..=MOST_PASSES).rev().map(|pass| key_of_pass(any_key, pass))
 }
 
-/// Goes back to the entry points whose search was stopped while it still reached new code, first
-/// to those in files of which less than half has run.
+/// Proposes another pass for each entry point whose search was stopped while it was still reaching new
+/// code. Entry points in files with less than half of their lines covered get a high priority.
 pub fn gap_fill(coverage: &Coverage, change: Option<&Change>) -> Work {
     let mut growing: Vec<_> = coverage.still_growing().collect();
     if let Some((change, tried)) = change.zip(coverage.change.as_ref()) {
@@ -48,8 +48,8 @@ pub fn gap_fill(coverage: &Coverage, change: Option<&Change>) -> Work {
     Work { hypotheses, ..Work::done(Notes { summary, ..Notes::default() }) }
 }
 
-/// Keeps the few searches that may yet run an edit. Once all have run, only the search of a changed
-/// definition goes on, since it may yet break one.
+/// Keeps the few searches that are nearest to the change. Once every edit has run, only the searches of
+/// changed definitions continue, since they may still find a failure.
 fn keep_nearest(growing: &mut Vec<(&Harness, &Examined)>, change: &Change, are_all_tried: bool) {
     let (last_pass, most) = if are_all_tried { ONCE_TRIED } else { WHILE_UNTRIED };
     let distance = |hunt: &Examined| hunt.hypothesis.as_ref().map(|one| change.distance(one));

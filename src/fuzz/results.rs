@@ -12,18 +12,18 @@ use crate::work::Work;
 pub struct Results {
     known: Arc<BTreeSet<String>>,
     checkout: PathBuf,
-    /// What is being searched. A note that names nothing else is about this.
+    /// The name of what is being searched. Notes are about this unless they name a part of it.
     name: String,
     pub candidates: Vec<(Statement, Files)>,
     /// The key of each candidate.
     keys: BTreeSet<String>,
-    /// How many failures were findings already.
+    /// The number of failures that were already findings.
     already_known: usize,
-    /// Failures that are no bug, each with the reason.
+    /// Failures that are not bugs, each with the reason.
     pub set_aside: BTreeSet<Note>,
     /// What the search may have missed.
     pub not_examined: BTreeSet<Note>,
-    /// The part of that which keeps `--fail-on` from passing.
+    /// The subset of `not_examined` that keeps `--fail-on` from passing.
     pub missing: BTreeSet<Note>,
 }
 
@@ -42,7 +42,7 @@ impl Results {
         }
     }
 
-    /// A note on a part of what is searched, such as a method, also names the whole.
+    /// Makes a note about `part` of what is searched, such as a method. The note also names the whole.
     pub fn note(&self, part: &str, why: &str) -> Note {
         let what = match self.name.ends_with(part) {
             true => self.name.clone(),
@@ -51,7 +51,7 @@ impl Results {
         Note::new(text::one_line(&what, 200), text::one_line(why, 500))
     }
 
-    /// Records why a failure is no bug.
+    /// Records why a failure is not a bug.
     pub fn put_aside(&mut self, why: impl AsRef<str>) {
         self.set_aside.insert(self.note("", why.as_ref()));
     }
@@ -67,7 +67,8 @@ impl Results {
         self.leave_unfinished(why);
     }
 
-    /// Whether neither a finding nor a candidate has this key. A finding that has it is counted.
+    /// Whether neither a finding nor a candidate has this key. A match with a finding adds to
+    /// `already_known`.
     pub fn is_new(&mut self, key: &str) -> bool {
         let is_known = self.known.contains(key);
         self.already_known += usize::from(is_known);
@@ -96,20 +97,21 @@ impl Results {
         self.missing.extend(other.missing);
     }
 
-    /// For a search that tested nothing. The failures that it could not judge are still reported.
+    /// The result of a search that tested nothing. The failures that it could not judge are still reported.
     pub fn into_unable(self, why: impl Into<String>) -> Work {
         let notes = Notes { missing: self.missing.into_iter().collect(), ..Notes::default() };
         Work { notes, ..Work::ended(Outcome::Unable, why) }
     }
 
-    /// `classes` are the kinds of bug that the search could see, and `examined` the files that it covers.
+    /// The result of a finished search. `classes` are the kinds of bug that it could detect, and `examined`
+    /// the files that it covered.
     pub fn into_work(
         self,
         effort: Effort,
         classes: Vec<BugClass>,
         mut examined: Vec<String>,
     ) -> Work {
-        // A build may have generated some of them.
+        // Files that a build generated are not in the checkout, and are left out.
         examined.retain(|file| self.checkout.join(file).is_file());
         let summary = format!(
             "{} runs covered {}: {}, and {} already known.",
@@ -132,7 +134,7 @@ impl Results {
     }
 }
 
-/// The target's files of which a line ran.
+/// The target's files in which at least one line ran.
 pub fn files_run(lines: &Lines) -> Vec<String> {
     lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file.clone()).collect()
 }

@@ -11,7 +11,7 @@ const KEPT_OUTPUT: usize = 4000;
 #[derive(Default)]
 pub struct Checks {
     made: Vec<Check>,
-    /// The check that is being made.
+    /// The name of the check in progress.
     current: &'static str,
 }
 
@@ -32,7 +32,8 @@ impl Checks {
         self.made.push(Check { name: self.current.to_owned(), status, detail });
     }
 
-    /// A [`Refusal`] fails the current check. Any other error is not the reproducer's.
+    /// Builds the report.
+    /// A [`Refusal`] fails the current check. Any other error is not the reproducer's fault, and is returned.
     pub fn conclude(mut self, outcome: Result<GateReport>) -> Result<GateReport> {
         let report = match outcome {
             Ok(report) => report,

@@ -12,7 +12,7 @@ use crate::record::{Files, layout};
 const MOST_FILES: usize = 100;
 const MOST_BYTES: u64 = 4 << 20;
 
-/// Hidden files are left out. `name` is how messages refer to the folder.
+/// Reads a reproducer's files, except hidden ones. `name` is how error messages refer to the folder.
 pub fn read_folder(folder: &Path, name: &str) -> Result<Files> {
     if !folder.is_dir() {
         return Err(bad_input!(
@@ -49,7 +49,7 @@ pub fn read_folder(folder: &Path, name: &str) -> Result<Files> {
     Ok(contents)
 }
 
-/// Holds files that came another way to the rules of [`read_folder`].
+/// Applies the rules of [`read_folder`] to files that did not come from it.
 pub fn check_contents(contents: &Files) -> Result<()> {
     let bytes: usize = contents.values().map(Vec::len).sum();
     let fits = contents.len() <= MOST_FILES && bytes as u64 <= MOST_BYTES;

@@ -12,7 +12,7 @@ use crate::syntax::{self, Definition, Kind};
 const MOST_NAMES: usize = 40;
 const LARGEST_FILE: u64 = 4 * MIB;
 
-/// The names that its source uses and does not define, the last to appear first.
+/// Returns the names that the reproducer's source uses but does not define, latest first.
 pub fn named_by(reproducer: &Reproducer) -> Vec<String> {
     let Some(entry) = reproducer.spec.caller() else { return Vec::new() };
     let source = String::from_utf8_lossy(reproducer.file(entry));
@@ -27,7 +27,7 @@ pub fn named_by(reproducer: &Reproducer) -> Vec<String> {
     used.into_iter().take(MOST_NAMES).cloned().collect()
 }
 
-/// The definitions that differ in these files of two copies of the target, and those that use them there.
+/// Returns the definitions in `paths` that a patch changes, and the definitions in those files that use them.
 pub fn of_patch([before, after]: [&Path; 2], paths: &[String]) -> [Vec<String>; 2] {
     let (mut patched, mut users) = (IndexSet::new(), IndexSet::new());
     for path in paths {
@@ -44,7 +44,7 @@ pub fn of_patch([before, after]: [&Path; 2], paths: &[String]) -> [Vec<String>; 
         for difference in differences.iter().filter(|one| !one.is_import) {
             let holder = difference.definition.and_then(|index| definitions.get(index));
             let names = holder.map(|one| names_of(one, &definitions)).unwrap_or_default();
-            // A constant leaves no frame on a stack, so its users stand for it.
+            // A constant never appears on a stack, so the definitions that use it count as changed.
             if let Some(value) = holder.filter(|one| one.kind == Kind::Value) {
                 let readers = definitions.iter().filter(|one| uses(one, &value.names));
                 reached.extend(readers.flat_map(|one| names_of(one, &definitions)));
@@ -68,7 +68,8 @@ fn uses(definition: &Definition, names: &[String]) -> bool {
     names.iter().any(|name| definition.references.contains(name))
 }
 
-/// Its own name, that of each function around it, and its type's if it runs whenever that is used.
+/// Returns the names under which a definition may appear: its own, those of the enclosing
+/// functions, and its type's if it runs implicitly, as a constructor does.
 fn names_of(definition: &Definition, all: &[Definition]) -> Vec<String> {
     let outer = std::iter::successors(Some(definition), |inner| all.get(inner.parent?));
     let is_implicit = outer.clone().any(|one| one.is_implicit);

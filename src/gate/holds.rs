@@ -1,4 +1,4 @@
-//! A proof or a property counts only if it can fail: it must do so when the target is broken.
+//! Judges a proof or a property. It counts only if it passes on the target and fails on a mutant.
 
 use anyhow::Result;
 
@@ -47,7 +47,8 @@ pub fn examine(subject: &Subject, checks: &mut Checks) -> Result<GateReport> {
     Err(Refusal::new(Reason::Vacuous, detail, last_output).into())
 }
 
-/// The error is a [`Refusal`] that says why this mutant does not count.
+/// Returns a run that fails with the mutant applied.
+/// The error is a [`Refusal`] that says why the mutant does not count.
 fn failure_under(case: Case, mutant: &str) -> Result<Run> {
     let patched = Patched::build(case, case.reproducer.file(mutant))?;
     let fail_once = || {

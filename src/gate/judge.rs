@@ -134,7 +134,7 @@ fn check_failure(subject: &Subject, trial: &Trial, revision: Revision) -> Result
     Err(Refusal::of(reason, detail, &run).into())
 }
 
-/// The stated failure, if it shows in another profile.
+/// Runs the input in another build profile, and returns the run if it fails as stated.
 fn failure_in(case: Case, profile: Profile) -> Result<Option<Run>> {
     // A sanitizer's report needs the sanitizer's own build.
     if case.reproducer.spec.expect == Expect::Unsound {
@@ -147,7 +147,7 @@ fn failure_in(case: Case, profile: Profile) -> Result<Option<Run>> {
     }
 }
 
-/// Returns a failing run, with the place in the target at which it failed.
+/// Checks that the failure is in the target, and returns a failing run with its location.
 fn place(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
     let mut run = trial.as_stated[0].clone();
     // With `bin` the reproducer has no code, so any failure is the target's.
@@ -163,7 +163,8 @@ fn place(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
         return Err(Refusal::of(Reason::NotInTarget, detail, client).into());
     }
     if let Some(stray) = trial.as_stated.iter().find(|run| has_code && !run.is_in_target()) {
-        // A target function that ends in a call leaves no frame in a release build. In a debug build it does.
+        // A target function that ends in a tail call leaves no frame in a release build, but does
+        // in a debug build.
         let in_debug = failure_in(subject.case, Profile::Debug)?;
         let Some(placed) = in_debug.filter(|debug| debug.is_in_target() && debug.fails_as(stray))
         else {
@@ -185,8 +186,8 @@ fn is_outside_target(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.reason == Reason::NotInTarget)
 }
 
-/// `Some` if an experiment shows that the fault is the target's, whatever the stack says. It holds
-/// the place that was patched.
+/// Returns `Some` if a patch shows that the fault is the target's, whatever the stack says.
+/// The inner value is the patched location, if it is known.
 fn place_by_patch(
     case: Case,
     run: &Run,
@@ -194,7 +195,8 @@ fn place_by_patch(
     revision: Revision,
     checks: &mut Checks,
 ) -> Option<Option<Location>> {
-    // A refusal would also stop a reproducer before it came to a fault of its own.
+    // A patch that makes the target refuse the input proves nothing: it would also stop the
+    // reproducer before a fault of its own.
     if let Some(Effect::Cured { files, is_refused: false, .. }) = effect
         && files.iter().all(|file| target::is_own_file(file, case.project.toolchain()))
     {
@@ -210,7 +212,7 @@ fn place_by_patch(
 
 fn check_reach(subject: &Subject, trial: &Trial, checks: &mut Checks) -> Result<Run> {
     let run = Run { failure: None, ..trial.as_stated[0].clone() };
-    // An optimiser may have worked out a small function's result, and left none of its code.
+    // The optimiser may have folded a small function into a constant, so a debug build is tried too.
     let in_debug = || {
         Subject::build_also(subject.case, Profile::Debug)?
             .map_or(Ok(false), |debug| debug.reaches_target())

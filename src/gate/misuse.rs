@@ -9,13 +9,13 @@ use crate::lang;
 use crate::record::{DEFAULT_TIMEOUT, FailureKind};
 use crate::toolchain::{Refusal, Run};
 
-/// `run` failed in the stated way.
+/// Returns the reason, if there is one. `run` must have failed in the stated way.
 pub fn find(subject: &Subject, run: &Run, revision: Revision) -> Result<Option<String>> {
     let found = match &run.failure {
         _ if run.misuse.is_some() => return Ok(run.misuse.clone()),
         Some(failure) if failure.kind == FailureKind::Hang => match revision {
             Revision::Own => of_short_timeout(subject, run),
-            // It takes long, and was asked when the reproducer was first judged.
+            // This check is slow, and was made when the reproducer was first judged.
             Revision::Other(_) => Ok(None),
         },
         Some(failure) if failure.kind != FailureKind::Memory && !run.is_own_program => {
@@ -34,7 +34,7 @@ pub fn find(subject: &Subject, run: &Run, revision: Revision) -> Result<Option<S
     found.or_else(|error| error.downcast::<Refusal>().map(|_| None))
 }
 
-/// Runs a hang once more with the default time, if it was given less.
+/// Detects a hang that is due only to a short `timeout`, by running it again with the default.
 fn of_short_timeout(subject: &Subject, run: &Run) -> Result<Option<String>> {
     let reproducer = subject.case.reproducer;
     let is_timed = lang::conventions(reproducer.spec.toolchain).is_timed;

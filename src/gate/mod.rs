@@ -34,7 +34,7 @@ use crate::record::{Failure, GateReport, Reproducer};
 use crate::sandbox::{MachineFailure, Sandbox};
 use crate::toolchain::Blocked;
 
-/// A reproducer before a target.
+/// A reproducer, with the target and the sandbox in which it is judged.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub sandbox: &'a Sandbox,
@@ -44,9 +44,10 @@ pub struct Case<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Revision<'a> {
-    /// The one that the reproducer was written for.
+    /// The revision that the reproducer was written for.
     Own,
-    /// Another, which its witness patch need not fit. With how it failed where it had the bug, if that is known.
+    /// Another revision, which the witness patch need not fit.
+    /// It holds the failure seen at a revision that had the bug, if that is known.
     Other(Option<&'a Failure>),
 }
 
@@ -59,8 +60,8 @@ impl<'a> Revision<'a> {
     }
 }
 
-/// `open` gives the sandbox and the target. If it, the target's build or the machine fails, the
-/// verdict is `blocked`.
+/// Judges a reproducer. `open` gives the sandbox and the target. If `open`, the target's build or
+/// the machine fails, the verdict is `blocked`.
 pub fn run(
     reproducer: &Reproducer,
     revision: Revision,

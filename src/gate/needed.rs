@@ -1,4 +1,4 @@
-//! Which of the target's files a bundle needs, by watching it run.
+//! Finds which of the target's files a bundle needs, by watching it run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
     files::create_dir(&home)?;
     let job = Job::new("sh", &trial, TRIAL_TIME).arg("run.sh").write(&trial).write(&home);
     let job = case.project.equip(case.sandbox, job.env("HOME", &home), &home)?;
-    // The settings of an agent's cargo would stand in for the bundle's own.
+    // An agent's cargo settings would otherwise take the place of the bundle's own.
     let job = job.env("CARGO_HOME", home.join("empty"));
     let watch = OpenedFiles::watch(&trial.join("target"))?;
     let whole = case.sandbox.run(&job)?;
@@ -50,7 +50,7 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
         Role::Manifest => Role::Manifest,
         Role::Data | Role::Aside => Role::Data,
     };
-    // A fix may lead to the modules beside those that were loaded.
+    // A fix may need modules that were not loaded, so all source in the same top-level folders is kept.
     let loaded = opened.iter().filter(|file| role(file) == Role::Source);
     let packages: BTreeSet<_> = loaded.filter_map(|file| file.parent()?.iter().next()).collect();
     let is_read = |file: &PathBuf| {
@@ -58,7 +58,7 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_licence =
             ["license", "licence", "copying", "notice"].iter().any(|one| name.starts_with(one));
-        // A link is not opened, only what it leads to.
+        // Opening a symlink is reported only for the file that it points to, so all symlinks are kept.
         opened.contains(file)
             || root.join(file).is_symlink()
             || role(file) == Role::Manifest
@@ -88,7 +88,7 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
     }
     let spare: Vec<&PathBuf> = all.iter().filter(|file| !kept(file)).collect();
     spare.iter().try_for_each(|file| std::fs::remove_file(root.join(file)))?;
-    // Only an empty folder can be removed, and its name may be private too.
+    // Folder names may be private too, so empty folders go. `remove_dir` fails harmlessly on the others.
     for folder in WalkDir::new(&root).min_depth(1).contents_first(true).into_iter().flatten() {
         std::fs::remove_dir(folder.path()).ok();
     }

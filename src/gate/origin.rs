@@ -1,4 +1,4 @@
-//! Whether a change brought a bug in, by how its reproducer does on the code before.
+//! Decides whether a change introduced a bug, by how its reproducer behaves on the code before the change.
 
 use crate::base::text;
 use crate::record::{
@@ -19,7 +19,8 @@ pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Chang
     let obstacle = text::one_line(&earlier.detail, 120);
     let failures = report.failure.as_ref().zip(earlier.failure.as_ref());
     let is_alike = failures.map(|(now, before)| now.is_like(before));
-    // A message may quote a name that the change has altered, and so miss the pattern.
+    // The change may have renamed something that the message quotes, so that the old message misses
+    // the pattern.
     let is_reworded = earlier.reason == Some(Reason::WrongFailure)
         && failures.is_some_and(|(now, before)| {
             let function = |failure: &Failure| Some(failure.frames.first()?.function.clone());
@@ -36,7 +37,7 @@ pub fn mark_origin(report: &mut GateReport, earlier: &GateReport, change: &Chang
             (Origin::BroughtIn, "the input is refused on purpose".to_owned())
         }
         _ if earlier.is_clean() => (Origin::BroughtIn, "it passes".to_owned()),
-        // It may call what did not exist.
+        // The reproducer may call code that did not exist before the change.
         _ if is_on_new_line && cannot_be_run => (
             Origin::BroughtIn,
             format!("it cannot be run ({obstacle}), and its stack has a changed line"),

@@ -16,9 +16,10 @@ use crate::toolchain::{Profile, Request};
 const RESULTS: &str = "results.json";
 const NAMES_SHOWN: usize = 5;
 
-/// Passes the current check with `cure` and what became of the tests. Broken ones are a check of their own.
+/// Passes the current check with the text `cure` and the tests' outcome.
+/// Broken tests are noted as a separate check.
 pub fn check(case: Case, patch: &[u8], cure: &str, checks: &mut Checks) -> Result<()> {
-    // The verdict does not depend on them, so no failure to run them may block it.
+    // The verdict does not depend on the tests, so a failure to run them must not block it.
     let outcome = compare(case, patch).unwrap_or_else(|error| Err(format!("{error:#}")));
     case.sandbox.cancel().check()?;
     match outcome {
@@ -61,7 +62,7 @@ fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), Stri
     }
     let scratch = case.sandbox.scratch()?;
     let copy = scratch.path().join("target");
-    // A patch that also rewrites the test would hide the contradiction.
+    // Test files are restored, since a patch that also rewrites a test would hide the contradiction.
     for file in patch::apply(case, patch, &copy)?
         .iter()
         .filter(|file| !target::is_own_file(file, case.project.toolchain()))
@@ -86,7 +87,7 @@ fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), Stri
     Ok(Ok((passing, suspects)))
 }
 
-/// They are run once for each revision and machine.
+/// Returns the test results without a patch. They are cached for each revision and machine.
 fn unpatched(case: Case) -> Result<TestResults> {
     let project = case.project;
     let tools = format!("{} {:?}", project.toolchain(), project.versions());

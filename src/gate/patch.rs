@@ -29,7 +29,8 @@ pub enum Effect {
     Cured {
         files: Vec<String>,
         footprint: Footprint,
-        /// The reproducer does not run to its end: the target turns the input down on purpose.
+        /// Whether the patched target rejects the input on purpose, so that the reproducer does not
+        /// run to its end.
         is_refused: bool,
     },
     StillFails(Box<Run>),
@@ -38,7 +39,7 @@ pub enum Effect {
 }
 
 impl<'a> Patched<'a> {
-    /// The error is a [`Refusal`] if the patch is at fault.
+    /// Applies the patch and builds the reproducer. The error is a [`Refusal`] if the patch is at fault.
     pub fn build(case: Case<'a>, patch: &[u8]) -> Result<Self> {
         let scratch = case.sandbox.scratch()?;
         let copy = scratch.path().join("target");
@@ -71,7 +72,8 @@ pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
 
     files::copy_tree(case.project.checkout(), copy)?;
     let job = Job::new("git", copy, PATCHING_TIME).write(copy).stdin(patch);
-    // Inside some other repository, git would take the paths from that one's root.
+    // If the copy lies inside another repository, git would otherwise resolve paths from that
+    // repository's root.
     let job = job.env("GIT_CEILING_DIRECTORIES", copy.parent().unwrap_or(copy));
     let flags =
         ["--recount", "--ignore-whitespace", "--unidiff-zero", "--numstat", "-z", "--apply"];
@@ -87,7 +89,8 @@ pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
     Ok(files.map(String::from).collect())
 }
 
-/// Git counts each hunk's lines anew, and so needs to be shown where a hunk ends.
+/// Adds a `diff` line between the files of a patch.
+/// With `--recount`, git needs that to see where a hunk ends.
 fn for_git(patch: &str) -> String {
     let mut lines: Vec<&str> = patch.split('\n').collect();
     while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
@@ -105,7 +108,7 @@ fn for_git(patch: &str) -> String {
     text
 }
 
-/// `was` is how the reproducer fails with no patch.
+/// Returns the patch's effect on the reproducer. `was` is how the reproducer fails with no patch.
 pub fn try_cure(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> {
     effect_of(case, patch, was)
         .or_else(|error| Ok(Effect::Unclear(error.downcast::<Refusal>()?.unless_machine_failed()?)))

@@ -17,7 +17,7 @@ const DYING_TIME: Duration = Duration::from_secs(1);
 const SAMPLING_TIME: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(5);
 
-/// The loopback of one run.
+/// The private loopback network and port of one run.
 struct Site<'a> {
     subject: &'a Subject<'a>,
     network: Arc<Network>,
@@ -48,15 +48,16 @@ impl<'a> Site<'a> {
     }
 }
 
-/// What the client's side of a run saw.
+/// What the client saw during a run.
 enum Visit {
     NeverListened,
     Made(Run),
-    /// After the request, the service no longer answers a harmless one.
+    /// After the request, the service no longer answers the control request.
     Silenced(Run),
 }
 
-/// The service's run if it failed, and else the client's.
+/// Runs the client against the service.
+/// Returns the service's run if the service failed, or else the client's.
 pub fn run(
     subject: &Subject,
     service: &dyn Program,
@@ -67,7 +68,8 @@ pub fn run(
     let args = subject.case.reproducer.spec.service_args.clone();
     let (input, traces) = (site.with_port(&Input { args, ..Input::default() }), sandbox.scratch()?);
     let mut launch = subject.launch(RunOptions { input: &input, ..options }, traces.path());
-    // Samples of a service that is still waiting for the request would misplace its hang.
+    // Sampling starts late, since samples taken while the service waits for the request would
+    // mislocate its hang.
     launch.patience = launch.patience.map(|_| options.time + SAMPLING_TIME);
     launch.time = STARTING_TIME + 3 * options.time + 5 * SAMPLING_TIME;
     let dismissal = Cancel::default();
@@ -94,7 +96,7 @@ pub fn run(
                 .unwrap_or(Refusal::new(Reason::ControlFailed, detail, served.output()))
                 .into());
         }
-        // A service that ends with status 0 has done what it was told.
+        // A service that exits with status 0 was told to stop, and has not crashed.
         Visit::Made(request) if !has_ended || served.passed() => return Ok(request),
         Visit::Made(request) | Visit::Silenced(request) => request,
     };
@@ -138,7 +140,8 @@ fn visit(
     Ok(Visit::Made(request))
 }
 
-/// A client that reports the same with no service to talk to has learnt nothing from it.
+/// Whether the client's failure depends on the service.
+/// It does not if the client fails as stated without one.
 pub fn is_needed(subject: &Subject, client: &dyn Program, options: RunOptions) -> Result<bool> {
     Ok(!subject.fails_as_stated(&Site::new(subject)?.request(client, options)?))
 }

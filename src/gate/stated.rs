@@ -20,7 +20,8 @@ pub fn mismatch(reproducer: &Reproducer, run: &Run) -> Option<String> {
         && !run.is_accident;
     let is_stated_kind = match (expect, run.kind()) {
         (Expect::WrongResult, _) => is_own_verdict,
-        // A check that crashes the target shows nothing about the check, unless it says that it should.
+        // A crash in the target does not show that the property can fail, unless a `pattern` says
+        // to expect it.
         (Expect::Holds, _) => is_own_verdict || reproducer.pattern.is_some(),
         (Expect::Crash, Some(Panic | Exception | Revert | StackOverflow | Signal | Exit))
         | (Expect::Hang, Some(Hang))
@@ -66,7 +67,8 @@ fn own_output(reproducer: &Reproducer, run: &Run) -> String {
 }
 
 fn without_quotations(output: &str, source: &str) -> String {
-    // A pattern could match a line of code only by a string in it. A bare string may be a message.
+    // Only source lines with a string in them could match a pattern.
+    // A line that starts with a string is kept, since it may be a real message.
     let has_string = |line: &&str| line.find(['"', '\'', '`']).is_some_and(|start| start > 0);
     let code: HashSet<&str> = source.lines().map(str::trim).filter(has_string).collect();
     let is_margin = |c: char| c.is_whitespace() || c.is_ascii_digit() || ">|".contains(c);
@@ -75,10 +77,11 @@ fn without_quotations(output: &str, source: &str) -> String {
     own.collect::<Vec<_>>().join("\n")
 }
 
-/// Whether a failed run shows the target turning the input down on purpose, in place of the bug.
+/// Whether a failed run shows the target rejecting the input on purpose, rather than the bug.
 pub fn is_refusal(reproducer: &Reproducer, run: &Run, revision: Revision) -> bool {
     let is_raised = run.failure.as_ref().is_some_and(|failure| failure.is_deliberate);
-    // Where the reproducer never failed in the target, an error value may be any function's.
+    // A returned error counts only if the reproducer once failed in the target.
+    // Otherwise it could come from any function.
     let is_returned = revision != Revision::Own
         && reproducer.spec.expect != Expect::WrongResult
         && match (&reproducer.spec.bin, run.finished.end) {
@@ -87,7 +90,7 @@ pub fn is_refusal(reproducer: &Reproducer, run: &Run, revision: Revision) -> boo
         };
     let was = revision.earlier_failure();
     let has_changed = match mismatch(reproducer, run) {
-        // The fix may raise the very type that the accident did.
+        // A fix may deliberately raise the same error type that the bug raised by accident.
         None => was.is_some_and(|was| !was.is_deliberate && !was.frames.is_empty()),
         Some(_) => {
             let now = run.failure.as_ref().and_then(Failure::identity);

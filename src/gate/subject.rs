@@ -28,7 +28,7 @@ pub struct RunOptions<'a> {
     pub input: &'a Input,
     pub time: Duration,
     pub is_control: bool,
-    /// Its stack is sampled, if a hang is expected.
+    /// Whether to sample the stack when a hang is expected.
     pub is_sampled: bool,
 }
 
@@ -43,7 +43,7 @@ impl<'a> RunOptions<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// The error is a [`Refusal`] if the reproducer is at fault.
+    /// Builds the reproducer. The error is a [`Refusal`] if the reproducer is at fault.
     pub fn build(case: Case<'a>, profile: Profile, patched: Option<&Path>) -> Result<Self> {
         let scratch = case.sandbox.scratch()?;
         let folder = scratch.path().join("reproducer");
@@ -55,7 +55,8 @@ impl<'a> Subject<'a> {
         Ok(Self { case, programs, _scratch: scratch })
     }
 
-    /// For a second opinion: `None` if the target has no such profile, or it cannot be built so.
+    /// Builds the reproducer in an extra profile.
+    /// Returns `None` if the target lacks that profile or the build fails.
     pub fn build_also(case: Case<'a>, profile: Profile) -> Result<Option<Self>> {
         if !case.project.has_profile(profile) {
             return Ok(None);
@@ -66,20 +67,20 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// As the target ships, under a sanitizer if that is what shows the bug.
+    /// Builds the reproducer against the target as it ships, under a sanitizer if it expects a memory error.
     pub fn as_shipped(case: Case<'a>, patched: Option<&Path>) -> Result<Self> {
         let is_unsound = case.reproducer.spec.expect == Expect::Unsound;
         Self::build(case, if is_unsound { Profile::Sanitized } else { Profile::Release }, patched)
     }
 
-    /// Each run starts from the same files, so that none can leave state for the next.
+    /// Runs the reproducer once. Each run starts from the same files, so none can leave state for the next.
     pub fn run(&self, options: RunOptions) -> Result<Run> {
         let mut run = match (&self.programs.own, &self.programs.caller) {
             (Some(own), Some(client)) => service::run(self, &**own, &**client, options)?,
             _ => self.run_alone(options)?,
         };
         let Some(refusal) = run.refusal.take() else { return Ok(run) };
-        // That a module cannot be loaded may be the very crash that the reproducer states.
+        // A module's failure to load may be the very crash that the reproducer states.
         let is_stated_crash = refusal.reason == Reason::TargetDoesNotBuild
             && self.case.reproducer.spec.expect == Expect::Crash
             && !options.is_control
@@ -105,7 +106,7 @@ impl<'a> Subject<'a> {
             && matches!(spec.expect, Expect::Crash | Expect::Unsound)
     }
 
-    /// The failing input, within the reproducer's own time.
+    /// Runs the failing input, with the reproducer's own timeout.
     pub fn run_input(&self) -> Result<Run> {
         let reproducer = self.case.reproducer;
         self.run(RunOptions::of_failure(&reproducer.input(), reproducer.timeout))

@@ -1,4 +1,4 @@
-//! Runs the control and the failing input together or in turn, so that both meet the same machine.
+//! Runs the control and the failing input together or alternately, so that both see the same machine load.
 
 use std::time::{Duration, Instant};
 
@@ -12,13 +12,14 @@ use crate::sandbox::End;
 use crate::toolchain::{Blocked, Refusal, Run};
 
 pub const RUNS: usize = 3;
-/// Of a race's runs, this many must fail.
+/// How many runs of a race condition must fail.
 const LEAST_INTERMITTENT: usize = 2;
-/// A wrong result is the program's word alone, and a tossed coin gives three in a row too often.
+/// How many runs a wrong result gets.
+/// Only the reproducer reports it, and a random failure would too often occur three times in a row.
 const RUNS_OF_A_COMPARISON: usize = 12;
 const TIME_FOR_MORE_RUNS: Duration = Duration::from_secs(3);
 const LONGEST_RACE: Duration = Duration::from_mins(10);
-/// A hang must outlast its control this many times over, so that a busy machine makes no finding.
+/// A hang must last this many times as long as its control, so that a busy machine causes no false finding.
 const HANG_FACTOR: u32 = 10;
 const SHORTEST_HANG: Duration = Duration::from_secs(1);
 const LONGEST_HANG: Duration = Duration::from_mins(5);
@@ -33,7 +34,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// The error is a [`Refusal`] if a control failed.
+    /// Runs the control and the failing input repeatedly. The error is a [`Refusal`] if a control failed.
     pub fn hold(subject: &Subject) -> Result<Self> {
         let (reproducer, started) = (subject.case.reproducer, Instant::now());
         let input = reproducer.input();
@@ -52,7 +53,7 @@ impl Trial {
             let before = time;
             if is_hang {
                 time = trial.control(subject)?;
-                // The machine has become busy, which may be all that this run shows.
+                // The control has slowed down, so the timeout may be due to machine load. Discard this run.
                 if time > 2 * before {
                     continue;
                 }
@@ -71,7 +72,7 @@ impl Trial {
         }
     }
 
-    /// Places the hangs that were not sampled, given by their positions, as a sampled one is placed.
+    /// Copies a sampled hang's failure, with its stack, to the runs at the indices `unsampled`.
     fn share_stack(&mut self, subject: &Subject, unsampled: &[usize]) -> Result<()> {
         let sampled = (0..self.as_stated.len()).find(|at| !unsampled.contains(at));
         if let Some(failure) = sampled.map(|at| self.as_stated[at].failure.clone()) {
@@ -84,14 +85,14 @@ impl Trial {
         Ok(())
     }
 
-    /// Stops early at a run that is out of time.
+    /// Runs the input and the control in parallel. Stops early if a run times out.
     fn run_side_by_side(&mut self, subject: &Subject, input: &Input) -> Result<()> {
         let time = subject.case.reproducer.timeout.max(SHORTEST_HANG);
         let options = RunOptions::of_failure(input, time);
         while self.runs() < RUNS {
             let (run, control) = host::both(|| subject.run(options), || self.control(subject));
             let (_, run) = (control?, run?);
-            // It may only have been short of a core, so it is judged in turn with its control.
+            // The run may only have been starved of CPU, so fall back to alternating it with the control.
             if run.finished.end == End::TimedOut {
                 break;
             }
@@ -131,7 +132,7 @@ impl Trial {
         }
     }
 
-    /// Returns the time that the next run may take.
+    /// Runs the control, and returns the time limit for the next run of the failing input.
     fn control(&mut self, subject: &Subject) -> Result<Duration> {
         let reproducer = subject.case.reproducer;
         let time = reproducer.timeout.max(SHORTEST_HANG);
@@ -145,8 +146,8 @@ impl Trial {
     }
 }
 
-/// Also returns whether the run was made as asked. Sampling interrupts a program with signals, so
-/// a run that they may have ended does not count, and is made again without them.
+/// Runs the failing input, and also returns whether it ran with the options given. Sampling interrupts a
+/// program with signals, so a run that they may have ended is repeated without sampling.
 fn run_input(subject: &Subject, options: RunOptions) -> Result<(Run, bool)> {
     let (spec, run) = (&subject.case.reproducer.spec, subject.run(options)?);
     let has_sampler = spec.expect == Expect::Hang && lang::conventions(spec.toolchain).is_timed;
@@ -160,11 +161,11 @@ fn run_input(subject: &Subject, options: RunOptions) -> Result<(Run, bool)> {
     }
 }
 
-/// `when` starts the sentence that says why it did not.
+/// Runs an input that must pass. If it fails, `when` starts the refusal's message.
 pub fn must_pass(subject: &Subject, options: RunOptions, when: &str) -> Result<Run> {
     let mut run = subject.run(options)?;
     if run.finished.end == End::TimedOut {
-        // The machine may have been busy, and a rejection is final.
+        // Retry with twice the time: the machine may have been busy, and a rejection is final.
         run = subject.run(RunOptions { time: options.time * 2, ..options })?;
     }
     if !run.passed() {

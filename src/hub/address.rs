@@ -7,9 +7,9 @@ use crate::base::url;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
-    /// Written in place.
+    /// A folder on this machine, which stakeout writes to directly.
     Local(PathBuf),
-    /// Reached through git. It may hold a password, so only git is given it whole.
+    /// A URL that is reached through git. It may hold a password, so only git is given the full text.
     Remote(String),
 }
 
@@ -28,7 +28,7 @@ impl Address {
         if url::is_url(&text) || names_host { Self::Remote(text.into()) } else { Self::Local(path) }
     }
 
-    /// Its folder, if it is on this machine.
+    /// The hub's folder, if it is on this machine.
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Local(path) => Some(path),
@@ -36,7 +36,7 @@ impl Address {
         }
     }
 
-    /// With any password.
+    /// The address including any password, for passing to git.
     pub fn in_full(&self) -> OsString {
         match self {
             Self::Local(path) => path.into(),

@@ -21,7 +21,7 @@ pub const SHARED: &str = "refs/heads/stakeout";
 pub const SNAPSHOTS: &str = "refs/heads/target/";
 
 const SWAPS: &str = "stakeout-swaps";
-/// Git holds a lock on a ref for milliseconds.
+/// A ref lock this old may be stale, since git holds one for only milliseconds.
 const STRANDED_AFTER: Duration = Duration::from_secs(1);
 const WAIT_FOR_GIT: Duration = Duration::from_secs(10);
 
@@ -71,7 +71,7 @@ pub fn swap(
     };
     let swapped = publish();
     let is_overtaken = !matches!(swapped, Ok(true)) && fs::remove_file(&own).is_err();
-    // Whoever overtook this writer has taken over its lock too.
+    // A writer that deleted this one's file now uses the ref lock, and will remove it.
     if !is_overtaken && lock.is_symlink() {
         was_there(fs::remove_file(&lock))?;
     }
@@ -94,7 +94,7 @@ fn was_there(done: std::io::Result<()>) -> std::io::Result<bool> {
     }
 }
 
-/// Takes git's own lock. It is made as a link, which tells other stakeout writers that they may share it.
+/// Takes git's ref lock. It is created as a symlink, which tells other stakeout writers that they may share it.
 fn keep_git_out(repo: &Path, lock: &Path) -> Result<()> {
     loop {
         match symlink(SWAPS, lock) {

@@ -14,7 +14,7 @@ use super::objects::{self, File, Trees};
 use super::store::NewPack;
 use crate::base::{host, linux};
 
-/// A hardware key waits for a touch.
+/// The time allowed for signing, which is long because a hardware key waits for a touch.
 const SIGNING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub struct CommitWriter<'repo> {
 }
 
 impl<'repo> CommitWriter<'repo> {
-    /// The first parent gives the tree to start from.
+    /// Starts a commit from the tree of the first parent.
     pub fn new(trees: &'repo Trees, parents: &[ObjectId]) -> Result<Self> {
         let Trees(repo) = trees;
         let root = match parents.first() {
@@ -59,7 +59,7 @@ impl<'repo> CommitWriter<'repo> {
         self.put_stored(path, File { kind, id })
     }
 
-    /// For a file whose contents the repository already has.
+    /// Adds a file whose contents the repository already has.
     pub fn put_stored(&mut self, path: &BStr, file: File) -> Result<()> {
         self.editor.upsert(path.split_str("/").map(BStr::new), file.kind, file.id)?;
         Ok(())

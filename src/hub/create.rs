@@ -22,7 +22,7 @@ pub enum AddressContents {
 }
 
 impl Hub {
-    /// Refuses a place where a hub would overwrite something.
+    /// Finds out what is at an address. Fails if a hub there would overwrite other files.
     pub fn survey(address: &Address) -> Result<AddressContents> {
         let names: Vec<String> = match address {
             _ if address.folder().is_some_and(repository::is_vacant) => Vec::new(),

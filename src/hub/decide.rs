@@ -1,4 +1,4 @@
-//! Recording a person's call on a finding.
+//! Recording a person's decision on a finding.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -11,14 +11,14 @@ use crate::record::{Decision, DecisionKind, Event, EventKind, Id, Provenance, re
 
 const LONGEST_REASON: usize = 8000;
 
-/// As it was typed, so its ids may be cut short.
+/// A decision as the person typed it, so its ids may be prefixes.
 #[derive(Deserialize)]
 pub struct DecisionRequest {
     pub id: String,
     pub call: DecisionKind,
     pub of: Option<String>,
     pub why: Option<String>,
-    /// The earlier calls that the person has been shown, and wants replaced.
+    /// The earlier decisions that the person has been shown, and wants replaced.
     #[serde(default)]
     pub replaces: Vec<Id>,
 }
@@ -26,24 +26,24 @@ pub struct DecisionRequest {
 pub struct Decided {
     pub finding: Id,
     pub effect: Effect,
-    /// The earlier calls that it contradicts.
+    /// The earlier decisions that the new one contradicts.
     pub contradicted: Vec<Contradicted>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Recorded,
-    /// The call stands already, or there was none to take back.
+    /// The same decision is already in force, or there was none to withdraw.
     Needless,
-    /// Nothing was recorded, since the person has not said to replace what it contradicts.
+    /// Nothing was recorded, since the person has not agreed to replace the contradicted decisions.
     Unconfirmed,
 }
 
 pub struct Contradicted {
     pub id: Id,
-    /// For a person to read.
+    /// A description of the earlier decision, for people.
     pub about: String,
-    /// It is on the same finding, or the same pair, and so the new call is plainly meant to undo it.
+    /// Both decisions are on the same finding or pair, so the new one is plainly meant to undo this one.
     pub is_direct: bool,
 }
 
@@ -107,7 +107,7 @@ impl Hub {
     }
 }
 
-/// The finding, and the finding or known entry that the call links it to.
+/// Resolves the finding's id, and that of the finding or known entry that the decision links it to.
 fn subjects(judgment: &DecisionRequest, view: &View) -> Result<(Id, Option<Id>)> {
     let findings = crate::plan::standings(&view.ledger, &view.pin, view.campaign.settings.triage);
     let id = resolve(&judgment.id, "finding", findings.keys().copied())?;

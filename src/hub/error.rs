@@ -1,4 +1,4 @@
-//! The ways in which a hub can fail a worker, each of which calls for something different.
+//! The hub errors that a worker handles in different ways.
 
 use crate::base::files;
 
@@ -26,7 +26,7 @@ pub enum HubError {
 }
 
 impl HubError {
-    /// Whether waiting may be all that `error` needs.
+    /// Whether `error` may be transient, so that waiting and retrying could succeed.
     pub fn may_pass(error: &anyhow::Error) -> bool {
         matches!(error.downcast_ref(), Some(Self::OutOfReach { .. } | Self::Locked(_)))
             || error.chain().any(files::is_full_disk)

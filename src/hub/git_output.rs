@@ -47,7 +47,7 @@ pub enum Failure {
     NoBranch,
     /// Something on this machine is set up wrongly.
     Setup,
-    /// Anything else. After a push, it is not known whether the hub has it.
+    /// Any other failure. After a push, it is not known whether the hub received the commit.
     Outage,
 }
 
@@ -74,7 +74,7 @@ pub fn classify(stdout: &str, stderr: &str) -> Failure {
     }
 }
 
-/// Git's and the server's words, fit to be shown.
+/// The messages of git and the server as one printable line, without progress or credentials.
 pub fn quote(stdout: &str, stderr: &str) -> String {
     let said = stderr.split(['\r', '\n']).map(str::trim).filter(|line| !PROGRESS.is_match(line));
     let reasons = stdout.lines().filter_map(|line| line.strip_prefix('!')?.rsplit('\t').next());

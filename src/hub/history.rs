@@ -21,7 +21,7 @@ pub struct LogEntry {
     pub event: Event,
 }
 
-/// The commits up to `tip` that `known` lacks, oldest first, but never one before its parent.
+/// The commits in the range `known..tip`, oldest first, but never one before its parent.
 pub(super) fn commits(
     repo: &gix::Repository,
     tip: ObjectId,
@@ -42,7 +42,7 @@ pub(super) fn describe(commit: &gix::Commit) -> Result<(String, Timestamp, Vec<E
 }
 
 impl Hub {
-    /// Every event that the commit `known` lacks, oldest first, those of merged hubs included.
+    /// The events of each commit after `known`, oldest first, including those of merged hubs.
     pub fn history(
         &self,
         known: Option<ObjectId>,
@@ -50,7 +50,7 @@ impl Hub {
         Ok(commits(&self.transport.repo, self.tip(), known)?.into_iter().map(|id| self.entries(id)))
     }
 
-    /// The events on the hub's own line after the commit `since`, oldest first.
+    /// The events in the first-parent history after the commit `since`, oldest first.
     pub fn news(&self, since: ObjectId) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
         let mut next = Some(self.tip());
@@ -68,7 +68,7 @@ impl Hub {
         Ok(events.into_iter().map(entry).collect())
     }
 
-    /// Whether a commit put `path` on its line.
+    /// Whether a commit has `path` and its first parent does not.
     pub fn brought_in(&self, commit: ObjectId, path: &str) -> Result<bool> {
         let repo = &self.transport.repo;
         let has =
@@ -77,7 +77,7 @@ impl Hub {
         Ok(has(commit)? && !parent.map_or(Ok(false), has)?)
     }
 
-    /// The hub as it was at a commit, and when that was. `revision` is anything that git takes for one.
+    /// The hub as it was at a commit, and when that was. `revision` is in git's revision syntax.
     pub fn view_at(&self, revision: &str) -> Result<(ObjectId, Timestamp, View)> {
         let repo = &self.transport.repo;
         let mut git = repository::git(repo.git_dir());

@@ -34,7 +34,7 @@ pub fn claim(batch: &mut Batch, claim: &Claim) {
     batch.events.push(Event::on_task(EventKind::Claim, &claim.task, ""));
 }
 
-/// Moves the end of a lease. If the claim has been taken over, the task runs on and ends late.
+/// Extends a lease. If the claim has been taken over, this does nothing, and the task's result will be late.
 pub fn renew(ledger: &Ledger, batch: &mut Batch, claim: &Claim, now: Timestamp) {
     if is_held(ledger, claim) {
         let (renewed_at, expires_at) = (Some(now), now + claim.lease());
@@ -43,7 +43,7 @@ pub fn renew(ledger: &Ledger, batch: &mut Batch, claim: &Claim, now: Timestamp) 
     }
 }
 
-/// Gives a task back at no cost to its tries.
+/// Releases a claim, without counting against the task's retry limit.
 pub fn release(ledger: &Ledger, batch: &mut Batch, claim: &Claim) {
     if is_held(ledger, claim) {
         batch.edits.remove(claim_path(claim.task.id));
@@ -51,8 +51,8 @@ pub fn release(ledger: &Ledger, batch: &mut Batch, claim: &Claim) {
     }
 }
 
-/// Ends the claim of a worker that died or went quiet, and gives the task to `heir` if there is one
-/// and the task has tries left. Returns whether it did.
+/// Ends the claim of a worker that died or let its lease expire. Returns whether the task went to
+/// `heir`, which it does if there is one and the task has tries left.
 pub fn take_over(
     ledger: &Ledger,
     batch: &mut Batch,
@@ -63,7 +63,7 @@ pub fn take_over(
     let detail = format!("{} died or let its lease run out", stale.worker);
     let abandoned = Attempt {
         detail: detail.clone(),
-        // All that is known. The budget is charged its whole share.
+        // Only the time up to the last renewal is known. The budget is charged the whole reservation.
         seconds: stale.heard_at().duration_since(stale.claimed_at).as_secs_f64().max(0.0),
         ..Attempt::new(stale.task.clone(), &stale.nonce, Outcome::Abandoned, provenance.clone())
     };
@@ -101,7 +101,7 @@ pub fn deliver(ledger: &Ledger, batch: &mut Batch, delivery: &Delivery, now: Tim
         delivery.findings.iter().map(|(one, files)| edits.add_finding(one, files)).collect();
     let mut artifacts = delivery.artifacts.clone();
     if attempt.late {
-        // A late judgment is kept for the reader, where it cannot count a second time.
+        // A late verdict or vote is stored as an artifact, where it can be read but does not count.
         artifacts.extend(
             delivery.gate.iter().map(|gate| ("late-gate.json".into(), layout::encode(gate))),
         );
@@ -111,7 +111,7 @@ pub fn deliver(ledger: &Ledger, batch: &mut Batch, delivery: &Delivery, now: Tim
     } else {
         edits.remove(claim_path(task.id));
         if let (Subject::Finding(finding), Some(gate)) = (&task.subject, &delivery.gate) {
-            // Stamped now, so that of two duplicates the one that was shown first stays the original.
+            // Use the time of delivery, so that of two duplicates the first to be published stays the original.
             let provenance = Provenance { at: now, ..gate.provenance.clone() };
             edits.add_gate(*finding, &GateRecord { report: gate.report.clone(), provenance });
         }
@@ -173,7 +173,7 @@ pub fn remark(delivery: &Delivery) -> String {
 
 #[cfg(test)]
 impl Delivery {
-    /// Done, with nothing to report.
+    /// A finished attempt with nothing to report.
     pub fn empty(claim: &Claim) -> Self {
         let attempt =
             Attempt::new(claim.task.clone(), &claim.nonce, Outcome::Done, Provenance::default());
@@ -193,7 +193,8 @@ mod tests {
         Claim { nonce: nonce.to_string(), ..example }
     }
 
-    /// Any worker that ever held the task may act at any time, as after a pause or a replayed outbox.
+    /// Simulates the protocol. Any worker that ever held the task may act at any time, as after a
+    /// pause or a replayed outbox.
     fn play(steps: Vec<(u8, prop::sample::Index)>) {
         let mut ledger = Ledger::default();
         let mut granted: Vec<Claim> = Vec::new();

@@ -1,4 +1,4 @@
-//! Keeping a repository small while workers use it. Nothing here waits for them, nor they for it.
+//! Repacks a repository in the background, without locking out the workers that use it.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -15,15 +15,15 @@ const LOCK: &str = "stakeout-upkeep.lock";
 const DAMAGED: &str = "stakeout-damaged";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const AFTER_A_FAILURE: Duration = Duration::from_mins(1);
-/// In one of the 256 folders, which stands for all.
+/// The most loose objects allowed in one of the 256 object folders, which is sampled in place of all.
 const MOST_LOOSE_IN_SAMPLE: usize = 8;
 const MOST_PACKS: usize = 32;
 /// A snapshot's pack of this size may hold a new version of a large file.
 const WORTH_COMPRESSING: u64 = 1 << 20;
-/// With this many, a repack that began long ago is taken to be frozen, and another begins.
+/// With this many packs, a repack that began long ago is taken to be frozen, and another begins.
 const FAR_TOO_MANY_PACKS: usize = 1000;
 const FROZEN_AFTER: Duration = Duration::from_mins(2);
-/// A temporary file that has not grown for this long has lost its writer.
+/// A temporary file that has not changed for this long is taken to be left by a dead writer.
 const STALE_FILE_AGE: Duration = Duration::from_mins(10);
 
 pub struct Maintenance {
@@ -37,7 +37,7 @@ impl Maintenance {
         Self { repo: repo.to_owned(), next_look: Instant::now(), running: None }
     }
 
-    /// Starts a repack if one is due, and no other process is at it.
+    /// Starts a repack if one is due and no other process is running one.
     pub fn consider(&mut self) {
         if let Some(Ok(Err(error))) =
             self.running.take_if(|job| job.is_finished()).map(JoinHandle::join)
@@ -62,7 +62,7 @@ impl Maintenance {
         }
     }
 
-    /// Repacks now if this commit added much, so that git keeps only how its files differ from earlier ones.
+    /// Repacks now if this commit's pack is large, so that git stores its files as deltas of earlier ones.
     pub fn compress(&mut self, commit: ObjectId) {
         let pack = store::pack_path(&self.repo, commit, "pack").metadata();
         if pack.is_ok_and(|pack| pack.len() > WORTH_COMPRESSING) {
@@ -84,7 +84,7 @@ impl Maintenance {
 
 impl Drop for Maintenance {
     fn drop(&mut self) {
-        // Whoever copies or checks the hub next finds it at rest.
+        // Wait for the repack, so that the hub is not changing when it is next copied or checked.
         self.running.take().map(JoinHandle::join);
     }
 }
@@ -101,7 +101,7 @@ fn is_older(path: &Path, than: Duration, now: SystemTime) -> bool {
 fn tidy(repo: &Path, lock: &File) -> Result<()> {
     // On Linux this slows only this thread and its children.
     rustix::process::nice(10).ok();
-    // The file system's clock stamps the litter, and it need not agree with this process's.
+    // Touch the lock to read the file system's clock, which dates the stale files and may differ from ours.
     lock.set_len(0)?;
     sweep(repo, lock.metadata()?.modified()?);
     let repacked = repack(repo, lock);
@@ -109,17 +109,17 @@ fn tidy(repo: &Path, lock: &File) -> Result<()> {
     repacked.or_else(|_| repack(repo, lock))
 }
 
-/// A geometric repack drops no object, and rewrites only the small packs.
+/// Runs a geometric repack, which drops no object and rewrites only the small packs.
 fn repack(repo: &Path, lock: &File) -> Result<()> {
     let mut git = repository::git(repo);
     git.args(["-c", "pack.threads=1", "repack", "-dnql", "--geometric=2"]);
-    // Versions of one folder lie side by side, so a wider search for deltas finds little more.
+    // Git sorts the versions of one tree together, so a wider delta window finds little more.
     git.args(["--depth=20", "--window=3"]);
-    // Git holds the lock as its input, so the lock lasts as long as git does.
+    // The lock file is git's standard input, so the lock is held for as long as git runs.
     host::unattended(&mut git, lock.try_clone()?, Duration::MAX)?.stdout_if_successful().map(drop)
 }
 
-/// Removes what killed writers and fetches left.
+/// Removes the temporary files that killed writers and fetches left.
 fn sweep(repo: &Path, now: SystemTime) {
     let is_temporary = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -140,13 +140,13 @@ fn sweep(repo: &Path, now: SystemTime) {
     }
 }
 
-/// One half-written object fails `git fsck`, and can stop git from packing any.
+/// Moves corrupt loose objects away, since one is enough to fail `git fsck` and can stop a repack.
 fn set_aside_unreadable(repo: &Path) -> Result<()> {
     let loose = gix::odb::loose::Store::at(repo.join("objects"), gix::hash::Kind::Sha1);
     let mut buffer = Vec::new();
     for id in loose.iter().flatten() {
         let path = loose.object_path(&id);
-        // A file that cannot be read just now is not damaged.
+        // An I/O error may be temporary, so only a file that can be read but not decoded is damaged.
         if loose.try_find(&id, &mut buffer).is_err() && fs::read(&path).is_ok() {
             files::create_dir(&repo.join(DAMAGED))?;
             fs::rename(path, repo.join(DAMAGED).join(id.to_string()))?;

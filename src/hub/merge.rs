@@ -25,15 +25,15 @@ pub struct Source {
     pub damage: fsck::Report,
     tip: ObjectId,
     snapshots: Vec<(String, ObjectId)>,
-    /// `None` for commits that this hub once had.
+    /// The temporary repository with the fetched objects. `None` for commits that this hub lost in a rewind.
     quarantine: Option<Scratch>,
 }
 
 pub struct Merged {
-    /// `None` if there was nothing to add.
+    /// The merge commit, or `None` if there was nothing to add.
     pub commit: Option<ObjectId>,
     pub added: Vec<Place>,
-    /// The files that the two hubs hold under one name with other contents. This hub keeps its own.
+    /// The paths whose contents differ between the two hubs. This hub keeps its own version.
     pub differing: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Union {
     pub differing: Vec<Change>,
 }
 
-/// What the tree `theirs` brings to `ours`.
+/// The add-only files of the tree `theirs` that `ours` lacks, or has with other contents.
 pub(super) fn union(repo: &gix::Repository, ours: ObjectId, theirs: ObjectId) -> Result<Union> {
     let mut changes = objects::changes(repo, Some(ours), theirs)?;
     changes.retain(|change| change.new.is_some() && !layout::may_change(&change.path.to_string()));
@@ -51,7 +51,7 @@ pub(super) fn union(repo: &gix::Repository, ours: ObjectId, theirs: ObjectId) ->
 }
 
 impl Hub {
-    /// `address` may also be a bundle.
+    /// Fetches and checks another hub. `address` may also be a git bundle.
     pub fn fetch_source(&self, address: &Address, scratch: &Path) -> Result<Source> {
         if matches!(address, Address::Local(path) if !path.exists()) {
             return Err(bad_input!(
@@ -83,7 +83,7 @@ impl Hub {
         Ok(Source { snapshots, quarantine: Some(quarantine), ..source })
     }
 
-    /// The lines that a rewind took away.
+    /// The histories that a rewind removed, as sources to merge back.
     pub fn rewound_sources(&self) -> Result<Vec<Source>> {
         let examine = |tip: &ObjectId| {
             self.examine(
@@ -128,7 +128,7 @@ impl Hub {
             added: added.iter().filter_map(|change| Place::of(&change.path.to_string())).collect(),
             differing: differing.iter().map(|change| change.path.to_string()).collect(),
         };
-        // Other machines only carry on once the history has the lost commit again.
+        // Merge a lost commit even if it adds no record: other machines stop until it is back in the history.
         let is_lost = self.transport.lost.contains(&source.tip);
         if is_lost || !added.is_empty() {
             let trees = Trees(repo);

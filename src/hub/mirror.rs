@@ -13,7 +13,7 @@ use crate::record::Id;
 pub struct Mirror {
     pub remote: Remote,
     repo: gix::Repository,
-    /// The last look at the hub showed that it had moved, or did not get through.
+    /// Whether the last fetch or push showed that the hub had moved, or failed.
     may_be_behind: bool,
 }
 
@@ -42,7 +42,7 @@ impl Mirror {
         self.fetch()
     }
 
-    /// On a quiet hub a push is tried without looking first.
+    /// Fetches before a push, but only if the mirror may be behind.
     pub fn prepare_to_push(&mut self) -> Result<()> {
         if self.may_be_behind { self.fetch() } else { Ok(()) }
     }
@@ -61,7 +61,7 @@ impl Mirror {
         self.advance(before, tip)
     }
 
-    /// Moves the branch to `tip`, unless a neighbour has moved it further since it was at `before`.
+    /// Moves the branch to `tip`, unless another local worker has moved it further since it was at `before`.
     fn advance(&self, before: Option<ObjectId>, tip: ObjectId) -> Result<()> {
         loop {
             let current = branch::tip(&self.repo, branch::SHARED)?;
@@ -84,7 +84,7 @@ impl Mirror {
         self.may_be_behind |= !matches!(pushed, Ok(true));
         match pushed {
             Ok(true) => self.advance(Some(old), new).map(|()| true),
-            // Perhaps only the answer was lost.
+            // The push may have succeeded with only its reply lost, so fetch and check.
             Err(error) if HubError::may_pass(&error) => {
                 let tip = self.fetch().and_then(|()| branch::tip(&self.repo, branch::SHARED));
                 match tip {

@@ -1,4 +1,4 @@
-//! The hub: a bare git repository that is the whole truth of an audit.
+//! The hub: a bare git repository that holds the whole state of an audit.
 
 mod address;
 mod branch;
@@ -49,7 +49,7 @@ use maintenance::Maintenance;
 use transport::Transport;
 use view::Reader;
 
-/// One process's view of a hub. Reading takes no lock.
+/// One process's handle on a hub. Reading takes no lock.
 pub struct Hub {
     transport: Transport,
     reader: Reader,
@@ -91,7 +91,7 @@ impl Hub {
         &self.id
     }
 
-    /// Names this hub among those that a machine has worked on.
+    /// A key that identifies this hub among those that a machine has worked on.
     pub fn key(&self) -> String {
         key(self.address(), &self.id)
     }
@@ -104,7 +104,7 @@ impl Hub {
         &self.reader.view
     }
 
-    /// Brings the view up to what this machine knows, with no network. Returns whether it moved.
+    /// Updates the view from the local repository, with no network. Returns whether the tip moved.
     pub fn refresh(&mut self) -> Result<bool> {
         self.transport.refresh()?;
         let has_moved = self.transport.tip != self.reader.commit;
@@ -122,7 +122,7 @@ impl Hub {
         self.catch_up()
     }
 
-    /// Refreshes after a fetch, which leaves a pack behind.
+    /// Refreshes after a fetch, and repacks if that is due, since each fetch adds a pack.
     pub fn catch_up(&mut self) -> Result<bool> {
         let has_moved = self.refresh()?;
         if has_moved && self.is_remote() {
@@ -131,7 +131,7 @@ impl Hub {
         Ok(has_moved)
     }
 
-    /// Changes nothing. A server asks for the right to write even when a push is empty.
+    /// Checks for write access without changing anything. A server checks it even for an empty push.
     pub fn check_writable(&mut self) -> Result<()> {
         let (tip, refs) = (self.tip(), self.path().join("refs/heads"));
         match &mut self.transport.mirror {
@@ -179,7 +179,7 @@ fn key(address: &Address, id: &str) -> String {
     Id::of_fields([address.to_string().trim_end_matches('/'), id]).short()
 }
 
-/// With no cache folder a hub is only slower to open.
+/// Where the index is saved. `None` if there is no cache folder, which only makes the hub slower to open.
 fn index_path(key: &str) -> Option<PathBuf> {
     let name = format!("{key}-{}-{}", env!("CARGO_PKG_VERSION"), Index::LAYOUT);
     Some(dirs::cache().ok()?.join("index").join(name))

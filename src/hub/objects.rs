@@ -14,19 +14,19 @@ use gix::objs::{Data, Kind, TreeRef};
 use super::repository;
 use super::store::recent;
 
-/// A few small trees can name billions of paths, or nest without end.
+/// A limit on a diff, since a few small trees can name billions of paths or nest without end.
 const MOST_PATHS: usize = 5_000_000;
 const LONGEST_PATH: usize = 4096;
 
 thread_local! {
-    /// Each repository with its packs as they were last listed.
+    /// The open repositories, each of which knows only the packs that existed when it was opened.
     static OPENED: RefCell<HashMap<PathBuf, gix::Repository>> = RefCell::default();
-    /// How many objects have been read from them, and at which count they are next closed.
+    /// How many objects have been read, and the count at which the repositories are next closed.
     static READS: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
 }
 
-/// A few scattered reads make a whole mapped pack resident, until it is closed. The more is read,
-/// the rarer that is done, so a first look at a hub is not slowed.
+/// Counts a read, and says whether to close the repositories to free their mapped packs, which a
+/// few scattered reads make resident. The interval grows, so that reading a whole hub stays fast.
 fn is_time_to_close() -> bool {
     let (done, due) = READS.get();
     READS.set((done + 1, if done < due { due } else { done + 16 + done / 16 }));
@@ -51,14 +51,14 @@ pub fn read(repo: &gix::Repository, id: ObjectId, kind: Kind) -> Result<Vec<u8>>
             opened.insert(repo.git_dir().to_owned(), store);
             anyhow::Ok(found?)
         };
-        // A repack can hide an object from a listing, and that must not pass for damage.
+        // A concurrent repack can hide an object from one listing of the packs, so retry before failing.
         list_again().or_else(|_| list_again()).or_else(|_| list_again())
     })?;
     ensure!(object.kind == kind, "{id} is no {kind}");
     Ok(object.data)
 }
 
-/// Lets gix's tree editor [`read`] in the same way.
+/// An adapter through which gix's tree editor uses [`read`].
 pub struct Trees<'repo>(pub &'repo gix::Repository);
 
 impl gix::objs::Find for Trees<'_> {
@@ -98,7 +98,7 @@ pub fn descends_from(
         if id == ancestor {
             return Ok(true);
         } else if seen.insert(id) {
-            // The hub's own line first, where the answer nearly always is.
+            // Follow the first parent first, since the ancestor is nearly always found there.
             next.extend(parents(repo, id)?.into_iter().rev());
         }
     }
@@ -136,7 +136,7 @@ pub struct Change {
     pub new: Option<File>,
 }
 
-/// Walks the files in which two trees differ. Unlike git's, it goes on past a folder that it cannot read.
+/// Walks the files in which two trees differ. Unlike git's diff, it goes on past an unreadable folder.
 pub struct Diff<'a> {
     repo: &'a gix::Repository,
     visit: &'a mut dyn FnMut(Change) -> Result<()>,
@@ -149,7 +149,7 @@ impl<'a> Diff<'a> {
         Self { repo, visit, paths: 0, unreadable: Vec::new() }
     }
 
-    /// `folder` is the trees' path: empty for the root, or else with a final slash.
+    /// Compares two trees. `folder` is their path: empty for the root, or else with a final slash.
     pub fn walk(
         &mut self,
         folder: &BStr,
@@ -244,7 +244,7 @@ mod tests {
             assert_eq!(read(&repo, ids[0], Kind::Blob).unwrap(), blobs[0]);
             ids[0]
         };
-        // At some count, each new pack takes the place in gix's table of one that has gone.
+        // For some count, each new pack reuses the slot of a deleted one in gix's table of packs.
         for count in 0..40 {
             add(&[&[count], &Vec::from_iter(0..=count).repeat(2)]);
             for turn in 100..103 {

@@ -15,19 +15,20 @@ use crate::base::files;
 const LOCK: &str = "stakeout-writers.lock";
 const GLANCE: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_millis(250);
-/// Glances with no heartbeat, after which the writer at the head is taken to be frozen.
+/// After this many polls with no heartbeat, the writer that holds the lock is taken to be frozen.
 const PATIENCE: u32 = 30;
-/// Glances after which a waiter steps out, to hear signals and see to its tasks.
+/// After this many polls a waiter returns, so that it can handle signals and its running tasks.
 const LONGEST_WAIT: u32 = 100;
 
-/// The head of the queue. The kernel frees it if its holder dies.
+/// The lock of the writer at the head of the queue. The kernel releases it if the holder dies.
 pub struct QueueGuard {
     lock: Arc<File>,
     _heart_beats_while_this_lives: Sender<()>,
 }
 
 impl QueueGuard {
-    /// Calls `meanwhile` now and then while it waits. `None` means: try again.
+    /// Waits for the lock, and calls `meanwhile` after each poll. `None` means that the caller
+    /// should try again.
     pub fn wait(repo: &Path, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Option<Self>> {
         let path = repo.join(LOCK);
         let lock = Arc::new(files::open_lock_file(&path)?);
@@ -60,7 +61,7 @@ impl QueueGuard {
             if signs.is_none() {
                 break;
             } else if still >= PATIENCE {
-                // Everybody queues again, at a new file.
+                // Deleting the lock file makes all waiters queue on a new one, without the frozen writer.
                 fs::remove_file(&path).ok();
                 break;
             }
@@ -72,7 +73,7 @@ impl QueueGuard {
 
 impl Drop for QueueGuard {
     fn drop(&mut self) {
-        // Closing is not enough while a child that is being started shares the file.
+        // Closing would not unlock the file while a newly forked child still shares the descriptor.
         fs2::FileExt::unlock(&*self.lock).ok();
     }
 }

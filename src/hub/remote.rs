@@ -15,7 +15,8 @@ use crate::base::error::bad_input;
 use crate::base::host::{self, Ran};
 use crate::base::{files, text};
 
-/// Fetches land here, each in a folder of its own, so that no two share a lock and a killed one strands none.
+/// The ref prefix for fetches. Each uses its own folder under it, so that no two share a ref lock
+/// and a killed fetch blocks no other.
 pub const INCOMING: &str = "refs/incoming";
 const LEAST_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -30,7 +31,8 @@ pub struct Remote {
     address: Address,
     /// The repository on this machine that fetches and pushes.
     local: PathBuf,
-    /// In a row. The server may only be slow, so git is given longer after each two.
+    /// The number of recent time-outs. The server may only be slow, so git's time limit doubles
+    /// after every two.
     silences: u32,
 }
 
@@ -52,7 +54,7 @@ impl Remote {
         let landing = format!("{INCOMING}/{:016x}/", fastrand::u64(..));
         let refspecs: Vec<String> =
             branches.iter().map(|branch| format!("{branch}:{landing}{branch}")).collect();
-        // One pack, which unlike loose objects arrives whole or not at all.
+        // Fetch into one pack, which unlike loose objects arrives whole or not at all.
         let fetch = "-c fetch.unpackLimit=1 -c fetch.writeCommitGraph=false fetch --progress \
                      --no-tags --no-prune --no-write-fetch-head --no-recurse-submodules";
         let ran = self.git(&fetch.split_whitespace().collect::<Vec<_>>(), &refspecs)?;
@@ -64,7 +66,7 @@ impl Remote {
 
     /// Moves all the branches or none. Returns false if one of them was not at its `old`.
     pub fn push(&mut self, updates: &[Update]) -> Result<bool> {
-        // The lease makes this a swap: a plain push would also go through on a rewound branch.
+        // The lease makes this a compare-and-swap: a plain push would also succeed on a rewound branch.
         let leases = updates.iter().map(|Update { branch, old, .. }| {
             format!(
                 "--force-with-lease={branch}:{}",

@@ -13,7 +13,7 @@ use crate::base::host;
 
 /// Git syncs neither loose objects nor refs unless it is told to.
 pub const DURABLE: &str = "core.fsync=committed,reference,pack-metadata";
-/// No target is larger, so only damage can ask for more.
+/// Caps what gix allocates for one object. No target is larger, so only a damaged object can exceed it.
 const LARGEST_OBJECT: &str = "gitoxide.objects.allocLimit=2g";
 
 /// Opens the repository with none of the user's git configuration, so that it reads the same everywhere.
@@ -32,7 +32,8 @@ pub fn is_vacant(path: &Path) -> bool {
         || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
 }
 
-/// The repository appears whole or not at all, so a kill here leaves nothing to clean up by hand.
+/// Creates a bare repository if `path` is absent or empty. It appears atomically, so a kill leaves
+/// no partial one.
 pub fn create_if_vacant(path: &Path) -> Result<()> {
     if !is_vacant(path) {
         return Ok(());
@@ -63,7 +64,7 @@ pub fn create_quarantine(path: &Path, stores: &[PathBuf]) -> Result<gix::Reposit
     open(path)
 }
 
-/// Git with the user's settings for ssh and credentials, but none of their hooks or housekeeping.
+/// A git command with the user's settings for ssh and credentials, but no hooks or automatic maintenance.
 pub fn git(repo: &Path) -> Command {
     let mut git = host::git();
     git.arg("--git-dir").arg(repo).arg("--no-replace-objects").env("GIT_TERMINAL_PROMPT", "0");

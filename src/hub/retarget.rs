@@ -24,7 +24,7 @@ impl Hub {
         Ok(())
     }
 
-    /// Stores the snapshot in `checkout`, then puts its pin in force. Returns false if it was already.
+    /// Stores the snapshot in `checkout`, then puts its pin in force. Returns false if it was already in force.
     pub fn retarget(&mut self, checkout: &Path, pin: &Pin) -> Result<bool> {
         let author = &pin.provenance.worker;
         self.add_snapshot(checkout, pin)?;

@@ -10,11 +10,11 @@ use super::{branch, objects, repository};
 use crate::base::{files, host};
 
 pub const KEPT: &str = "refs/rewound/";
-/// It shows a rewind that happened while no worker was running.
+/// A file with the last commit written here, which reveals a rewind that happened while no worker ran.
 const LAST_WRITE: &str = "stakeout-last-write";
 
 pub fn note_write(repo: &gix::Repository, tip: ObjectId) {
-    // An older commit, or none, is never a false alarm.
+    // Errors are ignored, since an outdated or missing note never causes a false alarm.
     if let Ok(file) = files::open_lock_file(&repo.git_dir().join(LAST_WRITE)) {
         file.write_all_at(tip.to_string().as_bytes(), 0).ok();
     }
@@ -27,12 +27,12 @@ pub fn former_tips(repo: &gix::Repository) -> Result<Vec<ObjectId>> {
     Ok(branch::under(repo, KEPT)?.into_iter().map(|(_, id)| id).chain(written).collect())
 }
 
-/// Those of `former` that `tip` does not descend from. They are kept from git's garbage collection.
+/// The commits in `former` that `tip` does not descend from. Each gets a ref, so that `git gc` keeps it.
 pub fn lost(repo: &gix::Repository, former: &[ObjectId], tip: ObjectId) -> Result<Vec<ObjectId>> {
     let mut lost = Vec::new();
     for id in former {
         if !lost.contains(id) && !objects::descends_from(repo, tip, *id, None)? {
-            // Someone who may only read the hub is still told.
+            // Ignore a failure, so that a user with read-only access is still told of the rewind.
             keep(repo, *id).ok();
             lost.push(*id);
         }

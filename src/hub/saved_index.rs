@@ -11,15 +11,15 @@ use crate::record::Blob;
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedIndex<Index> {
-    /// The trees that it was read from, one for each [indexed folder](crate::record::layout::INDEXED).
+    /// The trees that the index was built from, one for each [indexed folder](crate::record::layout::INDEXED).
     pub trees: [Option<Blob>; 2],
-    /// The files in them that were passed over, and why.
+    /// The files in those trees that were skipped, and why.
     pub damaged: Vec<(String, String)>,
     pub index: Index,
 }
 
 impl SavedIndex<crate::record::Index> {
-    /// `None` if there is none, or it is not as it was written.
+    /// Loads a saved index. `None` if it is missing or corrupt.
     pub fn load(path: &Path) -> Option<Self> {
         let bytes = fs::read(path).ok()?;
         let (body, hash) = bytes.split_last_chunk::<32>()?;

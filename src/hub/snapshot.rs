@@ -20,7 +20,8 @@ use super::{Hub, branch, objects, repository};
 use crate::base::{files, text};
 use crate::record::{Id, Pin};
 
-/// Covers each file's path, type and contents, and nothing that differs between machines.
+/// A snapshot's id: a hash of each file's path, type and contents, and of nothing that differs
+/// between machines.
 pub fn revision(files: &BTreeMap<PathBuf, (EntryKind, blake3::Hash)>) -> Id {
     Id::of_fields(files.iter().flat_map(|(name, (kind, hash))| {
         let kind = match kind {
@@ -32,7 +33,7 @@ pub fn revision(files: &BTreeMap<PathBuf, (EntryKind, blake3::Hash)>) -> Id {
     }))
 }
 
-/// `parent` is an earlier snapshot. The files that it has are not stored or sent again.
+/// Commits the files in `checkout`. Those that the earlier snapshot `parent` has are not stored or sent again.
 pub(super) fn store(
     repo: &gix::Repository,
     checkout: &Path,
@@ -69,7 +70,7 @@ pub(super) fn store(
 }
 
 impl Hub {
-    /// The repository on this machine, once it has the pinned snapshot, and the one before a change.
+    /// Fetches the pinned snapshot and any `--diff` base if needed, and returns the local repository's path.
     pub fn with_snapshot(&mut self) -> Result<&Path> {
         if let Some(base) = self.view().pin.change.as_ref().map(|change| change.base.revision) {
             self.with_snapshot_of(base)?;
@@ -82,13 +83,13 @@ impl Hub {
         if let Some(mirror) = &mut self.transport.mirror
             && branch::tip(&self.transport.repo, &branch)?.is_none()
         {
-            // As a pattern, so that a missing snapshot is not reported as a missing hub.
+            // Fetch by pattern, so that a missing snapshot is not reported as a missing hub.
             mirror.fetch_snapshots(&format!("{branch}*"))?;
         }
         Ok(self.path())
     }
 
-    /// `None` if the snapshot has no such file, or this machine lacks the snapshot.
+    /// Reads a file of a snapshot. `None` if it has no such file, or this machine lacks the snapshot.
     pub fn source_file(&self, revision: Id, path: &str) -> Option<Vec<u8>> {
         let repo = &self.transport.repo;
         let commit = branch::tip(repo, &branch::of_snapshot(revision)).ok()??;
@@ -104,7 +105,7 @@ fn files_of(repo: &gix::Repository, commit: ObjectId) -> Result<Vec<(PathBuf, ob
     Ok(files.collect())
 }
 
-/// The revision of what a commit holds.
+/// Computes the snapshot id of the files in a commit.
 pub(super) fn revision_of(repo: &gix::Repository, commit: ObjectId) -> Result<Id> {
     let files = files_of(repo, commit)?.into_iter().map(|(name, file)| {
         Ok((name, (file.kind, blake3::hash(&objects::read(repo, file.id, Kind::Blob)?))))

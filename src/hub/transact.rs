@@ -42,7 +42,7 @@ impl Batch {
 impl Hub {
     /// Commits what `decide` puts in the batch, and returns its value once the hub has that on disk.
     ///
-    /// After a lost race `decide` runs again on the new tip, so it must change nothing itself.
+    /// After a lost race `decide` runs again on the new tip, so it must have no side effects.
     pub fn transact<T>(
         &mut self,
         author: &str,
@@ -51,7 +51,7 @@ impl Hub {
         persist(|| self.try_transact(author, &mut decide))
     }
 
-    /// One go at a transaction. `None` after a lost race, or a long wait for other writers.
+    /// Tries a transaction once. `None` after a lost race, or a long wait for other writers.
     pub fn try_transact<T>(
         &mut self,
         author: &str,
@@ -78,7 +78,7 @@ impl Hub {
     ) -> Result<Option<T>> {
         let attempt = || {
             let path = self.path().to_owned();
-            // Catching up in the queue leaves little to read while others wait.
+            // Refresh while waiting, so that little is left to read while holding the lock.
             let Some(turn) = QueueGuard::wait(&path, || self.refresh().map(drop))? else {
                 return Ok(None);
             };
@@ -93,7 +93,7 @@ impl Hub {
             let Some(commit) = commit else { return Ok(Some(value)) };
             let published = self.transport.publish(commit);
             drop(turn);
-            // A push that failed has left a pack too.
+            // Even a failed push has left a pack, so check for a repack before returning the error.
             self.maintenance.consider();
             let is_published = published?;
             self.refresh()?;
@@ -108,7 +108,7 @@ impl Hub {
     }
 }
 
-/// Tries until no race is lost, with pauses that keep the losers from meeting again.
+/// Retries until `attempt` wins its race, with random pauses so that the losers do not collide again.
 pub(super) fn persist<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     loop {
         let started = Instant::now();

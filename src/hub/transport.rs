@@ -10,7 +10,7 @@ use super::remote::Update;
 use super::{Address, HubError, branch, repository, rewind};
 use crate::base::error::bad_input;
 
-/// What the user said about the hub.
+/// The user's options for reaching a hub.
 #[derive(Clone)]
 pub struct Access {
     pub address: Address,

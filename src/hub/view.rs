@@ -1,4 +1,4 @@
-//! What one commit says, kept current by reading only what changed.
+//! The hub's state at one commit, kept current by reading only what changed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::plan::{Backlog, Plan};
 use crate::record::layout::{self, INDEXED, Place};
 use crate::record::{Blob, Id, Ledger, Manifest, Pin};
 
-/// Fewer records than this are read faster than an index is saved.
+/// The index is not saved for fewer new records than this, since reading them again is faster.
 const WORTH_SAVING: usize = 200;
 const UNREADABLE: &str = "git cannot read it";
 
@@ -54,7 +54,7 @@ pub struct Reader {
     pub tree: ObjectId,
     /// Where the index is saved, if anywhere.
     cache: Option<PathBuf>,
-    /// Files read since then.
+    /// The number of files read since the index was last saved.
     unsaved: usize,
 }
 
@@ -78,7 +78,7 @@ impl Reader {
         let read = read_changes(repo, &mut view.ledger, "", Some(self.tree), Some(tree))?;
         let Some(read) = read else {
             *self = Self::at(repo, commit, self.cache.clone())?;
-            // So that nothing which was derived from the old ledger passes for current.
+            // Advance the counter, so that everything derived from the old ledger is seen as out of date.
             self.view.ledger.changes.invalidations += invalidations + 1;
             return Ok(());
         };
@@ -91,7 +91,7 @@ impl Reader {
         Ok(())
     }
 
-    /// A folder that cannot be read may hold anyone's locks and results.
+    /// A folder that git cannot read, if any. It may hold anyone's locks and results, so writing is unsafe.
     pub fn unreadable_folder(&self) -> Option<&String> {
         self.view.ledger.damaged.keys().find(|path| path.ends_with('/'))
     }
@@ -102,7 +102,7 @@ impl Reader {
         };
         self.unsaved = 0;
         let ledger = &self.view.ledger;
-        // An object may be restored with no change to any tree.
+        // Do not cache an unreadable object as damaged: it may be restored with no change to any tree.
         if ledger.damaged.values().any(|why| why == UNREADABLE) {
             return;
         }
@@ -163,7 +163,7 @@ fn read_whole(
     Ok((!has_gone).then_some((ledger, unsaved)))
 }
 
-/// Returns how many files it read, or `None` if the ledger cannot follow and must be read anew.
+/// Applies a tree diff to the ledger. Returns how many files it read, or `None` if the ledger must be rebuilt.
 fn read_changes(
     repo: &gix::Repository,
     ledger: &mut Ledger,
@@ -203,7 +203,7 @@ fn take_in(repo: &gix::Repository, ledger: &mut Ledger, path: &str, id: ObjectId
         return Ok(());
     };
     if place == Place::Manifest {
-        // A newer stakeout may upgrade the hub while this one is at work on it.
+        // A newer stakeout may upgrade the hub's format while this process is running.
         read_manifest(&bytes)?;
     }
     ledger.put(path, &place, blob(id), &bytes);

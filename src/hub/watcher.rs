@@ -1,4 +1,4 @@
-//! Watches a hub's branch, for a thread that must not hold up the one that reads the records.
+//! Polls a hub's branch from a separate thread, so that the thread that reads the records is not blocked.
 
 use anyhow::Result;
 use gix::ObjectId;
@@ -12,7 +12,8 @@ impl BranchWatcher {
         Transport::open(access).map(Self)
     }
 
-    /// A remote hub's news goes into this machine's mirror, where [`super::Hub::catch_up`] finds it.
+    /// The latest tip. A remote hub's new commits go into the mirror, where
+    /// [`super::Hub::catch_up`] finds them.
     pub fn tip(&mut self) -> Result<ObjectId> {
         if let Some(mirror) = &mut self.0.mirror {
             mirror.poll()?;

@@ -6,7 +6,7 @@ use super::items;
 use super::rows::Fields;
 use crate::record::{Known, KnownStatus, Location};
 
-/// `None` if it is no such finding.
+/// Reads one finding. `None` if the value is not in this format.
 pub fn read(finding: &Value) -> Option<Known> {
     let text = |key: &str| finding[key].as_str();
     let (status, remark) = match text("verdict")? {
@@ -22,7 +22,7 @@ pub fn read(finding: &Value) -> Option<Known> {
     let sink = items(&finding["trace"]).filter(|step| step["kind"] == "sink").last();
     let step = sink.or(items(&finding["trace"]).last()).or(items(&finding["evidence"]).next());
     let place = |step: &Value| {
-        // A scope may be described in words.
+        // A scope may be a description and not a symbol.
         let scope = step["scope"].as_str().filter(|scope| !scope.contains(' '));
         let place = Fields::of(step).ok()?.location().ok()??;
         Some(Location { symbol: scope.map(String::from), ..place })

@@ -1,4 +1,4 @@
-//! Findings as entries of the known list: a hub's own, and those that another hub hands on.
+//! Findings as entries of the known list: a hub's own, and those imported from another hub.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +16,12 @@ keyword_enum! {
 /// One element of `known list --json`.
 #[derive(Serialize)]
 pub struct Listed {
-    /// An imported entry's, or a finding's.
+    /// The id of the imported entry, or of the finding.
     pub id: Id,
     pub source: Origin,
     #[serde(flatten)]
     pub entry: Known,
-    /// The findings that match it.
+    /// The findings that match the entry.
     pub matches: Vec<Id>,
 }
 
@@ -54,7 +54,8 @@ pub fn list(ledger: &Ledger, plan: &Plan) -> Vec<Listed> {
     all
 }
 
-/// All that another hub knows. What its gate rejected is left out, since that must hide nothing.
+/// Another hub's findings and known entries. Findings that never passed its gate are left out, so
+/// that they cannot hide a real bug.
 pub fn from_hub(ledger: &Ledger, plan: &Plan, pin: &Pin) -> Vec<Known> {
     let mut seen = BTreeSet::new();
     let real = plan.findings.values().filter(|one| one.failed_at().is_some());

@@ -23,18 +23,18 @@ use crate::record::{Known, Pin};
 const FORMATS: &str = "These are read: JSON Lines, a JSON list or CSV with a `title` for each entry; SARIF; OSV; \
     the JSON of osv-scanner, cargo-audit and `gh issue list --json number,title,body,state,stateReason,url`; \
     the findings.json of Cloudflare's security-audit skill; and another hub";
-/// Where the reports of other tools keep their entries.
+/// The keys under which other tools' reports list their entries.
 const LISTS: [&str; 6] =
     ["advisories", "findings", "issues", "matches", "results", "vulnerabilities"];
 const MOST_ENTRIES: usize = 50_000;
 const LONGEST_TITLE: usize = 500;
 const LONGEST_DETAIL: usize = 4000;
 
-/// What has been read so far, for a hub that has this pin.
+/// The entries that have been read so far, for a hub that has this pin.
 pub struct Import<'a> {
     pin: &'a Pin,
     pub entries: Vec<Known>,
-    /// Words for a status that were taken to mean "open".
+    /// Unrecognised status words, which were taken to mean "open".
     pub odd_statuses: BTreeSet<String>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Import<'a> {
         Self { pin, entries: Vec::new(), odd_statuses: BTreeSet::new() }
     }
 
-    /// The contents tell the format, whatever the file's name.
+    /// Reads one file's entries. The format is detected from the contents, not from the name.
     pub fn read(&mut self, source: &str, name: &str) -> Result<()> {
         let before = self.entries.len();
         let read = rows::read(source, &row::COLUMNS, &mut |value| self.read_value(value));
@@ -97,7 +97,8 @@ impl<'a> Import<'a> {
     }
 }
 
-/// Such a report may have a `summary` or a `name`, and must not pass for one entry.
+/// The key of a list of entries in a report of unknown format. Such a report may have a `summary`
+/// or a `name`, and must not be mistaken for a single entry.
 fn inner_list(report: &Value) -> Option<&str> {
     let mut fields = report.as_object()?.iter();
     let (name, _) = fields.find(|(name, field)| {
@@ -106,7 +107,7 @@ fn inner_list(report: &Value) -> Option<&str> {
     Some(name)
 }
 
-/// Nothing, if it is no list.
+/// The items of a JSON array, or none for any other value.
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

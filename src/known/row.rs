@@ -78,7 +78,7 @@ pub fn read(entry: &Value, odd_statuses: &mut BTreeSet<String>) -> Result<Known,
     })
 }
 
-/// From a panic's message or a traceback that someone has pasted into a report.
+/// Finds a location in a panic message or a traceback that someone has pasted into a report.
 pub fn place_of_failure(report: &str) -> Option<Location> {
     let found = PANIC.captures(report).or_else(|| TRACEBACK.captures_iter(report).last())?;
     Some(Location {

@@ -10,18 +10,19 @@ use super::table;
 use crate::base::text::{self, pattern};
 use crate::record::Location;
 
-/// How to tell a table's header from what stands above it.
+/// How to tell a table's header from any rows above it.
 pub struct Columns {
-    /// The header has one of these.
+    /// Whether a column names an entry. The header must have such a column.
     pub is_naming: fn(&str) -> bool,
     pub is_known: fn(&str) -> bool,
-    /// For a message: the best of the naming columns.
+    /// The preferred naming columns, as an error message should mention them.
     pub wanted: &'static str,
 }
 
 pub type Visit<'a> = &'a mut dyn FnMut(&Value) -> Result<(), String>;
 
-/// Visits each JSON value, or each row as an object. The contents tell the format. The error has the line.
+/// Visits each JSON value, or each row as an object. The format is detected from the contents. An
+/// error comes with its line number.
 pub fn read(source: &str, columns: &Columns, visit: Visit) -> Result<(), (usize, String)> {
     let start: String = source.chars().filter(|c| !c.is_whitespace()).take(2).collect();
     if !(start.starts_with('{') || ["[{", "[]"].contains(&start.as_str())) {
@@ -51,7 +52,7 @@ static LINE: LazyLock<Regex> =
 static FILE_AND_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(.+?)(?::(\d+)(?::\d+)?|::?(\w+))?$"));
 
-/// `Dedup key`, `dedup_key` and `dedupKey` are one name.
+/// Normalises a field name, so that `Dedup key`, `dedup_key` and `dedupKey` are equal.
 pub fn plain(word: &str) -> String {
     word.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
@@ -108,7 +109,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A spreadsheet may have made 1204 into 1,204, 1204.0 or 1.204E+03.
+/// Parses a line number. A spreadsheet may have turned 1204 into 1,204, 1204.0 or 1.204E+03.
 fn line_number(written: &str) -> Option<u32> {
     let whole = written.parse::<f64>().ok().filter(|number| number.fract() == 0.0);
     let written = whole.map_or(written.to_owned(), |number| number.to_string());

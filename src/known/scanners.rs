@@ -6,7 +6,7 @@ use super::{items, osv};
 use crate::base::version;
 use crate::record::{Known, KnownStatus, Location, Pin, Release};
 
-/// `None` if it is from neither.
+/// Reads a report. `None` if it is from neither tool.
 pub fn read(report: &Value, pin: &Pin) -> Option<Vec<Known>> {
     let has_packages = |results: &Vec<Value>| results.iter().all(|one| one["packages"].is_array());
     let entries: Vec<Known> = if report["results"].as_array().is_some_and(has_packages) {
@@ -20,7 +20,7 @@ pub fn read(report: &Value, pin: &Pin) -> Option<Vec<Known>> {
     } else {
         return None;
     };
-    // A dependency is listed because the version in use lacks the fix.
+    // A scanner lists a dependency because the version in use lacks the fix, so the entry is open.
     let as_scanned = |entry: Known| match &entry.fixed_in {
         Some(fix)
             if entry.status == KnownStatus::Fixed && pin.version_of(&fix.package).is_none() =>
@@ -32,7 +32,7 @@ pub fn read(report: &Value, pin: &Pin) -> Option<Vec<Known>> {
     Some(entries.into_iter().map(as_scanned).collect())
 }
 
-/// A warning that a crate was yanked has no advisory.
+/// Reads one cargo-audit entry. `None` if it has no advisory, as for a warning about a yanked crate.
 fn from_cargo_audit(found: &Value, pin: &Pin) -> Option<Known> {
     let text = |key: &str| found["advisory"][key].as_str();
     let package = text("package")?;

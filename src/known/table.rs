@@ -6,10 +6,10 @@ use serde_json::Value;
 use super::rows::{Columns, Visit};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// A title and notes may stand above the header.
+/// How many rows to search for the header, since a title and notes may come before it.
 const HEADER_WITHIN: usize = 30;
 
-/// The error has the line.
+/// Visits each row as a JSON object. An error comes with its line number.
 pub fn read(source: &str, columns: &Columns, visit: Visit) -> Result<(), (usize, String)> {
     let rows = |separator: u8| {
         let mut reader = ReaderBuilder::new();
@@ -59,7 +59,7 @@ pub fn read(source: &str, columns: &Columns, visit: Visit) -> Result<(), (usize,
     Ok(())
 }
 
-/// The reader would take all that follows for one cell.
+/// Whether an unclosed quote made the CSV reader take the rest of the file as one cell.
 fn is_quote_left_open(rest: &str, cells: &StringRecord) -> bool {
     let last_line = |text: &str| text.trim_end().lines().next_back().map(String::from);
     !rest.trim_end().ends_with('"')

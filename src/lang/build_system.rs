@@ -17,11 +17,11 @@ pub trait BuildSystem: Sync {
     /// What suggests that this toolchain builds the folder, if anything does.
     fn detect(&self, folder: &Path, recipe: &Recipe) -> Option<Detection>;
 
-    /// The version on this machine, or an error that says how to install it. `None` if there is no tool to look for.
+    /// The installed version, or an error that says how to install the tool. `None` if no tool is needed.
     fn version(&self) -> Option<Result<String>>;
 
-    /// Lists the packages and pins their dependencies, and runs none of the target's code.
-    /// `name` is for a target whose files give none.
+    /// Lists the packages and pins their dependencies, without running any of the target's code. `name` is
+    /// the fallback for a target whose files do not name it.
     fn survey(
         &self,
         checkout: &Path,
@@ -45,25 +45,26 @@ pub trait BuildSystem: Sync {
     fn regression_test(&self, name: &str, package: &Package) -> Option<RegressionTest>;
 }
 
-/// The facts about a toolchain that code outside `lang/` needs. Each list is of words with spaces between them.
+/// The facts about a toolchain that code outside `lang/` needs. Each list is a string of space-separated
+/// words.
 pub struct Conventions {
     pub toolchain: Toolchain,
-    /// The files that mark a project's root. A finding with no place of its own is shown on the first.
+    /// The files that mark a project's root. A finding with no location is reported against the first.
     pub manifests: &'static str,
-    /// Whether a target cannot do without the first of those.
+    /// Whether a target must have the first of `manifests`.
     pub needs_manifest: bool,
-    /// The extensions of the target's own source. `*` is any.
+    /// The extensions of the target's own source files. `*` matches any extension.
     pub sources: &'static str,
     /// The top-level folders that hold dependencies.
     pub vendored: &'static str,
-    /// Those of them that are left out of the areas.
+    /// The `vendored` folders that are left out of the audit's areas.
     pub outside_areas: &'static str,
     pub registry: Option<Registry>,
     /// Whether `--package` can choose among the members of a workspace.
     pub has_workspaces: bool,
     /// Whether development dependencies are compiled into what ships.
     pub ships_dev_dependencies: bool,
-    /// Whether a run is bounded by time and has a stack to sample. A contract's is bounded by gas.
+    /// Whether a run is bounded by time and has a stack to sample. A contract's run is bounded by gas.
     pub is_timed: bool,
     /// Whether two runs of one reproducer can be made at the same time.
     pub runs_in_parallel: bool,
@@ -97,15 +98,15 @@ impl Conventions {
 
 /// Where a toolchain's packages are published.
 pub struct Registry {
-    /// What a target starts with, such as `crate` in `crate:NAME@VERSION`.
+    /// The prefix of a target's name, such as `crate` in `crate:NAME@VERSION`.
     pub scheme: &'static str,
-    /// Other names for it in a truth file, in lower case and without punctuation.
+    /// Other names for the registry in a truth file, in lower case and without punctuation.
     pub aliases: &'static str,
     /// Takes a name, a version and an empty folder. Returns the package's folder and its exact version.
     pub download: fn(&str, Option<&str>, &Path) -> Result<(PathBuf, String)>,
 }
 
-/// Why a toolchain may be the one for a folder. The strongest reason is first.
+/// The evidence that a toolchain builds a folder. The strongest evidence comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detection {
     /// The user has said how to run a reproducer.
@@ -130,10 +131,10 @@ pub struct Survey {
 pub struct RegressionTest {
     /// The folder for the reproducer's files.
     pub reproducer: String,
-    /// The name that the entry must have there, if it cannot keep its own.
+    /// The name that the reproducer's entry file must have in that folder, if it cannot keep its own.
     #[serde(skip)]
     pub entry: Option<&'static str>,
-    /// `None` where the reproducer is itself the test.
+    /// The test file's path. `None` if the reproducer is itself the test.
     pub test: Option<String>,
     pub command: String,
     /// The MiniJinja template of `test`.

@@ -5,22 +5,23 @@ use crate::gate::access_check::AccessRules;
 use crate::syntax::Dialect;
 use crate::target::manifests::Manifest;
 
-/// Each list is of words with spaces between them, and a word that ends in `*` is a prefix.
+/// A language's description. Each list is a string of space-separated words, and a word that ends in `*`
+/// matches as a prefix.
 pub struct Language {
     /// Its tree-sitter grammars, and the file extensions of each.
     pub dialects: &'static [Dialect],
     pub highlighting: Highlighting,
     /// How the gate looks for private access in a reproducer's source.
     pub access: Option<AccessRules>,
-    /// `None` for a language that is built only through the user's own lines.
+    /// `None` for a language that is built only by the user's own shell commands.
     pub build_system: Option<&'static dyn BuildSystem>,
     /// Its manifests, lockfiles and build scripts, in lower case.
     pub manifests: &'static str,
-    /// Removes from one of those the parts that have no effect on the build.
+    /// Removes the parts of a manifest that have no effect on the build.
     pub trim_manifest: fn(&mut Manifest),
     /// The names of source files that are tests or tools, in lower case.
     pub test_files: &'static str,
-    /// Text anywhere in a file's name that marks it as one of those.
+    /// Text anywhere in a file's name that marks the file as a test or tool.
     pub test_infixes: &'static str,
     /// Files that only its linters, test runners and other tools read, in lower case.
     pub tool_files: &'static str,
@@ -34,7 +35,7 @@ pub struct Language {
     pub generated_marks: &'static str,
     /// The stem of a file that is imported by its folder's name.
     pub folder_module: &'static str,
-    /// The file that makes all source in its folder importable, whatever it is called.
+    /// The file that makes every source file in its folder importable, such as `__init__.py`.
     pub package_file: &'static str,
 }
 

@@ -35,7 +35,7 @@ use crate::campaign::Recipe;
 use crate::record::{Pin, Toolchain};
 use crate::syntax::lists;
 
-/// Where a folder has the manifests of several, the first one builds it.
+/// Every language. If a folder has the manifests of several, the first in this list builds it.
 pub static ALL: [&Language; 7] = [
     &rust::LANGUAGE,
     &solidity::LANGUAGE,

@@ -17,7 +17,7 @@ pub trait Project: Send + Sync {
 
     fn checkout(&self) -> &Path;
 
-    /// By tool.
+    /// The version of each tool, by the tool's name.
     fn versions(&self) -> BTreeMap<String, String>;
 
     /// Builds the target as it ships, once per machine.
@@ -44,14 +44,14 @@ pub trait Project: Send + Sync {
     fn engine(&self) -> Option<&dyn Engine>;
 }
 
-/// How to run a reproducer with no stakeout, as shell text that starts in the bundle's folder.
+/// The shell commands that run a reproducer without stakeout. They start in the bundle's folder.
 #[derive(Default, serde::Serialize)]
 pub struct Script {
     pub build: String,
     /// Runs the entry with `"$@"`, in `repro/`. `$BUNDLE` is the bundle's folder.
     pub caller: String,
-    /// The same for the target's own program.
+    /// Runs the target's own program with `"$@"`.
     pub own_program: String,
-    /// For a test in the target's own suite: the interpreter's arguments that start that program.
+    /// The interpreter's arguments that start the target's own program, for an exported regression test.
     pub own_words: Vec<String>,
 }

@@ -18,7 +18,7 @@ use crate::{lang, plan};
 /// The commits to search between, by any names that git knows.
 pub struct BisectRange<'a> {
     pub repository: &'a Repository,
-    /// Without it, the search starts at the pinned commit, or else at `HEAD`.
+    /// A commit that has the bug. By default the search starts at the pinned commit, or else at `HEAD`.
     pub bad: Option<&'a str>,
     pub good: &'a [String],
 }
@@ -76,7 +76,7 @@ pub fn bisect(
 
     let starts = match range.bad {
         Some(name) => vec![repository.commit(name)?],
-        // The bug may have been fixed since it was pinned.
+        // The pinned commit comes first, since the bug may have been fixed at `HEAD`.
         None => pin
             .commit
             .iter()

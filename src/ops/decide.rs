@@ -8,8 +8,9 @@ use crate::base::host;
 use crate::base::text::one_line;
 use crate::hub::{Decided, DecisionRequest, Effect, Hub};
 
-/// Replaces an opposite decision on the same finding. One on a linked finding is replaced only with
-/// `replace_linked`, and is otherwise an error. The dashboard asks about both, so it calls [`Hub::decide`].
+/// Records a decision, replacing an opposite one on the same finding.
+/// An opposite decision on a linked finding is an error unless `replace_linked` is set. The dashboard asks
+/// the user in both cases, so it calls [`Hub::decide`] directly.
 pub fn decide(
     hub: &mut Hub,
     mut request: DecisionRequest,
@@ -32,7 +33,7 @@ pub fn decide(
     }
 }
 
-/// `Name <email>`, as git would put it on a commit made here.
+/// Returns the user's `Name <email>`, as git would put it on a commit made here.
 pub fn git_identity() -> Option<String> {
     let ident = host::output(host::git().args([
         "-c",

@@ -22,7 +22,7 @@ pub struct Exported {
     pub trimmed: Trimmed,
 }
 
-/// `folder` is an absolute path, at which there is nothing or an empty folder. It appears whole or not at all.
+/// Writes the bundle atomically to `folder`, an absolute path that must be absent or an empty folder.
 pub fn export(
     hub: &mut Hub,
     id: Id,

@@ -38,7 +38,7 @@ pub enum Notice<'a> {
     PreparingFuzzer,
     /// The gate is about to judge this many findings.
     Judging(usize),
-    /// This machine has another version of a tool than the target was pinned with.
+    /// This machine's version of a tool differs from the one that the target was pinned with.
     OtherVersion {
         tool: &'a str,
         pinned: &'a str,
@@ -57,7 +57,7 @@ pub fn person() -> Provenance {
     Provenance::new(&format!("{user}@{host}"), &host, Timestamp::now())
 }
 
-/// The pinned target. The hub must have its snapshot.
+/// Opens the pinned target. The hub must have its snapshot.
 pub fn project(hub: &Hub) -> Result<Arc<dyn Project>> {
     let view = hub.view();
     worker::open_project(hub.path(), &view.pin, &view.campaign.settings.target, &Cancel::default())

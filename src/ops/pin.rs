@@ -29,7 +29,7 @@ impl Pinned {
         notify: Notify,
     ) -> Result<Self> {
         let absent = snapshot.absent()?;
-        // This comes first, since it may be why the target does not build.
+        // Missing files are reported first, since they may be why the target does not build.
         notify(Notice::Absent(&absent));
         let pin = Pin { absent, ..snapshot.pin(recipe, person(), scratch)? };
         Ok(Self { pin, snapshot, base: None })

@@ -16,7 +16,7 @@ use crate::sandbox::Sandbox;
 use crate::target::{Snapshot, Source};
 use crate::{plan, worker};
 
-/// The sandbox and the target are opened side by side. If either cannot be, the verdict is `blocked`.
+/// Runs the gate, opening the sandbox and the target in parallel. If either fails, the verdict is `blocked`.
 pub fn gate(
     reproducer: &Reproducer,
     revision: Revision,

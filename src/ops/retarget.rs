@@ -13,13 +13,13 @@ use crate::worker::{self, Options, WorkerSummary};
 
 #[derive(Clone, Copy)]
 pub enum Retarget<'a> {
-    /// To the whole target, which must build. With `force` it may be another project.
+    /// Audit the whole target, which must build. With `force` it may be another project.
     Whole { sandbox: &'a Sandbox, force: bool },
-    /// To what has changed since a revision.
+    /// Audit only what has changed since a revision.
     Change { since: &'a str },
 }
 
-/// Returns whether the hub has moved. It keeps its findings.
+/// Pins another revision, and returns whether the pin changed. The hub keeps its findings.
 pub fn retarget(
     hub: &mut Hub,
     source: &Source,

@@ -19,7 +19,7 @@ pub enum Ending {
     TimeIsUp,
     Interrupted,
     Stopped,
-    /// A worker gave an agent up, and work is left.
+    /// A worker parked an agent, and work is left.
     Parked,
     WorkersLost,
 }
@@ -31,7 +31,7 @@ pub enum RunOutcome {
     Fails,
     /// No finding meets the threshold, but this work is missing.
     Incomplete(Vec<Note>),
-    /// There is no threshold, and for this reason the run must not pass for an audit that found nothing.
+    /// No threshold was given, but the run fell short for this reason, and must not look like a clean audit.
     FellShort(&'static str),
 }
 
@@ -49,7 +49,7 @@ pub fn prepare(hub: &Hub, kind: AgentKind, sandbox: &Sandbox, notify: Notify) ->
     Ok(())
 }
 
-/// Gives the failed tasks their tries back.
+/// Resets the failed tasks' attempt counts, so that they are tried again.
 pub fn retry_failed(hub: &mut Hub) -> Result<()> {
     let provenance = person();
     hub.transact(&provenance.worker, |view, batch| {
@@ -78,7 +78,8 @@ pub fn retry_failed(hub: &mut Hub) -> Result<()> {
     })
 }
 
-/// `threshold` is that of `--fail-on`, and `first_tip` the hub's commit when the run began.
+/// Judges how a run went.
+/// `threshold` is that of `--fail-on`, and `first_tip` is the hub's commit at its start.
 pub fn outcome(
     hub: &Hub,
     plan: &Plan,
@@ -106,7 +107,7 @@ pub fn outcome(
     Ok(why.map_or(RunOutcome::Done, RunOutcome::FellShort))
 }
 
-/// `own` is the coverage of this run's kind of agent alone.
+/// Returns why the run fell short, if it did. `own` is the coverage by this run's kind of agent alone.
 fn shortfall(
     summary: &Summary,
     own: &Coverage,

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use super::Progress;
 use crate::record::{AgentKind, HypothesisGroup, Ledger, Level, Task};
 
-/// How many hunts that nobody has claimed go into one plan.
+/// How many unclaimed hunts go into one plan.
 const WINDOW: usize = 256;
 
 type Rank<Key> = (u32, Reverse<Level>, usize, Key);
 
-/// Changed code goes first, and then urgent leads. Among equals short keys do: an API's main
-/// entrances have the short names.
+/// The sort key of a hunt: nearest to the change first, then highest priority, then shortest dedup
+/// key, since an API's main entry points tend to have short names.
 pub fn rank<Key: AsRef<str>>(key: Key, lead: &HypothesisGroup, distance: u32) -> Rank<Key> {
     (distance, Reverse(lead.priority), key.as_ref().len(), key)
 }
@@ -20,14 +20,14 @@ pub fn rank<Key: AsRef<str>>(key: Key, lead: &HypothesisGroup, distance: u32) ->
 #[derive(Default)]
 pub struct Backlog {
     invalidations: u64,
-    /// By kind of agent and node.
+    /// A queue for each kind of agent and node.
     queues: BTreeMap<(AgentKind, String), Queue>,
 }
 
 #[derive(Default)]
 struct Queue {
     leads_seen: usize,
-    /// Each lead's position in the ledger.
+    /// The index in the ledger of each hypothesis group that has unfinished hunts.
     unfinished: BTreeMap<Rank<Box<str>>, usize>,
 }
 
@@ -55,7 +55,7 @@ impl Backlog {
         queue.leads_seen = leads.len();
 
         let (mut hunts, mut finished) = (Vec::new(), Vec::new());
-        // By profile, so that one that lags behind does not hide the others' work.
+        // Open hunts are counted by profile, so that a slow profile does not fill the window for the others.
         let mut open: BTreeMap<Option<String>, usize> = BTreeMap::new();
         for (rank, position) in &queue.unfinished {
             let before = hunts.len();

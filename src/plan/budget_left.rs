@@ -10,29 +10,29 @@ use crate::record::{
 
 const USUAL_TASK_USD: f64 = 2.0;
 const USUAL_TASK_TOKENS: u64 = 4_000_000;
-/// Unless the user sets a task's share, a cap is enough for at least this many.
+/// Unless the user sets a task's share, shares are small enough for a cap to cover this many tasks.
 const FEWEST_TASKS: u64 = 4;
 
 /// Why a task cannot be paid for now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BudgetShortfall {
     pub unit: Unit,
-    /// There is enough, but it is kept for votes.
+    /// Enough is left, but it is set aside for votes.
     pub is_kept: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct RemainingBudget {
     pub limits: Limits,
-    /// By the attempts that have ended.
+    /// The amount charged for attempts that have ended.
     pub charged: Amount,
-    /// By the claims that have not.
+    /// The amount reserved by claims that are still running.
     pub reserved: Amount,
-    /// The part of both that did not go to votes.
+    /// The part of `charged` and `reserved` that is not for votes.
     exploring: Amount,
     validation_share: f64,
     panel_size: u64,
-    /// The seats that findings may yet need, less those that are claimed.
+    /// The number of votes that findings may still need, less those that are already claimed.
     seats_due: u64,
 }
 
@@ -56,7 +56,7 @@ impl RemainingBudget {
             seats_due,
         };
         let own = ledger.manifest.as_ref().map(|manifest| &manifest.hub);
-        // What a merge brings in was paid for by another budget.
+        // Results that a merge brought in were paid for by another hub's budget.
         for (account, spend) in ledger.index.accounts.all() {
             if account.hub.is_none() || account.hub.as_ref() == own {
                 budget_left.charge(account.role, spend);
@@ -88,7 +88,7 @@ impl RemainingBudget {
         }
     }
 
-    /// A task gets its usual share, or what is left if that is at least half as much.
+    /// Reserves a task's usual share of the budget, or what is left if that is at least half as much.
     pub fn reserve(
         &self,
         task: &Task,
@@ -121,7 +121,7 @@ impl RemainingBudget {
         Ok(Reservation { seconds, usd, tokens })
     }
 
-    /// The results of tasks that ran out of a smaller share than `limits` give them.
+    /// The over-budget results whose tasks would get a larger share under the new `limits`.
     pub fn would_give_more(mut self, limits: Limits, ledger: &Ledger) -> Vec<Id> {
         self.limits = limits;
         let gets_more = |result: &Outline| {
@@ -139,7 +139,7 @@ impl RemainingBudget {
         starved.filter_map(gets_more).collect()
     }
 
-    /// What a task and what a vote may spend, if there is a limit to that.
+    /// The most that one task and one vote may spend in `unit`, if there is a limit.
     fn shares(&self, unit: Unit, task_seconds: u64) -> Option<(u64, u64)> {
         let within_cap = |usual: u64| Some(usual.min(self.limits.cap(unit)? / FEWEST_TASKS));
         let task = match unit {

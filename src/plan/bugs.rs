@@ -1,4 +1,4 @@
-//! Sets the findings beside each other, the known list and people's calls, to give each its state.
+//! Gives each finding its state, from the other findings, the known list and people's decisions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,8 +48,8 @@ pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<
     findings
 }
 
-/// The first of a bug's findings is its original. One that a person or a panel has ruled or begun
-/// on stays so, whatever the clocks say.
+/// Orders the findings so that the first of each bug is its original. A person's decision or a panel's votes
+/// take precedence over timestamps, so the original does not change once judging has begun.
 fn by_seniority(findings: &Findings) -> Vec<Id> {
     let mut all: Vec<&Standing> = findings.values().collect();
     all.sort_by_cached_key(|one| {
@@ -75,7 +75,7 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
         links.extend(
             called.map(|(other, call)| link(other, Basis::Person, call == DecisionKind::Duplicate)),
         );
-        // If a new revision has cured only one of two, they were not one bug.
+        // If a new revision has fixed only one of two findings, they were not one bug.
         let fare_alike = |other: Id| {
             findings.get(&other).is_some_and(|other| other.failed_at() == one.failed_at())
         };
@@ -99,7 +99,8 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
         evidence: findings[id].failed_at().map(|revision| (revision, *basis, value.as_str())),
     });
     let evidence_list: Vec<DuplicateEvidence> = evidence_list.collect();
-    // What was turned down keeps only the duplicates that the ruling covers. The others link anew.
+    // A dismissed or rejected finding keeps only the duplicates that the ruling covers. The others
+    // are held apart from it, and linking runs again.
     let mut parted = BTreeSet::new();
     loop {
         let linked = duplicates::link(&evidence_list, &links);
@@ -121,12 +122,12 @@ fn link(findings: &Findings, order: &[Id], quorum: u32) -> BTreeMap<Id, (Id, Bas
     }
 }
 
-/// What is equal for two findings that are one bug at one revision.
+/// A key that is equal for two findings of one bug at one revision, with the kind of evidence that it is.
 fn mark(finding: &Standing) -> (Basis, String) {
-    // Within a revision, the line in the signature tells two alike statements of a function apart.
+    // Within a revision, the signature's line tells apart two identical statements in one function.
     match (finding.signature(), finding.failure()) {
         (Some(signature), _) => (Basis::Signature, signature.to_owned()),
-        // One key with two observed failures is for the panel to judge.
+        // Findings with the same key but different failures stay apart, for the panel to judge.
         (None, failure) => {
             let name = failure.map(Failure::name).unwrap_or_default();
             (Basis::Key, format!("{name} {}", finding.finding.statement.key()))
@@ -144,7 +145,7 @@ fn adopt(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {
     });
 }
 
-/// What a panel or a person has turned down is on the known list, and so a later report of it is known.
+/// Updates the states of a finding's duplicates. If it is known, dismissed or rejected, they become known.
 fn settle_twins(findings: &mut Findings, original: Id) {
     let Standing { state, known_as, ref twins, .. } = findings[&original];
     let is_known = matches!(state, State::Rejected | State::Dismissed | State::Known);
@@ -153,7 +154,7 @@ fn settle_twins(findings: &mut Findings, original: Id) {
             State::Duplicate if is_known && twin.passed_gate() => {
                 (twin.state, twin.known_as) = (State::Known, known_as);
             }
-            // Its acceptance stays on record, and the bug counts once.
+            // The duplicate's acceptance stays on record, but the bug counts only once.
             State::Accepted if state == State::Accepted && twin.basis == Some(Basis::Person) => {
                 twin.state = State::Duplicate;
             }

@@ -9,7 +9,7 @@ use crate::record::{Id, Location};
 /// A finding is tried against at most this many others, so that the gate's work grows in line with the findings.
 const MOST_PARTNERS: usize = 12;
 
-/// What two bugs may have in common, the most telling first.
+/// Something that two bugs may have in common, the strongest evidence first.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Tag<'a> {
     Signature(&'a str),
@@ -20,14 +20,14 @@ enum Tag<'a> {
     Caller(&'a str),
 }
 
-/// The bugs that have been seen so far, by the index of the finding that speaks for each.
+/// For each tag, the bugs seen so far, as indices of their representative findings.
 #[derive(Default)]
 struct Seen<'a> {
     by_patch: HashMap<Tag<'a>, Vec<usize>>,
     by_run: HashMap<Tag<'a>, Vec<usize>>,
 }
 
-/// For each finding, the pairs that would settle which bug it is, the most telling first.
+/// For each finding, the pairs to compare to settle which bug it is, the most promising first.
 /// `originals` are in the order in which they were seen.
 pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [Id; 2])> {
     let is_new = |[one, other]: [&Standing; 2]| {
@@ -73,7 +73,7 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
             }
         }
     }
-    // Where two bugs fail on one line, a signature has only guessed which of them a report is of.
+    // Where two bugs fail on one line, a signature cannot tell which of them a report belongs to.
     for (cured, guessed) in by_signature.values() {
         for (one, own) in guessed {
             let others = cured.iter().take(MOST_PARTNERS);
@@ -85,7 +85,7 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
 }
 
 impl<'a> Seen<'a> {
-    /// Takes in a bug, and returns the earlier ones that it is to be tried against.
+    /// Adds a bug, and returns the earlier bugs that it should be compared with.
     fn add(
         &mut self,
         index: usize,
@@ -120,7 +120,7 @@ fn likeness<'a>(finding: &Standing<'a>) -> impl Iterator<Item = Tag<'a>> + use<'
         .chain([Tag::Key(finding.finding.statement.key())])
 }
 
-/// Empty if it has no patch.
+/// The tags for the code that a finding's patch affects. Empty if it has no patch.
 fn patched_by<'a>(finding: &Standing<'a>) -> BTreeSet<Tag<'a>> {
     let Some(gate) = finding.gate.filter(|_| finding.has_cure()) else { return BTreeSet::new() };
     let footprint = &gate.report.footprint;
@@ -130,7 +130,7 @@ fn patched_by<'a>(finding: &Standing<'a>) -> BTreeSet<Tag<'a>> {
     changed.iter().map(|name| Tag::Code(name)).chain(callers).chain(likeness(finding)).collect()
 }
 
-/// What the reproducers of a bug are known to run: their stacks, what they name, and what cures them.
+/// The tags for the code that a bug's reproducers run: their stacks, the names in them, and the patched code.
 fn run_by<'a>(bug: &[&Standing<'a>]) -> BTreeSet<Tag<'a>> {
     let mut tags = BTreeSet::new();
     for (one, gate) in bug.iter().filter_map(|one| Some((one, one.gate?))) {

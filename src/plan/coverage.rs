@@ -18,7 +18,7 @@ pub struct Coverage {
     /// A row for each area.
     pub map: Vec<Row>,
     pub remaining: Remaining,
-    /// What the engines measured, taken together.
+    /// The line coverage of all engine searches together.
     pub lines: Lines,
     /// The hunts that were carried out.
     pub examined: Vec<Examined>,
@@ -33,7 +33,7 @@ pub struct Coverage {
     pub needs: BTreeSet<String>,
     /// Modules that would not load and crashes with no verdict. They are in `could_not_look` too.
     pub missing: BTreeSet<Note>,
-    /// Where the audit is confined to a change.
+    /// How much of the change was tried, in a `--diff` audit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Tried>,
     /// The files that reasoning agents examined.
@@ -47,13 +47,13 @@ pub struct Examined {
     pub node: String,
     /// The loop index, from 0.
     pub attempt: u32,
-    /// The kinds of bug that it looked for.
+    /// The kinds of bug that the hunt looked for.
     pub classes: Vec<BugClass>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hypothesis: Option<Statement>,
     pub summary: String,
     pub candidates: usize,
-    /// Less its lines, which are in [`Coverage::lines`].
+    /// The engine's measurements, without the lines, which are in [`Coverage::lines`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effort: Option<Effort>,
 }
@@ -129,7 +129,7 @@ impl Coverage {
         Self { change: Some(tried), ..coverage }
     }
 
-    /// The latest search of each entry point, where it was stopped while it still reached new code.
+    /// The entry points whose latest search was stopped while it was still reaching new code.
     pub fn still_growing(&self) -> impl Iterator<Item = (&Harness, &Examined)> {
         let mut searches: Vec<_> =
             self.examined.iter().filter_map(|hunt| Some((hunt.harness()?, hunt))).collect();
@@ -179,7 +179,7 @@ impl Coverage {
             let lines = notes.effort.as_mut().map(|effort| std::mem::take(&mut effort.lines));
             let lines = lines.unwrap_or_default();
             let run = lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file);
-            // What a hunter reads on the way to one hypothesis has not been searched.
+            // Files that an agent read only while testing one hypothesis do not count as searched.
             let said = notes.examined.iter().filter(|_| named.is_none());
             let searched: BTreeSet<&String> = match lines.is_empty() {
                 false => run.collect(),
@@ -209,7 +209,7 @@ impl Coverage {
     }
 }
 
-/// An agent that was told to keep to one change has not looked at the rest.
+/// Whether an attempt was confined to a change other than the pinned one, and so covers nothing here.
 fn was_for_another_change(ledger: &Ledger, plan: &Plan, attempt: &Attempt) -> bool {
     let is_on_one_hypothesis = attempt.task.kind == Some(AgentKind::Reasoner)
         && matches!(attempt.task.subject, Subject::Hypothesis(_));
@@ -222,7 +222,7 @@ fn owes_suite(plan: &Plan, task: &Task) -> bool {
     node.is_some_and(|node| plan.campaign.asks_for_suite(node))
 }
 
-/// What a task is to look for. Empty if it has no aim of its own.
+/// The classes of bug that a task looks for. Empty if it has no particular class.
 fn classes(plan: &Plan, task: &Task, hypothesis: Option<&Statement>) -> Vec<BugClass> {
     match hypothesis {
         Some(statement) => vec![BugClass::of(statement.class.as_deref())],

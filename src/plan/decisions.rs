@@ -30,7 +30,7 @@ impl<'a> Decisions<'a> {
         })
     }
 
-    /// `start`, and all that people have linked to it other than by way of `avoided`.
+    /// `start` and all that people have marked as its duplicates, transitively, but not through `avoided`.
     fn linked_to(&self, start: Id, avoided: Option<Id>) -> BTreeSet<Id> {
         let mut neighbours: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for [one, other] in self.all().filter_map(|call| call.pair(DecisionKind::Duplicate)) {
@@ -46,7 +46,7 @@ impl<'a> Decisions<'a> {
         linked
     }
 
-    /// The calls that cannot stand beside a new one.
+    /// The decisions in force that a new decision would contradict.
     pub fn contradicted_by(
         &self,
         finding: Id,
@@ -82,7 +82,7 @@ impl<'a> Decisions<'a> {
         self.all().filter(is_contradicted).collect()
     }
 
-    /// The calls that a new one takes back or says again, so that nothing is lost with them.
+    /// The decisions that a new one withdraws or repeats, which it can replace without confirmation.
     pub fn restated_by(&self, finding: Id, new: &Decision) -> Vec<InForce<'a>> {
         let is_restated = |earlier: &InForce| match (new.call, earlier.decision.call) {
             (DecisionKind::Reopen, _) | (_, DecisionKind::Reopen) => earlier.finding == finding,
@@ -95,7 +95,7 @@ impl<'a> Decisions<'a> {
     }
 }
 
-/// A call that no later one supersedes.
+/// A decision that no later one supersedes.
 #[derive(Clone, Copy)]
 pub struct InForce<'a> {
     pub id: Id,
@@ -108,7 +108,7 @@ impl InForce<'_> {
         self.decision.of.filter(|_| self.decision.call == call).map(|other| [self.finding, other])
     }
 
-    /// Whether it is on this very finding, or this very pair.
+    /// Whether the decision is about exactly this finding, or exactly this pair.
     pub fn is_about(&self, finding: Id, of: Option<Id>) -> bool {
         (self.finding, self.decision.of) == (finding, of)
             || (Some(self.finding), self.decision.of) == (of, Some(finding))

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use crate::record::{Id, keyword_enum};
 
 keyword_enum! {
-    /// What says that two reports are of one bug, the strongest first.
+    /// The evidence that two reports are of one bug, the strongest first.
     Basis {
         Person = "person",
-        /// One's witness patch cures the other.
+        /// The witness patch of one finding fixes the other.
         Patch = "patch",
         Signature = "signature",
         Key = "key",
-        /// An entry of the known list names both the place at which it failed and the error.
+        /// An entry of the known list names both the failure's location and its error.
         Line = "line",
         /// A quorum of the panel.
         Judge = "judge",
@@ -21,11 +21,11 @@ keyword_enum! {
 
 pub struct DuplicateEvidence<'a> {
     pub id: Id,
-    /// The revision at which it last failed, with its signature there or else its key.
+    /// The revision at which the finding last failed, with its signature there or else its dedup key.
     pub evidence: Option<(Id, Basis, &'a str)>,
 }
 
-/// A word on two findings.
+/// Evidence that two findings are, or are not, one bug.
 pub struct Link {
     pub pair: [Id; 2],
     pub basis: Basis,
@@ -34,7 +34,7 @@ pub struct Link {
 
 /// Maps each duplicate to the first sighting of its bug, and says what links it.
 ///
-/// No link joins two findings that a stronger or an equal word holds apart.
+/// Two findings are never joined if equal or stronger evidence says that they are distinct.
 pub fn link(findings: &[DuplicateEvidence], links: &[Link]) -> BTreeMap<Id, (Id, Basis)> {
     let position: HashMap<Id, usize> =
         findings.iter().zip(0..).map(|(one, at)| (one.id, at)).collect();
@@ -72,12 +72,12 @@ pub fn link(findings: &[DuplicateEvidence], links: &[Link]) -> BTreeMap<Id, (Id,
     linked.collect()
 }
 
-/// Disjoint sets of sightings, each named by its first.
+/// A union-find over findings. The root of each set is its earliest finding.
 struct Bugs {
     earlier: Vec<usize>,
-    /// The first thing that linked each sighting to another.
+    /// The first evidence that linked each finding to another.
     basis: Vec<Option<Basis>>,
-    /// For the first of a set: the sightings that may not join it.
+    /// For the root of each set, the findings that may not join the set.
     barred: Vec<Vec<usize>>,
 }
 
@@ -103,7 +103,7 @@ impl Bugs {
         }
     }
 
-    /// Returns whether the two are now in one set.
+    /// Joins the sets of two findings unless they are held apart. Returns whether they are now in one set.
     fn join(&mut self, one: usize, other: usize, basis: Basis) -> bool {
         let sets = [self.first(one), self.first(other)];
         let (first, later) = (sets[0].min(sets[1]), sets[0].max(sets[1]));

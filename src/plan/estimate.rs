@@ -12,20 +12,21 @@
 
 use serde::Serialize;
 
-/// The rate that is stated.
+/// The confidence level that is reported.
 const CONFIDENCE: f64 = 0.9;
-/// The rate for bugs that are found independently. The margin is for those that are not quite.
+/// The quantile that is computed. It is above `CONFIDENCE` to allow for bugs that are not found independently.
 const QUANTILE: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     /// The most new bugs that the same attempts would find if each were made once more.
     pub high: usize,
-    /// The least share of audits in which that holds.
+    /// The bound holds in at least this share of audits.
     pub confidence: f64,
 }
 
-/// `found_by[k]` bugs were found by exactly `k + 1` attempts. The error says why the data is too thin.
+/// Computes the bound, given that `found_by[k]` bugs were found by exactly `k + 1` attempts. The
+/// error says why there is too little data.
 pub fn found_by_repeating(found_by: &[usize]) -> Result<Estimate, &'static str> {
     let [once, _, ..] = found_by else {
         return Err("it takes two or more independent attempts by a reasoning agent");
@@ -47,7 +48,7 @@ mod tests {
     use super::*;
     use fastrand::Rng;
 
-    /// Bugs and attempts.
+    /// The simulated sizes, as numbers of bugs and of attempts.
     const SIZES: [(usize, usize); 4] = [(15, 3), (40, 3), (15, 6), (40, 6)];
 
     /// Turns a uniform number into a bug's chance of being found by one attempt.
@@ -63,7 +64,7 @@ mod tests {
         Specialised,
         /// Each is, by chance, from a third as thorough as usual to three times as thorough.
         Erratic,
-        /// Whichever finds one bug of a pair finds the other.
+        /// An attempt that finds one bug of a pair also finds the other.
         Paired,
     }
 
@@ -96,7 +97,7 @@ mod tests {
         ("All 5%; bugs are found in pairs", |_| 0.05, Attempts::Paired),
     ];
 
-    /// How often the bound held, its mean, and the mean number of new bugs.
+    /// Returns how often the bound held, its mean, and the mean number of new bugs.
     fn simulate(
         chance: &dyn Fn(f64) -> f64,
         kind: Attempts,

@@ -20,7 +20,7 @@ impl Held {
     }
 }
 
-/// A task that no machine here can run holds up the others only if they need its artifacts.
+/// Whether a task keeps dependent nodes waiting. A blocked task does so only if they need its artifacts.
 pub fn holds_up(ledger: &Ledger, node: &Node, task: &Task) -> bool {
     match Progress::of(ledger, task.id) {
         Progress::Open | Progress::Claimed => true,
@@ -29,7 +29,7 @@ pub fn holds_up(ledger: &Ledger, node: &Node, task: &Task) -> bool {
     }
 }
 
-/// Whether every attempt on some subject has failed. `tasks` are in the order of their subjects.
+/// Whether a node owes artifacts and every attempt on some subject has failed. `tasks` are grouped by subject.
 pub fn has_failed_to_deliver(ledger: &Ledger, node: &Node, tasks: &[Task]) -> bool {
     let has_failed = |task: &Task| Progress::of(ledger, task.id) == Progress::Failed;
     !node.required_artifacts.is_empty()
@@ -39,7 +39,7 @@ pub fn has_failed_to_deliver(ledger: &Ledger, node: &Node, tasks: &[Task]) -> bo
             .any(|attempts| attempts.iter().all(has_failed))
 }
 
-/// The tasks whose turn has come, and the others.
+/// Splits tasks into those that may run now and those that wait for an earlier attempt in their series.
 pub fn in_turn(ledger: &Ledger, node: &Node, tasks: Vec<Task>) -> (Vec<Task>, Vec<Task>) {
     if node.loop_mode == LoopMode::Parallel {
         return (tasks, Vec::new());

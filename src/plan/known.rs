@@ -11,7 +11,7 @@ use crate::record::{
     dedup_key,
 };
 
-/// A shorter message, such as `'a'`, may be in any text.
+/// A shorter error message, such as `'a'`, could appear in an entry's text by chance.
 const SHORTEST_TELLING_MESSAGE: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
@@ -22,9 +22,9 @@ pub struct Match<'a> {
 }
 
 pub struct KnownList<'a> {
-    /// Also by the ids of the entries that each has replaced.
+    /// Each entry by its own id, and by the ids of the entries that it replaced.
     by_id: HashMap<Id, (Id, &'a Known)>,
-    /// By the entry's dedup key, its signature, and the name of its file.
+    /// The entries' ids by dedup key, by signature and by file name.
     by_mark: HashMap<String, Vec<Id>>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> KnownList<'a> {
         list
     }
 
-    /// `bug` is a finding and its duplicates.
+    /// The best matching entry for `bug`, which is a finding and its duplicates.
     pub fn matching(&self, bug: &[&Standing], pin: &Pin, quorum: u32) -> Option<Match<'a>> {
         let named = |call: DecisionKind| {
             bug.iter().flat_map(move |one| one.called(call)).filter_map(|decision| decision.of)
@@ -62,7 +62,7 @@ impl<'a> KnownList<'a> {
             self.by_id.get(&id).map(|&(id, entry)| Match { id, entry, basis })
         });
         let mut matches: Vec<Match> = matches.filter(|one| !barred.contains(&one.id)).collect();
-        // What was turned down is a ruling on one entry point, and another caller's failure counts.
+        // A rejected entry covers only its own entry point, so the same failure through another still counts.
         let turned_down = matches.iter().filter(|one| one.entry.status == KnownStatus::Rejected);
         let judged: BTreeSet<&str> =
             turned_down.filter_map(|one| one.entry.failure.as_ref()?.entry.as_deref()).collect();
@@ -77,7 +77,7 @@ impl<'a> KnownList<'a> {
         matches.into_iter().min_by_key(|one| (one.basis, one.entry.status, one.id))
     }
 
-    /// The entries that have its key, its signature, its line or its function.
+    /// The entries that share the finding's key, signature, line or function.
     pub fn near(&self, finding: &Standing) -> Vec<(Id, &'a Known)> {
         let is_near = |(_, entry): &(Id, &Known)| {
             let places = entry.location.as_ref().zip(seen(finding));
@@ -116,7 +116,7 @@ fn marks(
         .flatten()
 }
 
-/// Where the gate saw it fail.
+/// Where the gate saw the finding fail.
 fn seen<'a>(finding: &Standing<'a>) -> Option<&'a Location> {
     finding.verdict_history.witness?.report.location.as_ref()
 }
@@ -136,7 +136,7 @@ fn agreement(entry: &Known, finding: &Standing) -> Option<Basis> {
     let signatures = entry.signature.as_deref().zip(finding.signature());
     let is_elsewhere =
         places.is_some_and(|(theirs, ours)| same_function(theirs, ours) == Some(false));
-    // Lines move between revisions, so a key outranks them; but not another kind of failure, or another file.
+    // Lines move between revisions, so a key may match across lines, but not across kinds of failure or files.
     let is_other_failure =
         signatures.is_some_and(|(theirs, ours)| without_line(theirs) != without_line(ours));
     if is_other_failure || (is_elsewhere && signatures.is_some()) {
@@ -156,11 +156,11 @@ fn same_function(theirs: &Location, ours: &Location) -> Option<bool> {
     Some(theirs.bare_symbol()? == ours.bare_symbol()?)
 }
 
-/// A function may have several bugs, so the line must agree too.
+/// Whether two locations are the same. A function may have several bugs, so the line must agree too.
 fn is_same_place(theirs: &Location, ours: &Location) -> bool {
     let (Some(their_file), Some(our_file)) = (&theirs.file, &ours.file) else { return false };
     let function = same_function(theirs, ours);
-    // A report from elsewhere gives the path on its writer's machine.
+    // An external report may give an absolute path on its author's machine.
     let is_same_file = their_file == our_file
         || (their_file.starts_with('/') && Path::new(their_file).ends_with(our_file));
     is_same_file
@@ -168,7 +168,7 @@ fn is_same_place(theirs: &Location, ours: &Location) -> bool {
         && (ours.line.map_or(function.is_some(), |line| theirs.line == Some(line)))
 }
 
-/// Whether an entry's words name the type of the error, its message or the kind of failure.
+/// Whether an entry's text mentions the error's type, its message or the kind of failure.
 fn names_error(entry: &Known, failure: &Failure) -> bool {
     let words = format!("{}\n{}", entry.title, entry.detail).to_lowercase();
     let message = failure.message.lines().next().unwrap_or_default();

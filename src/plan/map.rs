@@ -1,4 +1,4 @@
-//! Area by bug class: what was found, looked for, could not be looked for, and has not been.
+//! The coverage map: for each area and bug class, whether it was searched and whether a bug was found.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,7 +9,7 @@ use super::{Standing, State};
 use crate::record::{Area, BugClass, Effort, Lines, Pin, Statement, Subject, keyword_enum, source};
 
 keyword_enum! {
-    /// The least examined first.
+    /// The state of a cell, ordered from least to most examined.
     Mark {
         NotLooked = "not-looked",
         CouldNotLook = "could-not-look",
@@ -24,7 +24,7 @@ pub struct Cell {
     pub state: Mark,
     pub findings: usize,
     pub hunts: usize,
-    /// By the engines of those hunts.
+    /// The number of inputs that the engines ran in those hunts.
     pub executions: u64,
 }
 
@@ -33,9 +33,9 @@ pub struct Cell {
 pub struct Row {
     pub name: String,
     pub classes: BTreeMap<BugClass, Cell>,
-    /// Null where no engine measured them.
+    /// Line coverage. Null where no engine measured it.
     pub lines: Option<LineCount>,
-    /// Those of an area that some hunt touched or measured.
+    /// For an area, the files that some hunt touched or measured.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Row>,
     /// How many other source files an area has.
@@ -64,7 +64,7 @@ impl Row {
         }
     }
 
-    /// Whether the area that holds this file counts it.
+    /// Whether this row's file is one of the source files that its area counts.
     fn is_source(&self) -> bool {
         source::is_source(Path::new(&self.name)) && self.name.split('/').all(source::may_ship)
     }
@@ -76,9 +76,10 @@ impl Row {
         self.untouched_files + self.files.iter().filter(is_unsearched).count()
     }
 
-    /// Gives an area the states of its least examined files. `missed` could not be looked for anywhere in it.
+    /// Gives an area the states of its least examined files. `missed` are the classes that could
+    /// not be searched for anywhere in the area.
     fn settle(&mut self, source_files: usize, missed: &[BugClass]) {
-        // An area in a language that is not listed counts no file, so the known ones stand for it.
+        // An area in an unlisted language has no counted source files, so use all the files that have rows.
         let counted: Vec<&Row> =
             self.files.iter().filter(|file| source_files == 0 || file.is_source()).collect();
         self.untouched_files = source_files.saturating_sub(counted.len());
@@ -101,9 +102,9 @@ impl Row {
 
 pub struct Map<'a> {
     areas: Vec<(&'a Area, Row)>,
-    /// By the index of an area: what could not be looked for anywhere in it.
+    /// For each area's index, the classes that could not be searched for anywhere in that area.
     missed: BTreeMap<usize, BTreeSet<BugClass>>,
-    /// Each with the index of its area.
+    /// Each file's row, with the index of its area.
     files: BTreeMap<String, (usize, Row)>,
 }
 
@@ -139,7 +140,7 @@ impl<'a> Map<'a> {
         areas.into_iter().for_each(|area| self.areas[area].1.mark(classes, mark, executions));
     }
 
-    /// A hunt with no aim of its own counts as one for wrong results.
+    /// Marks the files that a hunt searched. A hunt with no bug class counts as a search for wrong results.
     pub fn searched(
         &mut self,
         files: BTreeSet<&String>,
@@ -152,7 +153,7 @@ impl<'a> Map<'a> {
         self.mark(files.into_iter().map(String::as_str), classes, mark, executions);
     }
 
-    /// `what` is an agent's words, which count here if they are a file's path.
+    /// Marks a file that an agent did not examine. `what` is free text, and is ignored unless it is a path.
     pub fn left_out(&mut self, what: &str, classes: &[BugClass]) {
         let is_path = !what.contains([' ', ':']) && what.contains('.');
         self.mark(is_path.then_some(what), or_all(classes), Mark::CouldNotLook, 0);

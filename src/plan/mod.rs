@@ -1,6 +1,6 @@
-//! Pure: the records and the campaign give the states, the tasks and the coverage.
+//! Pure functions that derive the states, the tasks and the coverage from the records and the campaign.
 //!
-//! Every worker derives the same plan from the same commit, which is why none hands out work.
+//! Every worker derives the same plan from the same commit, so no coordinator is needed.
 
 mod backlog;
 mod budget_left;

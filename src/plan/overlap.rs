@@ -1,4 +1,4 @@
-//! How often independent attempts found the same bugs, and what that says about the rest.
+//! How often independent attempts found the same bugs, and what that says about the bugs not yet found.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,22 +10,22 @@ use crate::record::{AgentKind, Attempt, Id, Role};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Remaining {
-    /// Whole passes over the target that knew nothing of each other's findings.
+    /// The number of whole passes over the target that knew nothing of each other's findings.
     pub attempts: usize,
     /// How many bugs were found by just one of them, by two, and so on.
     pub found_by: Vec<usize>,
-    /// Null when the data is too thin.
+    /// The bound on the new bugs that a repeat would find. Null when there is too little data.
     pub estimate: Option<Estimate>,
     pub too_thin: Option<String>,
 }
 
-/// A hub, a loop index and a profile. The first attempts of all strategies are one pass.
+/// Identifies a pass by hub, loop index and profile. The first attempts of all strategies are one pass.
 type Pass = (Option<String>, u32, Option<String>);
 
 pub struct Overlap<'a> {
     plan: &'a Plan<'a>,
     independent: BTreeSet<&'a str>,
-    /// How many hunts each has finished, and the bugs that they found.
+    /// For each pass, how many hunts it has finished and the bugs that they found.
     passes: BTreeMap<Pass, (usize, BTreeSet<Id>)>,
 }
 
@@ -40,7 +40,8 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// The engine is left out: it does not report a bug that is known.
+    /// Counts a reasoning agent's finished hunt. The fuzzer's are left out, since it does not
+    /// report known bugs.
     pub fn add(&mut self, attempt: &Attempt) {
         let task = &attempt.task;
         if (task.role, task.kind) != (Role::Hunt, Some(AgentKind::Reasoner))
@@ -62,7 +63,8 @@ impl<'a> Overlap<'a> {
         bugs.extend(attempt.findings.iter().filter_map(bug));
     }
 
-    /// One that has barely begun, or that only a few nodes make, would make every bug look hard.
+    /// The bugs found by each pass that has at least half as many hunts as its hub's largest. A
+    /// smaller pass would make every bug look hard to find.
     fn whole_passes(&self) -> Vec<&BTreeSet<Id>> {
         let mut most: BTreeMap<&Option<String>, usize> = BTreeMap::new();
         for ((hub, ..), (hunts, _)) in &self.passes {

@@ -16,7 +16,7 @@ pub struct Tally {
 pub enum PanelOutcome {
     Validated,
     Rejected,
-    /// No quorum is in reach any more.
+    /// Neither side can reach a quorum any more.
     Split,
     /// At least this many more votes are needed, whichever way they go.
     Needs(u32),
@@ -44,7 +44,7 @@ impl Tally {
     }
 }
 
-/// The median of the supporting votes, so that no single voter sets it.
+/// The median severity of the supporting votes, so that no single voter sets it.
 pub fn severity(votes: &[&Vote]) -> Option<Level> {
     let supporting = votes.iter().filter(|vote| vote.supports());
     let mut levels: Vec<Level> = supporting.filter_map(|vote| vote.severity()).collect();

@@ -2,9 +2,9 @@
 
 use crate::record::{Id, Ledger, Outcome, Outline, keyword_enum};
 
-/// Tries that may end in bad output, a time-out or an error.
+/// A task fails after this many attempts end in bad output, a time-out or an error.
 const MOST_FAILURES: usize = 3;
-/// Workers that may die on one task. Higher, because most deaths are no fault of the task.
+/// A task fails after this many workers die on it. The limit is higher, as the task is seldom the cause.
 const MOST_DEATHS: usize = 5;
 
 keyword_enum! {
@@ -23,7 +23,7 @@ impl Progress {
         if ledger.results_of(task).iter().any(Outline::finishes_task) {
             Self::Done
         } else if ledger.unreadable_tasks.values().any(|unreadable| *unreadable == task) {
-            // It may be owned or finished, so nobody may claim it.
+            // The unreadable record may be a claim or a finish, so nobody may claim the task.
             Self::Failed
         } else if ledger.claims.contains_key(&task) {
             Self::Claimed
@@ -42,7 +42,7 @@ impl Progress {
         matches!(self, Self::Done | Self::Failed)
     }
 
-    /// It has failed because its agent has no way to do it, so another try would change nothing.
+    /// Whether the task failed because its agent has no way to do it, so that a retry would change nothing.
     pub fn is_beyond_agent(ledger: &Ledger, task: Id) -> bool {
         Self::of(ledger, task) == Self::Failed
             && Self::setbacks(ledger, task).any(|one| one.outcome == Outcome::Unable)
@@ -51,7 +51,7 @@ impl Progress {
     /// The attempts that still count against a task.
     pub fn setbacks(ledger: &Ledger, task: Id) -> impl Iterator<Item = &Outline> {
         let results = ledger.results_of(task);
-        // A worker that hands in late was slow or cut off; the task did not kill it.
+        // A worker that delivers late was only slow or disconnected, so its attempt does not count as a death.
         let has_survived =
             move |claim: Id| results.iter().any(|other| other.late && other.claim == claim);
         results.iter().filter(move |result| {
@@ -71,7 +71,7 @@ impl Progress {
         last.map_or("a record of it is damaged".to_owned(), |attempt| attempt.detail)
     }
 
-    /// Whether the death of its present owner would use up a task's tries.
+    /// Whether the task would reach its retry limit if its present owner died.
     pub fn fails_if_abandoned(ledger: &Ledger, task: Id) -> bool {
         let outcomes = Self::setbacks(ledger, task).map(|result| result.outcome);
         is_exhausted(outcomes.chain([Outcome::Abandoned]))

@@ -1,4 +1,4 @@
-//! Rounds: when one can close, and when they have run dry.
+//! When a round can close, and when further rounds have stopped finding bugs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,7 +36,7 @@ impl<'a> Rounds<'a> {
         self.closed.keys().filter(|id| !followed.contains(id)).copied().collect()
     }
 
-    /// The latest rounds, unless they and those before them brought nothing new `dry_rounds` times.
+    /// The latest rounds, except any that ends a run of `dry_rounds` rounds with no new finding.
     pub fn worth_following(&self, findings: &BTreeMap<Id, Standing>, dry_rounds: u32) -> Vec<Id> {
         let is_new = |finding: &Id| findings.get(finding).is_some_and(|one| one.state.counts());
         let candidates = self.ledger.index.candidates.iter();

@@ -14,9 +14,9 @@ use crate::record::{
 };
 
 keyword_enum! {
-    /// In the order in which a person should read them.
+    /// A finding's state. The variants are in the order in which a person should read the findings.
     State {
-        /// It was fixed, and is back.
+        /// The bug was fixed, and is back.
         Regressed = "regressed",
         Accepted = "accepted",
         Validated = "validated",
@@ -27,7 +27,7 @@ keyword_enum! {
         Known = "known",
         Duplicate = "duplicate",
         Fixed = "fixed",
-        /// It is a proof or a property, not a bug.
+        /// The finding is a proof or a property, not a bug.
         Holds = "holds",
         Dismissed = "dismissed",
         Rejected = "rejected",
@@ -35,7 +35,7 @@ keyword_enum! {
 }
 
 impl State {
-    /// It is a bug that is there, is the first of its kind, and that nobody has turned down.
+    /// Whether the finding is a present bug that is not a duplicate, known, dismissed or rejected.
     pub fn counts(self) -> bool {
         self <= Self::Undecided
     }
@@ -46,41 +46,41 @@ pub struct Standing<'a> {
     pub id: Id,
     pub finding: &'a Finding,
     pub state: State,
-    /// At the pinned revision.
+    /// The gate's verdict at the pinned revision.
     pub gate: Option<&'a GateRecord>,
     pub(super) verdict_history: VerdictHistory<'a>,
     pub(super) first_reproduced: Option<Timestamp>,
     pub duplicate_of: Option<Id>,
-    /// What makes it a duplicate.
+    /// The evidence that makes the finding a duplicate.
     pub basis: Option<Basis>,
     pub known_as: Option<Match<'a>>,
-    /// Entries of the known list that point near it, with no evidence that they are the same bug.
+    /// Entries of the known list that look similar, with no evidence that they are the same bug.
     pub resembles: Vec<(Id, &'a Known)>,
-    /// Those that count: one a seat, by seat.
+    /// The votes that count, one per seat, in seat order.
     pub votes: Vec<&'a VoteRecord>,
-    /// The votes of a context that had hunted it or voted on it already. They do not count.
+    /// Votes from an outside agent that had hunted the finding or already voted on it. They do not count.
     pub dependent: Vec<&'a VoteRecord>,
     pub voters: Voters,
     /// The votes of seats that were filled in two hubs, one for and one against. They do not count.
     pub contested: Vec<&'a VoteRecord>,
     pub(super) panel_outcome: PanelOutcome,
-    /// Those in force, oldest first.
+    /// The decisions in force, oldest first.
     pub decisions: Vec<&'a Decision>,
     pub comparisons: Vec<&'a ComparisonRecord>,
-    /// The pairs of findings that may yet show it to be a duplicate, or not one.
+    /// The pairs of findings still to compare, to settle whether this one is a duplicate.
     pub(super) to_compare: Vec<[Id; 2]>,
     /// The duplicates of this finding.
     pub twins: Vec<Id>,
     /// Panels in hubs that were merged ruled on this bug in opposite ways.
     pub has_opposite_panels: bool,
-    /// `None` is unrated.
+    /// The panel's rating, or `None` if the finding is unrated.
     pub severity: Option<Level>,
-    /// Only where the audit is confined to a change.
+    /// Whether the change introduced the bug. Set only in a `--diff` audit.
     pub origin: Option<Origin>,
 }
 
 impl<'a> Standing<'a> {
-    /// By its own gate and panel.
+    /// The standing from the finding's own gate verdicts and votes, before duplicates and decisions apply.
     pub(super) fn alone(
         id: Id,
         records: &'a FindingRecords,
@@ -139,7 +139,7 @@ impl<'a> Standing<'a> {
             origin: None,
         };
         standing.decisions.sort_by_key(|decision| decision.provenance.at);
-        // Seats that stayed empty are left out here: a panel that could not sit has not disagreed.
+        // Seats that ended with no vote are left out here, since a panel that could not vote is not split.
         standing.panel_outcome = standing.tally().panel_outcome(triage);
         standing.state = state(verdict_history, standing.panel_outcome);
         standing.has_opposite_panels = standing.state == State::Undecided
@@ -148,19 +148,19 @@ impl<'a> Standing<'a> {
         Some(standing)
     }
 
-    /// It counts, and its panel voted for it.
+    /// Whether the finding [counts](State::counts) and its panel voted for it.
     pub fn is_validated(&self) -> bool {
         self.state.counts() && self.panel_outcome == PanelOutcome::Validated
     }
 
-    /// A panel has validated or rejected it.
+    /// Whether a panel has validated or rejected the finding.
     pub(super) fn is_decided(&self) -> bool {
         self.passed_gate() && matches!(self.state, State::Validated | State::Rejected)
     }
 
     pub(super) fn take_twin(&mut self, twin: &Self) {
         self.twins.push(twin.id);
-        // A new way to an old failure is the change's doing.
+        // If the change opened a new path to an old failure, the bug is attributed to the change.
         let is_either = |origin: &Origin| [self.origin, twin.origin].contains(&Some(*origin));
         self.origin =
             [Origin::BroughtIn, Origin::Unclear].into_iter().find(is_either).or(self.origin);
@@ -188,7 +188,7 @@ impl<'a> Standing<'a> {
     }
 
     pub(super) fn obey_calls(&mut self, pins: &Pins) {
-        // An acceptance is of the bug as it then was, so a later fix or regression shows through.
+        // An acceptance applies to the bug as it was then, so a later fix or regression overrides it.
         let is_current = |decision: &Decision| {
             let age = pins.iter().position(|(pin, _)| Some(*pin) == decision.provenance.pin);
             self.verdict_history
@@ -205,14 +205,14 @@ impl<'a> Standing<'a> {
         };
     }
 
-    /// In hubs that were merged, one person accepted it and one dismissed it.
+    /// Whether the finding is both accepted and dismissed, which can happen when hubs are merged.
     pub fn has_opposite_calls(&self) -> bool {
         [DecisionKind::Accept, DecisionKind::Dismiss]
             .iter()
             .all(|call| self.called(*call).next().is_some())
     }
 
-    /// It was a bug at an earlier revision, and its reproducer now neither shows it nor passes.
+    /// Whether the finding reproduced at an earlier revision, and now neither reproduces nor runs cleanly.
     pub fn is_unclear(&self) -> bool {
         let is_inconclusive =
             |gate: &GateRecord| gate.report.verdict == Verdict::Rejected && !gate.report.is_clean();
@@ -228,7 +228,7 @@ impl<'a> Standing<'a> {
         self.decisions.iter().copied().filter(move |decision| decision.call == call)
     }
 
-    /// What a quorum of its voters named as the same bug.
+    /// The ids that a quorum of the voters named as the same bug.
     pub(super) fn judged_same(&self, quorum: u32) -> impl Iterator<Item = Id> + use<> {
         let mut times: BTreeMap<Id, u32> = BTreeMap::new();
         let names = self.votes.iter().filter_map(|record| record.vote.duplicate_of.as_deref());
@@ -247,7 +247,7 @@ impl<'a> Standing<'a> {
         self.verdict_history.witness?.report.signature.as_deref()
     }
 
-    /// At the latest revision that had the bug.
+    /// The failure at the latest revision that had the bug.
     pub fn failure(&self) -> Option<&'a Failure> {
         self.verdict_history.witness?.report.failure.as_ref()
     }
@@ -256,13 +256,13 @@ impl<'a> Standing<'a> {
         self.failure()?.entry.as_deref()
     }
 
-    /// A person has dismissed it, or its panel has rejected it.
+    /// Whether a person has dismissed the finding, or its panel has rejected it.
     pub(super) fn is_turned_down(&self) -> bool {
         self.called(DecisionKind::Dismiss).next().is_some()
             || self.panel_outcome == PanelOutcome::Rejected
     }
 
-    /// Whether a ruling on this finding is also one on another report of the same failure.
+    /// Whether a ruling on this finding also applies to another report of the same failure.
     pub(super) fn covers(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.finding.statement, &other.finding.statement);
         let is_same_entry = match (self.entry(), other.entry()) {
@@ -275,7 +275,7 @@ impl<'a> Standing<'a> {
         is_same_entry && !is_newer
     }
 
-    /// As it is said to be, or else as the gate saw it.
+    /// The bug class that the report states, or else that of the failure that the gate saw.
     pub fn class(&self) -> BugClass {
         let observed = || match BugClass::of(self.signature()?.split(' ').next()) {
             BugClass::Logic => Some("crash"),
@@ -292,13 +292,13 @@ impl<'a> Standing<'a> {
         self.gate.is_some_and(|gate| !gate.report.cured_in.is_empty())
     }
 
-    /// Where the gate saw it fail, or else where the report says that it is.
+    /// Where the gate saw the failure, or else the location that the report states.
     pub fn location(&self) -> Option<&'a Location> {
         let observed = self.verdict_history.witness.and_then(|gate| gate.report.location.as_ref());
         observed.or(self.finding.statement.location.as_ref())
     }
 
-    /// Where it fails, where it is said to be, and where it is cured.
+    /// The files of the observed failure, of the stated location and of the witness patch.
     pub fn files(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let places = [self.location(), self.finding.statement.location.as_ref()];
         let cured_in =

@@ -36,7 +36,7 @@ impl<'a> Plan<'a> {
         self.tasks.iter().chain(self.held.iter().map(|held| &held.task))
     }
 
-    /// The gap-fill tasks that were done in rounds now closed, which are no longer due.
+    /// The finished gap-fill tasks of earlier rounds, which are no longer in the plan.
     pub fn earlier_gap_fills(&self, ledger: &Ledger) -> Vec<Task> {
         let done = ledger.all_results().filter(|one| {
             one.role == Role::GapFill && one.finishes_task() && one.revision == self.revision
@@ -49,7 +49,7 @@ impl<'a> Plan<'a> {
         tasks.into_values().filter(|task| self.campaign.node(&task.node).is_some()).collect()
     }
 
-    /// One that is due, waits, is claimed or was once tried.
+    /// Finds a task that is due, waiting, claimed or attempted before.
     pub fn find_task(&self, id: Id, ledger: &Ledger) -> Option<Task> {
         let mut known = self.planned().chain(ledger.claims.values().map(|claim| &claim.task));
         known
@@ -58,8 +58,8 @@ impl<'a> Plan<'a> {
             .or_else(|| Some(ledger.attempts_at(id).pop()?.1.task))
     }
 
-    /// With a backlog, the plan has only the next few unfinished hunts, and costs the same however
-    /// many there are.
+    /// Derives a plan. With a backlog it has only the next few unfinished hunts, so its cost does
+    /// not grow with their number.
     pub fn with_hunts_from(
         mut backlog: Option<&mut Backlog>,
         ledger: &'a Ledger,
@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
             let agent_plan = AgentPlan { ledger, campaign, pin, findings: &findings, kind };
             agent_plan.derive(backlog.as_deref_mut(), &mut tasks, &mut held)
         });
-        // Every first attempt goes before any second, so that a short budget still buys breadth.
+        // Every first attempt goes before any second, so that a small budget still covers the target widely.
         tasks.sort_by_cached_key(|task| {
             // An engine's recon is quick, and without it a package's entry points have no priority.
             let is_listing = task.role == Role::Recon && task.kind == Some(AgentKind::Engine);
@@ -83,7 +83,7 @@ impl<'a> Plan<'a> {
         Self { revision: pin.revision, campaign, pin, tasks, held, at_rest, findings }
     }
 
-    /// The votes that findings may yet need: the rest of a panel for each that is still being judged.
+    /// How many votes findings may still need: the rest of a panel for each that is still being judged.
     pub fn seats_due(&self, ledger: &Ledger, campaign: &Campaign) -> u64 {
         if campaign.nodes.iter().all(|node| node.role != Role::Validate) {
             return 0;
@@ -117,7 +117,7 @@ struct AgentPlan<'a> {
 }
 
 impl AgentPlan<'_> {
-    /// Returns whether a round may close.
+    /// Adds this kind of agent's tasks to `due` and `held`, and returns whether its round may close.
     fn derive(
         &self,
         mut backlog: Option<&mut Backlog>,
@@ -126,7 +126,7 @@ impl AgentPlan<'_> {
     ) -> bool {
         let rounds = Rounds::new(self.ledger, self.kind, self.pin.revision);
         let mut idle: BTreeSet<&str> = BTreeSet::new();
-        // Each node that cannot hand on what it owes, and the node whose fault that is.
+        // Maps each node that cannot deliver its artifacts to the node whose failure caused that.
         let mut stuck: BTreeMap<&str, &str> = BTreeMap::new();
         for node in &self.campaign.nodes {
             let is_ready = node.depends_on.iter().all(|id| idle.contains(id.as_str()));
@@ -170,7 +170,7 @@ impl AgentPlan<'_> {
             (Role::Validate, _) => {
                 return self.findings.values().flat_map(|one| self.seats(node, one)).collect();
             }
-            // An engine writes no documents.
+            // A fuzzing engine cannot write the required artifacts.
             _ if is_engine && !node.required_artifacts.is_empty() => Vec::new(),
             (_, Some(ForEach::Hypothesis)) => return self.hunts(node, backlog),
             // A hunt with no hypothesis is defined by its prompt, which an engine cannot read.
@@ -205,13 +205,14 @@ impl AgentPlan<'_> {
         subjects.iter().flat_map(|subject| self.attempts(node, subject, instructions)).collect()
     }
 
-    /// Work on a change is not the same as work on the whole.
+    /// Mixes the `--diff` base into the hash, so that tasks on a change get other ids than those on the whole.
     fn with_change(&self, instructions: Option<Id>) -> Option<Id> {
         let Some(change) = &self.pin.change else { return instructions };
         Some(Id::of_fields(instructions.iter().chain([&change.base.revision]).map(Id::to_string)))
     }
 
-    /// A reasoner that was told of the change may blame code that the change only calls.
+    /// Whether a group of hypotheses is within the `--diff` scope. A reasoning agent's hypotheses
+    /// under this pin always are, since it may blame code that the change only calls.
     fn is_in_scope(&self, lead: &HypothesisGroup) -> bool {
         let Some(change) = &self.pin.change else { return true };
         let pin = self.ledger.manifest.as_ref().map(|manifest| manifest.pin);
@@ -221,11 +222,11 @@ impl AgentPlan<'_> {
         })
     }
 
-    /// One for each loop and profile.
+    /// The node's tasks for one subject: one for each loop and profile.
     fn attempts(&self, node: &Node, subject: &Subject, instructions: Option<Id>) -> Vec<Task> {
         let loops =
             (0..node.loops).map(|index| self.task(node, subject.clone(), index, instructions));
-        // An engine goes on from its corpus in later passes, which beats starting again.
+        // An engine gets no loops, since its later passes resume from its corpus, which beats starting again.
         if self.kind == AgentKind::Engine {
             return loops.take(1).collect();
         } else if node.profiles.is_empty() {
@@ -252,7 +253,7 @@ impl AgentPlan<'_> {
     }
 
     fn hunts(&self, node: &Node, backlog: Option<&mut Backlog>) -> Vec<Task> {
-        // An engine compares with the code before, so a search is for one change.
+        // An engine compares with the code before the change, so its task ids depend on the base.
         let instructions = self.with_change(None).filter(|_| self.kind == AgentKind::Engine);
         let tasks_of = |lead: &HypothesisGroup| match self.is_in_scope(lead) {
             true => self.attempts(node, &Subject::Hypothesis(lead.dedup.to_string()), instructions),
@@ -269,7 +270,7 @@ impl AgentPlan<'_> {
         leads.into_iter().flat_map(|(_, lead)| tasks_of(lead)).collect()
     }
 
-    /// From the change, if the audit is confined to one.
+    /// The distance of a group of hypotheses from the change, or 0 if the audit is not confined to one.
     fn distance(&self, lead: &HypothesisGroup) -> u32 {
         let Some(change) = &self.pin.change else { return 0 };
         let stated = self.ledger.hypotheses_with_key(self.kind, &lead.dedup);
@@ -290,7 +291,7 @@ impl AgentPlan<'_> {
                     if version == 0 { lines } else { Some(versioned()) },
                 )
             };
-            // What an older gate judged stays on record as done, and is judged again.
+            // An older gate's task stays listed as done, and the current gate judges the finding again.
             let older = (0..GATE_VERSION).map(by_version);
             tasks.extend(older.filter(|task| Progress::of(self.ledger, task.id) == Progress::Done));
             tasks.push(by_version(GATE_VERSION));
@@ -306,7 +307,7 @@ impl AgentPlan<'_> {
         tasks
     }
 
-    /// One at a time, since the first match makes the others needless.
+    /// The next comparison for a finding. They run one at a time, since a match makes the rest needless.
     fn next_comparison(&self, standing: &Standing) -> Option<Task> {
         let gate = self.campaign.nodes.iter().find(|node| node.role == Role::Gate)?;
         let mut tasks = standing
@@ -316,7 +317,7 @@ impl AgentPlan<'_> {
         tasks.find(|task| !Progress::of(self.ledger, task.id).is_over())
     }
 
-    /// The seats that are used, and as many more as the panel needs whichever way they vote.
+    /// A finding's vote tasks: those that are over, and as many more as the panel needs however they go.
     fn seats(&self, node: &Node, standing: &Standing) -> Vec<Task> {
         if !standing.passed_gate() {
             return Vec::new();
@@ -332,7 +333,7 @@ impl AgentPlan<'_> {
                 || Progress::of(self.ledger, seat.id).is_over()
         });
         let empty = used.iter().filter(|seat| !has_voted(seat)).count() as u32;
-        // A vote that a merge brought from another revision fills its seat with no task done here.
+        // A vote merged in from another revision fills its seat, but has no finished task at this revision.
         used.retain(|seat| Progress::of(self.ledger, seat.id).is_over());
         // No votes are spent on what is known, or may yet turn out to be a duplicate.
         let is_pending = |task: Task| Progress::of(self.ledger, task.id) != Progress::Blocked;

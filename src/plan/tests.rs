@@ -10,7 +10,7 @@ use crate::record::*;
 
 use AgentKind::{Engine, Reasoner};
 
-/// An audit that is played out on records alone.
+/// A simulated audit that has only records, with no git and no agents.
 struct Audit {
     ledger: Ledger,
     written: Edits,

@@ -1,4 +1,4 @@
-//! What `--fail-on` makes of an audit. It starts from "incomplete", and only evidence passes it.
+//! The conclusion of `--fail-on`. An audit is incomplete by default, and passes only on evidence.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ pub enum Conclusion {
     Passes,
 }
 
-/// `kind` is the kind of agent that was asked to do the work.
+/// Decides whether the audit passes. `kind` is the kind of agent that was asked to do the work.
 pub fn conclude(ledger: &Ledger, plan: &Plan, kind: AgentKind, threshold: Level) -> Conclusion {
     if plan.findings.values().any(|one| meets(one, threshold)) {
         return Conclusion::Fails;
@@ -26,7 +26,7 @@ pub fn conclude(ledger: &Ledger, plan: &Plan, kind: AgentKind, threshold: Level)
     missing.extend(plan.findings.values().filter_map(unjudged));
     missing.extend(own.missing);
     if plan.pin.change.is_some() {
-        // Whoever ran or read the changed code, it has been tried.
+        // Changed code counts as tried if any kind of agent ran or read it.
         let all = Coverage::of(ledger, plan, &BTreeSet::from(AgentKind::ALL));
         missing.extend(all.change.iter().flat_map(Tried::gaps));
     } else if own.examined.is_empty() {
@@ -35,7 +35,7 @@ pub fn conclude(ledger: &Ledger, plan: &Plan, kind: AgentKind, threshold: Level)
     if missing.is_empty() { Conclusion::Passes } else { Conclusion::Incomplete(missing) }
 }
 
-/// An unrated finding may be of any severity.
+/// Whether a finding fails the audit. An unrated one meets every threshold, since it may be severe.
 fn meets(finding: &Standing, threshold: Level) -> bool {
     finding.state.counts()
         && finding.origin != Some(Origin::AlreadyThere)
@@ -65,13 +65,13 @@ fn unfinished_tasks(ledger: &Ledger, plan: &Plan, kind: AgentKind) -> Vec<Note> 
     missing
 }
 
-/// A failure that someone saw, and of which the gate has said neither that it is a bug nor that it is none.
+/// A note for a reported failure that the gate has neither confirmed nor ruled out.
 fn unjudged(finding: &Standing) -> Option<Note> {
     let report = finding.gate.map(|gate| &gate.report);
     let why = match (finding.state, report) {
         (State::Candidate, _) => "the gate has not judged it".to_owned(),
         (State::Blocked, Some(report)) => format!("the gate could not judge it: {}", report.detail),
-        // The fuzzer's reproducers are stakeout's own work, so one that is at fault clears nothing.
+        // stakeout writes the fuzzer's reproducers itself, so a faulty one does not show that there is no bug.
         (State::Rejected, Some(report))
             if finding.finding.kind == AgentKind::Engine
                 && report.verdict == Verdict::Rejected

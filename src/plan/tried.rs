@@ -8,18 +8,18 @@ use crate::record::{Change, Edit, LineSet, Lines, Note};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tried {
-    /// The changed lines of code.
+    /// The number of changed lines of code.
     pub lines: u32,
-    /// Those of them that a search ran. A constant or a bracket is never among them.
+    /// How many of those lines a search ran. A line with only a constant or a bracket never counts as run.
     pub lines_run: u32,
-    /// The changed statements, declarations, data files and manifests.
+    /// The number of changed statements, declarations, data files and manifests.
     pub edits: usize,
     /// The edits that nothing ran or read.
     pub untried: Vec<String>,
 }
 
 impl Tried {
-    /// One for each edit that was not tried.
+    /// A note for each edit that was not tried.
     pub fn gaps(&self) -> impl Iterator<Item = Note> {
         self.untried.iter().map(|what| Note::new(what, "it changed, and nothing ran or read it"))
     }

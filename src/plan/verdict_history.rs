@@ -2,16 +2,16 @@
 
 use crate::record::{Failure, FindingRecords, GateRecord, Id, Ledger, Origin, Pin, Verdict};
 
-/// Each pin with its revision, from the present one back.
+/// The id and revision of each pin, newest first.
 pub type Pins = [(Id, Id)];
 
 #[derive(Clone, Copy, Debug)]
 pub struct VerdictHistory<'a> {
-    /// At the present revision.
+    /// The verdict at the pinned revision.
     pub gate: Option<&'a GateRecord>,
-    /// At the latest revision that had the bug.
+    /// The verdict at the latest revision that had the bug.
     pub witness: Option<&'a GateRecord>,
-    /// How many pins ago it last ran cleanly, if it had failed before that.
+    /// How many pins ago the reproducer last ran cleanly, if it had failed before that.
     pub fixed_at: Option<usize>,
 }
 
@@ -47,7 +47,7 @@ pub fn last_failure<'a>(ledger: &'a Ledger, pin: &Pin, finding: Id) -> Option<&'
     verdict_history.witness?.report.failure.as_ref()
 }
 
-/// One revision may have been compared with several others, and only the pin's own counts.
+/// Whether the pinned change introduced the bug. Verdicts against any other base are ignored.
 pub fn origin(records: &FindingRecords, ledger: &Ledger, pin: &Pin) -> Option<Origin> {
     let base = pin.base()?;
     let gates = records.gates.values().map(Box::as_ref).filter(|gate| {

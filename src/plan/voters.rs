@@ -9,9 +9,9 @@ use crate::record::{OutsideContext, Provenance, VoteRecord};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Voters {
     pub contexts: usize,
-    /// Those of them that stakeout did not start, and so cannot know to be separate.
+    /// How many of the contexts stakeout did not start, and so cannot know to be independent.
     pub outside_contexts: usize,
-    /// Distinct names.
+    /// The number of distinct model names.
     pub models: usize,
     pub votes_without_model: usize,
     /// The seats whose context had hunted the finding, or had voted in an earlier seat.
@@ -50,7 +50,7 @@ mod tests {
     use super::*;
     use crate::record::{Vote, VoteClass};
 
-    /// From `agent host model`.
+    /// Builds a provenance from the words `agent host model`.
     fn by(words: &str) -> Provenance {
         let mut words = words.split(' ').map(String::from);
         let (agent, host) = (words.next().unwrap(), words.next().unwrap());

@@ -19,11 +19,11 @@ keyword_enum! {
         Error = "error",
         /// The agent has no way to do this task, and trying again will not help.
         Unable = "unable",
-        /// This machine could not run the task. It costs no try.
+        /// This machine could not run the task. That does not count against the task's retry limit.
         Blocked = "blocked",
         /// The worker died or let its lease run out.
         Abandoned = "abandoned",
-        /// The provider or the agent fell silent.
+        /// The provider or the agent stopped responding.
         Stalled = "stalled",
         /// The model or its provider declined the task. It is not asked again.
         Refused = "refused",
@@ -38,13 +38,13 @@ keyword_enum! {
         RateLimited = "rate-limited",
         OutOfQuota = "out-of-quota",
         NotLoggedIn = "not-logged-in",
-        /// Its worker was stopped. The record is kept for what it spent.
+        /// The worker was stopped. The attempt is recorded so that its spending counts.
         Interrupted = "interrupted",
     }
 }
 
 impl Outcome {
-    /// It says nothing about the task.
+    /// Whether the outcome is no fault of the task, and so does not count against its retry limit.
     pub fn costs_no_try(self) -> bool {
         use Outcome::{Blocked, Interrupted, NotLoggedIn, OutOfQuota, ProviderDown, RateLimited};
         matches!(
@@ -58,13 +58,13 @@ impl Outcome {
 pub struct Attempt {
     #[serde(flatten)]
     pub task: Task,
-    /// The nonce of the claim under which it ran.
+    /// The nonce of the claim under which the attempt ran.
     pub nonce: String,
     pub outcome: Outcome,
-    /// Why it was not done.
+    /// Why the task was not done.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
-    /// It arrived after its claim was taken over, so it neither finishes nor fails the task.
+    /// The result arrived after its claim was taken over, so it neither finishes nor fails the task.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub late: bool,
     #[serde(flatten)]
@@ -83,10 +83,10 @@ pub struct Attempt {
     pub tokens: Option<Tokens>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
-    /// What its claim held of the budget, if a reasoning agent ran it.
+    /// The share of the budget that the claim reserved, if a reasoning agent ran the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserved: Option<Reservation>,
-    /// The id of the hub whose budget that was.
+    /// The id of the hub whose budget paid for the attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hub: Option<String>,
     pub provenance: Provenance,
@@ -114,7 +114,7 @@ impl Attempt {
         }
     }
 
-    /// Has the budget of `hub` pay for it, if a reasoning agent ran it.
+    /// Charges the attempt to the budget of `hub`, if a reasoning agent ran it.
     pub fn charged_to(self, hub: &str, reserved: Reservation) -> Self {
         match self.task.kind {
             Some(AgentKind::Reasoner) => {
@@ -141,12 +141,12 @@ pub struct Notes {
     pub not_examined: Vec<Note>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<Note>,
-    /// What keeps the audit from passing: a module that will not load, or a crash with no verdict.
+    /// Gaps that keep the audit from passing: a module that will not load, or a crash with no verdict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Note>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
-    /// The kinds of bug that it could have seen.
+    /// The kinds of bug that the attempt could have found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub classes: Vec<BugClass>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,7 +165,7 @@ impl Note {
     }
 }
 
-/// How hard a fuzzing engine looked.
+/// Measurements of a fuzzing engine's search.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Effort {
@@ -177,10 +177,10 @@ pub struct Effort {
     pub still_growing: bool,
     #[serde(skip_serializing_if = "Lines::is_empty")]
     pub lines: Lines,
-    /// Why the search shows nothing. It then covers nothing.
+    /// Why the search proves nothing, if so. Such a search adds no coverage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vacuous: Option<String>,
-    /// A mutant of the target on which the suite failed, which shows that it can.
+    /// A mutant of the target on which the suite failed, which shows that the suite is able to fail.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mutant: Option<String>,
 }

@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Id, Provenance};
 
-/// A person's word on what the audit may spend, on all machines together.
+/// A person's limits on what the audit may spend, on all machines together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     pub limits: Limits,
-    /// A person chose to have no cap, so a model gets no default one.
+    /// A person chose to have no cap, so no default cap is applied when a model runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_lifted: bool,
-    /// The budget before it.
+    /// The budget that this one replaces.
     pub supersedes: Vec<Id>,
     pub provenance: Provenance,
 }
 
-/// What is left out has no limit.
+/// Spending limits. A field that is left out sets no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
@@ -48,7 +48,7 @@ impl Limits {
         Unit::ALL.into_iter().any(|unit| self.cap(unit).is_some())
     }
 
-    /// These limits, and of `older` those that are not given here.
+    /// Returns these limits, with each unset one taken from `older`.
     pub fn over(self, older: Self) -> Self {
         Self {
             usd: self.usd.or(older.usd),
@@ -79,14 +79,14 @@ impl Reservation {
     }
 }
 
-/// What counts against the budget for a model whose cost is not known exactly. It errs upward.
+/// The amount charged to the budget when a model's exact cost is unknown. It errs on the high side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
     pub usd: f64,
     pub tokens: u64,
 }
 
-/// As the provider counted them. No token is in two fields.
+/// Token counts, as the provider reported them. No token is counted in two fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tokens {
@@ -94,7 +94,7 @@ pub struct Tokens {
     pub cache_read: u64,
     pub cache_write: u64,
     pub output: u64,
-    /// A reply ended with no count, so there were more.
+    /// A reply ended without a token count, so the true totals are higher.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
 }
@@ -116,7 +116,7 @@ impl AddAssign for Tokens {
     }
 }
 
-/// Whole numbers, so that a sum is the same in whatever order records are read.
+/// The units of spending. Amounts are integers, so a sum does not depend on the order of the records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Microdollars,
@@ -137,7 +137,7 @@ pub fn dollars(microdollars: u64) -> f64 {
     microdollars as f64 / 1e6
 }
 
-/// So much of each [`Unit`].
+/// A quantity in each [`Unit`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount(pub [u64; 4]);
 

@@ -10,24 +10,24 @@ use super::{BugClass, Id, Ledger, Pin, Provenance, Statement, keyword_enum};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
-    /// The revision, as the user named it.
+    /// The base revision, as the user named it.
     pub since: String,
     /// The code before the change. The hub has its snapshot too.
     pub base: Pin,
-    /// By changed file: the lines of code that are new, or beside some that was removed.
-    /// A data file, a manifest and a deleted file have none.
+    /// For each changed file, the lines of code that are new or next to removed code. The set is
+    /// empty for a data file, a manifest and a deleted file.
     #[schemars(with = "BTreeMap<String, String>")]
     pub lines: BTreeMap<String, LineSet>,
-    /// By file: the definitions that have those lines, and all that use them, directly or not.
+    /// For each file, the lines of the changed definitions and of all that use them, directly or not.
     #[schemars(with = "BTreeMap<String, String>")]
     pub reach: BTreeMap<String, LineSet>,
     /// The names of the changed definitions.
     pub changed: BTreeSet<String>,
-    /// The names of the others in reach.
+    /// The names of the other definitions in `reach`.
     pub callers: BTreeSet<String>,
-    /// A unified diff of the source, cut to size.
+    /// A unified diff of the source, truncated if it is long.
     pub patch: String,
-    /// What has to run before the change counts as tried.
+    /// The edits that must each be run or read before the change counts as tried.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
     /// `reach` by distance: first the changed definitions, then those that use them, and so on.
@@ -39,7 +39,7 @@ pub struct Change {
 /// A changed statement, declaration, data file or manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Edit {
-    /// Its name for a person, such as `src/a.py:12 in parse`.
+    /// A description for people, such as `src/a.py:12 in parse`.
     pub what: String,
     /// By file: the lines of which at least one must have run for the edit to count as tried.
     #[schemars(with = "BTreeMap<String, String>")]
@@ -47,17 +47,17 @@ pub struct Edit {
 }
 
 keyword_enum! {
-    /// What a finding has to do with the change.
+    /// Whether the change introduced a finding's bug.
     Origin {
         BroughtIn = "brought-in",
         AlreadyThere = "already-there",
-        /// Its reproducer neither passes nor fails as stated on the code before.
+        /// The reproducer neither passes nor fails as stated on the code before the change.
         Unclear = "unclear",
     }
 }
 
 impl Pin {
-    /// The revision before the change that the audit is confined to.
+    /// The revision before the change, if the audit is confined to a change.
     pub fn base(&self) -> Option<Id> {
         Some(self.change.as_ref()?.base.revision)
     }
@@ -71,11 +71,11 @@ impl Ledger {
 }
 
 impl Change {
-    /// A hypothesis that names no file may be about anything.
+    /// Whether a hypothesis is about code that the change affects. One that names no file always counts.
     pub fn reaches(&self, statement: &Statement) -> bool {
         let place = statement.location.as_ref();
         let Some(file) = place.and_then(|place| place.file.as_ref()) else { return true };
-        // A sequence or a round trip calls more than the one function where it is placed.
+        // A sequence or a round trip also calls other functions, so only a crash is matched by its line.
         let is_wide = BugClass::of(statement.class.as_deref()) != BugClass::Crash;
         let line = place.and_then(|place| place.line).filter(|_| !is_wide);
         self.reach.get(file).is_some_and(|lines| line.is_none_or(|line| lines.contains(line)))

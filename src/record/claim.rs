@@ -14,13 +14,13 @@ pub struct Claim {
     pub task: Task,
     pub worker: String,
     pub host: String,
-    /// The agent or profile that runs it.
+    /// The agent or profile that runs the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
-    /// The model with which its worker votes, if the user named one.
+    /// The model with which the worker votes, if the user named one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// Random. A finish counts only if the lock at the tip still has it.
+    /// A random id for this claim. A result finishes the task only if the lock at the tip still has it.
     pub nonce: String,
     #[schemars(with = "String")]
     pub claimed_at: Timestamp,
@@ -35,12 +35,12 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// When its owner last gave a sign of life, by the owner's clock.
+    /// When the owner last claimed or renewed the lease, by the owner's clock.
     pub fn heard_at(&self) -> Timestamp {
         self.renewed_at.unwrap_or(self.claimed_at)
     }
 
-    /// Both ends come from one clock, so this is right even where that clock is not.
+    /// The length of the lease. Both ends come from one clock, so it is right even if that clock is wrong.
     pub fn lease(&self) -> Duration {
         self.expires_at.duration_since(self.heard_at()).try_into().unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! The columns of the coverage map.
+//! Classes of bug, which are the columns of the coverage map.
 
 use super::keyword_enum;
 
@@ -14,16 +14,16 @@ keyword_enum! {
         Arithmetic = "arithmetic",
         /// Parsing, encoding and round trips.
         Encoding = "encoding",
-        /// What takes a sequence of calls, or the passing of time.
+        /// A bug that needs a sequence of calls, or time to pass.
         State = "state",
-        /// Who may do what.
+        /// Authentication and authorisation.
         Access = "access",
         /// Any other wrong result.
         Logic = "logic",
     }
 }
 
-/// The starts of words that name a class. The first row that fits is taken.
+/// For each class, the word prefixes that indicate it. The first row that matches wins.
 const WORDS: [(BugClass, &str); 7] = [
     (BugClass::Unsound, "unsound unsafe uninit dangling uaf free safety corrupt"),
     (
@@ -38,10 +38,10 @@ const WORDS: [(BugClass, &str); 7] = [
 ];
 
 impl BugClass {
-    /// The column for the `class` of a hypothesis or a finding, which may be any word.
+    /// Classifies the free-text `class` of a hypothesis or a finding.
     pub fn of(class: Option<&str>) -> Self {
         let class = class.unwrap_or_default().to_lowercase();
-        // To the fuzz agent and the gate, `memory` alone is a blow-up.
+        // The fuzz agent and the gate use `memory` alone to mean exhaustion, so it maps to `Resources`.
         let has = |start: &str| {
             class.split(|c: char| !c.is_alphabetic()).any(|word| word.starts_with(start))
         };

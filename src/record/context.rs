@@ -1,12 +1,12 @@
-//! Tells outside agents apart. A task that stakeout runs itself always has a context of its own.
+//! Tells apart the agents that run outside stakeout. Tasks that stakeout runs itself never share a context.
 
 use super::{Claim, Id, Provenance};
 
 /// What the `worker` and the `agent` of an outside agent's records start with.
 pub const OUTSIDE: &str = "outside";
 
-/// The agent is `outside:NAME` where it gave a name, and else `outside@` and a hash of its machine
-/// and user. A bare `outside` is some user of the host who gave no name.
+/// The identity of an outside agent. `agent` is `outside:NAME` if it gave a name, and otherwise
+/// `outside@` and a hash of its machine and user. A bare `outside` is any unnamed user of the host.
 #[derive(Clone, Copy, Debug)]
 pub struct OutsideContext<'a> {
     agent: &'a str,
@@ -14,7 +14,7 @@ pub struct OutsideContext<'a> {
 }
 
 impl<'a> OutsideContext<'a> {
-    /// What a context's records have as their `agent`.
+    /// The value of the `agent` field in an outside agent's records.
     pub fn agent(name: Option<&str>, host: &str, user: u32) -> String {
         match name {
             Some(name) => format!("{OUTSIDE}:{name}"),
@@ -34,14 +34,14 @@ impl<'a> OutsideContext<'a> {
         Self::read(&claim.worker, claim.agent.as_ref()?, &claim.host)
     }
 
-    /// A user may call a profile `outside`, so the worker's name must agree.
+    /// A user may name a profile `outside`, so the worker's name is checked too.
     fn read(worker: &str, agent: &'a str, host: &'a str) -> Option<Self> {
         let is_outside =
             worker.starts_with(OUTSIDE) && agent.split([':', '@']).next() == Some(OUTSIDE);
         is_outside.then_some(Self { agent, host })
     }
 
-    /// Whether nothing shows the two to be separate.
+    /// Whether the two may be the same agent, because nothing shows them to be different.
     pub fn may_be(&self, other: &Self) -> bool {
         let agents = [self.agent, other.agent];
         match agents.contains(&OUTSIDE) {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentKind, Budget, Change, Id, Note, Provenance, Toolchain, keyword_enum};
 
-/// `stakeout.json`. A merge leaves it alone, which is how a hub keeps its own pin, orders and budget.
+/// The contents of `stakeout.json`. A merge leaves it alone, so a hub keeps its own pin, orders and budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
     pub format: u32,
-    /// Random. It tells this hub from an earlier one at the same path.
+    /// A random id, which tells this hub from an earlier one at the same path.
     pub hub: String,
     /// The pin in force.
     pub pin: Id,
@@ -47,7 +47,7 @@ pub struct Pin {
     /// The git commit that was checked out, if any. The snapshot may also hold uncommitted edits.
     pub commit: Option<String>,
     pub toolchain: Toolchain,
-    /// Versions, by tool.
+    /// The version of each tool.
     pub versions: BTreeMap<String, String>,
     pub packages: Vec<Package>,
     /// The packages' source, in parts that a model can read whole.
@@ -57,7 +57,7 @@ pub struct Pin {
     pub absent: Vec<Note>,
     /// The resolved dependencies, in the toolchain's own format.
     pub lockfile: String,
-    /// What the audit is confined to.
+    /// The change that `--diff` confines the audit to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Box<Change>>,
     /// The pins that this one replaces.
@@ -66,13 +66,14 @@ pub struct Pin {
 }
 
 impl Pin {
-    /// Names the snapshot for a person. Its id is a hash of the files, which could pass for a git commit.
+    /// Describes the snapshot for people. It says "snapshot", since the id could be mistaken for a git commit.
     pub fn snapshot_text(&self) -> String {
         let commit = self.commit.as_ref().map(|commit| format!(", taken at commit {commit:.12}"));
         format!("snapshot {}{}", self.revision.short(), commit.unwrap_or_default())
     }
 
-    /// Folders and URLs differ between machines, and revisions over time, but package names last.
+    /// Whether two pins share a revision or a package name. Folders and URLs differ between
+    /// machines, so they are not compared.
     pub fn is_same_project(&self, other: &Self) -> bool {
         let has =
             |package: &Package| other.packages.iter().any(|theirs| theirs.name == package.name);
@@ -86,13 +87,13 @@ impl Pin {
             .filter(move |area| self.change.as_ref().is_none_or(|change| reaches(area, change)))
     }
 
-    /// Whether they ask for the same audit.
+    /// Whether two pins have the same revision and the same `--diff` base.
     pub fn is_same_work(&self, other: &Self) -> bool {
         let base = |pin: &Self| pin.change.as_ref().map(|change| change.base.revision);
         self.revision == other.revision && base(self) == base(other)
     }
 
-    /// Registries differ on letter case, and on `-` or `_`.
+    /// The pinned version of a package. Names are compared without regard to case, or to `-`, `_` and `.`.
     pub fn version_of(&self, package: &str) -> Option<&str> {
         let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
         let found = self.packages.iter().find(|own| plain(&own.name) == plain(package))?;
@@ -105,11 +106,11 @@ impl Pin {
 pub struct Package {
     pub name: String,
     pub version: String,
-    /// The name under which code imports it; empty if it has only programs.
+    /// The name under which code imports the package; empty if it has only programs.
     pub library: String,
-    /// Its folder from the target's root; empty for the root.
+    /// The package's folder, relative to the target's root; empty for the root.
     pub path: String,
-    /// What `bin` and `service` can name.
+    /// The programs that a reproducer's `bin` and `service` can name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub programs: Vec<String>,
 }
@@ -138,14 +139,14 @@ impl Area {
 pub struct Round {
     pub kind: AgentKind,
     pub revision: Id,
-    /// The results that belong to it.
+    /// The results that belong to this round.
     pub inputs: BTreeSet<Id>,
-    /// The rounds before it.
+    /// The rounds that came just before this one.
     pub supersedes: Vec<Id>,
     pub provenance: Provenance,
 }
 
-/// Gives failed tasks their tries back.
+/// Lets failed tasks be tried again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Retry {
     /// The results that no longer count against their tasks.
@@ -158,18 +159,18 @@ keyword_enum! {
         /// Running tasks finish, and workers wait.
         Pause = "pause",
         Resume = "resume",
-        /// Workers give their tasks back and end.
+        /// Workers release their tasks and exit.
         Stop = "stop",
     }
 }
 
-/// A person's word to every worker.
+/// A person's order to all workers to pause, resume or stop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
     pub steer: Steer,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub why: String,
-    /// The order before it.
+    /// The order that this one replaces.
     pub supersedes: Vec<Id>,
     pub provenance: Provenance,
 }

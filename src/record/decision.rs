@@ -1,4 +1,4 @@
-//! A person's call on a finding.
+//! A person's decision on a finding.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,11 +9,11 @@ keyword_enum! {
     DecisionKind {
         Accept = "accept",
         Dismiss = "dismiss",
-        /// It is the same bug as another finding, or as an entry of the known list.
+        /// The finding is the same bug as another finding, or as an entry of the known list.
         Duplicate = "duplicate",
-        /// It is not, whatever the evidence says.
+        /// The finding is a different bug from the other, whatever the evidence says.
         Distinct = "distinct",
-        /// Takes back the earlier calls.
+        /// Withdraws the earlier decisions on the finding.
         Reopen = "reopen",
     }
 }
@@ -21,7 +21,7 @@ keyword_enum! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
     pub call: DecisionKind,
-    /// For `duplicate` and `distinct`.
+    /// The other finding or known entry, for `duplicate` and `distinct`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub of: Option<Id>,
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -17,7 +17,7 @@ static VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?-u:[\w*<>=!~^][\w.*<>=!~^,|+ -]*)?$"));
 static FEATURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?-u:\w[\w.+-]*)$"));
 
-/// By name. Written as a table of versions, or as a list such as `["tokio@1", "six>=1.16"]`.
+/// Dependencies by name, written as a table of versions or as a list such as `["tokio@1", "six>=1.16"]`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
 pub struct Dependencies(BTreeMap<String, Dependency>);
@@ -25,7 +25,7 @@ pub struct Dependencies(BTreeMap<String, Dependency>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Dependency {
-    /// In the registry's own syntax. Empty for any.
+    /// A version requirement in the registry's own syntax. Empty means any version.
     pub version: String,
     /// Cargo's features, or Python's extras.
     pub features: Vec<String>,
@@ -51,7 +51,7 @@ enum WrittenDependency {
 }
 
 impl Dependency {
-    /// Whether a registry can answer this, with no other source.
+    /// Whether this is a plain registry package and version, and not a URL, a path or an archive.
     pub fn is_plain(name: &str, version: &str) -> bool {
         let is_archive = [".gz", ".tgz", ".tar", ".zip", ".whl", ".bz2", ".xz"]
             .iter()

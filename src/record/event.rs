@@ -1,4 +1,4 @@
-//! What a commit did, as its message says it to people and to programs.
+//! The events in a commit, which its message lists for people and for programs.
 
 use std::fmt::Write;
 
@@ -37,7 +37,7 @@ Budget = "budget",
 pub struct Event {
     pub kind: EventKind,
     pub task: Option<(Role, Id)>,
-    /// For a person. It may quote a target or an agent.
+    /// A description for people. It may quote a target or an agent.
     pub about: String,
 }
 
@@ -61,7 +61,8 @@ impl Event {
         }
     }
 
-    /// A commit message: a subject, a line an event for people, and a trailer an event for programs.
+    /// Builds a commit message: a subject, then one line per event for people and one trailer per
+    /// event for programs.
     pub fn message(worker: &str, events: &[Self]) -> String {
         let headings: Vec<String> =
             events.iter().take(EVENTS_IN_SUBJECT).map(Self::heading).collect();

@@ -8,13 +8,13 @@ use super::{Location, keyword_enum};
 keyword_enum! {
     FailureKind {
         Panic = "panic",
-        /// One that nothing caught.
+        /// An uncaught exception.
         Exception = "exception",
         Revert = "revert",
         StackOverflow = "stack-overflow",
         /// An abort, or a fault such as SIGSEGV.
         Signal = "signal",
-        /// A service's own, with a status other than 0.
+        /// The target's service exited with a status other than 0.
         Exit = "exit",
         /// A sanitizer's report.
         Unsound = "unsound",
@@ -29,13 +29,13 @@ pub struct Failure {
     /// The type of the error: an exception's class, a signal, a memory error or a revert's reason.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub error: String,
-    /// It may quote the input, so it is no part of the failure's identity.
+    /// The error message. It may quote the input, so it is not part of the failure's identity.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The target's frames, innermost first. Empty if it arose in the code that called the target.
+    /// The target's frames, innermost first. Empty if the failure arose in the code that called the target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<SourceFrame>,
-    /// In that case, for people to read: the stack, with the caller's frames.
+    /// The stack, with the caller's frames, when `frames` is empty. It is only for people to read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outside: Vec<SourceFrame>,
     /// The function through which the caller entered the target, as `file:function`.
@@ -48,11 +48,11 @@ pub struct Failure {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceFrame {
-    /// From the target's root.
+    /// The path relative to the target's root.
     pub file: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub function: String,
-    /// The line's code, with single spaces. A hang or a recursion has no one line.
+    /// The line's code, with whitespace collapsed. Empty for a hang or a recursion, which has no single line.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -74,7 +74,7 @@ impl From<Location> for SourceFrame {
 }
 
 impl Failure {
-    /// One that has no place in the target yet.
+    /// Creates a failure that has no stack frames yet.
     pub fn new(kind: FailureKind, error: impl Into<String>, message: impl Into<String>) -> Self {
         let (error, message) = (error.into(), message.into());
         Self {
@@ -88,19 +88,19 @@ impl Failure {
         }
     }
 
-    /// The place in the target at which it arose.
+    /// Where in the target the failure arose.
     pub fn origin(&self) -> Option<Location> {
         self.frames.first().map(SourceFrame::location)
     }
 
-    /// Equal for two failures with one cause, however they were reached and wherever the lines
-    /// have moved. `None` outside the target.
+    /// A key that is equal for two failures with one cause, whatever their callers and line
+    /// numbers. `None` for a failure outside the target.
     pub fn identity(&self) -> Option<String> {
         let SourceFrame { file, function, text, .. } = self.frames.first()?;
         Some(format!("{} in {file}:{function}: {text}", self.name()))
     }
 
-    /// Equal for two failures with one cause and one entry point.
+    /// A key that is equal for two failures with one cause and one entry point.
     pub fn known_key(&self) -> Option<String> {
         Some(format!("{} from {}", self.identity()?, self.entry.as_deref().unwrap_or("?")))
     }
@@ -124,7 +124,7 @@ impl Failure {
         }
     }
 
-    /// The same kind and type of error, wherever each arose.
+    /// Whether two failures have the same kind and error type, wherever each arose.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.kind, &self.error) == (other.kind, &other.error)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentKind, Id, Provenance, Statement, keyword_enum};
 
-/// It holds no state: that is computed from the records beside it.
+/// A claimed bug. Its state is not stored here, but computed from the records in its folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     #[serde(flatten)]
@@ -73,7 +73,7 @@ impl Vote {
 pub struct VoteRecord {
     #[serde(flatten)]
     pub vote: Vote,
-    /// The id of the hub in which the panel sat.
+    /// The id of the hub in which the vote was cast.
     pub panel: String,
     /// The panel seat, from 0. A seat counts once.
     pub seat: u32,

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Effort, Note, Notes, Statement, Vote};
 
-/// Every key is optional. An unknown one is refused, so that a misspelt list is not read as "nothing found".
+/// What an agent hands in. Every key is optional. An unknown key is refused, so that a misspelt
+/// list is not read as "nothing found".
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HandIn {
@@ -13,7 +14,7 @@ pub struct HandIn {
     pub candidates: Option<Vec<Candidate>>,
     /// A folder under `$STAKEOUT_OUT` with property tests, which stakeout runs with the toolchain's engine.
     pub suite: Option<String>,
-    /// Only the validate role votes.
+    /// The vote, in a validate task only.
     pub vote: Option<Vote>,
     /// The files that were read or run.
     pub examined: Option<Vec<String>>,
@@ -35,7 +36,7 @@ pub struct HandIn {
 pub struct Candidate {
     #[serde(flatten)]
     pub statement: Statement,
-    /// A folder under `$STAKEOUT_OUT`.
+    /// The reproducer's folder, under `$STAKEOUT_OUT`.
     pub reproducer: String,
     /// The keys of the failures of the suite that this bug causes.
     pub explains: Option<Vec<String>>,
@@ -51,7 +52,7 @@ impl HandIn {
             needs: self.needs.take().unwrap_or_default(),
             missing: Vec::new(),
             classes: Vec::new(),
-            // The rest is only ever what stakeout has measured.
+            // The other fields of `Effort` are measured by stakeout, and never taken from an agent.
             effort: self.effort.take().map(
                 |Effort { executions, edges, still_growing, .. }| Effort {
                     executions,

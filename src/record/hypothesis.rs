@@ -8,7 +8,7 @@ use super::{AgentKind, Level, Provenance};
 const LONGEST_FIELD: usize = 8000;
 const LONGEST_KEY: usize = 500;
 
-/// What hypotheses and findings both say.
+/// The description of a bug, which hypotheses and findings both have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Statement {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -18,13 +18,13 @@ pub struct Statement {
     pub class: Option<String>,
     /// What should always hold.
     pub invariant: String,
-    /// How the code breaks it.
+    /// How the code breaks the invariant.
     pub mechanism: String,
-    /// What would be seen if it does.
+    /// What would be observed if the bug is real.
     pub success: String,
-    /// The same for every report of one cause. Letter case and spacing make no difference.
+    /// A key that is the same for every report of one cause. Letter case and spacing make no difference.
     pub dedup: String,
-    /// Hunts are taken from `high` to `low`; `medium` if left out.
+    /// Hunts run in order from `high` to `low`. The default is `medium`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<Level>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,7 +43,7 @@ pub struct Location {
 }
 
 impl Location {
-    /// `parse`, of `Frame::parse` or `parse()`.
+    /// The last identifier of the symbol: `parse` for `Frame::parse` or `parse()`.
     pub fn bare_symbol(&self) -> Option<&str> {
         let mut words = self.symbol.as_ref()?.rsplit(|c: char| !c.is_alphanumeric() && c != '_');
         words.find(|word| !word.is_empty())
@@ -63,7 +63,7 @@ impl std::fmt::Display for Location {
     }
 }
 
-/// A dedup key as it is compared.
+/// Normalises a dedup key for comparison.
 pub fn key(dedup: &str) -> String {
     dedup.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
@@ -72,9 +72,9 @@ pub fn key(dedup: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Harness {
     pub package: String,
-    /// The public function, the type, the oracle or the test to search. Its engine reads it.
+    /// The public function, type, oracle or test to fuzz, in a form that depends on the engine.
     pub entry: String,
-    /// 1 the first time; later passes search for longer.
+    /// The number of the pass, from 1. Later passes search for longer.
     pub pass: u32,
 }
 
@@ -83,7 +83,7 @@ impl Statement {
         key(&self.dedup)
     }
 
-    /// Checks the fields, and writes a named file as it is spelled in the target.
+    /// Validates the fields, and normalises `location.file` to a path from the target's root.
     pub fn check(&mut self, is_target_file: impl Fn(&str) -> bool) -> Result<(), String> {
         for (name, text, limit) in [
             ("invariant", &self.invariant, LONGEST_FIELD),

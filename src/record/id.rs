@@ -17,7 +17,7 @@ impl Id {
         Self(*blake3::hash(bytes.as_ref()).as_bytes())
     }
 
-    /// Hashes several fields, each behind its length so that no two lists give the same bytes.
+    /// Hashes several fields, each prefixed with its length so that no two lists give the same bytes.
     pub fn of_fields(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut hasher = blake3::Hasher::new();
         for field in fields {
@@ -31,7 +31,7 @@ impl Id {
         self.to_string()[..12].to_owned()
     }
 
-    /// `ab/abcd…`: the id under a folder that keeps directories small.
+    /// The id as `ab/abcd…`, so that no directory holds too many files.
     pub fn sharded(&self) -> String {
         let hex = self.to_string();
         format!("{}/{hex}", &hex[..2])

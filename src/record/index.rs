@@ -1,5 +1,5 @@
-//! What planning needs of each hypothesis and result. A large hub is mostly these, so the rest of
-//! them stays in git until somebody asks.
+//! The parts of each hypothesis and result that planning needs. These records make up most of a
+//! large hub, so the rest of each is read from git only on demand.
 
 use std::collections::BTreeMap;
 
@@ -9,15 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Accounts, AgentKind, Attempt, Hypothesis, Id, Level, Outcome, Role};
 
-/// Where the whole record can be read.
+/// The id of the git blob that holds the whole record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Blob(pub [u8; 20]);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Index {
-    /// By kind of agent and dedup key. A lead keeps its position, so a reader can go on where it stopped.
+    /// The hypotheses, grouped by kind of agent and dedup key. A group keeps its position, so a
+    /// reader can resume where it stopped.
     pub leads: IndexMap<(AgentKind, Box<str>), HypothesisGroup, RandomState>,
-    /// By task.
+    /// The results of each task.
     pub results: IndexMap<Id, Vec<Outline>, RandomState>,
     /// The candidates of each result that has any.
     pub candidates: BTreeMap<Id, Vec<Id>>,
@@ -27,13 +28,13 @@ pub struct Index {
 /// The hypotheses that share one hunt.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HypothesisGroup {
-    /// As the most urgent of them spells it.
+    /// The dedup key, as the hypothesis with the highest priority spells it.
     pub dedup: Box<str>,
     pub priority: Level,
     pub hypotheses: Vec<(Id, Blob)>,
 }
 
-/// One result.
+/// The indexed part of one result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outline {
     pub id: Id,
@@ -41,7 +42,7 @@ pub struct Outline {
     pub role: Role,
     pub kind: Option<AgentKind>,
     pub revision: Id,
-    /// The hash of the nonce under which it ran.
+    /// The hash of the claim's nonce.
     pub claim: Id,
     pub outcome: Outcome,
     pub late: bool,
@@ -55,14 +56,14 @@ impl Outline {
 }
 
 impl Index {
-    /// Part of the name of a saved index. Raise it with any change to these types.
+    /// The version of these types, which is in a saved index's file name. Raise it with any change to them.
     pub const LAYOUT: u32 = 2;
 
     pub fn len(&self) -> usize {
         self.leads.len() + self.results.len()
     }
 
-    /// Returns whether the hypothesis made a lead that was already there more urgent.
+    /// Adds a hypothesis, and returns whether that raised the priority of an existing group.
     pub(super) fn add_hypothesis(&mut self, id: Id, blob: Blob, hypothesis: &Hypothesis) -> bool {
         let statement = &hypothesis.statement;
         let (dedup, priority) = (&*statement.dedup, statement.priority.unwrap_or(Level::Medium));

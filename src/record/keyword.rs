@@ -1,6 +1,6 @@
 //! Enums that are written as words.
 
-/// Defines an enum that is stored and shown as one lower-case word a variant, and read in any case.
+/// Defines an enum whose variants are stored and shown as lower-case words, and parsed in any case.
 macro_rules! keyword_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*

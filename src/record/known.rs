@@ -8,11 +8,11 @@ use crate::base::version;
 
 keyword_enum! {
     KnownStatus {
-        /// Reported, and not mended.
+        /// Reported, and not fixed.
         Open = "open",
-        /// A finding that matches it is a regression.
+        /// Fixed, so a finding that matches the entry is a regression.
         Fixed = "fixed",
-        /// Judged to be no bug, or not worth mending.
+        /// Judged to be no bug, or not worth fixing.
         Rejected = "rejected",
     }
 }
@@ -21,7 +21,7 @@ keyword_enum! {
 pub struct Known {
     pub title: String,
     pub status: KnownStatus,
-    /// Its name elsewhere, such as an advisory's id or an issue's URL.
+    /// The bug's name elsewhere, such as an advisory's id or an issue's URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -30,10 +30,10 @@ pub struct Known {
     pub location: Option<Location>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dedup: Option<String>,
-    /// As the gate writes it.
+    /// The failure's signature, in the gate's format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
-    /// As the gate saw it, for an entry that comes from another hub.
+    /// The failure that the gate saw, for an entry that comes from another hub.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// The first release with the fix. An earlier one is known to have the bug.
@@ -72,7 +72,7 @@ impl Known {
     }
 }
 
-/// It has no provenance, so that two hubs which import one entry hold one record.
+/// A stored entry. It has no provenance, so two hubs that import the same entry hold the same record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KnownRecord {
     #[serde(flatten)]

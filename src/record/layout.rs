@@ -16,12 +16,12 @@ pub const CLAIMS: &str = "claims";
 pub const INDEXED: [&str; 2] = ["hypotheses", "results"];
 const CAMPAIGN: &str = "campaign";
 
-/// False for the add-only records, of which a merge takes the union.
+/// Whether the file at `path` may be edited or deleted. All others are add-only, and a merge takes their union.
 pub fn may_change(path: &str) -> bool {
     path == MANIFEST || matches!(path.split_once('/'), Some((CLAIMS | CAMPAIGN, _)))
 }
 
-/// Whether only records, and the files that they list, belong where `path` is.
+/// Whether `path` is in a folder that may hold only records and the files that they list.
 pub fn is_reserved(path: &str) -> bool {
     let folder = path.split('/').next().unwrap_or_default();
     [CLAIMS, "control", "findings", "known"].contains(&folder) || INDEXED.contains(&folder)
@@ -105,7 +105,7 @@ pub enum Place {
     Known(Id),
 }
 
-/// A file that is what its place says.
+/// A decoded file whose contents agree with its path.
 #[expect(clippy::large_enum_variant, reason = "each is taken apart as soon as it is read")]
 pub enum Record {
     Manifest(Manifest),
@@ -133,7 +133,7 @@ pub enum Flaw {
 }
 
 impl Place {
-    /// Each record has one spelling, so that no task can have two locks.
+    /// Parses a path. Only the canonical spelling is accepted, so that no task can have two locks.
     pub fn of(path: &str) -> Option<Self> {
         if let Some((CAMPAIGN, name)) = path.split_once('/') {
             return Some(Self::Campaign(name.to_owned()));
@@ -206,7 +206,7 @@ fn named<T: DeserializeOwned>(id: Id, bytes: &[u8]) -> Result<T, Flaw> {
     Ok(serde_json::from_slice(bytes)?)
 }
 
-/// Indented JSON with a final newline, so that `git show` reads well.
+/// Encodes a record as indented JSON with a final newline, so that `git show` reads well.
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(record).expect("records have only string keys");
     bytes.push(b'\n');

@@ -26,31 +26,31 @@ pub struct Ledger {
     pub index: Index,
     pub findings: BTreeMap<Id, FindingRecords>,
     pub known: BTreeMap<Id, KnownRecord>,
-    /// Why each unreadable file was passed over.
+    /// Why each unreadable file was skipped, by path.
     pub damaged: BTreeMap<String, String>,
-    /// The tasks whose lock or result is among them.
+    /// For each damaged lock or result, by path, the task that it belongs to.
     pub unreadable_tasks: BTreeMap<String, Id>,
     pub changes: Changes,
     archive: Archive,
 }
 
-/// Counts what has come in, so that whatever is derived from a ledger knows when it is out of date.
+/// Change counters, by which anything derived from a ledger can tell that it is out of date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
-    /// Those that may reopen or reorder tasks. They are rare.
+    /// Changes that may reopen or reorder tasks. They are rare.
     pub invalidations: u64,
     /// Hypotheses and rounds, which add tasks.
     pub leads: u64,
-    /// Findings, and all that is said about them.
+    /// Findings, the records about them, and known entries.
     pub findings: u64,
     pub results: u64,
     pub claims: u64,
 }
 
-/// The large records are boxed, since a map with one entry has room for eleven.
+/// A finding and the records about it. Large ones are boxed, since a `BTreeMap` allocates eleven at a time.
 #[derive(Clone, Debug, Default)]
 pub struct FindingRecords {
-    /// Absent if the record is damaged, or while the records beside it are read first.
+    /// `None` if the record is damaged, or has not been read yet.
     pub finding: Option<Finding>,
     pub gates: BTreeMap<Id, Box<GateRecord>>,
     pub votes: BTreeMap<Id, Box<VoteRecord>>,
@@ -59,7 +59,7 @@ pub struct FindingRecords {
 }
 
 impl Ledger {
-    /// `archive` reads a record that the ledger holds only in outline.
+    /// Creates an empty ledger. `archive` reads the full record for an entry of the index.
     pub fn new(archive: impl Fn(Blob) -> Option<Vec<u8>> + 'static) -> Self {
         Self {
             manifest: None,
@@ -80,7 +80,7 @@ impl Ledger {
         }
     }
 
-    /// Takes in a new file, or the new contents of one that [may change](layout::may_change).
+    /// Adds a new file, or the new contents of one that [may change](layout::may_change).
     pub fn put(&mut self, path: &str, place: &Place, blob: Blob, bytes: &[u8]) {
         self.remove(path, place);
         match place.decode(bytes) {
@@ -138,7 +138,7 @@ impl Ledger {
             }
             Record::Attempt(id, attempt) => {
                 changes.results += 1;
-                // It shows that its worker did not die, which may give the task a try back.
+                // A late result shows that its worker did not die, which may reopen a failed task.
                 changes.invalidations += u64::from(attempt.late);
                 self.index.add_result(id, blob, attempt);
             }
@@ -167,12 +167,12 @@ impl Ledger {
         self.findings.entry(id).or_default()
     }
 
-    /// The pin in force. A merge brings in others.
+    /// The pin in force. A merge can add other pins, which are not in force.
     pub fn pin(&self) -> Option<(&Id, &Pin)> {
         self.pins.get_key_value(&self.manifest.as_ref()?.pin)
     }
 
-    /// The id and the revision of `pin`, which is in force, and of each that was before it.
+    /// The id and revision of `pin`, which must be in force, and of each earlier pin, newest first.
     pub fn pins_back_from(&self, pin: &Pin) -> Vec<(Id, Id)> {
         let id = self.manifest.as_ref().map_or(pin.revision, |manifest| manifest.pin);
         let before = |(_, pin): &(&Id, &Pin)| self.pins.get_key_value(pin.supersedes.first()?);
@@ -197,7 +197,7 @@ impl Ledger {
         self.budgets.get(&self.manifest.as_ref()?.budget?)
     }
 
-    /// Those of the budget in force.
+    /// The limits of the budget in force.
     pub fn limits(&self) -> Limits {
         self.budget().map(|budget| budget.limits).unwrap_or_default()
     }
@@ -210,7 +210,7 @@ impl Ledger {
         self.index.results.get(&task).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a merge has brought in the result that ended this claim.
+    /// Whether the claim already has a result, as it may after a merge.
     pub fn is_spent(&self, lock: &Claim) -> bool {
         self.results_of(lock.task.id).iter().any(|result| result.claim == Id::of(&lock.nonce))
     }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// By file, from the target's root.
+/// Line coverage by file, with paths relative to the target's root.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lines(BTreeMap<String, FileLines>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileLines {
-    /// Such as `1-5,9`.
+    /// The lines that ran, such as `1-5,9`.
     #[schemars(with = "String")]
     pub run: LineSet,
     /// How many lines have code.
@@ -19,7 +19,7 @@ pub struct FileLines {
 }
 
 impl Lines {
-    /// From each file's lines of code, and whether each ran.
+    /// Builds the coverage from each file's lines of code, each with whether it ran.
     pub fn of(files: impl IntoIterator<Item = (String, Vec<(u32, bool)>)>) -> Self {
         let mut all = Self::default();
         for (file, lines) in files {
@@ -30,7 +30,7 @@ impl Lines {
         all
     }
 
-    /// `locate` gives a file's path from the target's root, or `None` for one to leave out.
+    /// Parses LCOV. `locate` gives a file's path from the target's root, or `None` to leave the file out.
     pub fn from_lcov(lcov: &str, locate: impl Fn(&str) -> Option<String>) -> Self {
         let hits = |line: &str| {
             let mut fields = line.strip_prefix("DA:")?.split(',');
@@ -46,7 +46,7 @@ impl Lines {
         other.iter().for_each(|(file, lines)| self.add_file(file.clone(), lines));
     }
 
-    /// Generic code is measured only where it is used, so two counts of one file may differ.
+    /// Merges a file's coverage. Generic code is measured only where it is used, so two totals may differ.
     fn add_file(&mut self, file: String, lines: &FileLines) {
         let own = self.0.entry(file).or_default();
         own.run = LineSet::of([&own.run.0[..], &lines.run.0].concat());
@@ -66,7 +66,7 @@ impl Lines {
     }
 }
 
-/// Ranges that include their ends, in order and apart.
+/// A set of line numbers, stored as sorted, disjoint, inclusive ranges.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct LineSet(Vec<(u32, u32)>);

@@ -10,7 +10,7 @@ use super::Id;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Provenance {
-    /// When, by the writer's clock.
+    /// When the record was made, by the writer's clock.
     #[schemars(with = "String")]
     pub at: Timestamp,
     pub worker: String,
@@ -36,18 +36,18 @@ pub struct Provenance {
     pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// What the user called the model, where its provider has a fuller name.
+    /// The user's name for the model, if the provider has a fuller name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model_alias: Option<String>,
     /// The hash of the rendered prompt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Id>,
-    /// Versions, by tool.
+    /// The version of each tool.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub toolchain: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
-    /// `bwrap`, or `none` where the user chose to do without.
+    /// The sandbox that was used: `bwrap`, or `none` if the user turned it off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
 }

@@ -31,7 +31,7 @@ keyword_enum! {
 }
 
 impl Toolchain {
-    /// Whether the fuzzer can search its targets and run suites on them.
+    /// Whether the toolchain has a fuzzing engine, which also runs suites.
     pub fn has_engine(self) -> bool {
         self != Self::Command
     }
@@ -53,7 +53,7 @@ keyword_enum! {
     }
 }
 
-/// `repro.toml`.
+/// The contents of `repro.toml`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReproSpec {
@@ -63,14 +63,14 @@ pub struct ReproSpec {
     pub entry: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    /// Runs the same program on a harmless input. It must exit 0. Not needed for `holds`.
+    /// Arguments that run the same program on a harmless input, where it must exit 0. Not needed for `holds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_args: Option<Vec<String>>,
     pub expect: Expect,
     /// A regular expression for the uncaught error, or else the output. Needed for `crash` and `wrong-result`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
-    /// For each run, such as `10s`.
+    /// The time limit for each run, such as `10s`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
     /// A patch, -p1 against the target, that turns the failure into a pass.
@@ -85,7 +85,7 @@ pub struct ReproSpec {
     /// Registry packages that the reproducer needs.
     #[serde(default, skip_serializing_if = "Dependencies::is_empty")]
     pub dependencies: Dependencies,
-    /// For a race: how many runs it may take.
+    /// For a race: how many runs may be needed to show the failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runs: Option<u32>,
     /// One of the target's own programs, to run with `args` in place of an entry.
@@ -99,15 +99,15 @@ pub struct ReproSpec {
     /// One of the target's own programs, to start before each run of the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
-    /// `{port}` stands for the port, which is also in `$PORT`.
+    /// The service's arguments. `{port}` stands for the port, which is also in `$PORT`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub service_args: Vec<String>,
-    /// For a service that cannot be told where to listen.
+    /// The fixed port of a service that cannot be told where to listen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
 }
 
-/// What one run is given.
+/// The arguments and standard input of one run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Input {
     pub args: Vec<String>,
@@ -124,7 +124,7 @@ pub struct Reproducer {
 }
 
 impl ReproSpec {
-    /// A program that takes `control` as its harmless input.
+    /// A spec whose control run passes the single argument `control`.
     pub fn new(toolchain: Toolchain, entry: &str, expect: Expect) -> Self {
         Self {
             toolchain,
@@ -158,7 +158,7 @@ impl ReproSpec {
         self.bin.as_deref().or(self.service.as_deref())
     }
 
-    /// Also writes each name as the folder spells it.
+    /// Checks that each named file exists, and normalises its path.
     fn check_files(&mut self, files: &Files, folder: &str) -> Result<(), String> {
         let entry = self.bin.is_none().then_some(("entry", &mut self.entry));
         let optional = [
@@ -256,7 +256,7 @@ impl ReproSpec {
 impl Reproducer {
     pub const SPEC_FILE: &str = "repro.toml";
 
-    /// `folder` is how messages name the reproducer.
+    /// Parses and checks a reproducer. `folder` is its name in error messages.
     pub fn parse(files: Files, folder: &str) -> Result<Self> {
         let name = format!("{folder}/{}", Self::SPEC_FILE);
         let bytes = files.get(Self::SPEC_FILE);
@@ -286,7 +286,7 @@ impl Reproducer {
         Input { args, stdin: self.contents(&self.spec.control_stdin) }
     }
 
-    /// One that `repro.toml` names.
+    /// The contents of a file that `repro.toml` names.
     pub fn file(&self, name: &str) -> &[u8] {
         self.files.get(name).map_or(&[], Vec::as_slice)
     }

@@ -9,9 +9,10 @@ use super::{AgentKind, Amount, Attempt, Id, Outcome, Role, Unit, microdollars};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
-    /// As far as it is known.
+    /// What is known to have been spent.
     pub used: Amount,
-    /// What counts against the budget: for whatever is unknown, an estimate or else all that was reserved.
+    /// What counts against the budget. An unknown amount is charged as its estimate, or else as all
+    /// that was reserved.
     pub charged: Amount,
     pub attempts_of_unknown_cost: u64,
 }
@@ -62,7 +63,7 @@ pub struct Account {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Accounts {
     totals: BTreeMap<Account, Spend>,
-    /// By claim. These are guesses, which a late result replaces.
+    /// The assumed spending of abandoned attempts, by claim. A late result replaces the assumption.
     abandoned: BTreeMap<Id, (Account, Spend)>,
     late: BTreeSet<Id>,
 }
@@ -80,7 +81,7 @@ impl Accounts {
         }
     }
 
-    /// An account may come more than once.
+    /// All spending, by account. An account may appear more than once.
     pub fn all(&self) -> impl Iterator<Item = (&Account, Spend)> {
         let unanswered = self.abandoned.iter().filter(|(claim, _)| !self.late.contains(claim));
         let totals = self.totals.iter().map(|(account, spend)| (account, *spend));

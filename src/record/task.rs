@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Id, keyword_enum};
 
 keyword_enum! {
-    /// In the order in which workers take them: judging goes before generating.
+    /// A task's role. Workers take tasks in this order, so candidates are judged before more are sought.
     Role {
         Gate = "gate",
         Validate = "validate",
@@ -42,7 +42,7 @@ pub enum Subject {
     /// All the hypotheses that have this dedup key, in any letter case and spacing.
     Hypothesis(String),
     Finding(Id),
-    /// Two findings, of which one's witness patch may cure the other.
+    /// Two findings, to test whether the witness patch of one also fixes the other.
     Pair(Id, Id),
     Round(Id),
 }
@@ -78,19 +78,19 @@ pub struct Task {
     pub role: Role,
     /// The node of the campaign's topology.
     pub node: String,
-    /// The kind of agent that it takes. The gate needs none.
+    /// The kind of agent that the task needs. The gate needs none.
     pub kind: Option<AgentKind>,
     pub subject: Subject,
     /// The loop index or the panel seat, from 0. Retries share it.
     pub attempt: u32,
     pub revision: Id,
-    /// The profile that must run it, where its node fans out.
+    /// The profile that must run the task, if its node lists profiles.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
 }
 
 impl Task {
-    /// Its subject, with its node and attempt where its role does not say enough.
+    /// A title for people: the subject, with the node and the attempt where the role does not say enough.
     pub fn title(&self) -> String {
         let title = match &self.subject {
             subject if self.node == self.role.as_str() => subject.to_string(),
@@ -103,7 +103,7 @@ impl Task {
         }
     }
 
-    /// The same work, as a task of its own for one profile.
+    /// A copy of this task for one profile, with its own id.
     pub fn for_profile(&self, profile: &str) -> Self {
         let id = Id::of_fields([&self.id.to_string(), profile]);
         Self { id, profile: Some(profile.to_owned()), ..self.clone() }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Id, Location, Provenance, keyword_enum};
 
-/// It goes up with each change that can alter a verdict, so that stored verdicts are judged again.
+/// Raise this with each change that can alter a verdict, so that stored verdicts are judged again.
 pub const GATE_VERSION: u32 = 1;
 
 keyword_enum! {
@@ -32,7 +32,7 @@ keyword_enum! {
 }
 
 impl Reason {
-    /// Trouble with the machine or the target says nothing about the reproducer.
+    /// The verdict for this reason. A problem with the machine or the target blocks, and never rejects.
     pub fn verdict(self) -> Verdict {
         match self {
             Self::ToolchainMissing
@@ -86,7 +86,7 @@ impl Reason {
 keyword_enum! {
     CheckStatus {
         Passed = "passed",
-        /// It does not stop the finding, but a reader should know.
+        /// The check does not reject the finding, but has a remark for the reader.
         Noted = "noted",
         Failed = "failed",
     }
@@ -104,10 +104,10 @@ pub struct GateReport {
     pub verdict: Verdict,
     pub reason: Option<Reason>,
     pub detail: String,
-    /// What to try next, unless it passed.
+    /// What to try next, if the reproducer did not pass the gate.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub advice: String,
-    /// Of the gate that made the report.
+    /// The version of the gate that made the report.
     #[serde(default)]
     pub version: u32,
     /// The kind and place of the observed failure, for people to read.
@@ -120,19 +120,19 @@ pub struct GateReport {
     /// Where in the target the failure arose.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
-    /// What the deciding run printed, cut to size.
+    /// What the deciding run printed, truncated if it is long.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
-    /// It failed in only some of its runs.
+    /// The reproducer failed in only some of its runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub intermittent: bool,
-    /// The files that its witness patch changes, if that cured the failure.
+    /// The files that the witness patch changes, if the patch fixed the failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cured_in: Vec<String>,
-    /// What tells the findings whose patches are worth trying on each other.
+    /// The code involved, which is used to pick the findings whose patches are worth trying on each other.
     #[serde(default, skip_serializing_if = "Footprint::is_empty")]
     pub footprint: Footprint,
-    /// Where the audit is confined to a change: how the reproducer does on the code before it.
+    /// In a `--diff` audit: whether the change introduced the bug, judged by a run on the code before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<super::Origin>,
 }
@@ -141,13 +141,13 @@ pub struct GateReport {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Footprint {
-    /// What the reproducer's source names.
+    /// The definitions that the reproducer's source names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub named: Vec<String>,
-    /// What the patch changes. A change outside any definition is given by its file.
+    /// The definitions that the patch changes. A change outside any definition is given by its file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub patched: Vec<String>,
-    /// What uses that in the same files, directly or not.
+    /// The definitions in the same files that use the patched ones, directly or not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub users: Vec<String>,
 }
@@ -165,8 +165,8 @@ pub struct GateRecord {
     pub provenance: Provenance,
 }
 
-/// What each of two findings' witness patches does to the other's reproducer. Null where there
-/// is no patch, or the reproducer could not be run with it.
+/// Whether each of two findings' witness patches fixes the other's reproducer. Null where there is
+/// no patch, or the reproducer could not be run with it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub cures_other: Option<bool>,
@@ -182,7 +182,8 @@ pub struct ComparisonRecord {
 }
 
 impl Comparison {
-    /// A patch that cures one way only is too wide, or the other is too narrow. That says nothing.
+    /// Whether the two findings are one bug. `None` if neither patch was tried, or if the two
+    /// disagree, since one patch may just be too broad or too narrow.
     pub fn is_one_bug(self) -> Option<bool> {
         match (self.cures_other, self.cured_by_other) {
             (Some(one), Some(other)) if one != other => None,

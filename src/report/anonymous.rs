@@ -1,4 +1,4 @@
-//! Takes out what tells of the auditors and their machines, for someone outside the audit.
+//! Removes what identifies the auditors and their machines, for readers outside the audit.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use crate::base::text::pattern;
 use crate::plan::Standing;
 use crate::record::{Pin, Provenance};
 
-/// A folder of stakeout's own, on any machine, up to the files in it.
+/// Matches the path of one of stakeout's own folders on any machine, but not the file names below it.
 static OWN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?:file://)?/[^\s"'`()<>=:]*/stakeout/[a-z-]+(?:/[0-9a-f]{12,64}\b)+/?"#)
 });
@@ -21,7 +21,8 @@ const VERBATIM: [&str; 2] = ["source", "files"];
 const KEPT_PROVENANCE: [&str; 5] = ["at", "stakeout", "revision", "model", "toolchain"];
 
 pub struct Anonymiser {
-    /// The target's folder, and the names of the people, workers and hosts in the finding's records.
+    /// Patterns and their replacements, for the target's folder and the people, workers and hosts
+    /// in the records.
     names: Vec<(Regex, &'static str)>,
 }
 
@@ -36,7 +37,7 @@ impl Anonymiser {
             .collect();
         let people = standing.decisions.iter().flat_map(|decision| decision.by.split(['<', '>']));
         let names = records.iter().map(|one| one.worker.as_str()).chain(people);
-        // A name that is an ordinary word, such as `build`, tells nothing.
+        // A name that is an ordinary word, such as `build`, identifies nobody and is left alone.
         let names = names.chain(records.iter().map(|one| one.host.as_str())).map(str::trim);
         let names = names.filter(|name| !name.chars().all(|c| c.is_ascii_lowercase()));
         let words = names.map(|name| (format!(r"\b{}\b", regex::escape(name)), "[name]"));
@@ -59,7 +60,8 @@ impl Anonymiser {
         HOME.replace_all(&text, "$1~").into_owned()
     }
 
-    /// A finding's data, without the calls and votes on it, which are the auditors' own notes.
+    /// Returns a finding's anonymised data, without its decisions and votes, which are the
+    /// auditors' own notes.
     pub fn finding(&self, finding: &impl Serialize) -> Value {
         let mut data = json!(finding);
         for private in ["decisions", "votes"] {

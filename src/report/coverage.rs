@@ -21,7 +21,7 @@ pub struct CoverageView<'a> {
     classes: [BugClass; 8],
     examined: String,
     not_examined: Vec<Reason>,
-    /// What no list can show.
+    /// A caveat about the gaps that the lists cannot show.
     caveat: &'static str,
     set_aside: Vec<Reason>,
     needs: &'a BTreeSet<String>,
@@ -93,7 +93,7 @@ fn examined_text(coverage: &Coverage) -> String {
     text
 }
 
-/// Shows at most `most` of each list.
+/// Describes the coverage, with at most `most` entries of each list.
 pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
     let (subjects, is_keyless) = (subjects(coverage), is_keyless(coverage));
     let mut text = format!("Examined: {}\n", examined_text(coverage));
@@ -142,7 +142,8 @@ pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
     text
 }
 
-/// For when the fuzzer reports no gap. A line that did not run may be in an entry point that it failed to list.
+/// The text for when the fuzzer reports no gap.
+/// It counts the lines that did not run, since they may be in an entry point that the fuzzer failed to list.
 fn all_fuzzed_text(coverage: &Coverage) -> String {
     let lines =
         coverage.lines.iter().map(|(_, lines)| lines.of.saturating_sub(lines.run.count()) as usize);
@@ -161,7 +162,7 @@ fn hunt_text(hunt: &Examined) -> String {
     let summary = if hunt.summary.is_empty() { "no summary" } else { &hunt.summary };
     let mut text =
         format!("  {}\n", one_line(&format!("{}{attempt}: {summary}", hunt.what), 2 * WIDTH));
-    // The engine's own summary has its figures.
+    // The fuzz agent's summary already has these figures.
     let measured =
         hunt.effort.iter().filter(|effort| !effort.engine.is_empty() && hunt.harness().is_none());
     text.extend(measured.map(|effort| format!("    {}\n", effort_text(effort))));
@@ -213,7 +214,7 @@ fn remaining_text(remaining: &Remaining) -> String {
     }
 }
 
-/// The commonest first.
+/// Groups notes by their reason, the most common first.
 pub fn by_reason(notes: &BTreeSet<Note>) -> Vec<Reason> {
     let mut grouped: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     notes.iter().for_each(|note| grouped.entry(&note.why).or_default().push(note.what.clone()));

@@ -21,7 +21,7 @@ pub struct Expense {
 }
 
 impl Expense {
-    /// Of every attempt, oldest first.
+    /// Returns the expense of every attempt, oldest first.
     pub fn all(ledger: &Ledger) -> Vec<Self> {
         let attempts = ledger.all_results().filter_map(|result| ledger.attempt(result));
         let expenses = attempts.map(|attempt| Self {
@@ -41,7 +41,7 @@ impl Expense {
 
 #[derive(Serialize)]
 pub struct Curve {
-    /// One for each attempt that found a new bug, with all that had been spent by its end.
+    /// One point for each attempt that found a new bug, with the total spent by its end.
     pub points: Vec<Point>,
     pub total: Cost,
 }
@@ -54,7 +54,7 @@ pub struct Point {
 }
 
 impl Curve {
-    /// Each step is what was spent, and the bugs that it found.
+    /// Builds the curve from steps, each of which is what an attempt spent and the bugs that it found.
     pub fn of<Bug: Ord>(steps: impl IntoIterator<Item = (Spend, Vec<Bug>)>) -> Self {
         let (mut total, mut seen, mut points) = (Spend::default(), BTreeSet::new(), Vec::new());
         for (spend, bugs) in steps {
@@ -68,7 +68,7 @@ impl Curve {
         Self { points, total: total.into() }
     }
 
-    /// Of the findings that count, with duplicates taken as one.
+    /// Builds an audit's curve from the findings that count, with duplicates taken as one bug.
     pub fn of_audit(expenses: &[Expense], plan: &Plan) -> Self {
         let bug = |id: &Id| {
             let counts = |id: &Id| plan.findings.get(id).is_some_and(|one| one.state.counts());

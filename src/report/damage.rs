@@ -4,7 +4,7 @@ use super::WIDTH;
 use crate::base::text::{count, one_line};
 use crate::hub::fsck::Report;
 
-/// Lists at most `most` problems.
+/// Describes an `fsck` report, listing at most `most` problems.
 pub fn damage_text(report: &Report, most: usize) -> String {
     let lines = report.problems.iter().take(most).map(|problem| {
         let path = Some(format!("\n  in {}", one_line(&problem.path, 2 * WIDTH)));

@@ -11,12 +11,12 @@ use crate::record::{
 
 const LONGEST_FILE: usize = 8000;
 
-/// Indented, so that quoted text cannot pose as a heading.
+/// Formats a labelled value. Its later lines are indented, so that quoted text cannot pose as a heading.
 pub fn field(label: &str, value: &str) -> String {
     format!("{label:<11}{}\n", indent(value, 11).trim())
 }
 
-/// `success` is the label of what the statement says that the bug looks like.
+/// Formats a statement's fields. `success` is the label for the field that says what the bug looks like.
 fn statement_text(statement: &Statement, success: &str) -> String {
     let location = statement.location.as_ref().map(ToString::to_string);
     let fields = [

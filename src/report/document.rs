@@ -32,7 +32,7 @@ const TEMPLATES: [(&str, &str); 9] = [
     ("evidence.md", include_str!("../../web/report/evidence.md")),
 ];
 
-/// What stands behind the findings of each section, the strongest first.
+/// The report's sections, each with its assurance level, heading and introduction. The strongest is first.
 const SECTIONS: [(Assurance, &str, &str); 4] = [
     (
         Assurance::Accepted,
@@ -57,7 +57,7 @@ const SECTIONS: [(Assurance, &str, &str); 4] = [
 ];
 
 keyword_enum! {
-    /// Each is also its file's extension.
+    /// A report format. Its keyword is also its file extension.
     Format { Markdown = "md", Html = "html", Sarif = "sarif", Json = "json", Csv = "csv" }
 }
 
@@ -76,7 +76,7 @@ struct Document<'a> {
     coverage: &'a Coverage,
 }
 
-/// Each is made as it is written, so that a report of any length needs the memory for one.
+/// The findings' evidence, built one finding at a time as it is written, so that memory use stays constant.
 #[derive(Clone, Copy)]
 struct EvidenceList<'a> {
     standings: &'a [&'a Standing<'a>],
@@ -92,8 +92,9 @@ impl<'a> EvidenceList<'a> {
         }
     }
 
-    /// Fills the template `name`, in which `each(PART, WHICH)` stands for the template `PART` filled
-    /// with each finding of that assurance, or with a brief of each that is `open`.
+    /// Renders the template `name`.
+    /// In it, `each(PART, WHICH)` expands to the template `PART` for each finding with the assurance `WHICH`.
+    /// If `WHICH` is `open`, it expands to a brief form of each open finding.
     fn fill(&self, name: &str, values: Value, out: &mut dyn Write) -> Result<()> {
         let separator = format!("{:032x}", fastrand::u128(..));
         let around = separator.clone();
@@ -211,14 +212,14 @@ impl Document<'_> {
     }
 }
 
-/// The target by its packages, which tell nothing of the machine that it was on.
+/// Names the target by its packages, which unlike its path reveal nothing about the auditor's machine.
 pub fn title(pin: &Pin) -> String {
     let names: Vec<String> =
         pin.packages.iter().map(|one| format!("{} {}", one.name, one.version)).collect();
     one_line(&super::some_of(names.iter().map(String::as_str), 3), 200)
 }
 
-/// `folder` is the target's within its repository, for SARIF's paths.
+/// Writes the audit's report. `folder` is the target's folder within its repository, for SARIF's paths.
 pub fn document(
     hub: &Hub,
     plan: &Plan,
@@ -273,7 +274,8 @@ fn pretty(data: &impl Serialize, out: &mut dyn Write) -> Result<()> {
     Ok(out.write_all(b"\n")?)
 }
 
-/// For someone outside the audit, so it names no worker, host, person or local path.
+/// Drafts a disclosure.
+/// It is for someone outside the audit, so it names no worker, host, person or local path.
 pub fn disclosure(hub: &Hub, plan: &Plan, standing: &Standing) -> Result<String> {
     let values = context! {
         title => title(plan.pin),

@@ -21,12 +21,12 @@ static DEFINES: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(fn|def|func|function|class|struct|contract)\b"));
 
 keyword_enum! {
-    /// Who or what stands behind a finding.
+    /// How strongly a finding is confirmed, and by whom.
     Assurance {
         Accepted = "person-accepted",
         Validated = "panel-validated",
         Reproduced = "machine-reproduced",
-        /// The gate has not reproduced it at this revision, and has not turned it down.
+        /// The gate has neither reproduced the finding at this revision nor rejected it.
         Unconfirmed = "unconfirmed",
         Closed = "closed",
     }
@@ -50,16 +50,16 @@ pub struct FindingEvidence<'a> {
     finding: FindingView<'a>,
     assurance: Assurance,
     place: String,
-    /// Labelled lines on why it is in its state.
+    /// Labelled lines that explain the finding's state.
     grounds: Vec<(&'static str, String)>,
-    /// Its `tally` and `voters` in words. Null if nobody has voted.
+    /// The finding's `tally` and `voters` in words. Null if nobody has voted.
     panel: Option<String>,
-    /// The votes of seats that were filled in two hubs, in opposite ways.
+    /// The votes on seats that two merged hubs filled in opposite ways.
     contested: &'a [&'a VoteRecord],
     found_by: String,
     duplicates: Vec<Duplicate>,
     source: Option<Listing>,
-    /// The reproducer's.
+    /// The reproducer's files.
     files: Vec<Listing>,
     spent: Option<Cost>,
 }
@@ -75,7 +75,7 @@ struct Duplicate {
 #[derive(Serialize)]
 pub struct Listing {
     name: String,
-    /// Null if it is not text.
+    /// The contents. Null if the file is not text.
     text: Option<String>,
     /// The size of the whole file.
     bytes: usize,
@@ -90,7 +90,7 @@ impl Listing {
         Self { name: name.to_owned(), text, bytes: bytes.len(), first_line: 1, marked_line: None }
     }
 
-    /// The lines around a place.
+    /// Returns the source lines around a location.
     fn around(place: &Location, bytes: &[u8]) -> Option<Self> {
         let source = String::from_utf8_lossy(bytes);
         let marked = line_of(place, &source)?;
@@ -108,7 +108,7 @@ impl Listing {
     }
 }
 
-/// The line that a place names, or else the one that seems to define its symbol.
+/// Returns a location's line number, or else that of the line that seems to define its symbol.
 pub fn line_of(place: &Location, source: &str) -> Option<usize> {
     let named = place.line.map(|line| line as usize);
     named.filter(|line| (1..=source.lines().count()).contains(line)).or_else(|| {
@@ -123,14 +123,14 @@ pub fn line_of(place: &Location, source: &str) -> Option<usize> {
     })
 }
 
-/// The file in which a finding is, at the revision at which it last failed.
+/// Reads the source file of a finding's location, at the revision at which it last failed.
 pub fn source_of(standing: &Standing, hub: &Hub) -> Option<Vec<u8>> {
     let revision = standing.failed_at().unwrap_or(hub.view().pin.revision);
     hub.source_file(revision, standing.location()?.file.as_ref()?)
 }
 
 impl<'a> FindingEvidence<'a> {
-    /// With no source, reproducer or cost.
+    /// Returns the evidence without the source listing, the reproducer or the cost.
     pub fn brief(standing: &'a Standing<'a>, plan: &Plan) -> Self {
         let mut grounds = triage::grounds(standing);
         grounds.extend(standing.origin.map(|origin| ("change", origin_text(origin).to_owned())));

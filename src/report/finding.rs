@@ -19,26 +19,26 @@ pub struct FindingView<'a> {
     invariant: &'a str,
     mechanism: &'a str,
     success: &'a str,
-    /// Its folder on the hub's branch.
+    /// The reproducer's folder on the hub's branch.
     reproducer: String,
     dedup: &'a str,
     location: Option<&'a Location>,
     gate: Option<&'a GateReport>,
-    /// Under `--diff`: whether the change brought it in.
+    /// Under `--diff`, whether the change introduced the bug.
     origin: Option<Origin>,
     tally: Tally,
     voters: &'a Voters,
-    /// One a seat, with those that `voters` lists as not counted.
+    /// One vote for each seat, including those that `voters` lists as not counted.
     votes: Vec<&'a VoteRecord>,
     duplicate_of: Option<Id>,
-    /// The imported entry of the known list that it matches.
+    /// The imported entry of the known list that the finding matches.
     known_as: Option<Id>,
-    /// Imported entries that point near it, and do not hide it.
+    /// Imported entries that point near the finding, but do not hide it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     resembles: Vec<Id>,
-    /// What makes it a duplicate, or known.
+    /// The evidence that makes the finding a duplicate or a known bug.
     matched_by: Option<Basis>,
-    /// Those in force.
+    /// The decisions in force on the finding.
     decisions: &'a [&'a Decision],
     /// This finding and its duplicates.
     witnesses: Vec<Id>,
@@ -81,7 +81,8 @@ pub fn votes_by_seat<'a>(standing: &Standing<'a>) -> Vec<&'a VoteRecord> {
     votes
 }
 
-/// How its panel voted, and how many contexts and models did. `None` if nobody has voted.
+/// Describes how a finding's panel voted, and how many contexts and models took part.
+/// `None` if nobody has voted.
 pub fn panel_text(standing: &Standing) -> Option<String> {
     let (Tally { support, against, .. }, voters) = (standing.tally(), &standing.voters);
     if voters.contexts == 0 && standing.contested.is_empty() {
@@ -118,7 +119,8 @@ pub fn place(standing: &Standing) -> String {
     named.unwrap_or_else(|| standing.finding.statement.dedup.clone())
 }
 
-/// By state, then severity. A panic on purpose comes after the accidents, which are more likely news.
+/// Sorts the findings by state, then severity.
+/// Deliberate panics come after accidental failures, which are more likely to be unknown.
 pub fn in_reading_order<'a, 'b>(plan: &'a Plan<'b>) -> Vec<&'a Standing<'b>> {
     let mut findings: Vec<&Standing> = plan.findings.values().collect();
     findings.sort_by_key(|one| {
@@ -162,7 +164,7 @@ pub fn origin_text(origin: Origin) -> &'static str {
     }
 }
 
-/// `None` for a plain first hunt, which has nothing to tell it from the others.
+/// Names the strategy that made a finding. `None` for the first attempt of the plain `hunt` node.
 fn strategy_text(provenance: &Provenance) -> Option<String> {
     let (node, attempt) = (provenance.node.as_ref()?, provenance.attempt?);
     let by = provenance

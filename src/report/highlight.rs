@@ -1,4 +1,4 @@
-//! Cuts source into coloured runs. One rough grammar serves every language, since a wrong colour costs little.
+//! Syntax highlighting. One rough grammar serves every language, since a wrong colour costs little.
 
 use std::sync::LazyLock;
 
@@ -31,7 +31,7 @@ static PATCH: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?m)^(?:(?<comment>(?:@@|\+\+\+|---).*)|(?<added>\+.*)|(?<removed>-.*))")
 });
 
-/// Each line's runs, as a kind and a text. The kind of plain text is empty.
+/// Splits each line into spans, each a kind and its text. The kind of plain text is empty.
 pub fn lines<'a>(source: &'a str, name: &str) -> Vec<Vec<(&'static str, &'a str)>> {
     let extension = name.rsplit('.').next().unwrap_or_default();
     let grammar =

@@ -11,7 +11,7 @@ use crate::record::{EventKind, Id, Ledger, Subject, Task, layout};
 #[derive(Default)]
 pub struct Lineage {
     tasks: BTreeSet<Id>,
-    /// Records that may have come in by a person's command or by a merge, which have no task.
+    /// The paths of records that may have no task, since they came from a person's command or a merge.
     paths: BTreeSet<String>,
 }
 
@@ -34,7 +34,7 @@ impl Lineage {
             lineage.add_task(id, ledger);
             return lineage;
         };
-        // Its own tasks, also those that have come to nothing so far.
+        // Add the subject's own tasks, including those that have produced no record yet.
         let own = plan.tasks.iter().filter(|task| task.subject.is_same(&subject));
         lineage.tasks.extend(own.map(|task| task.id));
         lineage

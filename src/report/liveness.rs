@@ -11,19 +11,19 @@ use crate::worker::Neighbours;
 
 keyword_enum! {
     WorkerState {
-        /// Its process is on this machine, and lives.
+        /// The worker's process is alive on this machine.
         Running = "running",
-        /// It is elsewhere, and all that is known is that its lease has not run out.
+        /// The worker is on another machine, and all that is known is that its lease has not run out.
         Leased = "leased",
     }
 }
 
-/// Who looks at the hub, and when.
+/// What the observing process knows when it judges which workers are alive.
 pub struct Liveness<'a> {
     pub now: Timestamp,
-    /// `None` for a worker that is not on this machine.
+    /// Whether the named worker is alive. `None` for a worker that is not on this machine.
     pub is_alive: &'a dyn Fn(&str) -> Option<bool>,
-    /// The kind of agent that the onlooker runs.
+    /// The kind of agent that the observing process runs, if any.
     pub runs: Option<AgentKind>,
 }
 
@@ -32,13 +32,13 @@ pub struct WorkerView {
     pub worker: String,
     pub host: String,
     pub state: WorkerState,
-    /// By the worker's own clock.
+    /// When the worker last claimed or renewed, by its own clock.
     pub heard_at: Timestamp,
     pub claims: Vec<Claim>,
 }
 
 impl Liveness<'_> {
-    /// Looks from this machine, at this moment.
+    /// Calls `look` with what this machine knows right now.
     pub(super) fn here<T>(
         hub: &Hub,
         runs: Option<AgentKind>,
@@ -51,7 +51,7 @@ impl Liveness<'_> {
     }
 }
 
-/// It falls with no commit, when a worker dies or a lease runs out.
+/// Counts the live claims. The count can fall without a commit, when a worker dies or a lease runs out.
 pub fn live_claims(hub: &Hub) -> usize {
     let workers = Liveness::here(hub, None, |liveness| workers(&hub.view().ledger, liveness));
     workers.iter().map(|worker| worker.claims.len()).sum()

@@ -9,7 +9,7 @@ const WIDEST_NAME: usize = 40;
 pub fn map_text(coverage: &Coverage) -> String {
     let name = |row: &Row, indent: &str| {
         let name: Vec<char> = one_line(&row.name, 500).chars().collect();
-        // A path's end says most.
+        // Cut from the start, since the end of a path is the most informative part.
         let cut = name.len().saturating_sub(WIDEST_NAME);
         format!("{indent}{}{}", if cut > 0 { "…" } else { "" }, String::from_iter(&name[cut..]))
     };

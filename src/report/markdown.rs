@@ -1,4 +1,4 @@
-//! Untrusted text in Markdown, where it can be words and code, and nothing else.
+//! Escapes untrusted text for Markdown, so that it can render only as plain text and code.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::base::text::{one_line, pattern, printable};
 
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"`([^`\n]+)`"));
-/// A forge would make a link or a mention of these, however they are escaped.
+/// Matches words that a site such as GitHub would turn into a link or a mention, however they are escaped.
 static LINKED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)[^\s`|]*(?:://|www\.|@|#\d)[^\s`|]*"));
 
@@ -29,8 +29,8 @@ fn split<'a>(text: &'a str, code: &Regex, group: usize) -> Vec<(bool, &'a str)> 
     parts
 }
 
-/// On one line, which may be in a heading or a list. For a table, where a bar ends the cell even in
-/// code, the text must have no backtick.
+/// Escapes text onto one line, for a heading or a list.
+/// In a table the text must have no backtick, since a `|` ends the cell even inside code.
 pub fn inline(text: &str) -> String {
     let line = one_line(text, usize::MAX);
     let parts = parts(&line).into_iter().flat_map(|(is_code, part)| match is_code {
@@ -40,7 +40,7 @@ pub fn inline(text: &str) -> String {
     let mut written = String::new();
     for (is_code, part) in parts.filter(|(_, part)| !part.is_empty()) {
         if is_code {
-            // Two spans that touch would read as other spans.
+            // Two adjacent code spans would be parsed as different spans, so a space separates them.
             let gap = if written.ends_with('`') { " " } else { "" };
             written += &format!("{gap}`{part}`");
         } else {
@@ -63,14 +63,14 @@ fn escape(c: char, written: &mut String) {
     match c {
         '`' => *written += "&#96;",
         '<' => *written += "&lt;",
-        // Before a cell's bar, even a doubled one would escape it.
+        // An entity is used, since even a doubled backslash would escape a table's `|`.
         '\\' => *written += "&#92;",
         _ if starts_list || "*_[]>|&~#$".contains(c) => written.extend(['\\', c]),
         _ => written.push(c),
     }
 }
 
-/// A block whose fence nothing in it can close.
+/// Wraps text in a code block, with a fence that nothing in the text can close.
 pub fn fenced(text: &str, language: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
@@ -87,7 +87,7 @@ mod tests {
     const HOSTILE: &str =
         r"(!\[a\]\(b\)|<img>|http://a|&amp;|```|1\.|[-+=#>|*_~$`\\\[\]a\n\r ]){1,12}";
 
-    /// The blocks that a reader sees, and their text.
+    /// Parses Markdown into the blocks that a reader sees, and their text.
     fn read(markdown: &str) -> (Vec<Tag<'_>>, String) {
         let (mut tags, mut text) = (Vec::new(), String::new());
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_MATH;

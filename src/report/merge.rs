@@ -15,7 +15,7 @@ use crate::record::{Id, Ledger, Verdict, keyword_enum};
 #[derive(Serialize)]
 pub struct MergeReport {
     source: String,
-    /// Null if there was nothing to add.
+    /// The merge commit. Null if there was nothing to add.
     commit: Option<String>,
     new: Records,
     same: Records,
@@ -98,7 +98,7 @@ impl Records {
 }
 
 impl MergeReport {
-    /// `view` is this hub after the merge.
+    /// Describes a merge. `view` is this hub after the merge.
     pub fn new(view: &View, source: &Source, merged: &Merged) -> Self {
         let plan = view.plan();
         let arrived = merged.added.iter().filter_map(|place| match place {

@@ -52,7 +52,7 @@ fn indent(text: &str, spaces: usize) -> String {
     text.lines().map(|line| format!("{:spaces$}{line}", "").trim_end().to_owned() + "\n").collect()
 }
 
-/// `a, b, c and 4 more`
+/// Joins at most `most` names, as in `a, b, c and 4 more`.
 pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>, most: usize) -> String {
     let names: Vec<&str> = names.into_iter().collect();
     let shown: Vec<String> = names.iter().take(most).map(|name| text::one_line(name, 80)).collect();

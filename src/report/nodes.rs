@@ -10,16 +10,16 @@ use crate::plan::{Plan, Progress};
 use crate::record::{AgentKind, Id, Ledger, Role, keyword_enum};
 
 keyword_enum! {
-    /// Of two states, a group is in the later one.
+    /// A node's state. A group has the greatest of its nodes' states, in the order listed here.
     NodeState {
-        /// It has no task, or none yet.
+        /// The node has no task, or none yet.
         Idle = "idle",
         Done = "done",
-        /// For the nodes that it depends on, or for an agent that can vote.
+        /// The node waits for the nodes that it depends on, or for an agent that can vote.
         Waiting = "waiting",
-        /// It has nothing left to try, and no task of it was done.
+        /// The node has nothing left to try, and none of its tasks was done.
         Failed = "failed",
-        /// It has a task that a worker could claim, and no live worker holds one.
+        /// The node has a task that a worker could claim, and no live worker holds any of its tasks.
         Open = "open",
         Running = "running",
         /// A node that it depends on did not deliver its artifacts.
@@ -40,7 +40,7 @@ pub struct NodeView {
     failed: usize,
 }
 
-/// `live` has the tasks that a live worker holds.
+/// Returns the progress of each node. `live` has the tasks that a live worker holds.
 pub fn nodes(
     ledger: &Ledger,
     plan: &Plan,
@@ -93,7 +93,8 @@ pub fn nodes(
     views
 }
 
-/// A line for each group, and each node that is in none. A campaign with no groups is plain from its tasks.
+/// Returns a line for each group and each ungrouped node.
+/// A campaign with no groups gets none, since its task counts say enough.
 pub fn nodes_text(nodes: &[NodeView]) -> String {
     if nodes.iter().all(|node| node.group.is_none()) {
         return String::new();

@@ -30,7 +30,7 @@ pub struct Log<'a> {
     pub status: &'a Status,
     pub coverage: &'a Coverage,
     pub method: Method<'a>,
-    /// The target's, within its repository.
+    /// The target's folder within its repository.
     pub folder: &'a str,
 }
 
@@ -49,7 +49,7 @@ struct Run<'a> {
     results: Results<'a>,
 }
 
-/// Each is made as it is written.
+/// The run's results, each built only as it is serialised.
 struct Results<'a> {
     log: &'a Log<'a>,
     bugs: Vec<&'a Standing<'a>>,
@@ -66,7 +66,8 @@ impl Serialize for Results<'_> {
 
 impl Log<'_> {
     pub fn of<'a>(&'a self, standings: &[&'a Standing<'a>]) -> impl Serialize + 'a {
-        // Findings that look alike are numbered. A closed one keeps its number, or another would inherit its alert.
+        // Findings with the same fingerprint are numbered.
+        // A closed finding keeps its number, so that no other inherits its alert.
         let mut bugs = standings.to_vec();
         bugs.retain(|one| {
             one.state.counts() || one.failed_at().is_some() && one.duplicate_of.is_none()
@@ -115,7 +116,7 @@ impl Log<'_> {
         let line = number.and_then(|number| source.lines().nth(number - 1));
         let file = standing.files().next().unwrap_or(manifest(self.hub.view().pin.toolchain));
 
-        // No line number or id goes into it, so that it outlasts edits, runs and machines.
+        // The fingerprint has no line number or id, so that it is stable across edits, runs and machines.
         let identity = match line {
             Some(line) => line.split_whitespace().collect(),
             None => statement.key(),
@@ -128,7 +129,7 @@ impl Log<'_> {
         let panel =
             panel_text(standing).map(|panel| format!(". Panel: {panel}")).unwrap_or_default();
         let checks = standing.gate.iter().flat_map(|gate| &gate.report.checks);
-        // `baselineState` says how it did before the change.
+        // The `before` check is left out, since `baselineState` says the same.
         let notes = checks.filter(|one| one.status == CheckStatus::Noted && one.name != "before");
         let notes: Vec<String> = notes.map(|one| format!("Noted: {}", one.detail)).collect();
         let mut result = json!({
@@ -204,7 +205,7 @@ impl Log<'_> {
     }
 }
 
-/// One for each reason. A message is cut to size, so its properties have the whole list.
+/// Returns one notification for each reason. Its message is truncated, so its properties have the whole list.
 fn notifications(level: &str, heading: &str, notes: &BTreeSet<Note>) -> Vec<Value> {
     let notification = |Reason { why, what }| {
         let names = some_of(what.iter().map(String::as_str), 5);
@@ -217,7 +218,7 @@ fn notifications(level: &str, heading: &str, notes: &BTreeSet<Note>) -> Vec<Valu
     by_reason(notes).into_iter().map(notification).collect()
 }
 
-/// Where a finding with no place is shown, since code scanning drops one that has none.
+/// Returns the file in which to show a finding with no location, which code scanning would otherwise drop.
 fn manifest(toolchain: Toolchain) -> &'static str {
     crate::lang::conventions(toolchain).main_manifest().unwrap_or("README.md")
 }

@@ -35,7 +35,8 @@ impl From<Spend> for Cost {
 }
 
 impl Cost {
-    /// Of the hunts that found it and the votes on it. A hunt that found several counts for each.
+    /// Returns the cost of a finding's hunts and votes.
+    /// A hunt that found several findings counts in full for each.
     pub fn of_finding(ledger: &Ledger, standing: &Standing) -> Self {
         let findings = [standing.id].into_iter().chain(standing.twins.iter().copied());
         let hunts = findings.filter_map(|id| ledger.finding(id)?.provenance.task);
@@ -77,7 +78,7 @@ pub struct Spent {
     #[serde(flatten)]
     pub total: Cost,
     pub by_role: BTreeMap<Role, Cost>,
-    /// Or by agent, where no model is named.
+    /// The cost by model, or by agent where no model is named.
     pub by_model: BTreeMap<String, Cost>,
 }
 
@@ -116,9 +117,10 @@ pub fn table_text(heading: &str, rows: impl IntoIterator<Item = (String, Cost)>)
 #[derive(Serialize)]
 pub struct BudgetView {
     pub limits: Limits,
-    /// By the attempts that have ended. An unknown cost counts as its estimate, or else as all that its claim held.
+    /// What ended attempts have been charged.
+    /// An unknown cost counts as its estimate, or else as its whole reservation.
     charged: Share,
-    /// By the claims that are held.
+    /// What the current claims have reserved.
     reserved: Share,
     #[serde(skip)]
     budget_left: RemainingBudget,
@@ -139,7 +141,7 @@ impl From<Amount> for Share {
 }
 
 impl BudgetView {
-    /// `None` if nothing is limited.
+    /// Returns the state of the budget, or `None` if no limit is set.
     pub fn of(view: &View, seats_due: impl FnOnce() -> u64) -> Option<Self> {
         let limits = Some(view.ledger.limits()).filter(|limits| *limits != Limits::default())?;
         let budget_left = RemainingBudget::new(&view.ledger, &view.campaign, seats_due(), &[]);

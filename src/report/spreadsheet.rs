@@ -10,7 +10,8 @@ use super::{severity, triage};
 use crate::base::text::{one_line, pattern};
 use crate::plan::Standing;
 
-/// Where a semicolon is the separator, a spreadsheet starts a cell after each, quoted or not.
+/// Matches the start of a formula.
+/// Where the separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
 static FORMULA: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|;)([\s"]*[=+\-@＝＋－＠])"#));
 
 type Column = (&'static str, fn(&Standing) -> Option<String>);

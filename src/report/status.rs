@@ -18,7 +18,8 @@ use crate::record::{
     AgentKind, Claim, Id, Ledger, Order, Outcome, Outline, Provenance, Role, Steer, Subject, Task,
 };
 
-/// For telling whether a cap on time is used up, since each worker has its own --task-time.
+/// The task time assumed when checking whether the time cap is used up, since each worker has its
+/// own `--task-time`.
 const USUAL_TASK_TIME: Duration = Duration::from_mins(15);
 
 #[derive(Serialize)]
@@ -34,11 +35,11 @@ pub struct Status {
     pub findings: BTreeMap<State, usize>,
     /// The pause or stop that is in force.
     pub order: Option<Order>,
-    /// Those that hold a live claim.
+    /// The workers that hold a live claim.
     pub workers: Vec<WorkerView>,
     pub spent: Spent,
     pub budget: Option<BudgetView>,
-    /// What keeps an open task from being paid for.
+    /// The budget shortfall that keeps an open task from starting.
     #[serde(skip)]
     pub shortage: Option<BudgetShortfall>,
     /// The open and failed tasks, and those that wait for a kind of agent that has not joined.
@@ -76,7 +77,7 @@ pub struct Left {
     pub role: Role,
     pub tasks: usize,
     pub why: String,
-    /// The agent cannot do it, which the coverage says too.
+    /// Whether the agent is unable to do these tasks, which the coverage also reports as a gap.
     #[serde(skip)]
     pub is_gap: bool,
 }
@@ -167,7 +168,8 @@ impl Status {
         }
     }
 
-    /// Counts a task that has no live claim, and says why it is left, if it is.
+    /// Counts a task that has no live claim.
+    /// Returns why it is unfinished, or `None` if it is not to be listed.
     fn count(
         &mut self,
         ledger: &Ledger,

@@ -76,7 +76,7 @@ fn tried_text(coverage: &Coverage) -> String {
     })
 }
 
-/// Each cause once. Those that need nobody are only counted.
+/// Lists the findings, each bug once. Those that need no attention are only counted.
 pub fn findings_text(standings: &[&Standing], has_examined: bool) -> String {
     let (hidden, shown): (Vec<&Standing>, Vec<&Standing>) =
         standings.iter().partition(|one| one.state > State::Blocked);

@@ -16,7 +16,7 @@ const PARTS: (&str, &str) = ("parts.html", include_str!("../../web/parts.html"))
 pub struct Templates(Environment<'static>);
 
 impl Templates {
-    /// From names and sources. A name ends in `.html` or `.md`.
+    /// Loads templates from pairs of name and source. A name ends in `.html` or `.md`.
     pub fn new(sources: &[(&'static str, &'static str)]) -> Self {
         let mut templates = Environment::new();
         let syntax = SyntaxConfig::builder()

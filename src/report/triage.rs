@@ -47,7 +47,7 @@ fn basis_text(basis: Basis) -> &'static str {
     }
 }
 
-/// Labelled lines on all that has a bearing on its state, besides its own gate and panel.
+/// Returns labelled lines on what affects a finding's state, other than its own gate and panel.
 pub fn reasons(standing: &Standing) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
     let link = standing.duplicate_of.zip(standing.basis);
@@ -93,7 +93,7 @@ pub fn reasons(standing: &Standing) -> Vec<(&'static str, String)> {
     lines
 }
 
-/// The same, with why the gate or the panel turned it down.
+/// Like [`reasons`], but also says why the gate or the panel rejected the finding.
 pub fn grounds(standing: &Standing) -> Vec<(&'static str, String)> {
     let gate = standing.gate.map(|gate| &gate.report);
     let gate = gate.and_then(|gate| Some(("gate", format!("{}: {}", gate.reason?, gate.detail))));
@@ -106,7 +106,8 @@ pub fn grounds(standing: &Standing) -> Vec<(&'static str, String)> {
     gate.into_iter().chain(against).chain(reasons(standing)).collect()
 }
 
-/// For a bundle's README. An indented block keeps an agent's words from acting as Markdown.
+/// Describes a finding for a bundle's README.
+/// An indented block keeps an agent's words from acting as Markdown.
 pub fn finding_markdown(standing: &Standing, pin: &Pin) -> String {
     let statement = &standing.finding.statement;
     let packages: Vec<String> =

@@ -30,7 +30,7 @@ pub fn check(sandbox: &Sandbox) -> Result<()> {
     )))?
 }
 
-/// Whether bubblewrap gave up before the program ran. A program that is missing is the job's affair.
+/// Whether bubblewrap failed before the program ran. A missing program counts as the job's own failure.
 pub fn did_not_start(finished: &Finished) -> bool {
     let complaint = finished.stderr.trim_end().strip_prefix("bwrap: ");
     finished.end == End::Exited(1)
@@ -38,7 +38,7 @@ pub fn did_not_start(finished: &Finished) -> bool {
         && complaint.is_some_and(|line| !line.contains('\n') && !line.starts_with("execvp"))
 }
 
-/// What would let this user make namespaces, by what `read` finds in the system's files.
+/// Advice on how to allow user namespaces, based on the system files that `read` returns.
 fn cure(read: impl Fn(&str) -> Option<String>) -> &'static str {
     let is = |setting: &str, value: &str| {
         read(&format!("/proc/sys/{setting}")).is_some_and(|text| text.trim() == value)
@@ -67,7 +67,7 @@ fn cure(read: impl Fn(&str) -> Option<String>) -> &'static str {
 pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
     let mut bwrap = Command::new(locate()?);
     bwrap.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
-    // It starts inside the private network, if it has one.
+    // A job with a private network has entered it before bubblewrap starts, and must stay in it.
     bwrap.args(job.network.as_ref().map(|_| "--share-net"));
     bwrap.args(["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]);
     // Root needs no capability to change kernel settings, only a writable /proc/sys.
@@ -111,7 +111,7 @@ pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
     Ok(bwrap)
 }
 
-/// Container images often keep the user's sources and credentials under `/usr`.
+/// The folders under `/usr` to hide, since container images often keep sources and credentials there.
 fn private_system_folders() -> impl Iterator<Item = PathBuf> {
     let own = ["HOME", "CARGO_HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let folders =
@@ -122,7 +122,7 @@ fn private_system_folders() -> impl Iterator<Item = PathBuf> {
     folders.filter(move |folder| folder.starts_with("/usr") && !holds_programs(folder))
 }
 
-/// Looks on the user's PATH, since the job's own is different.
+/// Finds bubblewrap on the user's PATH, since the job's own PATH is different.
 pub fn locate() -> Result<PathBuf, NoSandbox> {
     host::find("bwrap").ok_or_else(|| {
         NoSandbox(format!(

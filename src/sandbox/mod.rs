@@ -1,4 +1,4 @@
-//! Runs a process with limits and nothing else. All Linux-only process handling is here.
+//! Runs a process in isolation and with limits. With `base/linux.rs`, it holds all that needs Linux.
 
 mod bwrap;
 mod capture;
@@ -41,15 +41,15 @@ pub struct MachineFailure(pub String);
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     kind: SandboxKind,
-    /// Folders and files that stay out of sight even when they lie inside a mount.
+    /// Folders and files that are hidden even when they lie inside a mount.
     hidden: Vec<PathBuf>,
     /// Where this process may make temporary folders.
     scratch: PathBuf,
-    /// Programs that the user has named for a target's build lines.
+    /// Programs that the user has named for a target's build commands.
     tools: Vec<PathBuf>,
     /// Packages that the user lets reproducers fetch, besides the usual ones.
     packages: Vec<String>,
-    /// For each job that has none of its own.
+    /// The resource limits for each job that sets none of its own.
     totals: Totals,
     cancel: Cancel,
 }
@@ -74,11 +74,11 @@ pub struct Job {
     dismissal: Cancel,
 }
 
-/// A writable view of a folder that takes no time to make. Not every machine can.
+/// A writable overlay mount of a folder, which needs no copying. Not every machine supports it.
 #[derive(Clone, Debug)]
 pub struct Overlay {
     pub original: PathBuf,
-    /// Where the job's changes go, and an empty folder beside that for the kernel.
+    /// The overlay's upper folder, where the job's changes go, and its empty work folder.
     pub changes: [PathBuf; 2],
 }
 
@@ -90,11 +90,11 @@ enum Access {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
-    /// As a shell reports it: 128 plus the number for a signal.
+    /// The exit status as a shell reports it: 128 plus the number for a signal.
     Exited(i32),
     TimedOut,
     TooMuchOutput,
-    /// This and the next two have the limit.
+    /// This variant and the next two hold the limit that was exceeded.
     TooManyProcesses(usize),
     TooMuchMemory(u64),
     TooMuchWritten(u64),
@@ -109,7 +109,7 @@ pub struct Finished {
 }
 
 impl Sandbox {
-    /// Checks that the sandbox works on this machine.
+    /// Creates a sandbox, and checks that it works on this machine.
     pub fn new(kind: SandboxKind, scratch: &Path, hidden: Vec<PathBuf>) -> Result<Self> {
         let sandbox = Self {
             kind,
@@ -126,7 +126,7 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// The same sandbox, whose jobs end when `cancel` is raised.
+    /// A copy of this sandbox whose jobs are stopped when `cancel` is triggered.
     pub fn cancelled_by(&self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self.clone() }
     }
@@ -167,7 +167,7 @@ impl Sandbox {
         Scratch::new_in(&self.scratch)
     }
 
-    /// Finds out by trying: it takes a recent bubblewrap, kernel and file system.
+    /// Tests whether overlays work here. They need a recent bubblewrap, kernel and file system.
     pub fn can_overlay(&self) -> bool {
         let trial = || {
             let [original, changes, spare] = [self.scratch()?, self.scratch()?, self.scratch()?];
@@ -276,7 +276,7 @@ impl Job {
         self
     }
 
-    /// Puts a folder of programs ahead of all others.
+    /// Puts a folder at the front of the job's PATH.
     pub fn search_first(self, folder: &Path) -> Self {
         let before = self.env.iter().rfind(|(name, _)| name == "PATH");
         let before = before.map_or(SYSTEM_PATH.as_ref(), |(_, path)| path.as_os_str());
@@ -294,12 +294,12 @@ impl Job {
         self
     }
 
-    /// Shows this in the place of the folder in which the job starts.
+    /// Mounts an overlay in place of the job's working folder.
     pub fn overlay(self, overlay: Overlay) -> Self {
         Self { overlay: Some(overlay), ..self }
     }
 
-    /// An empty folder that stands in for the job's own `/tmp` when there is no sandbox.
+    /// Sets an empty folder to use in place of the job's own `/tmp` when there is no sandbox.
     pub fn temporary_folder(self, folder: PathBuf) -> Self {
         Self { temporary_folder: Some(folder), ..self }
     }
@@ -312,12 +312,12 @@ impl Job {
         Self { time, ..self }
     }
 
-    /// The heap that each of its processes may have.
+    /// Limits the heap of each of the job's processes, in bytes.
     pub fn memory(self, memory: u64) -> Self {
         Self { memory, ..self }
     }
 
-    /// Gives it a reproducer's totals, which are tighter than a build's and the same on every machine.
+    /// Applies a reproducer's resource limits, which are tighter than a build's and the same on every machine.
     pub fn counted(self) -> Self {
         Self { totals: Some(Totals::OF_REPRODUCER), ..self }
     }
@@ -332,7 +332,7 @@ impl Job {
             .map(PathBuf::as_path)
     }
 
-    /// When its time is up it first gets SIGQUIT, on which some runtimes print their stacks.
+    /// Sends SIGQUIT before killing a job that times out, since some runtimes then print their stacks.
     pub fn with_last_words(self) -> Self {
         Self { has_last_words: true, ..self }
     }
@@ -341,12 +341,12 @@ impl Job {
         Self { network: Some(network.clone()), ..self }
     }
 
-    /// Its time is also up when `dismissal` is raised.
+    /// Also stops the job, as if it had timed out, when `dismissal` is cancelled.
     pub fn until(self, dismissal: &Cancel) -> Self {
         Self { dismissal: dismissal.clone(), ..self }
     }
 
-    /// For output that is parsed, where the usual cut through the middle would break it.
+    /// Keeps all output, for a caller that parses it. By default the middle of a long output is dropped.
     pub fn keep_all_output(self) -> Self {
         Self { kept_output: capture::MOST_OUTPUT, ..self }
     }
@@ -364,7 +364,7 @@ impl Finished {
 }
 
 impl End {
-    /// It was stopped by a limit other than time.
+    /// Whether the job was stopped by a limit other than time.
     pub fn is_excess(self) -> bool {
         !matches!(self, Self::Exited(_) | Self::TimedOut)
     }

@@ -1,4 +1,4 @@
-//! Limits on a job as a whole. The kernel's own are for each process, and let root off.
+//! Limits on a job as a whole. The kernel's rlimits are mostly per process, and some do not apply to root.
 
 use std::fs;
 use std::path::Path;
@@ -12,17 +12,17 @@ use crate::base::files;
 const PAGE: u64 = 4096;
 const INTERVAL: Duration = Duration::from_millis(40);
 const DISK_INTERVAL: Duration = Duration::from_millis(500);
-/// A look takes at most this part of the time, however large the job.
+/// Measuring disk usage takes at most `1 / SPARING` of the time, however much the job has written.
 const SPARING: u32 = 20;
 
-/// What all of a job's processes may have between them.
+/// The limits on all of a job's processes together.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {
     pub processes: usize,
     pub memory: u64,
-    /// In its own `/tmp`, which is memory too.
+    /// The bytes in the job's own `/tmp`, which is held in memory.
     pub temporary: u64,
-    /// In the folders that it may write.
+    /// The bytes in the job's writable folders.
     pub disk: u64,
 }
 
@@ -30,7 +30,7 @@ impl Totals {
     pub const OF_REPRODUCER: Self =
         Self { processes: 256, memory: 4096 * MIB, temporary: 512 * MIB, disk: 4096 * MIB };
 
-    /// For a build or an agent.
+    /// The limits for a build or an agent, with defaults for those that are not given.
     pub fn of_build(processes: Option<usize>, memory: Option<u64>, disk: Option<u64>) -> Self {
         let machine = rustix::system::sysinfo();
         let half = u64::from(machine.mem_unit) * machine.totalram as u64 / 2;
@@ -40,7 +40,7 @@ impl Totals {
     }
 }
 
-/// `leader` and its descendants, until there are more than `most`.
+/// Lists `leader` and its descendants, and stops once there are more than `most`.
 pub fn family(leader: Pid, most: usize) -> Vec<Pid> {
     let mut family = vec![leader];
     let mut next = 0;
@@ -83,7 +83,7 @@ impl<'a> UsageMonitor<'a> {
         Self { leader, totals, is_sandboxed, writable, next_look, next_look_at_disk }
     }
 
-    /// The limit that the job has passed, if any, and if it is time to look.
+    /// Samples the job's usage if a sample is due, and returns the limit that it has exceeded, if any.
     pub fn excess(&mut self) -> Option<End> {
         let now = Instant::now();
         if now >= self.next_look_at_disk {
@@ -106,7 +106,7 @@ impl<'a> UsageMonitor<'a> {
             let mut pages = sizes.split(' ').skip(1).flat_map(str::parse::<u64>);
             Some(pages.next()?.saturating_sub(pages.next()?) * PAGE)
         };
-        // Bubblewrap's two processes start outside, and the job's own come after them.
+        // The first two processes are bubblewrap's, and start outside the sandbox. The third is the job's.
         let inside = family.get(2).filter(|_| self.is_sandboxed);
         let in_memory = ["tmp", "dev"].into_iter().filter_map(|folder| {
             let disk = rustix::fs::statvfs(format!("/proc/{}/root/{folder}", inside?)).ok()?;

@@ -12,16 +12,16 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::{SandboxKind, bwrap, spawn};
 
-/// The states, in `/proc/net`, of a socket that waits for others.
+/// The state code of a listening socket in each table of `/proc/net`.
 const WAITING: [(&str, &str); 4] = [("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
 
-/// With no sandbox it is the machine's own.
+/// A private network namespace, or the machine's own network when there is no sandbox.
 #[derive(Debug)]
 pub struct Network(Option<Namespaces>);
 
 #[derive(Debug)]
 struct Namespaces {
-    /// A process that does nothing but keep them in being. It ends when its input does.
+    /// An idle process that keeps the namespaces alive. It exits when its standard input is closed.
     holder: Child,
     in_proc: String,
     user: File,
@@ -43,14 +43,14 @@ impl Network {
         Ok(Self(Some(Namespaces { user: open("user")?, net: open("net")?, holder, in_proc })))
     }
 
-    /// Makes only system calls, so a child can do it before its `exec`.
+    /// Moves the caller into the network. This makes only system calls, so a child can do it before `exec`.
     pub(super) fn enter(&self) -> io::Result<()> {
         let Some(Namespaces { user, net, .. }) = &self.0 else { return Ok(()) };
         move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
         Ok(move_into_link_name_space(net.as_fd(), Some(LinkNameSpaceType::Network))?)
     }
 
-    /// A port on its loopback at which this process answers.
+    /// Opens a listening socket for this process on the network's loopback.
     pub fn listen(&self) -> Result<TcpListener> {
         let mut made = Err(io::ErrorKind::Interrupted.into());
         let make = || -> io::Result<_> {
@@ -62,7 +62,7 @@ impl Network {
                 None,
             )?)
         };
-        // A socket stays in the network where it was made, and a process with threads cannot go there.
+        // A multithreaded process cannot enter the namespaces, so a child creates the socket there.
         // SAFETY: `make` makes only system calls.
         spawn::wait(unsafe { spawn::in_child(libc::CLONE_FILES, &mut || made = make()) }?)?;
         let socket = made.context("cannot open a port in the sandbox")?;
@@ -78,7 +78,7 @@ impl Network {
         })
     }
 
-    /// Finds out without connecting, since a service may take that for a request.
+    /// Whether something listens on `port`. This does not connect, since a service may take that for a request.
     pub fn has_listener(&self, port: u16) -> bool {
         let process = self.0.as_ref().map_or("/proc/self", |held| &held.in_proc);
         WAITING.iter().any(|(table, waiting)| {

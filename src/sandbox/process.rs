@@ -38,7 +38,7 @@ fn arm_death_signal(parent: Pid) -> io::Result<()> {
 /// Signals a child that has not been reaped.
 pub fn ask_to_stop(child: u32, by_force: bool) {
     if let Some(child) = child.try_into().ok().and_then(Pid::from_raw) {
-        // It may have ended already.
+        // The child may have exited already.
         rustix::process::kill_process(child, if by_force { Signal::KILL } else { Signal::TERM })
             .ok();
     }
@@ -70,7 +70,7 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
     };
     let elapsed = started.elapsed();
     if job.has_last_words && stopped_by == Some(End::TimedOut) {
-        // A shell that waits for the program would end the job before the program has spoken.
+        // Signal only the leaf processes: a parent shell would exit before the program had printed its stack.
         let family = monitor::family(group.leader, totals.processes).into_iter();
         for process in family.filter(|process| monitor::family(*process, 1).len() == 1) {
             rustix::process::kill_process(process, Signal::QUIT).ok();
@@ -88,7 +88,7 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
 }
 
 struct Stream {
-    /// `None` once it has ended.
+    /// `None` after the end of the stream.
     pipe: Option<PipeReader>,
     capture: Capture,
 }
@@ -117,16 +117,16 @@ fn pump(streams: &mut [Stream; 2], exit: Option<&OwnedFd>) -> Result<bool> {
     Ok(ready.next() == Some(true))
 }
 
-/// A child that leads a process group, which is killed on every way out.
+/// A child that leads a process group. The whole group is killed when this is dropped.
 struct Group {
     leader: Pid,
     is_reaped: bool,
 }
 
 impl Group {
-    /// Also returns the pipes of its standard output and error.
+    /// Starts the command, and also returns the pipes of its standard output and error.
     fn start(command: &Command, job: &Job) -> Result<(Self, [PipeReader; 2])> {
-        // `Command` has put other text in the place of such an argument.
+        // Check the job's own arguments, since `Command` replaces one that has a NUL with a placeholder.
         ensure!(
             !job.args.iter().any(|arg| arg.as_bytes().contains(&0)),
             "an argument has a NUL byte"
@@ -135,7 +135,7 @@ impl Group {
             [(Resource::Data, job.memory), (Resource::Core, 0), (Resource::Fsize, LARGEST_FILE)];
         let parent = rustix::process::getpid();
         let prepare = || {
-            // Its own group keeps a Ctrl-C from reaching it before the worker has decided what to do.
+            // A separate process group keeps a Ctrl-C from reaching the job before the worker has handled it.
             rustix::process::setpgid(None, None)?;
             for (resource, limit) in limits {
                 let limit =
@@ -153,7 +153,7 @@ impl Group {
         Ok((Self { leader, is_reaped: false }, [stdout, stderr]))
     }
 
-    /// The leader is not reaped yet, so its id cannot have been given to another group.
+    /// Kills the group. The leader is not reaped yet, so its id cannot have been reused.
     fn kill(&self) {
         rustix::process::kill_process_group(self.leader, Signal::KILL).ok();
     }

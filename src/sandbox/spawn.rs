@@ -36,7 +36,7 @@ pub unsafe fn spawn(
     let (argv, envp) = (pointers(&words), pointers(&variables));
 
     let become_program = || {
-        // A program would inherit Rust's ignoring of the first, and the worker handles the others.
+        // Reset the signals: Rust ignores SIGPIPE, and the worker has handlers for the other two.
         for signal in [libc::SIGPIPE, libc::SIGINT, libc::SIGTERM] {
             // SAFETY: the child has its own table of handlers.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -52,7 +52,7 @@ pub unsafe fn spawn(
         Err(io::Error::last_os_error())
     };
     let mut started = Ok(());
-    // SAFETY: it makes only system calls, as the caller promises of `prepare`.
+    // SAFETY: the closure makes only system calls, as the caller promises of `prepare`.
     let child = unsafe { in_child(0, &mut || started = become_program()) }?;
     if started.is_err() {
         wait(child)?;
@@ -60,7 +60,7 @@ pub unsafe fn spawn(
     started.map(|()| child)
 }
 
-/// Runs `steps` in a new process, and returns when that has ended or become another program.
+/// Runs `steps` in a child that shares this process's memory, and returns when the child exits or execs.
 ///
 /// # Safety
 ///
@@ -91,7 +91,7 @@ extern "C" fn enter(steps: *mut c_void) -> c_int {
     127
 }
 
-/// A bare name is looked for on the command's own PATH.
+/// Finds the command's program. A bare name is looked for on the command's own PATH.
 fn locate(command: &Command) -> io::Result<CString> {
     let program = command.get_program();
     if program.as_bytes().contains(&b'/') {

@@ -1,6 +1,6 @@
 //! A file's definitions, with the names that each binds and refers to.
 //!
-//! Names are not resolved, so all that share one are taken for the same thing.
+//! Names are not resolved, so all definitions with the same name are treated as one.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +12,10 @@ use super::tree::Tree;
 use super::{imports, words};
 use crate::record::LineSet;
 
-/// Parts of an assignment's target that name nothing.
+/// Identifiers in an assignment's target that are not the name being defined.
 const NOT_NAMES: &str = "module exports prototype self this cls _";
 const NAME_FIELDS: &str = "name left declarator property key";
-/// A longer string is text, and not a name or a path.
+/// A string longer than this is taken to be prose, and not a name or a path.
 const LONGEST_STRING: usize = 300;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,28 +38,28 @@ pub enum Kind {
 #[derive(Clone, Debug, Default)]
 pub struct Definition {
     pub kind: Kind,
-    /// The names by which other code uses it. The first, if any, is the one to show.
+    /// The names by which other code uses the definition. The first, if any, is the one to show.
     pub names: Vec<String>,
-    /// The type that it is a method of, if it stands outside that type.
+    /// The type of a method that is defined outside that type's body.
     pub receiver: Option<String>,
-    /// The definition around it.
+    /// The index of the enclosing definition.
     pub parent: Option<usize>,
-    /// Whether it runs when its type is used, as a constructor, an operator or a field's value does.
+    /// Whether it runs implicitly when its type is used, like a constructor, an operator or a field's value.
     pub is_implicit: bool,
     /// Whether a base class or `getattr` could call it without its name being in the source.
     pub may_be_looked_up: bool,
-    /// Its decorators and attributes are part of it, and its documentation is not.
+    /// The first line, counting decorators and attributes but not documentation.
     pub first_line: u32,
     pub last_line: u32,
     /// The line of its name or first keyword.
     pub line: u32,
     /// The lines of a function's statements.
     pub body: LineSet,
-    /// The names in it, but for those in inner definitions.
+    /// The names that it uses, except those in nested definitions.
     pub references: BTreeSet<String>,
     /// Its short string literals, without their quotes.
     pub strings: Vec<String>,
-    /// Of an import: each new name, and the name that it stands for.
+    /// For an import: each new name, and the name that it stands for.
     pub aliases: Vec<(String, String)>,
 }
 
@@ -177,7 +177,7 @@ pub fn bound(tree: &Tree, mut target: usize) -> Vec<usize> {
     if tree.has(target, STRING) { vec![target] } else { tree.identifiers(target).collect() }
 }
 
-/// The last identifier comes first: `parse`, of `Frame.prototype.parse`.
+/// The names that an assignment's target binds, last first: `parse`, then `Frame`, for `Frame.prototype.parse`.
 fn bound_names(path: &str, tree: &Tree, identifiers: &[usize]) -> Vec<String> {
     let texts = || identifiers.iter().rev().map(|node| unquoted(tree.text(*node)));
     let mut names: Vec<String> =
@@ -190,7 +190,7 @@ fn bound_names(path: &str, tree: &Tree, identifiers: &[usize]) -> Vec<String> {
     names
 }
 
-/// Names a function or a type after itself, and after what it is assigned to.
+/// Gives a function or a type its own name, and the names of whatever it is assigned to.
 fn name_structure(
     path: &str,
     tree: &Tree,
@@ -303,7 +303,8 @@ fn note_use(tree: &Tree, statement: &Statement, node: usize, holder: &mut Defini
     }
 }
 
-/// A statement that binds nothing may still alter the values and types of its file that it names.
+/// Gives each top-level statement the names of the file's values and types that it uses, since it
+/// may alter them.
 fn name_statements(found: &mut [Definition]) {
     let state = found.iter().filter(|one| matches!(one.kind, Kind::Value | Kind::Type));
     let state: BTreeSet<String> = state.flat_map(|one| one.names.clone()).collect();

@@ -11,38 +11,38 @@ use super::tree::hash;
 use super::{File, imports};
 use crate::record::LineSet;
 
-/// After this long on one file, the differences are right but not the fewest.
+/// After this long on one file, the diff is still correct but may not be minimal.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default, PartialEq)]
 pub enum TriedBy {
     Lines(LineSet),
-    /// It has no line that coverage reports, so the functions that use it stand for it.
+    /// The statement has no line that coverage reports, so it counts as run when a function that uses it runs.
     #[default]
     Users,
-    /// It is no edit of its own, as a new block is not apart from its statements.
+    /// Nothing needs to run. A new block, for example, is covered by the differences for its statements.
     Nothing,
 }
 
 /// A statement that is new, changed or gone.
 #[derive(Debug, Default)]
 pub struct Difference {
-    /// The definition that holds it in the new file.
+    /// The index of the enclosing definition in the new file.
     pub definition: Option<usize>,
-    /// Its lines, or those beside the place where it was.
+    /// The statement's lines, or for a removed one, the nearest line.
     pub lines: LineSet,
     pub tried_by: TriedBy,
-    /// The lines of an unchanged statement that uses what it sets, or what it used to set.
+    /// The lines of an unchanged statement that uses what this one sets, or used to set.
     pub used_at: Option<LineSet>,
-    /// The names that mean something else than they did.
+    /// The names whose meaning has changed.
     pub names: Vec<String>,
     /// The names that the file defined, and no longer does.
     pub removed: Vec<String>,
-    /// The fields and file-level variables that it writes to, or wrote to.
+    /// The fields and file-level variables that the statement writes to, or wrote to.
     pub assigned: Vec<String>,
-    /// The names that a declaration has begun to refer to, as an export does to a function.
+    /// The names that a declaration newly refers to, such as a newly exported function.
     pub exposed: Vec<String>,
-    /// Whether it may alter the whole file, or keep it from loading.
+    /// Whether the statement may alter the whole file, or keep it from loading.
     pub affects_file: bool,
     pub is_import: bool,
 }
@@ -57,9 +57,9 @@ struct Alignment {
 }
 
 struct Removal {
-    /// In the old file.
+    /// The statement's index in the old file.
     gone: usize,
-    /// The new statement that is in its place, or else before it, or else around it.
+    /// The nearest new statement: the one in its place, or else a later, an earlier or the enclosing one.
     near: usize,
     around: usize,
 }
@@ -87,7 +87,7 @@ pub fn differences(old: &File, new: &File) -> Vec<Difference> {
             && witnesses[index] == Some(index)
             && !statement.is(BRANCH)
             && parent.roles & (BLOCK | BRANCH | CHOICE) == BLOCK;
-        // Of neighbours in a block, the later one runs only after the earlier.
+        // Merge adjacent changed statements of a block: if the later one ran, so did the earlier.
         if is_plain && last_plain == Some((index - 1, statement.parent)) {
             let earlier = found.pop().unwrap_or_default();
             difference.lines =
@@ -138,7 +138,7 @@ fn align(old: &File, new: &File) -> Alignment {
             hash(file.tree.nodes[file.statements[index].main].kind)
         });
         for (gone, added, next) in pairs.gaps() {
-            // What a last clause such as `else` took goes on to the statement that follows.
+            // When a last clause such as `else` is removed, its cases fall through to the next statement.
             let siblings = &new.statements[now.parent].children;
             let follows = siblings.get(siblings.partition_point(|sibling| *sibling <= after));
             let follows = follows.filter(|_| !now.is(BLOCK));
@@ -163,13 +163,13 @@ struct Pairs<'a> {
     olds: &'a [usize],
     news: &'a [usize],
     in_order: Vec<(usize, usize)>,
-    /// From old to new: definitions that kept their name and not their place.
+    /// The definitions that kept their name but moved, from old index to new.
     moved: BTreeMap<usize, usize>,
     deadline: Instant,
 }
 
 impl Pairs<'_> {
-    /// The old and new statements with no partner between each two pairs, and the position in `news` after them.
+    /// For each gap between pairs: its unpaired old and new statements, and the position in `news` after it.
     fn gaps(&self) -> Vec<(Vec<usize>, Vec<usize>, usize)> {
         let moved_to: HashSet<&usize> = self.moved.values().collect();
         let (mut old_at, mut new_at, mut gaps) = (0, 0, Vec::new());
@@ -231,8 +231,8 @@ impl File<'_> {
         self.holders[statement].map(|holder| &self.definitions[holder])
     }
 
-    /// By statement: the nearest one that line coverage reports whenever it runs. That is itself, the first that it
-    /// governs, the next in its block, the one before it, or that of the statement around it.
+    /// For each statement, the nearest one that line coverage reports whenever it runs: itself, the first
+    /// inside it, the next in its block, the one before it, or the one chosen for the enclosing statement.
     fn witnesses(&self) -> Vec<Option<usize>> {
         let all = &self.statements;
         let mut first: Vec<Option<usize>> = vec![None; all.len()];
@@ -266,7 +266,7 @@ impl File<'_> {
         let start = self.tree.nodes[statement.node].first_line;
         let lines =
             LineSet::of([statement.code_lines(&self.tree).ranges(), &[(start, start)]].concat());
-        // A line that it shares with a header runs whether or not it does.
+        // Leave out lines shared with an enclosing header, which run even if the statement does not.
         let parent = &self.statements[statement.parent];
         let headers = [parent, &self.statements[parent.parent]].map(|outer| {
             let at = outer.own.partition_point(|node| *node < statement.start);
@@ -327,7 +327,7 @@ impl File<'_> {
             difference.removed = missing_from(was, now);
         }
         difference.exposed = match now.kind {
-            // A signature with no body is met by the functions of its name.
+            // A signature with no body is implemented by the functions that have its name.
             Kind::Function if now.body.is_empty() => now.names.clone(),
             Kind::Function => Vec::new(),
             // `mod a;` and `from a import *` bring in a whole file.
@@ -386,7 +386,7 @@ impl File<'_> {
         let is_method = was.is_some_and(|was| was.kind == Kind::Function && !was.is_implicit);
         let is_in_type = self.holder(around).is_some_and(|outer| outer.kind == Kind::Type);
         if is_method && is_in_type {
-            // A method that it overrode takes its place.
+            // Any method that the removed one overrode is now called in its place.
             difference.exposed = difference.names.clone();
         } else if self.holder(around).is_some_and(|outer| outer.kind != Kind::Module) {
             difference.definition = self.holders[around];

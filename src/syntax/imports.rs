@@ -6,10 +6,10 @@ use super::statements::Statement;
 use super::tree::Tree;
 use crate::lang;
 
-/// Starts the name of a JavaScript module's default export. No identifier has a space.
+/// The prefix of the name given to a JavaScript default export. Its spaces keep it apart from identifiers.
 const DEFAULT: &str = "default of ";
 
-/// `codec`, of `./lib/codec.js`.
+/// The module name for a path: `codec` for `./lib/codec.js`.
 pub fn module_name(path: &str) -> &str {
     let file = path.rsplit('/').next().unwrap_or_default();
     let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);

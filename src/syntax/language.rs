@@ -12,40 +12,40 @@ pub const FUNCTION: Roles = 1;
 pub const TYPE: Roles = 1 << 1;
 /// A namespace within a file.
 pub const MODULE: Roles = 1 << 2;
-/// Its children are statements or declarations.
+/// A node whose children are statements or declarations.
 pub const BLOCK: Roles = 1 << 3;
 /// An arm or a clause, which may not run when its neighbours do.
 pub const BRANCH: Roles = 1 << 4;
 /// An expression whose children are branches.
 pub const CHOICE: Roles = 1 << 5;
-/// It adds a name, a decorator or an export to the node that it ends with.
+/// A node that adds a name, a decorator or an export to its last child.
 pub const WRAPPER: Roles = 1 << 6;
 /// An attribute that stands before its item, as a sibling.
 pub const PREFIX: Roles = 1 << 7;
-/// It gives a value or a type a name.
+/// A node that gives a value or a type a name.
 pub const BINDER: Roles = 1 << 8;
 pub const IMPORT: Roles = 1 << 9;
 pub const STRING: Roles = 1 << 10;
-/// Line coverage does not report it.
+/// A statement that line coverage does not report.
 pub const SILENT: Roles = 1 << 11;
-/// Line coverage reports it only if it has a value.
+/// A variable declaration, which line coverage reports only if it has an initial value.
 pub const VARIABLE: Roles = 1 << 12;
 pub const ASSIGNMENT: Roles = 1 << 13;
 
-/// Each list is of words with spaces between them.
+/// The syntax rules of one language. Each string is a space-separated list.
 pub struct Table {
     pub kinds: &'static [(Roles, &'static str)],
     /// Whether the statements outside functions run when the file is loaded.
     pub runs_on_load: bool,
     /// Whether a statement that is only a string is documentation.
     pub has_docstrings: bool,
-    /// How documentation comments and attributes start.
+    /// The prefixes of documentation comments and attributes.
     pub doc_marks: &'static str,
-    /// How the comments that a compiler reads start.
+    /// The prefixes of comments that a compiler reads.
     pub directives: &'static str,
-    /// How the attributes of an item that is built only for tests start.
+    /// The prefixes of attributes that mark an item as built only for tests.
     pub test_marks: &'static str,
-    /// Methods that run without being named. One that ends in `*` is a prefix.
+    /// Methods that run without being called by name. A name that ends in `*` is a prefix.
     pub implicit: &'static str,
 }
 
@@ -77,7 +77,7 @@ pub struct Grammar {
     extensions: &'static str,
     pub grammar: tree_sitter::Language,
     pub table: &'static Table,
-    /// By the id of a kind of node.
+    /// The roles of each kind of node, indexed by the kind's id.
     roles: Vec<Roles>,
 }
 
@@ -103,7 +103,7 @@ impl Grammar {
     }
 }
 
-/// Whether `word` is in a list of words with spaces between them.
+/// Whether `word` is in a space-separated list. An item that ends in `*` matches as a prefix.
 pub fn lists(list: &str, word: &str) -> bool {
     list.split_whitespace()
         .any(|one| one.strip_suffix('*').map_or(one == word, |start| word.starts_with(start)))

@@ -28,7 +28,7 @@ struct File<'a> {
     tree: Tree<'a>,
     statements: Vec<Statement>,
     definitions: Vec<Definition>,
-    /// By statement: the innermost definition that holds it.
+    /// For each statement, the innermost definition that holds it.
     holders: Vec<Option<usize>>,
     /// The names of its constants, variables and fields.
     values: HashSet<String>,
@@ -45,7 +45,7 @@ impl<'a> File<'a> {
         Some(Self { tree, statements, definitions, holders, values })
     }
 
-    /// The definition that a statement is, as against one that it is only a part of.
+    /// The definition that a statement introduces. `None` if the statement is only a part of one.
     fn definition_at(&self, statement: usize) -> Option<&Definition> {
         let holder = self.holders[statement]?;
         (self.holders[self.statements[statement].parent] != Some(holder))
@@ -134,7 +134,7 @@ pub struct Function {
     pub name: String,
     /// The class, type or contract that it is a method of.
     pub owner: Option<String>,
-    /// Its decorators and attributes are part of it, and the comments above it are not.
+    /// The first line, counting decorators and attributes but not the comments above.
     pub first_line: u32,
     pub last_line: u32,
     /// Its documentation comments or docstring, without their marks.

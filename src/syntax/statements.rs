@@ -1,7 +1,7 @@
 //! Groups a tree's nodes into nested statements, and says which lines show that one ran.
 //!
-//! Here a statement is any part that may run apart from the one around it: a declaration, a block, a branch and a
-//! function's body too. Its own nodes are those in no inner statement, so those of an `if` are its header.
+//! Here a statement is any part that may run separately from its parent, including a declaration, a block, a
+//! branch and a function's body. Its "own" nodes are those in no nested statement: for an `if`, the header.
 
 use super::language::{
     BLOCK, BRANCH, CHOICE, FUNCTION, IMPORT, MODULE, PREFIX, Roles, SILENT, STRING, TYPE, VARIABLE,
@@ -13,7 +13,7 @@ use crate::record::LineSet;
 /// The fields of a block that are not among its statements.
 const HEADER_FIELDS: &str = "value condition name";
 const BODY_FIELDS: &str = "body consequence alternative";
-/// Line coverage does not report a line for these alone.
+/// Line coverage does not report a line that has only these keywords.
 const SILENT_WORDS: &str = "else try finally do loop unsafe unchecked assembly default async move";
 const STRUCTURES: Roles = FUNCTION | TYPE | MODULE | BLOCK | BRANCH;
 
@@ -24,15 +24,15 @@ pub struct Statement {
     pub node: usize,
     /// The function, type or block that `node` wraps, or else `node`.
     pub main: usize,
-    /// Those of `main`.
+    /// The roles of `main`.
     pub roles: Roles,
-    /// The first statement is the file, and its own parent.
+    /// The index of the enclosing statement. The first statement is the whole file, and is its own parent.
     pub parent: usize,
     pub children: Vec<usize>,
     pub own: Vec<usize>,
-    /// Of its own nodes, and how they nest.
+    /// A hash of the statement's own nodes, and of how they nest.
     pub own_hash: u64,
-    /// With its inner statements.
+    /// A hash that also covers the nested statements.
     pub hash: u64,
     pub is_in_function: bool,
 }
@@ -130,7 +130,7 @@ fn wrapped(tree: &Tree, outer: usize) -> Option<usize> {
     (alike.count() == 1).then_some(last)
 }
 
-/// A JavaScript function that is called where it stands, or is handed to one that is.
+/// Whether a JavaScript function is invoked immediately, or is passed to a function that is.
 fn wraps_module(tree: &Tree, function: usize) -> bool {
     let mut callee = function;
     while lists("parenthesized_expression member_expression", tree.parent(callee).kind) {
@@ -173,7 +173,7 @@ impl Statement {
         LineSet::of(nodes.map(|node| (node.first_line, node.last_line)).collect())
     }
 
-    /// Its own lines that have more than brackets and words such as `else`.
+    /// The statement's own lines that have more than brackets and keywords such as `else`.
     pub fn code_lines(&self, tree: &Tree) -> LineSet {
         let is_code = |node: &usize| {
             let text = tree.text(*node);

@@ -8,13 +8,13 @@ use super::language::{Grammar, STRING};
 
 /// A file with parts of it replaced by spaces. Byte offsets are those of the original.
 pub struct Masked {
-    /// Without its comments.
+    /// The source without its comments.
     pub uncommented: String,
-    /// Without its strings too. Code that is interpolated into a string stays.
+    /// The source without its comments and strings. Code that is interpolated into a string stays.
     pub code: String,
 }
 
-/// `None` if there is no grammar for the extension of `path`.
+/// Blanks a file's comments and strings. `None` if there is no grammar for the extension of `path`.
 pub fn mask(path: &str, source: &str) -> Option<Masked> {
     let (mut uncommented, mut code) = (source.as_bytes().to_vec(), source.as_bytes().to_vec());
     // A node comes before its children, so an interpolation is put back after its string is blanked.

@@ -9,19 +9,19 @@ use super::language::{self, BLOCK, Grammar, MODULE, PREFIX, Roles, STRING, TYPE}
 
 pub struct Node {
     pub kind: &'static str,
-    /// What it is to its parent, or empty.
+    /// The node's field name in its parent, or empty.
     pub field: &'static str,
     pub roles: Roles,
     pub is_named: bool,
     pub is_token: bool,
-    /// The root is its own parent.
+    /// The index of the parent. The root is its own parent.
     pub parent: usize,
     /// The index after its last descendant.
     pub end: usize,
     pub bytes: Range<usize>,
     pub first_line: u32,
     pub last_line: u32,
-    /// Of its kind, and of the text that is in none of its children.
+    /// A hash of the node's kind, and of the text that is in none of its children.
     pub hash: u64,
 }
 
@@ -53,10 +53,10 @@ struct Open {
     index: usize,
     last_child: Option<usize>,
     named_children: usize,
-    /// The first of the attributes that wait for their item.
+    /// The first of the attributes whose item has not been read yet.
     attributes: Option<usize>,
     is_before_test: bool,
-    /// The latest comma, if it means nothing should the list end there.
+    /// The latest comma, if it can be dropped when it turns out to be a trailing comma.
     optional_comma: Option<usize>,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Some grammars have tokens with no node. They count as part of the node around them.
+    /// Hashes the text between nodes into the enclosing node, since some grammars have tokens with no node.
     fn take_gap(&mut self, around: Option<&Open>, read: &mut usize, until: usize) {
         let gap = self.source.get(*read..until).unwrap_or_default();
         let gap = gap.trim_matches(|c: char| c.is_whitespace() || c == '\\');
@@ -133,9 +133,9 @@ impl<'a> Tree<'a> {
         match kind {
             "line_continuation" | "empty_statement" if in_block || node.is_extra() => false,
             "," | ";" if in_block => false,
-            // The statement's own node says where it ends, with or without one.
+            // A semicolon matters only in a `for` header. Elsewhere the statement's node shows where it ends.
             ";" if table.runs_on_load => around_kind.starts_with("for"),
-            // A last comma matters in a tuple of one, after a hole and to a macro.
+            // A trailing comma matters in a one-element tuple, after an array hole and in a macro's arguments.
             "," => {
                 let is_list = ["argument", "parameter", "list", "import", "object", "dictionary"]
                     .iter()
@@ -195,7 +195,7 @@ impl<'a> Tree<'a> {
         index
     }
 
-    /// A node's lines are those of its code, and not of the comments at its ends.
+    /// Finishes a node. Its lines are those of its code, without any leading or trailing comments.
     fn close(&mut self, done: &Open) {
         self.nodes[done.index].end = self.nodes.len();
         if let Some(last) = done.last_child.filter(|_| !self.nodes[done.index].is_token) {
@@ -237,7 +237,7 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// A statement that is a string with nothing interpolated.
+/// Whether a statement is only a string with nothing interpolated.
 fn is_bare_string(node: tree_sitter::Node) -> bool {
     let is_plain = |string: tree_sitter::Node| {
         string.kind() == "string"

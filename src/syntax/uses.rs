@@ -1,20 +1,20 @@
 //! Where a function goes on to use what one of its statements sets.
 //!
-//! A wrong value does its harm where it is used, so a statement that ran has not yet been tried.
+//! A wrong value does its harm where it is used, so running the statement that sets it is not enough.
 
 use std::collections::HashSet;
 
 use super::File;
 use super::language::{BLOCK, BRANCH, CHOICE, FUNCTION, lists};
 
-/// It keeps the cost linear in a generated function of any length.
+/// How many statements to search, which keeps the cost linear in a very long generated function.
 const FURTHEST_STATEMENT: usize = 1000;
 const ASSIGNING: &str = "= := += -= *= /= //= %= |= &= ^= <<= >>= >>>= **= ??= ||= &&=";
 const LOOPS: &str = "for_statement for_in_statement while_statement do_statement do_while_statement \
     for_expression while_expression loop_expression for_range_loop";
 
 impl<'a> File<'a> {
-    /// The names that stand before a statement's first assignment.
+    /// The identifiers to the left of a statement's first assignment operator.
     pub(super) fn names_set(&self, statement: usize) -> HashSet<&'a str> {
         let tree = &self.tree;
         let own = &self.statements[statement].own;
@@ -25,8 +25,8 @@ impl<'a> File<'a> {
         names.map(|node| tree.text(*node)).filter(|name| !lists("self this", name)).collect()
     }
 
-    /// The last statement after `from` that has one of the names, and that no branch leads around.
-    /// A loop's body counts, and a branch does not, since a rare one would hold up a harmless change.
+    /// The last statement after `from` that uses one of `names` and is not inside a later branch. A loop's
+    /// body counts. Branches do not, since a rarely taken one would keep a harmless change from passing.
     pub(super) fn last_use(&self, from: usize, names: &HashSet<&str>) -> Option<usize> {
         let (all, tree) = (&self.statements, &self.tree);
         let outward = |start: usize| {

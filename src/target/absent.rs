@@ -1,4 +1,4 @@
-//! What a snapshot names but does not hold, and so nobody can examine.
+//! Finds files that a snapshot refers to but does not hold, and that therefore cannot be examined.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,7 +11,7 @@ use super::submodules;
 use crate::record::Note;
 
 const LFS_HEADER: &[u8] = b"version https://git-lfs.github.com/spec/";
-/// By the specification of Git LFS.
+/// The size limit for a pointer file, from the Git LFS specification.
 const LONGEST_LFS_POINTER: u64 = 1024;
 const MOST_NAMED: usize = 100;
 

@@ -10,7 +10,7 @@ pub use crate::record::source::{NOT_SHIPPED, is_source};
 use crate::record::{Area, Package, Toolchain};
 use crate::syntax::lists;
 
-/// About 50,000 tokens.
+/// The largest size of an area, which is about 50,000 tokens.
 const MOST_BYTES: u64 = 200_000;
 const MOST_FILES: usize = 100;
 
@@ -47,7 +47,7 @@ fn fits(files: usize, bytes: u64) -> bool {
     files <= MOST_FILES && bytes <= MOST_BYTES
 }
 
-/// Neighbours stay together, since they are likely to call each other.
+/// Packs files into areas. Neighbouring files stay together, since they are likely to call each other.
 fn pack(package: &Package, files: &[Piece]) -> Vec<Area> {
     let empty =
         Area { name: package.name.clone(), package: package.name.clone(), ..Area::default() };
@@ -61,7 +61,7 @@ fn pack(package: &Package, files: &[Piece]) -> Vec<Area> {
         areas.push(area);
     }
     match areas.len() {
-        // Its language may be one that is not listed.
+        // A package with no recognised source may be in an unlisted language, so it still gets an area.
         0 => areas.push(Area { paths: vec![format!("./{}", package.path)], ..empty }),
         1 => {}
         _ => areas.iter_mut().for_each(|area| area.name += &format!(" from {}", area.paths[0])),
@@ -69,7 +69,8 @@ fn pack(package: &Package, files: &[Piece]) -> Vec<Area> {
     areas
 }
 
-/// The largest folders that fit, among those with more than `depth` parts, and the other files.
+/// Groups files into the largest folders that fit in an area, below the first `depth` path
+/// components. The other files are pieces of their own.
 fn pieces(files: &[Piece], depth: usize) -> Vec<Piece> {
     fn start(file: &Piece, depth: usize) -> &str {
         let end = file.path.match_indices('/').nth(depth);

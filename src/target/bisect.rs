@@ -10,7 +10,7 @@ use crate::base::error::bad_input;
 use crate::base::files::Scratch;
 use crate::base::host;
 
-/// Old history often does not build at all, and each try is a build.
+/// Bisection gives up after this many skips in a row, since old history often does not build at all.
 const MOST_SKIPS_IN_A_ROW: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,14 +22,14 @@ pub enum Mark {
 
 pub struct Repository {
     root: PathBuf,
-    /// The target's folder in it.
+    /// The target's folder within the repository.
     prefix: PathBuf,
 }
 
 pub struct Bisection {
     /// The earliest commit that was seen to have the bug.
     pub first_bad: String,
-    /// Its ancestors that could not be cleared, any of which may have the bug too.
+    /// The ancestors of `first_bad` that were not shown to be good. Any of them may have the bug too.
     pub uncleared: Vec<String>,
 }
 
@@ -64,19 +64,19 @@ impl Repository {
             .ok_or_else(|| bad_input!("{} has no commit `{name}`", self.root.display()))
     }
 
-    /// Where the checked-out commit and `commit` parted. A shallow clone may not show it.
+    /// The merge base of HEAD and `commit`. A shallow clone may not have it.
     pub fn fork_point(&self, commit: &str) -> Option<String> {
         self.git(&["merge-base", "HEAD", commit]).ok()?.pop()
     }
 
-    /// Its date, author and subject.
+    /// A commit's date, author and subject.
     pub fn describe(&self, commit: &str) -> Result<String> {
         Ok(self
             .git(&["log", "-1", "--no-show-signature", "--format=%as %an: %s", commit, "--"])?
             .concat())
     }
 
-    /// A shallow clone's oldest commits have parents that cannot be seen.
+    /// Whether this is a shallow clone, whose oldest commits have parents that cannot be seen.
     pub fn is_shallow(&self) -> Result<bool> {
         Ok(self.git(&["rev-parse", "--is-shallow-repository"])? == ["true"])
     }
@@ -96,7 +96,7 @@ impl Repository {
         Snapshot::take(&Source::Folder(folder), None, scratch)
     }
 
-    /// `bad` has the bug, and each of `good` does not.
+    /// Finds the first bad commit, given that `bad` has the bug and no commit in `good` does.
     pub fn bisect(
         &self,
         mut bad: String,
@@ -107,7 +107,7 @@ impl Repository {
         loop {
             let suspects = self.suspects(&bad, good.iter())?;
             let is_untried = |commit: &String| *commit != bad && !skipped.contains(commit);
-            // What is older than a commit that does not build is tried last, since it seldom builds either.
+            // Ancestors of a commit that does not build are tried last, since they seldom build either.
             let newer = self.suspects(&bad, good.iter().chain(&skipped))?;
             let next = newer.into_iter().chain(suspects.iter().cloned()).find(is_untried);
             let Some(commit) = next.filter(|_| skips_in_a_row < MOST_SKIPS_IN_A_ROW) else {
@@ -126,7 +126,7 @@ impl Repository {
         }
     }
 
-    /// `bad` and its ancestors that are not those of `cleared`, the one that best halves them first.
+    /// The commits reachable from `bad` and not from `cleared`, with the best bisection point first.
     fn suspects<'a>(
         &self,
         bad: &'a str,

@@ -20,7 +20,7 @@ use crate::syntax::{self, Definition, Difference, Kind, TriedBy};
 
 const LONGEST_PATCH: usize = 24_000;
 const SHALLOW: &str = "a shallow clone may need `git fetch --unshallow`";
-/// After this long on one file, the diff is right but not the smallest.
+/// After this long on one file, the diff is still correct but may not be minimal.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 
 /// The code that `--diff since` compares `source` with.
@@ -47,7 +47,7 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
     Snapshot::take(&earlier, None, scratch)
 }
 
-/// `pin` is that of the code in `after`, and `base` that of the code in `before`.
+/// Computes the change between two checkouts. `base` is the pin of `before`, and `pin` that of `after`.
 pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -> Change {
     let (before, after) = (Checkout::list(before), Checkout::list(after));
     let shipped = Shipped::read(pin, &before, &after);
@@ -85,13 +85,13 @@ struct Comparison<'a> {
     graph: &'a Graph,
     files: HashMap<&'a str, &'a SourceFile>,
     start: Start,
-    /// The files and folders that are wholly in reach.
+    /// The files whose definitions are all in reach.
     whole: HashSet<&'a str>,
-    /// The changed files that stand for all the code under each folder.
+    /// For each folder whose code is all in reach, the changed files, such as manifests, that make it so.
     by_folder: BTreeMap<&'a str, Vec<&'a str>>,
     /// The searches for users that were made, each of which gives at most one edit.
     searched: HashSet<(Start, &'a str)>,
-    /// The names that a changed declaration has begun to refer to.
+    /// The names that a changed declaration newly refers to.
     exposed: BTreeSet<String>,
     /// The names of the modules and definitions that are gone.
     removed: BTreeSet<String>,
@@ -135,7 +135,7 @@ impl<'a> Comparison<'a> {
         };
     }
 
-    /// Takes in a source file, and says whether its code changed.
+    /// Processes a changed source file, and returns whether its code changed.
     fn source(&mut self, path: &'a str, old: &str, new: &str, is_deleted: bool) -> bool {
         let edited = edited_lines(old, new);
         let differences = syntax::differences(path, old, new).unwrap_or_else(|| {
@@ -201,7 +201,7 @@ impl<'a> Comparison<'a> {
             _ => self.edit_for_users(what, path, users, difference.is_import),
         }
         self.edits.extend(use_of_it);
-        // Other files have their own `import os`.
+        // A changed import of an external name, such as `import os`, does not affect other files that use it.
         if difference.is_import {
             let is_ours = |name: &String| !graph.binders(name).is_empty();
             let is_alias = |name: &String| {
@@ -216,12 +216,12 @@ impl<'a> Comparison<'a> {
         self.whole.extend(difference.affects_file.then_some(path));
     }
 
-    /// Adds an edit that the nearest functions which use it stand for, if there are any.
+    /// Adds an edit that counts as tried when one of the nearest functions that use it runs, if there are any.
     fn edit_for_users(&mut self, what: String, path: &'a str, start: Start, is_import: bool) {
         if !self.searched.insert((start.clone(), path)) {
             return;
         }
-        // A file that defines a name for itself does not use this one's.
+        // Skip files that have their own definition of the name, since they do not use this file's.
         let binders = start.names.iter().flat_map(|name| self.graph.binders(name));
         let rivals: HashSet<&str> = binders
             .filter(|index| self.graph.definitions[**index].parent.is_none())
@@ -231,7 +231,7 @@ impl<'a> Comparison<'a> {
         let mut tried_by = self.graph.nearest_bodies(&start, |file| {
             file.path == path || (is_ours && !rivals.contains(file.path.as_str()))
         });
-        // Beside a user in its own file, those elsewhere may only have the name in common.
+        // Prefer users in the same file, since those elsewhere may only share the name.
         if tried_by.contains_key(path) {
             tried_by.retain(|file, _| file == path);
         }
@@ -240,7 +240,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Takes in a file that is not code, and says whether shipped code may use it.
+    /// Processes a changed file that is not code, and returns whether shipped code may use it.
     fn data(&mut self, path: &'a str, role: Role) -> bool {
         let (exact, loose) = self.shipped.users_of_file(path);
         if exact.is_empty() && loose.is_empty() {
@@ -262,13 +262,13 @@ impl<'a> Comparison<'a> {
         around.max_by_key(|folder| folder.len()).unwrap_or_default()
     }
 
-    /// Has a file reach all the code under a folder.
+    /// Records that a change to `path` affects all the code under `folder`. Always returns true.
     fn package(&mut self, path: &'a str, folder: &'a str) -> bool {
         self.by_folder.entry(folder).or_default().push(path);
         true
     }
 
-    /// Adds to the start what the change reaches other than through a use of a name.
+    /// Adds to `start` the definitions that the change affects other than through the use of a name.
     fn widen(&mut self) {
         let graph = self.graph;
         for (folder, paths) in std::mem::take(&mut self.by_folder) {
@@ -306,7 +306,7 @@ impl<'a> Comparison<'a> {
         let reached = || levels.iter().flatten().copied();
         let span = |one: &Definition| vec![(one.first_line, one.last_line)];
         let mut reach = graph.lines(reached(), span);
-        // A sequence of calls on an heir runs the methods that it inherits.
+        // A sequence of calls on a subclass runs the methods that it inherits.
         for (path, heirs) in
             graph.lines(graph.heirs(reached()).into_iter(), |one| vec![(one.line, one.line)])
         {
@@ -336,7 +336,7 @@ fn is_named(definition: &Definition) -> bool {
     matches!(definition.kind, Kind::Function | Kind::Type | Kind::Value)
 }
 
-/// The lines of `new` that are new, or before some that were removed.
+/// The lines of `new` that were added or changed, or that come just before removed lines.
 fn edited_lines(old: &str, new: &str) -> LineSet {
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
     let edits = diff.ops().iter().filter(|edit| edit.tag() != DiffTag::Equal);

@@ -84,7 +84,7 @@ fn revision_of(root: &Path, names: &BTreeSet<PathBuf>) -> Result<Id> {
     Ok(snapshot::revision(&files.collect::<Result<_>>()?))
 }
 
-/// As in git, only the owner's execute bit matters.
+/// The mode to store for a file. As in git, only the owner's execute bit matters.
 fn mode(path: &Path) -> std::io::Result<u32> {
     Ok(if fs::metadata(path)?.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 })
 }

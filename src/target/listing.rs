@@ -16,7 +16,7 @@ use crate::lang;
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 2 << 30;
 
-/// Paths from the folder's root.
+/// The files of a folder, as paths from its root.
 pub struct Listing {
     /// What git tracks, and whatever else it does not ignore.
     pub files: BTreeSet<PathBuf>,
@@ -77,7 +77,7 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<Listing> {
     Ok(Listing { files, secrets })
 }
 
-/// Those in the folder `under`. `None` outside a git repository.
+/// The files that git tracks in the folder `under`. `None` outside a git repository.
 pub fn tracked_files(root: &Path, under: &str) -> Result<Option<Vec<PathBuf>>> {
     if !root.ancestors().any(|folder| folder.join(".git").exists()) {
         return Ok(None);
@@ -111,7 +111,7 @@ pub fn refuse_tracked_audit(tracked: &[PathBuf]) -> Result<()> {
     ))
 }
 
-/// Left out even where no `.gitignore` says so, unless git tracks it.
+/// Whether a path is generated or internal. It is left out even if not ignored, unless git tracks it.
 fn is_never_source(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let marks = lang::ALL.iter().flat_map(|language| language.generated_marks.split_whitespace());

@@ -39,7 +39,7 @@ pub fn alters_build(path: &str, old: &str, new: &str, revisions: Revisions) -> b
     build_inputs(path, old, revisions) != build_inputs(path, new, revisions)
 }
 
-/// The part of a manifest that affects the build. One that cannot be parsed counts whole.
+/// The part of a manifest that affects the build. If it cannot be parsed, its lines are compared as text.
 fn build_inputs(path: &str, text: &str, revisions: Revisions) -> Value {
     let name = roles::file_name(path);
     if let Some(tokens) = syntax::fingerprint(path, text, DESCRIPTIVE) {
@@ -92,8 +92,8 @@ impl Manifest<'_> {
         }
     }
 
-    /// Reduces a lockfile that has a `[[package]]` for each package to those that the project's own
-    /// need, directly or not. `is_shipped` picks among the direct ones, by name.
+    /// Reduces a lockfile of `[[package]]` entries to those that the project's own packages need,
+    /// directly or not. `is_shipped` says which direct dependencies count, by name.
     pub fn keep_needed_packages(
         &mut self,
         is_own: impl Fn(&Value) -> bool,
@@ -144,7 +144,7 @@ fn remove(value: &mut Value, path: &[&str]) {
     });
 }
 
-/// Without comments, blank lines and descriptive sections.
+/// A file's lines, without comments, blank lines and descriptive sections.
 fn plain_lines(text: &str) -> Value {
     let mut is_kept = true;
     let lines = text.lines().map(str::trim_end).filter(|line| {

@@ -52,9 +52,9 @@ pub struct Snapshot {
     pub checkout: PathBuf,
     /// What to call a target whose own files give no name.
     pub title: String,
-    /// What it is built with, where that is settled by more than its files.
+    /// The toolchain, if something other than the files decides it, such as the package's registry.
     pub toolchain: Option<Toolchain>,
-    /// A manifest that is not at the root, for a user who has named the wrong folder.
+    /// A manifest above or below the root, to suggest to a user who has named the wrong folder.
     stray_manifest: Option<PathBuf>,
     is_published: bool,
     secrets: BTreeSet<PathBuf>,
@@ -109,33 +109,33 @@ impl Snapshot {
         })
     }
 
-    /// Another revision of a pinned target keeps that one's toolchain and name.
+    /// Treats this snapshot as another revision of `pin`, whose toolchain and name it keeps.
     pub fn following(self, pin: &Pin) -> Self {
         let title = pin.packages.first().map_or(self.title, |package| package.name.clone());
         Self { title, toolchain: self.toolchain.or(Some(pin.toolchain)), ..self }
     }
 
-    /// Of several toolchains that could build it, takes this one.
+    /// Chooses `wanted` as the toolchain, if none is set yet and it could build the snapshot.
     pub fn preferring(self, wanted: Toolchain, recipe: &Recipe) -> Self {
         let fits = lang::conventions(wanted).manifests.is_empty()
             || lang::candidates(&self.checkout, recipe).contains(&wanted);
         Self { toolchain: self.toolchain.or(fits.then_some(wanted)), ..self }
     }
 
-    /// Fixes the dependencies and notes the toolchain.
+    /// Pins the snapshot: resolves its dependencies, records the toolchain and splits it into areas.
     pub fn pin(&self, recipe: &Recipe, provenance: Provenance, scratch: &Path) -> Result<Pin> {
         let pin = self.pin_with(self.survey(recipe, scratch)?, provenance);
         let areas = areas::split(&self.checkout, &pin.packages, pin.toolchain);
         Ok(Pin { areas, ..pin })
     }
 
-    /// What it names but does not hold, and what was kept out of it.
+    /// The files that the snapshot refers to but does not hold, and the secrets that were left out.
     pub fn absent(&self) -> Result<Vec<Note>> {
         // A published package is whole as it ships.
         if self.is_published { Ok(Vec::new()) } else { absent::find(&self.checkout, &self.secrets) }
     }
 
-    /// For a pin that no hub stores: the dependencies are resolved once per machine.
+    /// Makes a temporary pin that no hub stores. Its dependencies are resolved once per machine.
     pub fn pin_for_now(
         &self,
         recipe: &Recipe,
@@ -157,7 +157,7 @@ impl Snapshot {
         Ok(self.pin_with(serde_json::from_slice(&std::fs::read(file)?)?, provenance))
     }
 
-    /// To run reproducers against, with no hub.
+    /// Opens the snapshot as a project to run reproducers against, with no hub.
     pub fn open(&self, recipe: &Recipe, scratch: &Path) -> Result<Arc<dyn Project>> {
         let pin = self.pin_for_now(recipe, Provenance::default(), scratch)?;
         lang::open(&pin, &self.checkout, recipe, &Cancel::default())

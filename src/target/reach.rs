@@ -9,7 +9,7 @@ use crate::syntax::{Definition, Kind};
 pub struct SourceFile {
     pub path: String,
     pub definitions: Range<usize>,
-    /// Coverage leaves out the lines of a vendored dependency.
+    /// Whether the file is in a vendored dependency, whose lines coverage leaves out.
     pub is_vendored: bool,
 }
 
@@ -34,9 +34,9 @@ pub struct Graph {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Start {
     pub definitions: Vec<usize>,
-    /// Their users are one step away.
+    /// Names whose users are one step from the start.
     pub names: Vec<String>,
-    /// Other definitions that are one step away.
+    /// Other definitions that are one step from the start.
     pub beside: Vec<usize>,
 }
 
@@ -145,7 +145,7 @@ impl Graph {
         }));
     }
 
-    /// The types that inherit from those that hold `members`, directly or not.
+    /// The types that inherit, directly or not, from the types that hold `members`.
     pub fn heirs(&self, members: impl Iterator<Item = usize>) -> HashSet<usize> {
         let is_type = |index: &usize| self.definitions[*index].kind == Kind::Type;
         let mut pending: Vec<usize> =
@@ -164,7 +164,7 @@ impl Graph {
         heirs
     }
 
-    /// The bodies of the functions nearest to a start, by way of the files that `counts` accepts.
+    /// The bodies of the functions nearest to a start, searching only the files that `counts` accepts.
     pub fn nearest_bodies(
         &self,
         start: &Start,
@@ -177,7 +177,7 @@ impl Graph {
         self.levels(start, counts).map(bodies).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    /// By file: some lines of each of `definitions`.
+    /// The lines that `of` picks from each of `definitions`, by file.
     pub fn lines(
         &self,
         definitions: impl Iterator<Item = usize>,

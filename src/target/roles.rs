@@ -7,12 +7,12 @@ use crate::lang;
 use crate::record::Toolchain;
 use crate::syntax::lists;
 
-/// With `areas::NOT_SHIPPED`.
+/// Folders that do not ship, in addition to `areas::NOT_SHIPPED`.
 const MORE_NOT_SHIPPED: &str = "bench benchmark example doc spec __mocks__ __snapshots__";
 const PROSE_STEMS: &str = "readme* license* licence* copying* notice* authors* contributors* \
     contributing* changelog* changes history news todo security code_of_conduct codeowners citation";
 const PROSE_EXTENSIONS: &str = "md markdown rst adoc";
-/// With each language's own.
+/// Parts of a file name that mark a test or a config file, in addition to each language's own.
 const TEST_INFIXES: &str = "_test. _tests. .test. .spec. .config.";
 const TOOL_FILES: &str = "codecov.yml codecov.yaml mkdocs.yml appveyor.yml azure-pipelines.yml jenkinsfile \
     renovate.json dockerfile";
@@ -20,17 +20,17 @@ const TOOL_FILES: &str = "codecov.yml codecov.yaml mkdocs.yml appveyor.yml azure
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role<'a> {
     Source,
-    /// Source in another language, which is called under names that it does not show.
+    /// Source in another language, such as a native extension, whose callers cannot be found by name.
     Extension,
     /// The source of a dependency.
     Vendored,
-    /// It says what a package depends on, or how it is built.
+    /// A file that says what a package depends on, or how it is built.
     Manifest,
     Data,
     /// Prose, a tool's settings or a script. It matters only if shipped code names it.
     Aside,
-    /// A test, an example or the like, by this folder or file name in its path.
-    /// It matters only if shipped code imports or names it.
+    /// A test, an example or the like, with the folder or file name that marks it as one. It
+    /// matters only if shipped code imports or names it.
     NotShipped(&'a str),
 }
 
@@ -38,19 +38,19 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Empty, or ends in `/`.
+/// The folder part of a path, which is empty or ends in `/`.
 pub fn folder(path: &str) -> &str {
     &path[..path.len() - file_name(path).len()]
 }
 
-/// A README, a licence, a change log or the like.
+/// Whether a file is a README, a licence, a change log or the like.
 pub fn is_about_the_project(name: &str) -> bool {
     let name = name.to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     lists(PROSE_STEMS, stem) && !lists("json toml yml yaml csv", extension)
 }
 
-/// `is_package` says whether everything in a folder can be imported, whatever it is called.
+/// The role of a file. `is_package` says whether everything in a folder can be imported, whatever its name.
 pub fn of<'a>(path: &'a str, toolchain: Toolchain, is_package: impl Fn(&str) -> bool) -> Role<'a> {
     let mut end = 0;
     for part in folder(path).split_terminator('/') {
@@ -79,7 +79,7 @@ pub fn is_own_file(path: &str, toolchain: Toolchain) -> bool {
     !matches!(of(path, toolchain, |_| false), Role::NotShipped(_) | Role::Vendored)
 }
 
-/// The role of a file, wherever it lies and whether or not it is named like a test.
+/// The role that a file has if it ships, even though its folder or name suggests a test.
 pub fn if_shipped(path: &str, toolchain: Toolchain) -> Role<'static> {
     let name = file_name(path).to_lowercase();
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
@@ -90,7 +90,7 @@ pub fn if_shipped(path: &str, toolchain: Toolchain) -> Role<'static> {
         || lang::any_lists(|language| language.stub_extensions, extension)
         || is_about_the_project(&name);
     let is_for_tools = lists(TOOL_FILES, &name) || lang::any_lists(|one| one.tool_files, &name);
-    // A Rust module may be called `build`, and a Python one `setup`.
+    // Under `src`, a `build.rs` or a `setup.py` is an ordinary module and not a build script.
     let is_module = is_source && folder(path).split('/').any(|part| part == "src");
     match () {
         _ if is_source && is_vendored => Role::Vendored,

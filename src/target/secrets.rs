@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 use super::areas;
 use crate::base::files;
 
-/// In the syntax of `.gitignore`, and in any letter case.
+/// The names of secret files, in the syntax of `.gitignore`. Letter case is ignored.
 const NAMES: &str = ".env .env.* .env-* .env_* *.env *.env.local .envrc .envrc.* .flaskenv .dev.vars \
     .npmrc .yarnrc .yarnrc.yml .pypirc .netrc _netrc .git-credentials .htpasswd .pgpass .my.cnf \
     .s3cfg .boto .dockercfg .vault-token .vault_pass* .secret .secrets .secrets.* .mnemonic .*_history \
@@ -18,7 +18,7 @@ const NAMES: &str = ".env .env.* .env-* .env_* *.env *.env.local .envrc .envrc.*
     kubeconfig *.kubeconfig wallet.dat UTC--* auth.json auth.toml token.json \
     .aws/ .azure/ .ssh/ .gnupg/ .kube/ .direnv/ .terraform/ **/.docker/config.json \
     **/.claude/settings.local.json";
-/// As the start or the end of a name, such as `db_secrets.yml`.
+/// Words that mark a settings file as secret at the start or end of its name, as in `db_secrets.yml`.
 const STEMS: [&str; 9] = [
     "secret",
     "secrets",
@@ -49,13 +49,14 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----|AGE-SECRET-KEY-1").expect("a constant")
 });
 
-/// By its name, or by a private key in a file that is not source. `file` is a path from `root`.
+/// Whether a file is a secret, by its name or, unless it is source, by a private key in it. `file`
+/// is a path from `root`.
 pub fn is_secret(root: &Path, file: &Path) -> bool {
     let has_key = || {
         let contents = files::read_inside(root, &file.to_string_lossy(), LARGEST_KEY_FILE);
         contents.is_ok_and(|contents| PRIVATE_KEY.is_match(&contents))
     };
-    // A folder of such a name may be a module.
+    // These names count only for a file, since a folder called `secrets` may be a module.
     let is_bare = file.file_name().is_some_and(|name| name == "credentials" || name == "secrets");
     let is_named = match areas::is_source(file) {
         true => BY_NAME.matched(file, false).is_ignore() && file.to_string_lossy().contains(".env"),

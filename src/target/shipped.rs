@@ -40,8 +40,8 @@ impl<'a> Checkout<'a> {
         Self { root, files: files.collect() }
     }
 
-    /// With Unix line ends, since a checkout may have changed those alone. A missing file is empty, and one that is
-    /// too large or cannot be read is `None`. Each byte of a file that is not UTF-8 is one character.
+    /// Reads a file with Unix line ends, since a checkout may have changed only those. A missing file is
+    /// empty, and one that is too large or unreadable is `None`. A file that is not UTF-8 is read as Latin-1.
     pub fn text(&self, path: &str) -> Option<String> {
         if !self.files.contains_key(path) {
             return Some(String::new());
@@ -56,9 +56,9 @@ impl<'a> Checkout<'a> {
 
 pub struct Shipped<'a> {
     pub graph: Graph,
-    /// Of the files of both revisions.
+    /// The role of each file in either revision.
     pub roles: BTreeMap<&'a str, Role<'a>>,
-    /// By each part of a path in a string: the definitions that have it.
+    /// For each path component that occurs in a string literal, the definitions that have such a string.
     path_parts: HashMap<String, Vec<usize>>,
 }
 

@@ -31,7 +31,7 @@ pub struct Fetched {
     pub name: String,
     pub folder: PathBuf,
     pub commit: Option<String>,
-    /// A published package ships all its files, whatever its `.gitignore` says.
+    /// Whether this is a published package, which ships all its files whatever its `.gitignore` says.
     pub is_published: bool,
 }
 
@@ -72,7 +72,7 @@ impl Source {
         }
     }
 
-    /// Whether a git source's submodules are cloned from the URLs that it names.
+    /// Sets whether a git source's submodules are cloned from the URLs that it names.
     pub fn cloning_submodules(self, clones_submodules: bool) -> Self {
         match self {
             Self::Git { url, rev, .. } => Self::Git { url, rev, clones_submodules },
@@ -100,7 +100,7 @@ impl Source {
         Some(registry(scheme)?.0)
     }
 
-    /// The git repositories in which the source is kept.
+    /// The URLs or paths of the source's git remotes.
     pub fn remotes(&self) -> Vec<String> {
         let folder = match self {
             Self::Folder(folder) => folder.as_path(),
@@ -120,7 +120,7 @@ impl Source {
         urls.collect()
     }
 
-    /// `scratch` is an empty folder for what has to be downloaded.
+    /// Makes the source available as local files. `scratch` is an empty folder for any download.
     pub fn fetch(&self, scratch: &Path) -> Result<Fetched> {
         let folder = match self {
             Self::Folder(folder) => folder.clone(),
@@ -144,7 +144,7 @@ fn registry(scheme: &str) -> Option<(Toolchain, &'static Registry)> {
     lang::registries().find(|(_, registry)| registry.scheme == scheme)
 }
 
-/// A published version never changes, so it is kept.
+/// Downloads a package. An exact version is cached, since a published version never changes.
 fn download_once(
     scheme: &str,
     name: &str,
@@ -153,7 +153,7 @@ fn download_once(
 ) -> Result<(PathBuf, String)> {
     let (_, registry) = registry(scheme).context("there is no such registry")?;
     let download = || (registry.download)(name, version, scratch);
-    // Fewer numbers may stand for a range.
+    // A version with fewer than three parts may stand for a range.
     let Some(exact) = version.filter(|version| version.split('.').count() > 2) else {
         return download();
     };
@@ -182,7 +182,7 @@ fn existing_folder(target: &str) -> Result<PathBuf> {
 
 pub(super) fn git_in(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
     let mut git = host::git();
-    // The same bytes on every machine, and no download from a server that the target picks.
+    // These settings give the same bytes on every machine, and no download from a server that the target picks.
     git.args(["-c", "core.autocrlf=false", "-c", "submodule.recurse=false"]);
     host::output(git.env("GIT_LFS_SKIP_SMUDGE", "1").arg("-C").arg(folder).args(args))
 }

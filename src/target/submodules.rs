@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::source::git_in;
 use crate::base::host;
 
-/// The name and the path of each that a `.gitmodules` lists. None if git cannot read it.
+/// The name and path of each submodule in a `.gitmodules` file. Empty if git cannot read it.
 pub fn listed(list: &Path) -> Vec<(String, String)> {
     let mut git = host::git();
     git.args(["config", "--null", "--file"])
@@ -24,8 +24,8 @@ pub fn listed(list: &Path) -> Vec<(String, String)> {
     safe.map(|(name, path)| (name.to_owned(), path.to_owned())).collect()
 }
 
-/// Fills the submodules of `clone` from those of `original`, the local repository that it was cloned from.
-/// One that is not there, or lacks the commit, stays empty. No URL is contacted.
+/// Fills the submodules of `clone` from those of `original`, the local repository that it was cloned from. A
+/// submodule that is missing there, or lacks the commit, stays empty. No URL is contacted.
 pub fn copy(original: &Path, clone: &Path) -> Result<()> {
     let ask = |folder: &Path, args: &[&str]| {
         Some(String::from_utf8(git_in(folder, args).ok()?).ok()?.trim_end().to_owned())

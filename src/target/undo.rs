@@ -1,4 +1,4 @@
-//! Patches that take a change back, in part or whole.
+//! Patches that revert a change, in part or whole.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,12 +1,15 @@
-//! Which packages a reproducer may have fetched. A name goes to the registry, so an agent must not make one up.
+//! Which packages may be fetched for a reproducer.
+//! Names are sent to the registry, so an agent must not be able to invent one.
 
 use anyhow::Result;
 
 use super::Blocked;
 use crate::sandbox::Sandbox;
 
-/// `pinned` are the target's own packages and dependencies, and `usual` the language's fixed list of runtimes,
-/// encodings and test libraries. `plain` gives one spelling to names that the registry treats alike.
+/// Fails unless every `wanted` package is allowed.
+///
+/// `pinned` lists the target's own packages and dependencies, and `usual` is the language's fixed list of
+/// runtimes, encodings and test libraries. `plain` normalises names that the registry treats as equal.
 pub fn check<'a>(
     wanted: impl IntoIterator<Item = &'a String>,
     pinned: &[&str],

@@ -1,4 +1,4 @@
-//! A copy of the target in which its build line has run. Reproducers can only read it.
+//! Cached builds of the target. Reproducers get read-only access to them.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::sandbox::{End, Job, Sandbox};
 pub const BUILD_TIME: Duration = Duration::from_mins(30);
 const NOT_FOUND: End = End::Exited(127);
 
-/// An entry in the cache, which `fill` makes once per machine. `key` is all that it depends on.
+/// Returns a cache entry's folder, which `fill` populates once per machine. `key` must cover all its inputs.
 pub fn cached(
     kind: &str,
     key: &[&str],
@@ -26,7 +26,7 @@ pub fn cached(
     Ok(folder)
 }
 
-/// An entry that holds these files, each given by its name and its text.
+/// Returns a cache entry that holds the given files, each a pair of name and text.
 pub fn sources(kind: &str, all: &[(&str, &str)], sandbox: &Sandbox) -> Result<PathBuf> {
     let key: Vec<&str> = all.iter().map(|(_, text)| *text).collect();
     cached(kind, &key, sandbox, |folder| {
@@ -34,7 +34,7 @@ pub fn sources(kind: &str, all: &[(&str, &str)], sandbox: &Sandbox) -> Result<Pa
     })
 }
 
-/// An entry in the cache, if it has been made.
+/// Returns a cache entry's folder if the entry has already been built.
 pub fn finished(kind: &str, key: &[&str]) -> Option<PathBuf> {
     place(kind, key).ok().filter(|folder| cache::is_built(folder).unwrap_or(false))
 }
@@ -44,7 +44,8 @@ fn place(kind: &str, key: &[&str]) -> Result<PathBuf> {
     Ok(dirs::cache()?.join(kind).join(&key[..32]))
 }
 
-/// Has `fill` build the target from the first folder into the second. A patched one is not kept.
+/// Builds the target with `fill(source, output)`, and returns the output folder.
+/// The build of a patched target is not cached.
 pub fn target(
     checkout: &Path,
     request: Option<&Request>,
@@ -63,7 +64,7 @@ pub fn target(
     })
 }
 
-/// A shell that runs one of the campaign's lines in `folder`, and may write there.
+/// Returns a job that runs one of the campaign's shell lines in `folder`, with write access to it.
 pub fn shell(line: &str, folder: &Path) -> Job {
     Job::new("sh", folder, BUILD_TIME).write(folder).args(["-ec", line])
 }

@@ -1,4 +1,4 @@
-//! Whose code a stack frame is, and where in the target a stack places a failure.
+//! Attributes stack frames to their owners, and locates a failure in the target from its stack.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -8,7 +8,7 @@ use crate::record::{Failure, FailureKind, Location, SourceFrame};
 use crate::sandbox::{Finished, MIB};
 use crate::syntax;
 
-/// What reports call the target's folder and the reproducer's, on every machine.
+/// The machine-independent paths under which reports show the target's and the reproducer's folders.
 pub const TARGET_ROOT: &str = "/target";
 pub const CALLER_ROOT: &str = "/reproducer";
 
@@ -20,18 +20,18 @@ pub enum Owner {
     Target,
     /// The reproducer or the harness.
     Caller,
-    /// The standard library or a dependency, which acts for whoever called it.
+    /// The standard library or a dependency. A failure there is attributed to the code that called it.
     Library,
 }
 
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub owner: Owner,
-    /// The name alone, with no path or type parameters.
+    /// The bare function name, with no path or type parameters.
     pub function: String,
-    /// For the target's frames, a path from its root.
+    /// The source file. For a frame of the target, the path is relative to the target's root.
     pub file: String,
-    /// `None` if the frame is a guess from the code nearby.
+    /// The line number, or `None` if the frame was guessed from nearby code.
     pub line: Option<u32>,
 }
 
@@ -55,7 +55,7 @@ impl Frame {
 pub struct Roots {
     pub target: PathBuf,
     pub caller: PathBuf,
-    /// Where their source files are. A compiler may have been given other names for those folders.
+    /// The folders on disk that hold the source files. The compiler may have seen them under other paths.
     pub target_sources: PathBuf,
     pub caller_sources: PathBuf,
     /// The target's packages.
@@ -79,7 +79,7 @@ impl Roots {
         }
     }
 
-    /// The path from the target's root, if `path` is the target's.
+    /// Returns `path` relative to the target's root, or `None` if the file is not the target's.
     pub fn target_file(&self, path: &str) -> Option<String> {
         let plain = without_dots(path);
         if let Ok(file) = plain.strip_prefix(&self.target) {
@@ -102,7 +102,7 @@ impl Roots {
         Frame { owner, function: function.to_owned(), file, line }
     }
 
-    /// Gives a failure the target's frames of a stack, innermost first, and its entry point.
+    /// Fills in a failure's frames (the target's, innermost first) and its entry point from a stack.
     pub fn place(&self, failure: Failure, stack: &[Frame]) -> Failure {
         let is_recursion = failure.kind == FailureKind::StackOverflow;
         self.place_at(
@@ -112,7 +112,7 @@ impl Roots {
         )
     }
 
-    /// The same, where something more exact than the stack says where it arose.
+    /// Like [`Self::place`], for when the failure's origin is known more exactly than the stack shows.
     pub fn place_at(&self, failure: Failure, origin: Option<Location>, stack: &[Frame]) -> Failure {
         let Some(origin) = origin else {
             let own = stack.iter().filter(|frame| frame.owner != Owner::Library).take(KEPT_FRAMES);
@@ -140,8 +140,8 @@ impl Roots {
         Failure { frames, entry: self.entry(stack), ..failure }
     }
 
-    /// The outermost function that the caller's code names. A decorator's wrapper may stand outside
-    /// it, and after a tail call the outermost frame is a helper's.
+    /// Finds the entry point: the outermost target function that the caller's source names. The outermost
+    /// frame will not do, since it may be a decorator's wrapper or, after a tail call, a helper.
     fn entry(&self, stack: &[Frame]) -> Option<String> {
         let caller = stack.iter().find(|frame| frame.owner == Owner::Caller)?;
         let file = without_dots(&caller.file);
@@ -153,13 +153,13 @@ impl Roots {
         frames.into_iter().rfind(is_named).map(Frame::as_entry)
     }
 
-    /// Takes this machine's folders out of a text.
+    /// Replaces this machine's paths in `text` with [`TARGET_ROOT`] and [`CALLER_ROOT`].
     pub fn tidy_text(&self, text: &str) -> String {
         let text = text.replace(&*self.target.to_string_lossy(), TARGET_ROOT);
         text.replace(&*self.caller.to_string_lossy(), CALLER_ROOT)
     }
 
-    /// Takes this machine's folders out of what a program printed.
+    /// Applies [`Self::tidy_text`] to a program's output.
     pub fn tidy(&self, finished: Finished) -> Finished {
         let [stdout, stderr] =
             [&finished.stdout, &finished.stderr].map(|text| self.tidy_text(text));
@@ -167,13 +167,13 @@ impl Roots {
     }
 }
 
-/// Generated code has no file to read.
+/// Reads a source file. Returns an empty string if it cannot be read, as with generated code.
 fn read(root: &Path, file: &str) -> String {
     String::from_utf8_lossy(&files::read_inside(root, file, 16 * MIB).unwrap_or_default())
         .into_owned()
 }
 
-/// The target's frames, up to the caller's call of it.
+/// Returns the target's frames, from the innermost out to the caller's first frame.
 pub fn inside_target(stack: &[Frame]) -> impl Iterator<Item = &Frame> {
     let called = stack.iter().take_while(|frame| frame.owner != Owner::Caller);
     called.filter(|frame| frame.owner == Owner::Target)
@@ -189,7 +189,8 @@ fn without_dots(path: &str) -> PathBuf {
     })
 }
 
-/// Where the target was, unless the calling program's own code was running. Innermost first.
+/// Returns the innermost location in the target, or `None` if the caller's own code was running.
+/// `frames` are ordered innermost first.
 pub fn innermost(frames: &[Frame]) -> Option<Location> {
     let mut own = frames.iter().filter(|frame| frame.owner != Owner::Library).peekable();
     let first = *own.peek().filter(|frame| frame.owner == Owner::Target)?;
@@ -197,7 +198,7 @@ pub fn innermost(frames: &[Frame]) -> Option<Location> {
     Some(Location { symbol: named.map(|frame| frame.function.clone()), ..first.location() })
 }
 
-/// The same member of a recursive cycle, wherever in it the stack ran out.
+/// Locates a stack overflow. It picks the same function of a recursive cycle wherever the stack ran out.
 fn recursion(frames: &[Frame]) -> Option<Location> {
     let middle = &frames[frames.len() / 3..frames.len() * 2 / 3];
     // The caller's own recursion may pass through the target, by a callback.
@@ -206,16 +207,16 @@ fn recursion(frames: &[Frame]) -> Option<Location> {
     }
     let cycle = middle.iter().filter(|frame| frame.owner == Owner::Target);
     let first = cycle.min_by_key(|frame| (frame.is_closure(), &frame.file, &frame.function));
-    // The target may have set a library going.
+    // With no target frame in the cycle, the recursion is in a library that the target called.
     Some(Location { line: None, ..first.map(Frame::location).or_else(|| innermost(frames))? })
 }
 
-/// The functions that every sample of the stack passes through. A loop belongs to the deepest.
+/// Returns the frames that all samples of a hung stack share. The loop is in the innermost of them.
 pub fn looping(samples: impl IntoIterator<Item = Vec<Frame>>) -> Vec<Frame> {
     let outermost_first = |frames: Vec<Frame>| -> Vec<Frame> {
         frames.into_iter().rev().filter(|frame| frame.owner != Owner::Library).collect()
     };
-    // One guessed frame would be enough to cut the shared part short.
+    // Samples that end in a guessed frame are dropped, since one would cut the shared part short.
     let is_exact = |frames: &Vec<Frame>| frames.last().is_some_and(|frame| frame.line.is_some());
     let mut samples: Vec<Vec<Frame>> = samples.into_iter().map(outermost_first).collect();
     if samples.iter().any(is_exact) {

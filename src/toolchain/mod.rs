@@ -18,7 +18,7 @@ pub use tool::require_system_tool;
 use crate::record::Reason;
 use crate::sandbox::{MachineFailure, NoSandbox};
 
-/// This machine cannot do the job. That says nothing about the hypothesis or reproducer at hand.
+/// An error that means this machine cannot do the job. It says nothing about the hypothesis or reproducer.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Blocked {

@@ -6,17 +6,17 @@ use std::time::Duration;
 use crate::base::text;
 use crate::sandbox::{End, Finished};
 
-/// For one run of the tests, with their build.
+/// The time limit for building and running the tests once.
 pub const TEST_TIME: Duration = Duration::from_mins(3);
 
-/// Whether each test passed, by its name. The error says why they could not be run.
+/// Maps each test's name to whether it passed. The error says why the tests could not be run.
 pub type TestResults = Result<BTreeMap<String, bool>, String>;
 
 pub fn none_found() -> TestResults {
     Err("none was found".to_owned())
 }
 
-/// Gathers what was read from a runner's output. Tests that share a name pass only if all do.
+/// Collects the results parsed from a test runner's output. Tests that share a name pass only if all do.
 pub fn collect(
     runner: &str,
     finished: &Finished,

@@ -1,4 +1,4 @@
-//! What the gate asks of a toolchain: a program, and what was seen when it ran.
+//! The interface between the gate and a toolchain: building programs and observing their runs.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,14 +10,16 @@ use crate::base::files;
 use crate::record::{Input, Location, Package, Reason, Reproducer};
 use crate::sandbox::{Finished, Job, MIB, Sandbox};
 
-/// The heap that a reproducer may have. Asking for more is a memory blow-up.
+/// The heap limit for a reproducer. Exceeding it counts as a memory blow-up.
 pub const MEMORY_LIMIT: u64 = 1024 * MIB;
-/// A control that is itself near the limit would show nothing about the input.
+/// The heap limit for the control.
+/// A control that came near the full limit would prove nothing about the input.
 pub const CONTROL_MEMORY: u64 = MEMORY_LIMIT / 4;
-/// An engine takes memory too, so what only just fails beside it would pass at the gate.
+/// The heap limit while fuzzing.
+/// The engine takes memory too, so without this margin it would report inputs that pass at the gate.
 pub const SEARCH_MEMORY: u64 = MEMORY_LIMIT + 256 * MIB;
 
-/// How cargo, rustc, gcc and forge say that they, or a program that they started, broke down.
+/// Phrases by which cargo, rustc, gcc and forge report that they or a child process broke down.
 const TOOL_FAILURES: [&str; 5] = [
     "SIGKILL",
     "internal compiler error",
@@ -28,7 +30,7 @@ const TOOL_FAILURES: [&str; 5] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
-    /// As the target ships.
+    /// The build that the target ships.
     Release,
     Debug,
     /// Release under AddressSanitizer.
@@ -44,17 +46,17 @@ pub struct Request<'a> {
     pub profile: Profile,
     /// A changed copy of the target, to build in place of the pinned one.
     pub patched: Option<&'a Path>,
-    /// Holds the reproducer's files. Programs start there.
+    /// The folder that holds the reproducer's files. It is the programs' working directory.
     pub folder: &'a Path,
-    /// The folder above that one, which lasts as long as the programs.
+    /// A scratch folder that contains `folder` and lives as long as the programs.
     pub scratch: &'a Path,
 }
 
 #[derive(Default)]
 pub struct Programs {
-    /// The reproducer's entry.
+    /// The program built from the reproducer's entry file.
     pub caller: Option<Box<dyn Program>>,
-    /// The target's `bin` or `service`.
+    /// The target's own program that `bin` or `service` names.
     pub own: Option<Box<dyn Program>>,
 }
 
@@ -72,7 +74,7 @@ impl Refusal {
         Self { reason, detail: detail.into(), output: output.into(), failure: None }
     }
 
-    /// With the output and the stack of the run that it is about.
+    /// Creates a refusal that carries the output and the stack of `run`.
     pub fn of(reason: Reason, detail: impl Into<String>, run: &Run) -> Self {
         Self {
             failure: run.failure.clone().map(Box::new),
@@ -80,7 +82,8 @@ impl Refusal {
         }
     }
 
-    /// A compiler that was killed, or ran out of disk, has not found fault with the reproducer.
+    /// Creates the refusal for a failed build.
+    /// If the compiler was killed or ran out of disk, the machine is blamed instead of the reproducer.
     pub fn does_not_build(errors: impl Into<String>) -> Self {
         let errors = errors.into();
         let is_cut_short = errors.trim().is_empty()
@@ -94,7 +97,7 @@ impl Refusal {
         }
     }
 
-    /// For a caller that would otherwise blame a patch.
+    /// Turns a machine failure into an error, so that the caller does not blame a patch for it.
     pub fn unless_machine_failed(self) -> Result<Self> {
         if self.reason == Reason::MachineFailed { Err(self.into()) } else { Ok(self) }
     }
@@ -117,7 +120,7 @@ impl Refusal {
 pub struct Launch<'a> {
     pub input: &'a Input,
     pub time: Duration,
-    /// When to start sampling the stack, in case it hangs.
+    /// How long to wait before sampling the stack, in case the program hangs.
     pub patience: Option<Duration>,
     pub memory: u64,
     /// An empty folder for the probe's records.
@@ -131,29 +134,30 @@ pub trait Program: Sync {
     /// Reads what the probe wrote in `traces` while the job ran.
     fn observe(&self, finished: Finished, traces: &Path) -> Result<Run>;
 
-    /// Runs it once more, to see whether the call that fails is one that the target does not claim to take.
+    /// Runs the program again, to see whether the failing call is one that the target does not
+    /// claim to support.
     fn misuse(&self, _: &Sandbox, _: &Launch, _: &Failure) -> Result<Option<String>> {
         Ok(None)
     }
 
-    /// Runs it once more, only to see whether any of the target's code runs.
+    /// Runs the program again, only to see whether any of the target's code runs.
     fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool>;
 }
 
 #[derive(Clone, Debug)]
 pub struct Run {
     pub finished: Finished,
-    /// `None` if it ended by its own choice, or at a limit.
+    /// How the program failed. `None` if it exited by its own choice or was stopped at a limit.
     pub failure: Option<Failure>,
-    /// What a compiler would have found, for a language that finds it only by running.
+    /// An error that a compiler would have caught, in a language that finds it only at run time.
     pub refusal: Option<Refusal>,
-    /// It is a run of one of the target's programs, with none of the reproducer's code in it.
+    /// Whether this is a run of one of the target's own programs, with no reproducer code in it.
     pub is_own_program: bool,
-    /// The type and message of the error that went uncaught, in its runtime's words.
+    /// The type and message of the uncaught error, as the runtime printed them.
     pub error_text: Option<String>,
-    /// An operation of the reproducer's own went wrong, as against a comparison that it made.
+    /// Whether the reproducer's own code hit an error, as opposed to failing one of its assertions.
     pub is_accident: bool,
-    /// The reproducer ended by passing on an error that it was given as a value.
+    /// Whether the reproducer ended by propagating an error that was returned to it as a value.
     pub passes_on_error: bool,
     /// Why the failure may be the caller's own doing.
     pub misuse: Option<String>,
@@ -174,7 +178,7 @@ impl Launch<'_> {
     }
 }
 
-/// The probe's file, in a launch's folder of traces.
+/// The name of the probe's output file in [`Launch::traces`].
 pub const TRACE: &str = "trace";
 
 impl Run {
@@ -207,13 +211,13 @@ impl Run {
         Some(self.failure.as_ref()?.kind)
     }
 
-    /// The same kind of failure with the same message, wherever each was placed.
+    /// Whether both runs failed with the same kind of failure and the same message, at any location.
     pub fn fails_as(&self, other: &Self) -> bool {
         let both = self.failure.as_ref().zip(other.failure.as_ref());
         both.is_some_and(|(one, other)| one.is_like(other) && one.message == other.message)
     }
 
-    /// What it printed, and then what a shell would say of a fatal signal.
+    /// Returns the program's output, followed by the message that a shell prints for a fatal signal.
     pub fn output(&self) -> String {
         let signal = match self.finished.end {
             crate::sandbox::End::Exited(status) => super::signal::names(status - 128),
@@ -225,7 +229,7 @@ impl Run {
             .to_owned()
     }
 
-    /// Completes "the program …".
+    /// Describes how the run ended, as words that complete "the program …".
     pub fn describe(&self) -> String {
         let Some(failure) = &self.failure else { return self.finished.end.to_string() };
         let Failure { error, message, .. } = failure;
@@ -242,7 +246,7 @@ impl Run {
         };
         match failure.origin() {
             Some(origin) => format!("{what} in {origin}"),
-            // Its stack is sampled only where a hang is expected.
+            // A hang may lack a location only because the stack is not sampled unless a hang is expected.
             None if self.is_own_program || failure.kind == FailureKind::Hang => what,
             None => format!("{what} outside the target"),
         }

@@ -1,6 +1,6 @@
 //! The signals by which a program crashes.
 
-/// The name of a signal by which a program crashes, and a shell's words for it.
+/// Returns a crash signal's name and the message that a shell prints for it.
 pub fn names(number: i32) -> Option<(&'static str, &'static str)> {
     Some(match number {
         libc::SIGILL => ("SIGILL", "Illegal instruction"),

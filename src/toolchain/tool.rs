@@ -1,4 +1,4 @@
-//! Finding the user's tools, and showing them to a sandbox.
+//! Finds and queries the tools that are installed on the user's machine.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +9,7 @@ use super::Blocked;
 use crate::base::host;
 use crate::sandbox::SYSTEM_PATH;
 
-/// What a tool says about itself. From the root folder, no file of the target can pick its version.
+/// Runs a tool and returns its output. It runs in `/`, so that no file of the target can select its version.
 pub fn ask(program: impl AsRef<Path>, args: &[&str], advice: &str) -> Result<String> {
     let answer = host::output(Command::new(program.as_ref()).args(args).current_dir("/"));
     let answer =
@@ -27,7 +27,8 @@ pub fn require_system_tool(program: &str, package: &str) -> Result<()> {
     )))
 }
 
-/// A package manager's failure is the reproducer's fault only if the registry answered.
+/// Whether a package manager failed because the registry lacks the package.
+/// Only then is the reproducer at fault.
 pub fn is_unknown_package(complaint: &str) -> bool {
     let unknown = [
         "no matching package",

@@ -14,7 +14,7 @@ use crate::record::{DecisionKind, Event, EventKind, Files, Id};
 
 /// Whoever started the dashboard.
 pub struct User {
-    /// For their calls.
+    /// The name under which the user's decisions are recorded.
     pub name: String,
     pub campaign_folder: PathBuf,
 }
@@ -23,7 +23,7 @@ pub struct User {
 struct Edit {
     name: String,
     contents: String,
-    /// The hash of the file that was edited; none for a new one.
+    /// The hash of the file before the edit. `None` for a new file.
     base: Option<Id>,
 }
 
@@ -93,7 +93,7 @@ fn commit(hub: &mut Hub, user: &User, edit: &Edit) -> Result<Value> {
     let message = if before == after {
         "Nothing has changed.".to_owned()
     } else {
-        // A copy that cannot follow now does so at the next `campaign apply`.
+        // If the user's working copy cannot be updated now, the next `campaign apply` updates it.
         let folder = &user.campaign_folder;
         let is_beside = hub.address().folder().is_some_and(|path| path.starts_with(folder));
         WorkingCopy::read(folder, hub.id(), is_beside.then_some(&before))

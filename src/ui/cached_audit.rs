@@ -20,7 +20,7 @@ pub struct CachedAudit<'a> {
     pub funnel: Value,
     pub queue: Queue<'a>,
     pub pulse: u64,
-    /// Why the scene may be out of date.
+    /// Why the cached audit may be out of date.
     pub trouble: Option<String>,
     ground: OnceCell<(Value, Value)>,
 }
@@ -50,7 +50,7 @@ impl<'a> CachedAudit<'a> {
         &self.hub.view().ledger
     }
 
-    /// These read every attempt, so they wait until they are asked for.
+    /// Returns the coverage and the cost curve. They read every attempt, so they are computed on first use.
     pub fn ground_and_curve(&self) -> &(Value, Value) {
         self.ground.get_or_init(|| {
             let coverage = Coverage::of(self.ledger(), self.plan, &self.status.kinds);

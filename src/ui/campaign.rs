@@ -95,7 +95,7 @@ pub fn task(cached_audit: &CachedAudit, prefix: &str) -> Result<Value> {
     })
 }
 
-/// A file that the campaign lacks is a new one.
+/// Returns the editor's data for a campaign file. A name that the campaign lacks opens a new, empty file.
 pub fn file(cached_audit: &CachedAudit, name: &str) -> Result<Value> {
     if name.is_empty() {
         return Err(bad_input!("name a file, such as prompts/NAME.md"));

@@ -48,7 +48,7 @@ fn takes_from(node: &Node, source: &Node) -> bool {
     match node.role {
         Role::Gate => source.role == Role::Hunt,
         Role::Validate => source.role == Role::Gate,
-        // A node that must deliver artifacts is there for those.
+        // A recon node with required artifacts exists to deliver those, so it gets no edge for hypotheses.
         _ => {
             node.for_each == Some(ForEach::Hypothesis)
                 && source.role == Role::Recon
@@ -57,7 +57,8 @@ fn takes_from(node: &Node, source: &Node) -> bool {
     }
 }
 
-/// For each node, those above it, and whether results only flow from there. Edges that a longer path implies are left out.
+/// Returns each node's predecessors, each with whether it only feeds results and is not waited for.
+/// Edges that a longer path implies are left out.
 fn sources(nodes: &[Node]) -> Vec<BTreeMap<usize, bool>> {
     let (mut direct, mut above): (Vec<BTreeMap<usize, bool>>, Vec<BTreeSet<usize>>) =
         Default::default();
@@ -77,7 +78,7 @@ fn sources(nodes: &[Node]) -> Vec<BTreeMap<usize, bool>> {
 }
 
 impl<'a> Graph<'a> {
-    /// Each node comes after those that it depends on.
+    /// Lays out the nodes, which must each come after those that they depend on.
     pub fn of(nodes: &'a [Node]) -> Self {
         let sources = sources(nodes);
         let (mut depths, mut rows): (Vec<usize>, Vec<Vec<Frame>>) = Default::default();
@@ -150,7 +151,7 @@ impl Frame<'_> {
         self.x + self.width / 2
     }
 
-    /// Where along its width an edge towards `x` meets it.
+    /// Returns the x coordinate at which an edge towards `x` meets this box.
     fn nearest(&self, x: usize) -> usize {
         x.clamp(self.x + NODE_WIDTH / 2, self.x + self.width - NODE_WIDTH / 2)
     }

@@ -8,7 +8,7 @@ use hyper::{Method, StatusCode};
 
 use super::message::{Address, HTML, Reply, TEXT};
 
-/// A site can point a name of its own at 127.0.0.1, but not one of these. Any port will do, for tunnels.
+/// The allowed host names, which DNS rebinding cannot produce. Any port is accepted, so that tunnels work.
 const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 
 pub struct Guard {
@@ -31,7 +31,7 @@ impl Guard {
         format!("http://127.0.0.1:{}/?token={}", self.port, self.token)
     }
 
-    /// The reply for a request that must go no further.
+    /// Returns the reply for a request that is not authorised, or `None` if it may proceed.
     pub fn stop(&self, request: &Parts, address: &Address) -> Option<Reply> {
         let header =
             |name: HeaderName| request.headers.get(name).and_then(|value| value.to_str().ok());
@@ -65,7 +65,7 @@ impl Guard {
         })
     }
 
-    /// Hashes compare in constant time.
+    /// Checks a token. BLAKE3 hashes are compared, since that takes constant time.
     fn is_token(&self, shown: &str) -> bool {
         blake3::hash(shown.as_bytes()) == blake3::hash(self.token.as_bytes())
     }

@@ -1,4 +1,4 @@
-//! Holds the hub, answers from one scene of it, and makes a new scene when something has changed.
+//! Owns the hub, answers requests from a cached audit, and rebuilds that cache when something has changed.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::timeline::Timeline;
 use crate::hub::{Access, BranchWatcher, Hub};
 use crate::report;
 
-/// Looks at the branch on a thread of its own, since a remote hub may be slow to answer.
+/// Polls the hub's branch on a separate thread, since a remote hub may be slow to answer.
 pub fn watch(access: Access, poll: Duration, to_handler: mpsc::Sender<Message>) {
     std::thread::spawn(move || {
         let mut watcher = None;
@@ -41,7 +41,7 @@ pub struct RequestHandler {
     pulse: watch::Sender<u64>,
     pages: Pages,
     timeline: Timeline,
-    /// Why the last look at the branch failed.
+    /// Why the last poll of the branch failed.
     lost_sight: Option<String>,
 }
 

@@ -17,7 +17,7 @@ pub enum Message {
     Read(Address, oneshot::Sender<Reply>),
     /// A path, and the JSON that was posted to it.
     Write(String, Bytes, oneshot::Sender<Reply>),
-    /// The branch's tip. The watcher waits until the sender is dropped, so that looks never pile up.
+    /// The branch's tip. The watcher waits until the sender is dropped, so that polls never pile up.
     Looked(Result<ObjectId>, mpsc::Sender<()>),
 }
 
@@ -32,17 +32,17 @@ impl Address {
         Self { path: uri.path().to_owned(), query: query.into_owned().collect() }
     }
 
-    /// Empty if it is not given.
+    /// Returns a query parameter, or an empty string if it is not given.
     pub fn get(&self, name: &str) -> &str {
         self.query.get(name).map_or("", |value| value.trim())
     }
 
-    /// From 1.
+    /// Returns the requested page number, counted from 1.
     pub fn page(&self) -> Option<usize> {
         self.get("page").parse().ok().filter(|page| *page > 0)
     }
 
-    /// The query with only those of its fields that are `kept`.
+    /// Returns the query string with only the parameters that `kept` accepts.
     pub fn query(&self, kept: impl Fn(&str) -> bool) -> String {
         let pairs = self.query.iter().filter(|(name, value)| kept(name) && !value.is_empty());
         form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
@@ -64,7 +64,7 @@ impl Reply {
         Self::new(StatusCode::OK, "application/json", data.to_string())
     }
 
-    /// How an action went. A refusal is an answer for the person, so it is no HTTP error.
+    /// Reports an action's outcome. An error is a message for the user, so it is sent with status 200.
     pub fn outcome(outcome: Result<serde_json::Value>) -> Self {
         Self::json(
             &outcome.unwrap_or_else(|error| json!({"ok": false, "message": format!("{error:#}")})),

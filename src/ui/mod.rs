@@ -1,4 +1,5 @@
-//! The dashboard. One thread talks HTTP, one watches the branch, and the caller's reads and writes the hub.
+//! The dashboard.
+//! One thread serves HTTP, one watches the branch, and the calling thread reads and writes the hub.
 
 mod actions;
 mod cached_audit;

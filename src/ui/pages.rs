@@ -1,4 +1,4 @@
-//! From an address to a page.
+//! Routes each URL to its page, and renders it.
 
 use anyhow::Result;
 use hyper::StatusCode;

@@ -24,13 +24,13 @@ pub struct Queue<'a> {
     pub to_judge: usize,
 }
 
-/// It has its own copy of what filters read, so that a filter runs through one array.
+/// A finding with copies of the fields that filters read, so that a filter scans one contiguous array.
 struct QueuedFinding<'a> {
     standing: &'a Standing<'a>,
     state: State,
     severity: Option<Level>,
     class: BugClass,
-    /// Of its part of the words.
+    /// The offset at which this finding's text ends in [`Queue::words`].
     end: usize,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Queue<'a> {
     }
 
     fn keep_with(&self, word: &Regex, kept: &mut Vec<usize>) {
-        // Where the word is next found, which settles every entry before there.
+        // The offset of the next match. Entries that end before it need no search of their own.
         let mut next = None;
         kept.retain(|place| {
             let start = place.checked_sub(1).map_or(0, |before| self.entries[before].end);
@@ -128,7 +128,7 @@ impl<'a> Queue<'a> {
             .collect()
     }
 
-    /// The page that has the chosen finding, or else the one asked for; and the finding to show.
+    /// Returns the page that has the chosen finding, or else the requested page, and the finding to show.
     pub fn page(&self, address: &Address, chosen: Option<Id>) -> Result<(Value, Option<Id>)> {
         let matching = self.matching(address)?;
         let pages = matching.len().div_ceil(PAGE).max(1);

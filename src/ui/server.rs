@@ -37,7 +37,7 @@ const ASSETS: [(&str, &str, &str); 9] = [
     ("/editor.js", SCRIPT, include_str!("../../web/ui/editor.js")),
 ];
 
-/// If some text ever got through as markup, it could still run and load nothing.
+/// Security headers. Even if some text escaped as markup, it could not run a script or load anything.
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
@@ -54,7 +54,7 @@ pub struct Server {
     pub guard: Guard,
     pub rerun: Rerun,
     pub to_handler: mpsc::Sender<Message>,
-    /// Changes whenever a page might.
+    /// A counter that changes whenever any page may have changed.
     pub pulses: watch::Receiver<u64>,
 }
 
@@ -104,7 +104,7 @@ impl Server {
     async fn answer(&self, request: Request<Incoming>) -> Reply {
         let (head, body) = request.into_parts();
         let address = Address::of(&head.uri);
-        // They hold nothing of the audit, and the page that asks for the token needs them.
+        // Assets need no token: they hold no audit data, and the page that asks for the token uses them.
         if let Some((_, kind, text)) = ASSETS.iter().find(|(path, ..)| *path == address.path) {
             return Reply::new(StatusCode::OK, kind, *text);
         }

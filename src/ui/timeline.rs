@@ -14,18 +14,18 @@ use crate::record::{EventKind, Id};
 
 const PAGE: usize = 150;
 
-/// It is kept between commits, and reads only the new ones.
+/// The hub's event history. It is kept between commits, and reads only the new ones.
 #[derive(Default)]
 pub struct Timeline {
     tip: Option<ObjectId>,
-    /// All but renewals, oldest first, each with the claims that it starts or ends.
+    /// All events but renewals, oldest first, each with the indices of the claims that it starts or ends.
     events: Vec<(LogEntry, Vec<usize>)>,
     claims: Vec<Claim>,
     held: HashMap<Id, usize>,
 }
 
 struct Claim {
-    /// The event that starts it.
+    /// The index of the event that starts the claim.
     start: usize,
     end: Option<(Timestamp, &'static str)>,
 }
@@ -73,7 +73,7 @@ impl Timeline {
         self.events.iter().rev().take(most).map(|(entry, _)| event(entry)).collect()
     }
 
-    /// The newest events come first.
+    /// Returns one page of the history, newest events first.
     pub fn page(&self, address: &Address) -> Value {
         let (worker, kind, page) =
             (address.get("worker"), address.get("event"), address.page().unwrap_or(1));
@@ -104,7 +104,7 @@ impl Timeline {
         }
     }
 
-    /// `claims` are in the order of their starts. Times become percentages of the width.
+    /// Lays out the chart of `claims`, which must be sorted by start. Times become percentages of the width.
     fn chart(&self, claims: &[usize]) -> Option<Value> {
         let newest = self.events.last()?.0.at;
         let spans = claims.iter().map(|place| {

@@ -8,7 +8,7 @@ use crate::record::{AgentKind, Role, Task};
 
 #[derive(Clone, Debug)]
 pub struct NamedAgent {
-    /// As it is typed after `--agent`.
+    /// The agent's name, as given to `--agent`.
     pub name: String,
     pub agent: Agent,
     /// The user's name for the model behind the agent.
@@ -17,12 +17,12 @@ pub struct NamedAgent {
     pub task_time: Duration,
 }
 
-/// The members that do not only vote are all of one kind.
+/// A worker's agents. All are of the same kind, except those that only vote.
 #[derive(Clone, Debug, Default)]
 pub struct AgentSet(pub Vec<NamedAgent>);
 
 impl AgentSet {
-    /// Whose recon, hunts and rounds it works on.
+    /// The kind of agent whose recon, hunts and rounds this worker works on.
     pub fn kind(&self) -> AgentKind {
         let explorer = self.0.iter().find(|member| member.roles.iter().any(|role| !role.judges()));
         explorer.map_or(AgentKind::Engine, |member| member.agent.kind())
@@ -42,7 +42,7 @@ impl AgentSet {
         self.0.iter().find(|member| member.name == name)
     }
 
-    /// Those that can do a task, the one whose turn it is first.
+    /// Returns the agents that can do a task, starting with the one whose turn it is.
     pub fn able_to(&self, task: &Task) -> Vec<&NamedAgent> {
         let fits = |member: &&NamedAgent| {
             task.kind == Some(member.agent.kind())
@@ -53,7 +53,7 @@ impl AgentSet {
         };
         let mut able: Vec<&NamedAgent> = self.0.iter().filter(fits).collect();
         if able.len() > 1 {
-            // The seats of one panel, and the loops of one node, go round.
+            // Agents take turns over the seats of a panel and the loops of a node.
             let start: usize = task.subject.to_string().bytes().map(usize::from).sum();
             let turn = (start + task.attempt as usize) % able.len();
             able.rotate_left(turn);

@@ -1,4 +1,4 @@
-//! When an agent may next be given a task, after trouble with its provider. Pure.
+//! Decides when an agent may next get a task, after trouble with its provider. It does no I/O.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -26,12 +26,12 @@ struct Backoff {
     is_parked: bool,
 }
 
-/// By member. Times are on the worker's monotonic clock.
+/// Each agent's backoff, by the agent's name. Times are on the worker's monotonic clock.
 #[derive(Default)]
 pub struct Backoffs(BTreeMap<String, Backoff>);
 
 impl Backoffs {
-    /// Returns what the user has not been told yet.
+    /// Records the outcome of an agent's attempt. Returns the change to report to the user, if there is one.
     pub fn note(
         &mut self,
         agent: &str,
@@ -61,7 +61,7 @@ impl Backoffs {
             return (!std::mem::replace(&mut backoff.is_parked, true))
                 .then_some(BackoffChange::Parked);
         }
-        // Tasks that ran side by side met the same trouble.
+        // Tasks that ran in parallel hit the same failure, which should lengthen the pause only once.
         if now < backoff.until {
             return None;
         }
@@ -70,7 +70,8 @@ impl Backoffs {
         Some(BackoffChange::Started(backoff.pause))
     }
 
-    /// `tries_again` is for a worker that stays: a person may log in or pay meanwhile.
+    /// Whether an agent may get a task now. With `tries_again`, a parked agent is retried after a
+    /// while, since a person may have logged in or paid by then.
     pub fn readiness(&self, agent: &str, tries_again: bool, now: Duration) -> Readiness {
         match self.0.get(agent) {
             Some(backoff) if backoff.is_parked && !tries_again => Readiness::Parked,

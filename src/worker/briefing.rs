@@ -22,10 +22,10 @@ const LONGEST_LIST: usize = 200;
 /// How many of the entries nearest to its subject a hunt or a vote is shown.
 const NEAREST: usize = 25;
 
-/// Keeps what all hunts are told of the findings, which takes time for each finding to work out.
+/// Builds briefs. It caches the summaries of the findings, which are slow to compute when there are many.
 #[derive(Default)]
 pub struct BriefBuilder {
-    /// The ledger's counts of upheavals and findings when the rest was worked out.
+    /// The ledger's counts of invalidations and of changes to findings when the other fields were computed.
     as_of: Option<(u64, u64)>,
     known: Arc<BTreeSet<String>>,
     findings: SimilarityIndex,
@@ -83,7 +83,8 @@ impl BriefBuilder {
             brief.reproducer = Some(hub.reproducer(id)?);
             let standings = standings(view);
             let own = standings.get(&id).context("the finding is missing from the hub")?;
-            // A validator sees what it might be a duplicate of, but no state, since that shows other votes.
+            // A validator sees possible duplicates of the finding, but not their states, which
+            // would reveal other votes.
             let mut related = worth_showing(&standings);
             related.retain(|other| {
                 other.id != id && other.failed_at().is_some() && may_share_cause(other, own)
@@ -149,7 +150,8 @@ impl BriefBuilder {
         let as_of = Some((view.ledger.changes.invalidations, view.ledger.changes.findings));
         if self.as_of != as_of {
             let standings = standings(view);
-            // An old bug's place says nothing about the inputs that a change has made fail there.
+            // Under `--diff` no bug counts as known, since the change may make new inputs fail at
+            // an old bug's location.
             let passed =
                 standings.values().filter(|one| one.passed_gate() && view.pin.change.is_none());
             let known = passed.flat_map(|one| {
@@ -176,7 +178,7 @@ fn coverage(view: &View, task: &Task) -> Coverage {
     Coverage::of(&view.ledger, &view.plan(), &BTreeSet::from_iter(task.kind))
 }
 
-/// What is the same for every task.
+/// Returns the part of the prompt context that is the same for every task.
 fn setting(view: &View) -> Result<PromptContext> {
     let name = |one: &Package| format!("{} {}", one.name, one.version).trim().to_owned();
     let packages: Vec<String> = view.pin.packages.iter().map(name).collect();
@@ -297,7 +299,7 @@ fn outline(standing: &Standing) -> Value {
     })
 }
 
-/// With its state, and why it was turned down if it was.
+/// Outlines a finding with its state and, if it was rejected or dismissed, the reason.
 fn hint(standing: &Standing) -> Value {
     let mut hint = outline(standing);
     hint["state"] = json!(standing.state);

@@ -1,4 +1,4 @@
-//! The panels on which an outside context may not sit, since it has a view of the finding already.
+//! Conflicts of interest: an outside context may not vote on a finding that it has already seen.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +8,11 @@ use crate::record::{Id, Outcome, OutsideContext, Provenance, Role, Subject, Task
 
 keyword_enum! {
     Conflict {
-        /// It reported the finding, or a duplicate of it.
+        /// The context reported the finding or a duplicate of it.
         Hunted = "hunted",
-        /// It voted on one of those, or declined to.
+        /// The context voted, or declined to vote, on the finding or a duplicate of it.
         Voted = "voted",
-        /// It holds another seat.
+        /// The context holds another seat on the same panel.
         Seated = "seated",
     }
 }
@@ -24,7 +24,7 @@ fn judged(task: &Task) -> Option<Id> {
     }
 }
 
-/// By the id of each unfinished seat that `own` may not take: its finding, and why.
+/// Maps the id of each unfinished seat that `own` may not take to its finding and the conflict.
 pub fn barred_seats(view: &View, own: OutsideContext) -> BTreeMap<Id, (Id, Conflict)> {
     let (ledger, plan) = (&view.ledger, view.plan());
     let is_own = |by: &Provenance| OutsideContext::of(by).is_some_and(|one| one.may_be(&own));
@@ -59,7 +59,7 @@ pub fn barred_seats(view: &View, own: OutsideContext) -> BTreeMap<Id, (Id, Confl
         held.filter_map(|lock| Some((judged(&lock.task)?, lock.task.id))).collect();
     let open = seats().filter(|(seat, _)| !Progress::of(ledger, *seat).is_over());
     open.filter_map(|(seat, finding)| {
-        // It may take its own seat again once the lease has run out.
+        // A context may claim its own seat again once the lease has run out.
         let is_seated = held.get(&finding).is_some_and(|own_seat| *own_seat != seat);
         let conflict = conflicts.get(&finding).copied().or(is_seated.then_some(Conflict::Seated))?;
         Some((seat, (finding, conflict)))

@@ -9,16 +9,18 @@ use crate::record::{
 };
 use crate::work::Work;
 
-/// Hunts that each propose another would otherwise keep a round from ever closing.
+/// The longest chain of follow-up hunts.
+/// Without a limit, hunts that each propose another would keep a round open.
 const DEEPEST_FOLLOW_UP: usize = 2;
 
-/// What the gate made of its task.
+/// The result of a gate task.
 pub enum GateResult {
     Report(Box<GateReport>),
     Comparison(Comparison),
 }
 
-/// `related` and `follow_up_depth` are those of the task's brief.
+/// Expands the id in a vote's `duplicate_of`, and postpones hypotheses that are too deep a follow-up.
+/// `related` and `follow_up_depth` come from the task's brief.
 pub fn tidy(work: &mut Work, related: &[Id], follow_up_depth: usize) {
     work.vote.iter_mut().for_each(|vote| spell_out_duplicate(vote, related));
     if follow_up_depth >= DEEPEST_FOLLOW_UP {
@@ -30,7 +32,8 @@ pub fn tidy(work: &mut Work, related: &[Id], follow_up_depth: usize) {
     }
 }
 
-/// An attempt that was cut off says nothing about its task, and is kept only for what it used or found.
+/// Marks a delivery as interrupted.
+/// It says nothing about its task, so it is dropped unless it spent or found something.
 pub fn interrupted(mut delivery: Delivery) -> Option<Delivery> {
     let attempt = &mut delivery.attempt;
     (attempt.outcome, attempt.detail) = (Outcome::Interrupted, "its worker had to stop".to_owned());
@@ -39,7 +42,7 @@ pub fn interrupted(mut delivery: Delivery) -> Option<Delivery> {
         .then_some(delivery)
 }
 
-/// A prefix that is unique today may not be tomorrow, so the whole id is stored.
+/// Expands the id prefix in `duplicate_of`, since a prefix that is unique today may not be tomorrow.
 fn spell_out_duplicate(vote: &mut Vote, related: &[Id]) {
     let Some(named) = vote.duplicate_of.as_mut().filter(|named| !named.trim().is_empty()) else {
         return;

@@ -29,9 +29,9 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(400);
 const JUDGING_GRACE: Duration = Duration::from_secs(45);
 /// How long a worker that is told to stop waits for its tasks to end, and then for the hub.
 const STOPPING_GRACE: Duration = Duration::from_secs(5);
-/// A worker with only some roles waits this long for a busy neighbour's next claim before it is idle.
+/// A worker with only some roles waits this long for another worker's next claim before it counts as idle.
 const SETTLING_TIME: Duration = Duration::from_millis(700);
-/// Between searches for dead neighbours that hold no claim.
+/// The time between searches for dead workers on this machine that hold no claim.
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(30);
 const LONG_WAIT: Duration = Duration::from_secs(5);
 
@@ -44,7 +44,7 @@ struct Worker<'a> {
     watch: Watch,
     pace: Pace,
     outage: Outage,
-    /// Neighbours that have died, and whose results this worker has taken in.
+    /// Dead workers on this machine whose undelivered results this worker has taken over.
     dead: BTreeSet<String>,
     task_filter: TaskFilter<'a>,
     started: Instant,
@@ -53,14 +53,14 @@ struct Worker<'a> {
     quiet_since: Instant,
     wants_work_since: Option<Instant>,
     next_cleanup: Instant,
-    /// A pause that comes while a worker is at work is waited out.
+    /// Whether the hub has been seen unpaused. If so, the worker waits out a later pause instead of exiting.
     has_seen_hub_running: bool,
     is_disk_full: bool,
     has_explained_wait: bool,
     summary: WorkerSummary,
 }
 
-/// What one pass of the loop came to.
+/// The outcome of one pass of the loop.
 enum Step {
     /// Something changed, so there may be more to do at once.
     Again,
@@ -129,7 +129,7 @@ impl Worker<'_> {
             if matches!(step, Step::Wait(wait) if wait > slots::CHEAP) {
                 self.slots.post_all();
             }
-            // A worker with no free slot has no use for news until a task ends.
+            // A worker with no free slot need not poll often, since it can claim nothing until a task ends.
             let is_full = self.slots.in_use() >= self.options.slots;
             let usual = if is_full { LONGEST_SLEEP } else { self.quiet_since.elapsed() };
             let usual = usual.clamp(SHORTEST_SLEEP, LONGEST_SLEEP).min(self.options.lease / 6);
@@ -196,7 +196,7 @@ impl Worker<'_> {
         self.hub.check_not_rewound()?;
         self.observe();
 
-        // An idle worker looks first, so that it does not queue for the hub with nothing to write.
+        // Check first, so that an idle worker does not queue for the hub's lock with nothing to write.
         let has_changes = !self.slots.undelivered.is_empty() || self.has_something_to_commit();
         let now = Instant::now();
         let wait = self.pace.wait_to_push(self.urgency(), now);
@@ -214,7 +214,7 @@ impl Worker<'_> {
         if is_done {
             self.explain_wait();
         }
-        // Only the hub's latest word can say that nothing is left.
+        // Poll the hub before concluding that nothing is left, since the local view may be stale.
         let seems_idle = is_done && self.is_idle();
         if seems_idle
             || (!has_changes && self.outage.cause.is_some())
@@ -235,7 +235,8 @@ impl Worker<'_> {
         Ok(if has_changes { Step::Wait(wait) } else { Step::Nothing })
     }
 
-    /// A wait for a worker that cannot be seen from here would look like a hang.
+    /// Tells the user once that a worker on another machine holds a task, since the wait would look
+    /// like a hang.
     fn explain_wait(&mut self) {
         if self.has_explained_wait || self.quiet_since.elapsed() < LONG_WAIT {
             return;
@@ -283,7 +284,7 @@ impl Worker<'_> {
         }
         for worker in dead {
             if !self.dead.contains(&worker) {
-                // Its finished work goes in before anyone redoes its task.
+                // Deliver the dead worker's finished results before anyone redoes its tasks.
                 neighbours
                     .undelivered(&worker)
                     .for_each(|(result, file)| self.slots.hold(result, Some(file)));
@@ -300,7 +301,7 @@ impl Worker<'_> {
         }
         let was_full = std::mem::replace(&mut self.is_disk_full, full.is_some());
         if was_full && !self.is_disk_full {
-            // Its neighbours may have had no room to renew.
+            // Other workers on this machine may have been unable to renew while the disk was full.
             self.watch.allow_time_to_renew(self.now());
         }
     }
@@ -360,7 +361,7 @@ impl Worker<'_> {
             (!batch.events.is_empty(), turn.renews)
         });
         if renews && !has_events {
-            // All its claims have been taken over.
+            // There is nothing to renew, since all of this worker's claims have been taken over.
             self.slots.renewed();
         }
         has_events
@@ -373,7 +374,7 @@ impl Worker<'_> {
         let seen = self.hub.view().ledger.changes;
         let committed = self.with_turn(|turn, hub, picker, provenance| {
             hub.try_transact(&provenance.worker, |view: &View, batch: &mut Batch| {
-                // Another worker's push that shows only now restarts the wait between pushes.
+                // If another worker has pushed since the last look, the wait between pushes starts again.
                 (!is_paced || view.ledger.changes == seen).then(|| {
                     let provenance = Provenance { at: Timestamp::now(), ..provenance.clone() };
                     (
@@ -397,7 +398,7 @@ impl Worker<'_> {
             self.slots.renewed();
         }
         if !claims.is_empty() {
-            // The commit that it built on may have brought a new pin.
+            // The transaction may have fetched a new pin, whose snapshot the tasks need.
             self.hub.with_snapshot()?;
         }
         claims.into_iter().for_each(|claim| self.slots.start(self.hub, claim));
@@ -412,7 +413,7 @@ impl Worker<'_> {
         let (options, now) = (self.options, self.now());
         let is_overtime = self.overtime().is_some();
         let may_claim = self.stopping_since.is_none() && !self.is_disk_full;
-        // Whoever could not reach the hub cannot say who else has been silent.
+        // During an outage the worker cannot see renewals, so it takes no other worker for silent.
         let trusts_silence = self.outage.cause.is_none();
         let turn = Turn {
             running: &self.slots.claims(),

@@ -48,7 +48,7 @@ pub struct Executor {
     checker: Checker,
     deadline: Option<Instant>,
     worker: Provenance,
-    /// The target as it was last opened, since opening it starts the compiler to ask its version.
+    /// The last opened target. It is cached, since opening it runs the compiler to get its version.
     project: Mutex<Option<Opened>>,
 }
 
@@ -58,7 +58,7 @@ struct Opened {
     project: Arc<dyn Project>,
 }
 
-/// The pinned target, from nothing but the hub.
+/// Opens the pinned target, using only the hub's contents.
 pub fn open_project(
     hub: &Path,
     pin: &Pin,
@@ -97,7 +97,7 @@ impl Executor {
         }
     }
 
-    /// `None` if the task was cancelled, and its claim is to be released.
+    /// Runs a task. Returns `None` if it was cancelled with nothing to keep, and its claim is to be released.
     pub fn execute(&self, assignment: Assignment) -> Option<Delivery> {
         let Assignment { claim, pin, pin_id, campaign, brief, cancel } = assignment;
         let started = Instant::now();
@@ -143,7 +143,7 @@ impl Executor {
             .unwrap_or_else(|_| Err(anyhow!("stakeout panicked; please report this")))
         {
             Ok(ended) => ended,
-            // An agent that has started accounts for itself.
+            // The attempt cost nothing, since an agent that has started returns its cost instead of an error.
             Err(error) => {
                 let Work { outcome, detail, .. } = Work::of_error(&error);
                 (Work::free(outcome, detail), None)
@@ -155,7 +155,7 @@ impl Executor {
             provenance.model_alias = provenance.model.replace(served);
         }
         provenance.at = Timestamp::now();
-        // A Ctrl-C also kills the user's own tools, and that is no failure of the task.
+        // Ctrl-C also kills the tools that the task runs, which must not count as a failure of the task.
         let is_cut_off = cancel.is_cancelled() && work.outcome != Outcome::Done;
         let delivery = delivery::into_records(
             &claim,
@@ -224,7 +224,7 @@ impl Executor {
     }
 }
 
-/// `before` is the change that the audit is confined to, and opens the code before it.
+/// Runs a gate task. Under `--diff`, `before` has the change and a function that opens the code before it.
 fn judge(
     brief: GateBrief,
     sandbox: &Sandbox,

@@ -16,7 +16,8 @@ const MOST_QUOTED: usize = 32 * 1024;
 const MOST_BYTES: usize = 64 << 20;
 const MOST_LISTED: usize = 200;
 
-/// Puts the files in the brief. Returns the text of each `{{artifact_handoff:NAME}}`, and what to add to the prompt.
+/// Adds earlier tasks' artifacts to the brief.
+/// Returns the text of each `{{artifact_handoff:NAME}}`, and the text to append to the prompt.
 pub fn gather(
     hub: &Hub,
     node: &Node,
@@ -38,7 +39,8 @@ pub fn gather(
         let mut builder = HandoffBuilder::default();
         for giver in givers {
             let mut tasks = of_node(&giver.id);
-            // Where both run for each area or hypothesis, only the same one's artifacts matter.
+            // If both nodes run once per area or hypothesis, only the artifacts for the same
+            // subject are handed over.
             let is_paired =
                 giver.for_each == node.for_each && !matches!(task.subject, Subject::Round(_));
             tasks.retain(|other| !is_paired || other.subject.is_same(&task.subject));
@@ -108,7 +110,7 @@ impl HandoffBuilder {
             self.parts.push(match str::from_utf8(&bytes) {
                 Ok(contents) if self.quoted + contents.len() <= MOST_QUOTED => {
                     self.quoted += contents.len();
-                    // Longer than any run of backticks in the file, which therefore cannot end it.
+                    // The fence is longer than any run of backticks in the file, so the file cannot close it.
                     let longest = contents.split(|c| c != '`').map(str::len).max().unwrap_or(0);
                     let fence = "`".repeat(longest.max(2) + 1);
                     format!("{place}:\n\n{fence}\n{}\n{fence}", contents.trim_end())
@@ -135,7 +137,8 @@ fn finished(hub: &Hub, task: Id) -> Option<(Id, Attempt)> {
     hub.view().ledger.attempts_at(task).into_iter().find(|(_, attempt)| attempt.finishes_task())
 }
 
-/// The inputs that the furthest pass over this entry point left, at each revision that the hub knows.
+/// Returns the corpus for a hunt: the inputs left by the last pass over its entry point, at each
+/// pinned revision.
 pub fn corpus(hub: &Hub, task: &Task) -> Vec<Vec<u8>> {
     let Subject::Hypothesis(key) = &task.subject else { return Vec::new() };
     let at = |revision: Id| {

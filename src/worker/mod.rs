@@ -43,22 +43,22 @@ use crate::record::{Attempt, Outcome, Role};
 pub struct Options {
     pub agent_set: AgentSet,
     pub slots: usize,
-    /// Empty for all.
+    /// The roles that the worker takes. Empty means all.
     pub roles: BTreeSet<Role>,
     pub until_idle: bool,
-    /// It is idle even while other workers hold tasks of other roles.
+    /// Whether the worker counts as idle while other workers hold only tasks of other roles.
     pub minds_only_own_roles: bool,
     pub lease: Duration,
-    /// For a task that no agent does.
+    /// The time limit for a task that no agent does, such as a gate task.
     pub task_time: Duration,
     pub time: Option<Duration>,
-    /// In place of the campaign's. Zero for no limit.
+    /// Overrides the campaign's push rate. Zero means no limit.
     pub pushes_per_minute: Option<u32>,
     pub on_event: fn(WorkerEvent),
 }
 
 impl Options {
-    /// For a worker that runs the gates that are due, and ends.
+    /// Returns the options for a worker that runs the gate tasks that are due, and then exits.
     pub fn only_gates(slots: usize, campaign: &Campaign) -> Self {
         let lease = Duration::from_mins(5);
         Self {
@@ -88,7 +88,7 @@ pub struct WorkerSummary {
     pub not_done: usize,
     pub last_trouble: Option<String>,
     pub interrupted: bool,
-    /// It gave an agent up, for want of a login, a quota or a provider.
+    /// Whether the worker parked an agent because it lacked a login, a quota or a provider.
     pub parked: bool,
 }
 

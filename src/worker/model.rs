@@ -32,7 +32,7 @@ struct Protocol {
     campaign: Arc<Campaign>,
     pin: Arc<Pin>,
     hypothesis: Edits,
-    /// Many states differ only in the other machine.
+    /// Memoises `decide`, since many states differ only in the other machine.
     decisions: Mutex<HashMap<(Tip, usize, Machine), Machine>>,
 }
 
@@ -73,7 +73,7 @@ struct Machine {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Push {
-    /// The new tip, until another push gets there first.
+    /// The tip that this push would set. `None` once another push has won the race.
     tip: Option<Tip>,
     breaks_a_rule: bool,
     claim: Option<Vec<u8>>,
@@ -88,7 +88,7 @@ enum Step {
     /// A lease passes on one machine's clocks alone, as when the other is frozen.
     Tick(usize),
     Crash(usize),
-    /// The worker gives up on a push that may yet arrive, or has.
+    /// The worker stops waiting for a push, which may still arrive or may have arrived.
     LoseAnswer(usize),
     StrayArrives(usize),
 }
@@ -118,7 +118,7 @@ impl World {
         self.hub.done.iter().filter(|(_, is_late)| !is_late).count()
     }
 
-    /// The swap. Returns whether the push won.
+    /// Applies a push as a compare-and-swap of the tip. Returns whether the push won.
     fn land(&mut self, push: &Push) -> bool {
         let Some(tip) = &push.tip else { return false };
         self.hub = tip.clone();
@@ -159,7 +159,7 @@ impl Protocol {
 
         let ended: Vec<Claim> = machine.outbox.iter().map(|stored| claim(stored)).collect();
         if !self.is_fenced {
-            // The worker takes the lock for its own without looking at the nonce.
+            // Without fencing, the worker assumes that the lock is its own, whatever the nonce.
             ledger.claims.extend(ended.iter().map(|claim| (claim.task.id, claim.clone())));
         }
         let deliveries: Vec<Delivery> = ended.iter().map(Delivery::empty).collect();
@@ -311,7 +311,7 @@ impl Model for Protocol {
 fn check(faults: u8, ticks: u8) {
     let checker = Protocol::new(true, faults, ticks).checker().spawn_bfs().join();
     checker.assert_properties();
-    // Straight to the stream, which the test runner does not hold back.
+    // Write to stderr directly, since the test runner captures `eprintln!`.
     let summary =
         format!("\n{faults} faults, {ticks} leases: {} states\n", checker.unique_state_count());
     std::io::Write::write_all(&mut std::io::stderr(), summary.as_bytes()).unwrap();

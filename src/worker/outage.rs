@@ -8,7 +8,7 @@ use crate::hub::HubError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A server that is going down or coming up may give any answer, so one is believed the third time.
+/// How many permanent-looking errors in a row are retried. A server that is restarting may give any answer.
 const MOST_DOUBTS: u32 = 2;
 
 #[derive(Default)]
@@ -26,7 +26,8 @@ impl Outage {
         self.next_try.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))
     }
 
-    /// Returns the error if the worker should end. Tries are close enough to save a lease.
+    /// Records a failure, and returns the error if the worker should exit.
+    /// Retries are frequent enough to renew a lease in time.
     pub fn failed(&mut self, error: anyhow::Error, lease: Duration) -> Result<()> {
         let may_pass = HubError::may_pass(&error);
         self.doubts = if may_pass { 0 } else { self.doubts + 1 };
@@ -46,7 +47,7 @@ impl Outage {
         Ok(())
     }
 
-    /// Returns whether there was one.
+    /// Ends the outage, and returns whether there was one.
     pub fn end(&mut self) -> bool {
         if self.is_announced {
             tracing::warn!("the hub is back");

@@ -1,5 +1,5 @@
-//! One task at a time for an agent or a person whom stakeout did not start. Between two
-//! commands no process lives, so all that is known of a claim is kept in a folder.
+//! Tasks for an agent or a person that stakeout did not start, claimed one at a time.
+//! No process runs between two commands, so a claim's whole state is kept in a folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -27,15 +27,15 @@ use crate::work::Work;
 const RECORD: &str = "claim.json";
 const PROMPT: &str = "prompt.md";
 
-/// Who asks for a task.
+/// An agent or a person who asks for a task from outside.
 pub struct OutsideWorker {
-    /// Empty for all but the gate.
+    /// The roles to take. Empty means all but the gate.
     pub roles: BTreeSet<Role>,
     pub lease: Duration,
     pub model: Option<String>,
-    /// It also takes this profile's tasks, where a node fans out.
+    /// A profile whose tasks are also taken, where a node fans out over profiles.
     pub profile: Option<String>,
-    /// Its context. With none, that is all of this user's unnamed claims on this machine.
+    /// The name of the context. All of this user's unnamed claims on this machine count as one context.
     pub name: Option<String>,
 }
 
@@ -62,7 +62,7 @@ impl OutsideWorker {
         if self.roles.is_empty() { role != Role::Gate } else { self.roles.contains(&role) }
     }
 
-    /// What its records have as their agent.
+    /// The agent name that is stored in this worker's records.
     fn agent(&self) -> String {
         OutsideContext::agent(self.name.as_deref(), &host::name(), host::user_id())
     }
@@ -74,7 +74,7 @@ impl OutsideWorker {
         }
     }
 
-    /// The findings whose panels wait for some other context, and why.
+    /// Returns the findings on which this context may not vote, each with the reason.
     pub fn conflicts(&self, view: &View) -> BTreeMap<Id, Conflict> {
         self.barred_seats(view).into_values().collect()
     }
@@ -85,11 +85,12 @@ impl OutsideWorker {
         !is_for_others && self.wants(task.role)
     }
 
-    /// `None` if there is nothing to claim.
+    /// Claims one task. Returns `None` if there is nothing to claim.
     pub fn claim(&self, hub: &mut Hub) -> Result<Option<OutsideClaim>> {
         let (host, neighbours) = (host::name(), Neighbours::of(hub)?);
         let name = presence::unique_name(&format!("{OUTSIDE}-{host}"));
-        // One look cannot time a silence, so another machine's clock is given a lease of doubt.
+        // A single command cannot measure a silence, so another machine's lock gets an extra lease
+        // for clock skew.
         let is_gone = |lock: &Claim| match neighbours.is_alive(&lock.worker) {
             Some(is_alive) => !is_alive && neighbours.undelivered(&lock.worker).next().is_none(),
             None if lock.host == host => lock.expires_at < Timestamp::now(),
@@ -98,7 +99,8 @@ impl OutsideWorker {
         let agent = self.agent();
         loop {
             let (claim, has_written) = hub.transact(&name, |view, batch| {
-                // Read from the tip, so that two claims made at once cannot both get a seat.
+                // This is computed inside the transaction, so that two concurrent claims cannot
+                // both get a seat.
                 let barred = self.barred_seats(view);
                 let request = ClaimRequest {
                     slots: 1,
@@ -107,7 +109,8 @@ impl OutsideWorker {
                         false => Eligibility::Never,
                     },
                     ended: &[],
-                    // With no model here, it never leaves a seat and comes back for it.
+                    // With no model given, the picker never leaves a seat for another model, which
+                    // would need a later retry.
                     model: None,
                     closes_rounds_of: self.wants(Role::GapFill).then_some(AgentKind::Reasoner),
                     is_gone: &is_gone,
@@ -127,7 +130,7 @@ impl OutsideWorker {
             };
             let folder = index()?.join(&claim.nonce);
             return self.lay_out(hub, claim.clone(), &folder).map(Some).inspect_err(|_| {
-                // Failing that, the lease runs out.
+                // If the release fails, the lease simply runs out.
                 hub.transact(&name, |view, batch| lease::release(&view.ledger, batch, &claim)).ok();
                 files::remove_tree(&folder).ok();
             });
@@ -169,7 +172,8 @@ impl OutsideWorker {
 }
 
 impl OutsideClaim {
-    /// `token` may be cut short. With none, it is the claim whose folder this is, or else the only one.
+    /// Finds an open claim by its token or a prefix of it. With no token, it is the claim whose
+    /// folder contains the working directory, or else the only open claim.
     pub fn find(token: Option<&str>) -> Result<Self> {
         let entries = std::fs::read_dir(index()?).into_iter().flatten().flatten();
         let mut folders: Vec<PathBuf> = entries
@@ -230,7 +234,7 @@ impl OutsideClaim {
         self.folder.join(agent::GIVEN).join(agent::TASK_FILE)
     }
 
-    /// An agent in the sandbox has these as its folder and its variables.
+    /// Returns text for the prompt that gives the folders, which a sandboxed agent gets from its environment.
     fn directions(&self) -> String {
         let token = self.token();
         if self.claim.task.role == Role::Gate {
@@ -275,7 +279,7 @@ impl OutsideClaim {
         delivery::into_records(&self.claim, work, None, took, hub.id(), &provenance)
     }
 
-    /// Nobody's word stands in for the gate.
+    /// Runs the claimed gate task here, since a verdict is never accepted from outside.
     pub fn run_gate(&self, hub: &mut Hub, sandbox: &Sandbox) -> Result<Delivery> {
         hub.with_snapshot()?;
         let (view, claim) = (hub.view(), &self.claim);
@@ -297,11 +301,11 @@ impl OutsideClaim {
             .context("the gate was stopped")
     }
 
-    /// Returns whether it came in time to end the task.
+    /// Delivers the result, and returns whether it came in time to end the task.
     pub fn submit(&self, hub: &mut Hub, delivery: &Delivery) -> Result<bool> {
         let is_in_time = hub.transact(&self.claim.worker, |view, batch| {
             lease::deliver(&view.ledger, batch, delivery, Timestamp::now());
-            // With no event, an earlier `submit` got through and died before it could tidy up.
+            // No event means that an earlier `submit` succeeded, and died before it removed the folder.
             batch.events.is_empty() || lease::is_held(&view.ledger, &self.claim)
         })?;
         files::remove_tree(&self.folder)?;

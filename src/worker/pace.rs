@@ -19,7 +19,7 @@ pub enum Urgency {
 
 pub struct Pace {
     is_remote: bool,
-    /// Between two pushes of the whole fleet. Zero for no limit.
+    /// The least time between two pushes by any workers. Zero means no limit.
     pub interval: Duration,
     pushed_at: Option<Instant>,
     others_pushed_at: Option<Instant>,
@@ -29,7 +29,7 @@ pub struct Pace {
     poll_gap: Duration,
 }
 
-/// Workers that all waited equally long would meet again.
+/// Returns a random factor for jitter, since workers that all waited equally long would collide again.
 fn between(low: f64, high: f64) -> f64 {
     low + (high - low) * fastrand::f64()
 }
@@ -58,7 +58,8 @@ impl Pace {
         allowed_at.saturating_duration_since(now)
     }
 
-    /// A worker that waits to push looks often, since its wait starts when it sees another's push.
+    /// Whether to poll the hub now.
+    /// A worker that waits to push polls often, since its wait starts when it sees another's push.
     pub fn is_poll_due(&self, waits_to_push: bool, now: Instant) -> bool {
         let gap = match waits_to_push {
             true if self.interval.is_zero() => return false,
@@ -78,10 +79,12 @@ impl Pace {
         self.poll_gap = self.poll_gap.min(POLL_WHILE_BUSY);
     }
 
-    /// The winner needs no fetch before its next push, so unless it rests nobody else gets one in.
+    /// Records a successful push.
+    /// The winner needs no fetch before its next push, so it pauses to let others in.
     pub fn won(&mut self, took: Duration, now: Instant) {
         let has_company = self.others_pushed_at.is_some_and(|at| now < at + COMPANY);
-        // One that seems alone also gives way now and then: a newcomer is unseen until it has won.
+        // A worker that seems alone also pauses now and then, since a newcomer is invisible until
+        // it wins a push.
         let gives_way = has_company || fastrand::u8(..5) == 0;
         let (rest, wait) =
             if gives_way { (between(1.0, 4.0), between(1.5, 2.0)) } else { (0.0, 1.0) };
@@ -97,7 +100,7 @@ impl Pace {
     }
 
     fn rest(&self, took: Duration, times: f64) -> Duration {
-        // A local hub's writers take turns in a queue.
+        // A local hub needs no pause, since its writers queue on a lock.
         if self.is_remote { took.mul_f64(times).min(LONGEST_REST) } else { Duration::ZERO }
     }
 }

@@ -14,15 +14,15 @@ use crate::record::{
     Round, Task,
 };
 
-/// A plan costs time for each finding, so among many it is made anew only after several changes.
+/// The plan is reused across one change for every this many findings, since its cost grows with their number.
 const FINDINGS_PER_CHANGE: usize = 64;
 
 /// Whether a worker takes a task.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Eligibility<'a> {
-    /// With this agent and this model. The gate has neither.
+    /// The task can be taken now, with this agent and this model. A gate task has neither.
     Now(Option<&'a str>, Option<&'a str>),
-    /// Its agents for it are resting.
+    /// The agents that can do the task are backing off.
     Later,
     Never,
 }
@@ -31,21 +31,22 @@ pub enum Eligibility<'a> {
 pub struct ClaimRequest<'a> {
     pub slots: usize,
     pub eligibility: &'a dyn Fn(&Task) -> Eligibility<'a>,
-    /// The results that go into the same commit: its own, and those that dead neighbours left.
+    /// The results that go into the same commit: the worker's own, and those left by dead workers
+    /// on its machine.
     pub ended: &'a [Delivery],
-    /// A model with which it votes.
+    /// The model with which the worker votes, if any.
     pub model: Option<&'a str>,
     pub closes_rounds_of: Option<AgentKind>,
     /// Whether a lock's owner has died or fallen silent.
     pub is_gone: &'a dyn Fn(&Claim) -> bool,
     pub new_nonce: &'a dyn Fn() -> String,
     pub lease: Duration,
-    /// By the name of the agent that is to do it.
+    /// Returns a task's time limit, given the name of the agent that is to do it.
     pub task_time: &'a dyn Fn(Option<&str>) -> Duration,
 }
 
-/// Remembers the last plan. Results alone only end tasks or open barriers, so while the queue
-/// has work and nothing else has changed, a claim costs the same however large the hub is.
+/// Picks tasks from a cached plan. Results alone only end tasks or open barriers, so while the
+/// queue has work and nothing else has changed, a claim costs the same however large the hub is.
 #[derive(Default)]
 pub struct Picker {
     planned_at: Option<Changes>,
@@ -59,7 +60,7 @@ pub struct Picker {
 }
 
 impl Picker {
-    /// It has left a task that it may yet take, so the worker is not done.
+    /// Whether the picker skipped a task that it may take later, so that the worker is not done.
     pub fn is_waiting(&self) -> bool {
         self.is_putting_off || self.seating.is_waiting
     }
@@ -151,7 +152,8 @@ impl Picker {
             }
             let agent = if let Eligibility::Now(agent, _) = eligibility { agent } else { None };
             let Ok(reserved) = budget_left.reserve(task, (request.task_time)(agent)) else {
-                // Nobody can pay to do it again, but what its dead owner held is written off.
+                // The budget cannot cover another attempt, but the stale lock is still cleared and
+                // its reservation charged.
                 if let Some(lock) = lock {
                     lease::take_over(ledger, batch, lock, None, provenance);
                 }
@@ -232,7 +234,7 @@ impl Picker {
     }
 }
 
-/// A worker that was paused past its own lease renews it instead.
+/// Whether a lock may be taken over. A worker that was paused past its own lease renews the lock instead.
 fn may_take_over(
     ledger: &Ledger,
     lock: &Claim,

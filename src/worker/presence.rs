@@ -1,4 +1,4 @@
-//! A worker's traces on its own machine: proof that it lives, and its outbox.
+//! A worker's files on its own machine: proof that it is alive, and its outbox.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::hub::lease::Delivery;
 use crate::record::{Ledger, Provenance};
 
 const SEEN_DEAD: &str = "seen-dead";
-/// A push can outlive its worker, and bring a claim that only the proof of the death frees at once.
+/// How long a dead worker's folder is kept.
+/// A push can land after its worker dies, and only the folder lets others free that claim at once.
 const DEAD_WORKER_AGE: Duration = Duration::from_mins(10);
 
 pub struct Presence {
@@ -60,7 +61,7 @@ impl Presence {
         Ok(self.outbox().join(name))
     }
 
-    /// For a worker that the hub has nothing more to hear from.
+    /// Removes the worker's folder, unless it still has a claim or an undelivered result.
     pub fn leave(&self, ledger: &Ledger) {
         if !self.neighbours.is_needed(&self.name, ledger) {
             files::remove_tree(self.outbox()).ok();
@@ -68,7 +69,8 @@ impl Presence {
     }
 }
 
-/// Containers share host names and process ids, and a worker takes any lock in its name for its own.
+/// Returns a worker name with a random suffix.
+/// Containers share host names and process ids, and a worker treats any lock in its name as its own.
 pub fn unique_name(host: &str) -> String {
     let plain_host: String = host.chars().take_while(|c| is_plain(*c)).take(24).collect();
     format!("{plain_host}-{}-{:08x}", std::process::id(), fastrand::u32(..))
@@ -88,7 +90,7 @@ impl Neighbours {
         Ok(Self { folder: dirs::state()?.join("workers").join(hub.key()) })
     }
 
-    /// `None` for a worker of another machine, of which nothing is known.
+    /// Whether a worker is alive. `None` for a worker on another machine.
     pub fn is_alive(&self, worker: &str) -> Option<bool> {
         // A name comes from the hub, so it may not be used as a path until it is checked.
         worker.chars().all(is_plain).then(|| owned::is_alive(&self.folder.join(worker)))?
@@ -99,7 +101,8 @@ impl Neighbours {
         folders.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
     }
 
-    /// A result that this version of stakeout cannot read is left where it is.
+    /// Reads the results in a worker's outbox.
+    /// Any that this version of stakeout cannot read are left in place.
     pub(super) fn undelivered(
         &self,
         worker: &str,

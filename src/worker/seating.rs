@@ -13,11 +13,11 @@ const COURTESY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Seating {
     models: BTreeSet<String>,
-    /// The count of changes to findings when their votes were last read for models.
+    /// The ledger's count of changes to findings when the votes were last scanned for models.
     votes_read_at: Option<u64>,
     /// When a seat on each finding was first left for another model.
     kept_since: BTreeMap<Id, Timestamp>,
-    /// A seat is being kept, so the worker is not done.
+    /// Whether a seat is being left for another model, so that the worker is not done.
     pub is_waiting: bool,
 }
 
@@ -69,7 +69,7 @@ impl Seating {
     }
 }
 
-/// By the name that its worker's claims have, which need not be the provider's.
+/// Returns a vote's model under the name used in claims, which may differ from the provider's name for it.
 fn model_of(vote: &VoteRecord) -> Option<&String> {
     vote.provenance.model_alias.as_ref().or(vote.provenance.model.as_ref())
 }

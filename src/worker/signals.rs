@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub struct StopSignals([Signal; 3]);
 
 impl StopSignals {
-    /// From here on these signals no longer kill the process.
+    /// Installs the handlers. From then on these signals no longer kill the process.
     pub fn listen() -> Result<Self> {
         Ok(Self([
             signal(SignalKind::interrupt())?,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::record::{Id, Location, Statement};
 
-/// Words that are shorter say little.
+/// Shorter words are too common to index.
 const SHORTEST_WORD: usize = 3;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct SimilarityIndex {
     by_word: HashMap<String, Vec<usize>>,
 }
 
-/// A place counts as a word of its own, beside the words in it.
+/// Returns the words to index. A location's file and symbol each count as one term too, besides their words.
 pub fn words(location: Option<&Location>, texts: &[&str]) -> BTreeSet<String> {
     let places = location.into_iter().flat_map(|place| [&place.file, &place.symbol]).flatten();
     let texts = places.clone().map(String::as_str).chain(texts.iter().copied());
@@ -40,7 +40,8 @@ impl SimilarityIndex {
         self.entries.push((id, shown));
     }
 
-    /// By the rarity of the words that they share with `wanted`, and then in the order of adding.
+    /// Returns up to `most` entries, ranked by the rarity of the words shared with `wanted`, then
+    /// by insertion order.
     pub fn nearest(&self, wanted: &BTreeSet<String>, most: usize) -> Vec<&(Id, Value)> {
         let mut scores = vec![0.0; self.entries.len()];
         for holders in wanted.iter().filter_map(|word| self.by_word.get(word)) {

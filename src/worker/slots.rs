@@ -19,34 +19,35 @@ use crate::hub::Hub;
 use crate::hub::lease::Delivery;
 use crate::record::{Claim, Outcome, Task};
 
-/// A task that took less goes to the outbox only if its result has to wait.
+/// The result of a task quicker than this is written to the outbox only if its delivery is delayed.
 pub const CHEAP: Duration = Duration::from_millis(250);
-/// A commit costs about as much as several such tasks.
+/// How long a quick task's result waits for others, since a commit costs as much as several such tasks.
 const GATHERING: Duration = Duration::from_millis(40);
 
 struct Running {
     claim: Claim,
     cancel: Cancel,
-    /// The monotonic clock stands still in a suspend, and the wall clock can be set back.
+    /// When the lease was last renewed, on both clocks: the monotonic one stops during a suspend,
+    /// and the wall clock can be set back.
     renewed: (Instant, Timestamp),
 }
 
-/// A result, and its file in the outbox if it has one.
+/// An ended task's nonce, its result if it has one, and the result's outbox file if it has one.
 type Ended = (String, Option<(Delivery, Option<PathBuf>)>);
 
 pub struct Slots {
     executor: Arc<Executor>,
     presence: Arc<Presence>,
     brief_builder: BriefBuilder,
-    /// Where tasks and results take up disk space.
+    /// The folders in which tasks and results take up disk space.
     folders: Arc<[PathBuf]>,
-    /// By nonce.
+    /// The running tasks, by their claims' nonces.
     running: BTreeMap<String, Running>,
     threads: JoinSet<Ended>,
     pub undelivered: Vec<Delivery>,
-    /// One for each of those.
+    /// The outbox file, if any, of each result in `undelivered`.
     outbox_files: Vec<Option<PathBuf>>,
-    /// When the first of those that took little time came in.
+    /// When the first undelivered result of a quick task came in.
     gathering_since: Option<Instant>,
 }
 
@@ -77,7 +78,7 @@ impl Slots {
         self.folders.iter().find(|folder| !files::has_room(folder))
     }
 
-    /// The age of the oldest lease.
+    /// Returns the longest time for which any running task's lease has gone unrenewed.
     pub fn unrenewed_for(&self) -> Duration {
         let ages = self.running.values().map(|Running { renewed: (monotonic, wall), .. }| {
             monotonic.elapsed().max(Timestamp::now().duration_since(*wall).unsigned_abs())
@@ -121,7 +122,7 @@ impl Slots {
         self.running.insert(claim.nonce.clone(), Running { claim, cancel, renewed });
     }
 
-    /// Waits for a task to end, then takes in all that have. Returns their results.
+    /// Waits for a task to end, then collects all that have ended. Returns their results.
     pub async fn ended(&mut self) -> Result<&[Delivery]> {
         let before = self.undelivered.len();
         let mut next = self.threads.join_next().await;
@@ -164,7 +165,7 @@ impl Slots {
         self.undelivered.clear();
         self.gathering_since = None;
         for file in self.outbox_files.drain(..).flatten() {
-            // If this fails, the result is delivered once more later, which changes nothing.
+            // If this fails, the result is delivered again later, which is harmless.
             std::fs::remove_file(file).ok();
         }
     }

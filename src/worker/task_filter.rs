@@ -9,13 +9,13 @@ use crate::agent::Agent;
 use crate::base::text;
 use crate::record::{Attempt, Outcome, Role, Task};
 
-/// After so many tasks of one role the trouble is clearly with the machine, and the rest are left alone.
+/// After this many blocked tasks of one role, the machine is clearly at fault, and no more of them are taken.
 const MOST_BLOCKED: usize = 3;
 
 pub struct TaskFilter<'a> {
     options: &'a Options,
     backoffs: Backoffs,
-    /// Tasks that this machine could not run, each with its agent. Another may.
+    /// Tasks that this machine could not run, each with its agent. Another machine may be able to.
     blocked: Vec<(Task, Option<String>)>,
 }
 

@@ -13,7 +13,7 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// Returns the new claims.
+    /// Adds deliveries, renewals, releases and claims to the batch. Returns the new claims.
     pub fn decide(
         &self,
         view: &View,
@@ -30,7 +30,8 @@ impl Turn<'_> {
                 Some(claim) if self.renews => lease::renew(ledger, batch, claim, provenance.at),
                 Some(_) => {}
                 None if batch.edits.0.contains_key(&claim_path(lock.task.id)) => {}
-                // Its task was cancelled, or it came with a push whose answer was lost.
+                // The lock has no running task: the task was cancelled, or the answer to the
+                // claim's push was lost.
                 None => lease::release(ledger, batch, lock),
             }
         }

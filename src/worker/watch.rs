@@ -1,4 +1,4 @@
-//! Tells when a lock's owner has been silent for its whole lease. Pure.
+//! Detects when a lock's owner has been silent for its whole lease. It does no I/O.
 //!
 //! Silence is measured on the watcher's own monotonic clock, so two machines need not agree on the time.
 
@@ -47,7 +47,8 @@ impl Watch {
             let wait = match left {
                 _ if self.has_looked => lease,
                 left if left < -SURELY_OVER => Duration::ZERO,
-                // Its age is known only by its owner's clock. One that lives renews within half a lease.
+                // At first sight, only the owner's clock gives the lock's age.
+                // A live owner renews within half a lease.
                 left => Duration::try_from(left).unwrap_or_default().clamp(lease / 2, lease),
             };
             self.locks.entry(*task).or_insert_with(|| ObservedLock {
@@ -60,7 +61,8 @@ impl Watch {
         self.has_looked = true;
     }
 
-    /// After an outage, in which the owners could not renew either.
+    /// Gives every lock at least half a lease more, after an outage in which its owner could not
+    /// renew either.
     pub fn allow_time_to_renew(&mut self, now: Now) {
         for observed in self.locks.values_mut() {
             observed.silent_at = observed.silent_at.max(now.monotonic + observed.lease / 2);

@@ -7,7 +7,7 @@ use super::{Profile, RelayEndpoint};
 use crate::sandbox::Job;
 
 const SWITCHED_ON: [&str; 11] = [
-    // Root may skip the permission questions only with this.
+    // Without this, Claude Code does not let root bypass its permission prompts.
     "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
@@ -16,7 +16,7 @@ const SWITCHED_ON: [&str; 11] = [
     // A prompt quotes the target, in which `@path` would attach a file.
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK",
-    // A refusal stands, and the model is the one that the user chose.
+    // A refusal is not retried, and no other model replaces the one that the user chose.
     "CLAUDE_CODE_DISABLE_REFUSAL_RETRY",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
@@ -38,7 +38,7 @@ pub fn configure(job: Job, profile: &Profile, endpoint: &RelayEndpoint) -> Job {
         .args(profile.effort.iter().map(|effort| format!("--effort={effort}")));
     job = SWITCHED_ON.into_iter().fold(job, |job, name| job.env(name, "1"));
     if let Some(tokens) = profile.context_window {
-        // It keeps room for its longest answer, which by default would fill a small window.
+        // Claude Code reserves room for its longest answer, which by default would fill a small window.
         let answer = (tokens.get() / 8).min(32_000);
         job = job
             .env("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens.to_string())

@@ -20,7 +20,7 @@ use crate::record::Outcome;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Credential {
-    /// Empty for a server that asks for none.
+    /// The key or token. Empty for a server that needs none.
     secret: String,
     is_bearer: bool,
     is_subscription: bool,
@@ -32,7 +32,7 @@ pub struct Credential {
 pub struct Login {
     cli: Cli,
     source: Source,
-    /// As it was when it was found.
+    /// The credential as it was when the login was found.
     first: Credential,
     base_url: String,
     /// The headers that say which of the user's organizations and projects pays.
@@ -50,7 +50,7 @@ fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// In the order in which the CLI itself prefers them.
+/// Lists where to look for a credential, in the CLI's own order of preference.
 fn sources(cli: Cli) -> Vec<Source> {
     let named = |name: &str| Some(Source::Variable(name.to_owned()));
     let file = |variable, under_home, name| {
@@ -73,7 +73,7 @@ fn sources(cli: Cli) -> Vec<Source> {
     all.into_iter().flatten().collect()
 }
 
-/// Where the CLIs keep logins, so that no `--mount` shows them.
+/// Returns the paths where the CLIs keep logins, so that no `--mount` exposes them.
 pub fn private_paths() -> impl Iterator<Item = PathBuf> {
     let folders = [("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex")];
     let folders = folders
@@ -126,7 +126,7 @@ impl Login {
     pub fn find(cli: Cli, profile: &Profile) -> Result<Self> {
         let sources = match (&profile.key_env, &profile.base_url) {
             (Some(name), _) => vec![Source::Variable(name.clone())],
-            // The provider's key does not go to another server unasked.
+            // The provider's key is not sent to another server unless `key_env` says so.
             (None, Some(_)) => vec![Source::Nothing],
             (None, None) => sources(cli),
         };
@@ -170,7 +170,7 @@ impl Login {
         &self.base_url
     }
 
-    /// What to do when the provider turns it down.
+    /// Returns advice for the user for when the provider rejects the credential.
     pub fn cure(&self) -> String {
         match &self.source {
             Source::Nothing => {
@@ -185,6 +185,7 @@ impl Login {
         &self.billing
     }
 
+    /// Returns the current credential.
     /// It is read anew each time, since the user's own CLI may have renewed it.
     pub fn credential(&self) -> Result<Credential, AttemptFailure> {
         let cli = self.cli;
@@ -205,7 +206,7 @@ impl Login {
     }
 }
 
-/// The setting by which the user's own CLI goes somewhere else than to its maker.
+/// Returns the setting, if any, that points the user's own CLI at a provider other than its default.
 fn detour(cli: Cli) -> Option<String> {
     let read = |variable, folder, name| {
         std::fs::read_to_string(dirs::named_by(variable, folder)?.join(name)).ok()
@@ -256,7 +257,7 @@ impl Credential {
         }
     }
 
-    /// A provider may quote the key that it refuses.
+    /// Returns a redactor for this secret, since a provider may quote a key that it rejects.
     pub fn redactor(&self) -> Redactor {
         Redactor::new(&[("key".to_owned(), self.secret.clone())])
     }

@@ -1,13 +1,14 @@
-//! What one attempt has spent, and whether it may ask again. Pure.
+//! Counts what one attempt has spent, and decides whether it may send another request. It does no I/O.
 
 use super::prices::{self, Prices};
 use super::wire::StreamedReply;
 use crate::base::text;
 use crate::record::{Estimate, Reservation, Tokens, dollars, microdollars};
 
-/// Replies in a row that may end with no count before the provider is given up.
+/// After this many replies in a row with no token count, the attempt gives up on the provider.
 const MOST_UNCOUNTED: u32 = 5;
-/// For a guess at a turn that was not counted. Events wrap each token, and thinking is not streamed.
+/// These estimate the tokens of a turn that had no count.
+/// Each token of a reply is wrapped in an event, and thinking is not streamed.
 const REQUEST_BYTES_PER_TOKEN: u64 = 3;
 const REPLY_BYTES_PER_TOKEN: u64 = 30;
 const UNSEEN_OUTPUT: u64 = 2000;
@@ -20,7 +21,7 @@ pub struct Meter {
     /// The model that answered last.
     pub model: Option<String>,
     has_unpriced: bool,
-    /// Not even another version of the model has a price.
+    /// Whether a model was used for which no version has a known price.
     pub is_unrelated: bool,
     uncounted: u32,
     /// Dollars and tokens, with a guess for whatever is unknown.
@@ -34,7 +35,7 @@ impl Meter {
     }
 
     pub fn add(&mut self, turn: &StreamedReply, request_bytes: usize) {
-        // A request that is turned down inside a stream has cost what it says, if anything.
+        // A request that fails inside the stream before any output costs only the tokens that it reported.
         let is_counted = turn.is_counted || (turn.error.is_some() && !turn.has_output);
         let mut tokens = Tokens { incomplete: !is_counted, ..turn.tokens };
         self.tokens += tokens;
@@ -62,14 +63,14 @@ impl Meter {
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
-        // An assumed price is no bound, so the task is charged its whole share at least.
+        // The assumed price is not an upper bound, so the task is charged at least its whole share.
         let least = self.allowance.usd.filter(|_| self.is_unrelated).unwrap_or(0.0);
         let usd = dollars(microdollars(self.spent.0)).max(least);
         let is_needed = self.cost_usd().is_none() || self.tokens.incomplete;
         is_needed.then_some(Estimate { usd, tokens: self.spent.1 })
     }
 
-    /// The model has not written a word.
+    /// Whether the model has produced no output at all.
     pub fn is_unanswered(&self) -> bool {
         self.tokens.output == 0 && !self.tokens.incomplete
     }
@@ -78,7 +79,7 @@ impl Meter {
         self.uncounted >= MOST_UNCOUNTED
     }
 
-    /// Says so if another turn like the last would pass the task's share.
+    /// Returns a message if another turn like the last would exceed the task's share of the budget.
     pub fn shortage(&self) -> Option<String> {
         let Reservation { usd, tokens, .. } = self.allowance;
         if let Some(usd) = usd.filter(|usd| self.spent.0 + self.last_turn.0 > usd + 1e-9) {

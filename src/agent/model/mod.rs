@@ -38,22 +38,22 @@ pub struct ModelAgent {
     pub cli: Cli,
     pub profile: Profile,
     pub grants: Grants,
-    /// The longest silence of the provider.
+    /// How long the provider may stay silent before the attempt counts as stalled.
     pub stall_time: Duration,
 }
 
 /// How a CLI reaches its relay.
 struct RelayEndpoint<'a> {
     port: u16,
-    /// It opens this attempt's relay and nothing else.
+    /// A key that is valid only for this attempt's relay.
     key: &'a str,
     is_subscription: bool,
-    /// Long enough that the relay always gives up before the CLI does.
+    /// The CLI's request timeout. It is long enough that the relay always gives up first.
     timeout: Duration,
 }
 
 impl ModelAgent {
-    /// The CLI's version. It runs in the sandbox, as it will for a task.
+    /// Returns the CLI's version. The CLI runs in the sandbox, as it will for a task.
     pub fn version(&self, sandbox: &Sandbox) -> Result<String> {
         let (program, folder) = (Program::find(self.cli, &self.profile)?, sandbox.scratch()?);
         let job = program.run(Job::new("", folder.path(), Duration::from_secs(60)));
@@ -63,7 +63,7 @@ impl ModelAgent {
         Ok(text::one_line(&run.stdout, 60))
     }
 
-    /// Where its key or login comes from. The provider is not asked whether it is good.
+    /// Describes where the agent's key or login comes from. It is not verified with the provider.
     pub fn login(&self) -> Result<String> {
         Program::find(self.cli, &self.profile)?;
         provider::extra_authorities(self.cli)?;
@@ -102,7 +102,7 @@ impl ModelAgent {
             Ok(self.reply(&run, &provider, context))
         });
         drop(relay);
-        // Whatever went wrong, the money is spent.
+        // The cost is recorded even if the attempt failed.
         let mut work = work.unwrap_or_else(|error| Work::of_error(&error));
         provider.bill(&mut work);
         Ok(work)

@@ -10,9 +10,9 @@ use crate::record::Tokens;
 pub struct Prices {
     input: Price,
     output: Price,
-    /// A tenth of `input` unless it is given.
+    /// The price of cache reads. The default is a tenth of `input`.
     cache_read: Option<Price>,
-    /// A quarter more than `input` unless it is given.
+    /// The price of cache writes. The default is 1.25 times `input`.
     cache_write: Option<Price>,
 }
 
@@ -71,15 +71,16 @@ const LIST: &[(&str, Prices)] = &[
     ("gpt-5.5", listed(5.0, 30.0, 0.5)),
 ];
 
-/// The start of a name, the input past which the whole request costs more, and by what factors its input and output do.
+/// Long-context surcharges. Each has a model name prefix, the number of input tokens above which
+/// the whole request costs more, and the factors for the input and output prices.
 const LONG_CONTEXT: [(&str, u64, f64, f64); 2] =
     [("gpt-", 272_000, 2.0, 1.5), ("claude-haiku-5-5", 100_000, 5.0, 5.0)];
 
-/// Decides when to stop a model that is like none in the list: the price of the largest current ones.
+/// The prices assumed for an unknown model, to decide when to stop it: those of the largest current models.
 pub const ASSUMED: Prices = listed(10.0, 50.0, 1.0);
 
 impl Prices {
-    /// For one request. A date after the model's name makes no difference.
+    /// Returns a model's prices for one request. A date suffix on the model's name is ignored.
     pub fn of(model: &str, tokens: &Tokens) -> Option<Self> {
         let is_date = |end: &str| {
             let digits = end.replace('-', "");
@@ -96,7 +97,7 @@ impl Prices {
         }))
     }
 
-    /// For a version that the list lacks: those of the dearest other version of the same model.
+    /// Returns the prices of the most expensive listed version of a model, for a version that the list lacks.
     pub fn of_family(model: &str, tokens: &Tokens) -> Option<Self> {
         let family = |name: &str| name.replace(|c: char| !c.is_alphabetic(), "");
         let versions = LIST.iter().filter(|(name, _)| family(name) == family(model));
@@ -108,7 +109,8 @@ impl Prices {
         self.cache_read.map_or(self.input.0 / 10.0, |price| price.0)
     }
 
-    /// `kept_an_hour` is the part of the cache writes that costs twice the input's price.
+    /// Returns the cost in dollars.
+    /// `kept_an_hour` counts the cache writes with a one-hour lifetime, which cost twice the input price.
     pub fn cost(&self, tokens: &Tokens, kept_an_hour: u64) -> f64 {
         let write_price = self.cache_write.map_or(1.25 * self.input.0, |price| price.0);
         let parts = [

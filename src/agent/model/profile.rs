@@ -19,18 +19,18 @@ keyword_enum! {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
-    /// A profile that is named after a CLI needs none.
+    /// The CLI to run. It may be left out if the profile is named after a CLI.
     pub cli: Option<Cli>,
     pub model: Option<String>,
     pub effort: Option<String>,
-    /// A gateway or a local model, in the form that the CLI itself takes.
+    /// The URL of a gateway or a local model, in the form that the CLI itself takes.
     #[serde(deserialize_with = "web_address")]
     pub base_url: Option<String>,
     /// How many tokens the model can take in, if the CLI does not know the model.
     pub context_window: Option<NonZeroU32>,
-    /// The variable that holds the key.
+    /// The environment variable that holds the key.
     pub key_env: Option<String>,
-    /// The CLI, if it is not the one on PATH.
+    /// The path of the CLI's executable, if it is not the one on PATH.
     pub program: Option<PathBuf>,
     pub prices: Option<Prices>,
     #[serde(deserialize_with = "duration")]
@@ -38,7 +38,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// How long rate limits and outages are waited out. Every pause is a fraction of it.
+    /// How long to keep retrying during rate limits and outages. Every backoff pause is a fraction of this.
     pub fn patience(&self) -> Duration {
         self.patience.unwrap_or(USUAL_PATIENCE)
     }

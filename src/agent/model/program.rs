@@ -47,7 +47,7 @@ impl Program {
     }
 
     pub fn run(&self, job: Job) -> Job {
-        // Codex starts helpers that lie in its package.
+        // Codex starts helper programs from its package, so the whole package is mounted.
         let package =
             self.0.ancestors().take(3).find(|folder| folder.join("codex-package.json").exists());
         job.read(package.unwrap_or(&self.0)).program(&self.0)

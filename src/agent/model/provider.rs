@@ -1,4 +1,4 @@
-//! One attempt's dealings with its provider: the real key, the retries, the count and the verdict.
+//! One attempt's connection to its provider: the real key, retries, token counts and failures.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -21,14 +21,14 @@ use crate::base::{text, url};
 use crate::record::{Outcome, Reservation};
 use crate::work::Work;
 
-/// The pauses double, from a second at the usual patience.
+/// How many times a request is retried. The pause doubles each time, from one second at the default patience.
 const RETRIES: u32 = 5;
 const LONGEST_EVENT: usize = 16 << 20;
 const LONGEST_ERROR: usize = 64 << 10;
 
 pub struct Provider {
     pub cli: Cli,
-    /// Raised when the attempt can get no further.
+    /// Cancelled when the attempt cannot continue, which stops the CLI.
     pub dismissal: Cancel,
     login: Login,
     client: Client,
@@ -39,19 +39,19 @@ pub struct Provider {
 
 struct State {
     meter: Meter,
-    /// That of the last request.
+    /// The credential used for the last request.
     credential: Credential,
-    /// The reply that is on its way, and the size of its request.
+    /// The reply that is being streamed, and the size of its request in bytes.
     open: Option<(StreamedReply, usize)>,
-    /// It ends the attempt.
+    /// The fatal failure that ended the attempt.
     failure: Option<AttemptFailure>,
-    /// Of the last reply. The CLI may get over it.
+    /// The last reply's transient failure, from which the CLI may still recover.
     stumble: Option<AttemptFailure>,
-    /// Absent while a request is being served.
+    /// When the CLI last became idle. `None` while a request is being served.
     idle_since: Option<Instant>,
 }
 
-/// A request that has been let through.
+/// A request that the relay has accepted.
 pub struct Request {
     pub route: &'static str,
     pub headers: HeaderMap,
@@ -79,7 +79,7 @@ pub fn extra_authorities(cli: Cli) -> Result<Vec<Certificate>> {
 
 impl Provider {
     pub fn new(agent: &ModelAgent, login: Login, allowance: Reservation) -> Result<Self> {
-        // A redirect would take the key along.
+        // Redirects are not followed, since they would send the key to another address.
         let mut client = Client::builder().redirect(reqwest::redirect::Policy::none());
         client = client.tls_certs_merge(extra_authorities(agent.cli)?);
         let address = Url::parse(login.base_url())?;
@@ -131,7 +131,8 @@ impl Provider {
         self.state().idle_since = (!is_busy).then(Instant::now);
     }
 
-    /// Between two requests a CLI runs commands, so it is given longer than the provider.
+    /// Ends the attempt if the CLI has been idle too long.
+    /// It runs commands between requests, so it gets twice the provider's stall time.
     pub fn watch_cli(&self) {
         let longest = 2 * self.stall_time;
         if self.state().idle_since.is_some_and(|since| since.elapsed() > longest) {
@@ -150,7 +151,7 @@ impl Provider {
         )
     }
 
-    /// `None` when the attempt is over.
+    /// Sends a request to the provider, with retries. Returns `None` when the attempt is over.
     pub async fn ask(&self, request: &Request) -> Option<Answer> {
         let shortage = self.state().meter.shortage();
         if let Some(shortage) = shortage {
@@ -189,7 +190,7 @@ impl Provider {
         }
     }
 
-    /// A failure comes with the pause that the provider asks for.
+    /// Sends a request once. A failure comes with the provider's `retry-after` delay, if it gave one.
     async fn send(
         &self,
         request: &Request,
@@ -203,7 +204,7 @@ impl Provider {
         let mut turn = StreamedReply::default();
         turn.model.clone_from(&request.model);
         self.state().credential = credential.clone();
-        // From here on it may cost something.
+        // From here on the request may be billed.
         self.state().open = Some((turn, request.body.len()));
         let sent = tokio::time::timeout(self.stall_time, post.send()).await;
         let mut response = sent.map_err(|_| (self.stalled(), None))?.map_err(|cause| {
@@ -236,7 +237,7 @@ impl Provider {
         }
         let body = credential.redactor().text(&String::from_utf8_lossy(&body));
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        // A subscription whose hours are used up answers 429 too.
+        // A subscription that has reached its usage limit also answers 429.
         let is_used_up = header("anthropic-ratelimit-unified-status") == Some("rejected");
         let outcome = match wire::diagnose(Some(status.as_u16()), &body) {
             Some(Outcome::RateLimited) if is_used_up => Outcome::OutOfQuota,
@@ -261,7 +262,8 @@ impl Provider {
         AttemptFailure::new(outcome, detail)
     }
 
-    /// Reads to the end even if the agent stops listening, since the count comes last.
+    /// Streams a reply to the agent.
+    /// It reads to the end even if the agent disconnects, since the token count comes last.
     pub async fn pass_on(&self, mut response: Response, mut to_agent: Sender<Bytes, io::Error>) {
         let redactor = self.state().credential.redactor();
         loop {

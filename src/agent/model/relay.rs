@@ -1,4 +1,4 @@
-//! The one port in an agent's network. It takes a key that is good nowhere else.
+//! The HTTP relay to the provider, and the only port in an agent's network. Its key is valid nowhere else.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, Semaphore, oneshot};
 use super::provider::{Answer, Provider, Request};
 use super::wire;
 
-/// As at the providers.
+/// The size limit of a request, which matches the providers' own.
 const LARGEST_REQUEST: usize = 32 << 20;
 const MOST_CONNECTIONS: usize = 16;
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
@@ -28,7 +28,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 type Body = Either<Channel<Bytes, std::io::Error>, Full<Bytes>>;
 type Response = hyper::Response<Body>;
 
-/// It closes when it is dropped.
+/// A running relay. It shuts down when it is dropped.
 pub struct Relay {
     pub port: u16,
     pub key: String,
@@ -38,7 +38,7 @@ pub struct Relay {
 struct RelayHandler {
     provider: Arc<Provider>,
     key: String,
-    /// One request at a time, so that a task can pass its share by one turn only.
+    /// Allows one request at a time, so that a task can exceed its share of the budget by one turn at most.
     turn: Mutex<()>,
 }
 
@@ -85,7 +85,7 @@ async fn serve(listener: TcpListener, handler: Arc<RelayHandler>) {
         let handler = handler.clone();
         let service = hyper::service::service_fn(move |request| {
             let (respond, response) = oneshot::channel();
-            // A task of its own, which goes on counting if the agent hangs up.
+            // The exchange is a separate task, so that it keeps counting tokens if the agent disconnects.
             tokio::spawn(handler.clone().exchange(request, respond));
             async {
                 Ok::<_, Infallible>(response.await.unwrap_or_else(|_| refusal("this task is over")))

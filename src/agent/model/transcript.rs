@@ -51,7 +51,8 @@ impl Transcript {
     }
 }
 
-/// It errs towards yes: it is there to catch a model that only writes its answer.
+/// Whether a shell script may read a file.
+/// It errs towards yes, since it only has to catch a model that writes its answer without looking.
 fn may_read(script: &str) -> bool {
     static HERE_DOCUMENT: LazyLock<Regex> =
         LazyLock::new(|| text::pattern(r#"<<-?\s*['"]?(\w+)['"]?"#));

@@ -1,11 +1,11 @@
-//! The two providers' protocols: which requests may pass, and what their answers mean. Pure.
+//! The two providers' protocols: which requests are allowed, and what their answers mean. It does no I/O.
 
 use serde_json::Value;
 
 use super::Cli;
 use crate::record::{Outcome, Tokens};
 
-/// Other headers may steer a gateway.
+/// Prefixes of the request headers that are forwarded. Other headers could change what a gateway does.
 const PASSED_HEADERS: [&str; 12] = [
     "accept",
     "content-type",
@@ -20,7 +20,8 @@ const PASSED_HEADERS: [&str; 12] = [
     "x-codex-",
     "x-openai-internal-",
 ];
-/// Those of a reply that Codex acts on. It sends `x-codex-turn-state` back with the turn's next request.
+/// Prefixes of the reply headers that Codex acts on.
+/// It sends `x-codex-turn-state` back with the turn's next request.
 const RETURNED_HEADERS: [&str; 3] = ["x-codex-", "openai-model", "x-reasoning-included"];
 /// Tools that run in the sandbox. The others run at the provider, which has a network.
 const LOCAL_TOOLS: [&str; 4] = ["function", "custom", "namespace", "tool_search"];
@@ -48,7 +49,7 @@ const QUOTA_SIGNS: [&str; 11] = [
     "spend limit",
 ];
 
-/// What follows the base URL, for the one request that an agent may make.
+/// Maps the one endpoint that an agent may use to its path under the provider's base URL.
 pub fn route(cli: Cli, asked: &str) -> Option<&'static str> {
     match (cli, asked) {
         (Cli::Claude, "/v1/messages?beta=true") => Some("/v1/messages?beta=true"),
@@ -66,12 +67,12 @@ pub fn is_returned(header: &str) -> bool {
     RETURNED_HEADERS.iter().any(|start| header.starts_with(start))
 }
 
-/// Codex sends its version as a header only to its own provider, and always in `user-agent`.
+/// Extracts Codex's version from `user-agent`. Codex sends a `version` header only to its own provider.
 pub fn codex_version(user_agent: &str) -> Option<&str> {
     user_agent.strip_prefix("codex")?.split(' ').next()?.split_once('/').map(|(_, version)| version)
 }
 
-/// Why a request may not go out: it could not be counted, or would have the provider fetch something.
+/// Returns why a request is refused: its tokens could not be counted, or the provider would fetch something.
 pub fn objection(request: &Value) -> Option<&'static str> {
     if request["stream"] != true || request["background"] == true {
         return Some("only streamed replies can be counted");
@@ -99,7 +100,8 @@ fn reaches_out(value: &Value) -> bool {
     }
 }
 
-/// What an error means. `None` for one about the request itself, which the CLI may know how to mend.
+/// Classifies a provider's error.
+/// Returns `None` if the request itself is at fault, which the CLI may correct.
 pub fn diagnose(status: Option<u16>, error: &str) -> Option<Outcome> {
     let error = error.to_lowercase();
     let has = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
@@ -121,9 +123,9 @@ pub fn diagnose(status: Option<u16>, error: &str) -> Option<Outcome> {
 pub struct StreamedReply {
     pub model: Option<String>,
     pub tokens: Tokens,
-    /// Of the cache writes.
+    /// How many of the cache-write tokens have a one-hour lifetime.
     pub kept_an_hour: u64,
-    /// The final count has come.
+    /// Whether the final token count has arrived.
     pub is_counted: bool,
     pub bytes: u64,
     pub has_output: bool,
@@ -134,7 +136,7 @@ pub struct StreamedReply {
 }
 
 impl StreamedReply {
-    /// The bytes of the line that has not ended.
+    /// Returns how many bytes of an unfinished line are buffered.
     pub fn backlog(&self) -> usize {
         self.unread.len()
     }
@@ -181,7 +183,7 @@ impl StreamedReply {
         }
     }
 
-    /// Each count is the total so far.
+    /// Reads Anthropic's usage, in which each count is a running total.
     fn count_message(&mut self, usage: &Value) {
         let Tokens { input, cache_read, cache_write, output, .. } = &mut self.tokens;
         for (count, pointer) in [
@@ -195,7 +197,7 @@ impl StreamedReply {
         }
     }
 
-    /// Here the input takes in what was cached.
+    /// Reads OpenAI's usage, in which `input_tokens` includes the cached tokens.
     fn count_response(&mut self, usage: &Value) {
         let count = |pointer: &str| usage.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
         let cache_read = count("/input_tokens_details/cached_tokens");

@@ -1,7 +1,7 @@
-//! Reads a reproducer for ways into the target that no ordinary caller has.
+//! Checks a reproducer's source for private access: ways into the target that no ordinary caller has.
 //!
-//! Compilers refuse some of these, and Foundry's cheat codes are seen as they are called. The rest
-//! are found in the source, so this stops mistakes and short cuts, but not a disguise.
+//! Compilers refuse some of these, and Foundry's cheat codes are detected as they are called.
+//! The rest are found in the source, so this stops mistakes and short cuts, but not deliberate obfuscation.
 
 mod source;
 
@@ -29,14 +29,15 @@ pub struct AccessRules {
 
 pub fn check(reproducer: &Reproducer, project: &dyn Project) -> Result<(), Refusal> {
     let spec = &reproducer.spec;
-    // Its files are then only a program's input.
+    // With `bin`, the reproducer's files are only input for one of the target's programs.
     if spec.bin.is_some() {
         return Ok(());
     }
     let (checkout, toolchain) = (project.checkout(), spec.toolchain);
     let target = Target { checkout, toolchain, own_files: &reproducer.files };
     for (name, bytes) in &reproducer.files {
-        // An interpreter runs an entry whatever its name, so that is read as the toolchain's language.
+        // An interpreter runs the entry whatever its extension, so the entry is read as the
+        // toolchain's language.
         let usual = lang::of_toolchain(toolchain).dialects.first().filter(|_| *name == spec.entry);
         let extension = match usual {
             Some(dialect) => dialect.extensions.split(' ').next(),
@@ -47,7 +48,7 @@ pub fn check(reproducer: &Reproducer, project: &dyn Project) -> Result<(), Refus
         let Some(rules) = lang::of_file(&path).and_then(|language| language.access.as_ref()) else {
             continue;
         };
-        // Any other file in the target's language is as likely to be the program's input.
+        // Other files are skipped even if they are in the target's language, since they may be test input.
         let is_code = *name == spec.entry
             || lists(rules.built_by_folder, extension)
             || is_named_in_code(name, reproducer);
@@ -64,7 +65,7 @@ pub fn check(reproducer: &Reproducer, project: &dyn Project) -> Result<(), Refus
     Ok(())
 }
 
-/// Whether any file imports or includes this one.
+/// Whether any of the reproducer's files imports or includes the file `name`.
 fn is_named_in_code(name: &str, reproducer: &Reproducer) -> bool {
     let stem = regex::escape(syntax::module_names(name).last().unwrap_or_default());
     let import = format!(

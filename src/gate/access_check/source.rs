@@ -17,9 +17,9 @@ const LARGEST_SOURCE: u64 = 8 << 20;
 
 pub struct Source {
     pub text: String,
-    /// The text with no comments. Offsets are the same.
+    /// The text with its comments blanked. Byte offsets are unchanged.
     pub uncommented: String,
-    /// Nor what is inside strings.
+    /// The text with its comments and the contents of its strings blanked.
     pub code: String,
 }
 
@@ -30,7 +30,8 @@ impl Source {
         Some(Self { text, uncommented, code })
     }
 
-    /// The first rule, a pattern and what it means, that matches the code.
+    /// Returns the violation for the first rule that matches the code.
+    /// A rule is a pattern and its description.
     pub fn breaks(&self, rules: &[(&str, &str)]) -> Option<Violation> {
         rules.iter().find_map(|(rule, what)| {
             let found = pattern(rule).captures(&self.code)?;
@@ -39,7 +40,8 @@ impl Source {
     }
 }
 
-/// Of the first group if there is one, since a pattern may take in what stands before.
+/// Returns the offset of a match's first group, or else of the whole match.
+/// A pattern may include leading context.
 pub fn start(found: &Captures) -> usize {
     found.get(1).unwrap_or(found.get_match()).start()
 }
@@ -47,7 +49,7 @@ pub fn start(found: &Captures) -> usize {
 pub struct Target<'a> {
     pub checkout: &'a Path,
     pub toolchain: Toolchain,
-    /// The reproducer's.
+    /// The reproducer's files.
     pub own_files: &'a Files,
 }
 
@@ -77,7 +79,8 @@ impl Target<'_> {
         })
     }
 
-    /// The first of these names, each with its offset, that the target has too.
+    /// Returns a violation for the earliest of `names` that also occurs in the target.
+    /// Each comes with its offset.
     pub fn first_private(
         &self,
         endings: &'static [&str],

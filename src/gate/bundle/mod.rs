@@ -15,8 +15,8 @@ use crate::lang;
 use crate::record::{Expect, Input, Package};
 use crate::toolchain::MEMORY_LIMIT;
 
-/// `name` is for the regression test's files, and `about` starts the README.
-/// Returns the regression test's path in the bundle.
+/// Writes the bundle into `folder`, and returns the regression test's path in it.
+/// `name` names the test's files, and `about` starts the README.
 pub fn export(
     case: Case,
     packages: &[Package],
@@ -49,7 +49,8 @@ pub fn export(
         package => Serde(&package),
         suite => Serde(&suite),
         script => Serde(&script),
-        // A signal's name is the gate's own addition to the output, and a service's is not kept.
+        // `run.sh` looks for the pattern only if the runtime prints the error.
+        // A signal's name is added by the gate, and a service's output is not kept.
         pattern => spec.pattern.clone().filter(|_| spec.expect == Expect::Crash && spec.service.is_none() && conventions.prints_errors),
         runs => spec.runs.unwrap_or(1),
         port => spec.port.unwrap_or(18080),

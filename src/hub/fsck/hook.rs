@@ -1,4 +1,4 @@
-//! The same rules as a server's pre-receive hook, for commits that it has not accepted yet.
+//! Runs the `fsck` rules as a server's pre-receive hook, on commits that it has not accepted yet.
 
 use std::path::{Path, PathBuf};
 
@@ -9,9 +9,9 @@ use super::{Report, Rule, refuse_newer_format, replay};
 use crate::base::error::bad_input;
 use crate::hub::{branch, objects, repository};
 
-/// `updates` is the hook's input: a line `OLD NEW REF` for each ref.
+/// Checks a push. `updates` is the hook's input: a line `OLD NEW REF` for each ref.
 pub fn check_push(updates: &str, allowed_signers: Option<&Path>) -> Result<Report> {
-    // Git keeps the pushed objects apart until the hook agrees, and names that place in a variable.
+    // Git quarantines the pushed objects until the hook accepts them, and names that folder in a variable.
     let own = Path::new(&std::env::var_os("GIT_DIR").unwrap_or(".".into())).join("objects");
     let stores =
         std::env::var_os("GIT_OBJECT_DIRECTORY").map(PathBuf::from).into_iter().chain([own]);
@@ -60,7 +60,8 @@ fn parse(line: &str) -> Option<(ObjectId, ObjectId, &str)> {
     Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?))
 }
 
-/// To come in as a merge's second parent is not enough: the hub would lose its claims and its pin.
+/// Whether `ancestor` is in the first-parent history of `tip`. Being a merge's second parent is not
+/// enough, since the hub would lose its claims and its pin.
 fn is_on_own_line(repo: &gix::Repository, tip: ObjectId, ancestor: ObjectId) -> Result<bool> {
     let mut next = Some(tip);
     while let Some(id) = next.filter(|id| *id != ancestor) {

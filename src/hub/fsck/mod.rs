@@ -44,7 +44,7 @@ keyword_enum! {
 pub struct Problem {
     pub commit: String,
     pub rule: Rule,
-    /// A file or a branch; empty if it is about the whole commit.
+    /// A file or a branch; empty if the problem is with the whole commit.
     pub path: String,
     pub detail: String,
 }
@@ -116,7 +116,7 @@ impl Report {
     }
 }
 
-/// It needs no readable record, so it works on a hub that nothing else can open.
+/// Checks a whole hub. This needs no readable record, so it works on a hub that nothing else can open.
 pub fn check(access: &Access, allowed_signers: Option<&Path>) -> Result<Report> {
     let mut transport = Transport::open(access)?;
     if let Some(mirror) = &mut transport.mirror {
@@ -144,14 +144,14 @@ pub fn check(access: &Access, allowed_signers: Option<&Path>) -> Result<Report> 
     Ok(report)
 }
 
-/// Records of a newer format would all look damaged.
+/// Fails if the hub has a newer format, whose records would all look damaged.
 pub(super) fn refuse_newer_format(repo: &gix::Repository, tip: ObjectId) -> Result<()> {
     let manifest = objects::tree_of(repo, tip)
         .and_then(|tree| objects::read_file(repo, tree, layout::MANIFEST));
     manifest.ok().flatten().map_or(Ok(()), |bytes| view::check_format(&bytes))
 }
 
-/// Gives up the commits that a rewind took away. Returns how many former tips there were.
+/// Gives up the commits that a rewind removed. Returns how many lost tips there were.
 pub fn accept_rewind(access: &Access) -> Result<usize> {
     let transport = Transport::open(access)?;
     rewind::forget(&transport.repo)?;

@@ -1,4 +1,4 @@
-//! Reads each commit of a history out of git, and holds it to the rules.
+//! Reads each commit of a history out of git, and checks it against the rules.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,7 +15,7 @@ use crate::hub::{history, merge, view};
 use crate::record::Id;
 use crate::record::layout::{self, Place, Record};
 
-/// Checks the commits up to `tip` that `known` lacks.
+/// Checks the commits in the range `known..tip`.
 pub fn replay(repo: &gix::Repository, tip: ObjectId, known: Option<ObjectId>) -> Result<Report> {
     let mut report = Report::default();
     let mut replay = Replay { repo, taken_away: HashSet::new() };
@@ -80,7 +80,7 @@ impl Replay<'_> {
                 Err(breach) => breaches.push(breach),
             }
         }
-        // Without all its files, a commit would seem to break other rules too.
+        // If some of a commit's files cannot be read, the other rules would report false violations.
         if !breaches.is_empty() {
             return Ok(breaches);
         }
@@ -112,7 +112,7 @@ impl Replay<'_> {
         let read = |file: File| objects::read(self.repo, file.id, Kind::Blob);
         let new = change.new.map(read).transpose();
         let new = new.map_err(|error| breach(Rule::Unreadable, &path, &format!("{error:#}")))?;
-        // The commit that wrote an unreadable file has been named for it.
+        // An unreadable old version was already reported at the commit that wrote it.
         let old = change.old.map(|file| read(file).unwrap_or_default());
         Ok(Some(Edit { path, old, new }))
     }

@@ -1,5 +1,5 @@
-//! The rules that one ordinary commit must keep. Pure, and blind to the plan, so that a newer
-//! planner cannot condemn an older history.
+//! The rules for one commit that is not a merge. They do no I/O and never use the planner, so that
+//! a newer planner cannot make an older history invalid.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +28,7 @@ pub struct RuleViolation {
     pub detail: String,
 }
 
-/// A task's lock before and after. One that cannot be read is nobody's.
+/// A task's lock before and after the commit. An unreadable lock counts as none.
 #[derive(Default)]
 struct Lock {
     old: Option<Claim>,
@@ -44,11 +44,11 @@ enum FindingRecord {
 struct Audit<'a> {
     locks: BTreeMap<Id, Lock>,
     results: BTreeMap<Id, Vec<(&'a str, Attempt)>>,
-    /// Each needs a result that accounts for it.
+    /// New findings, verdicts, votes and comparisons, each of which needs a result in the same commit.
     judgments: Vec<(&'a str, FindingRecord)>,
     /// The hash that a new record gives for each file in its folder.
     promised: BTreeMap<String, Id>,
-    /// New files that are no record.
+    /// The new files that are not records, with their hashes.
     attachments: BTreeMap<&'a str, Id>,
     breaches: Vec<RuleViolation>,
 }
@@ -176,7 +176,7 @@ impl<'a> Audit<'a> {
         }
     }
 
-    /// Returns whether the commit finishes the task.
+    /// Checks the changes to one task's lock and results. Returns whether the commit finishes the task.
     fn check_task(
         &mut self,
         commit: &Commit,
@@ -235,7 +235,8 @@ impl<'a> Audit<'a> {
         finishes
     }
 
-    /// `stakeout log` reads only the messages, so they must be true.
+    /// Checks that the commit message matches what happened to a task, since `stakeout log` reads
+    /// only messages.
     fn check_message(&mut self, commit: &Commit, task: Id, is_touched: bool, finishes: bool) {
         let events =
             commit.events.iter().filter(|event| event.task.is_some_and(|(_, id)| id == task));

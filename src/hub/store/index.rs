@@ -1,9 +1,9 @@
-//! A pack's index, as gitformat-pack(5) has it. Starting git for it takes longer than a commit.
+//! Writes a pack's index, as in gitformat-pack(5). Starting git for this would take longer than the commit.
 
 use gix::ObjectId;
 
 const HEADER: &[u8] = b"\xfftOc\0\0\0\x02";
-/// An offset with this bit is a place in the table of large ones.
+/// An offset with this bit set is an index into the table of 64-bit offsets.
 const LARGE: u32 = 1 << 31;
 
 pub struct IndexEntry {
@@ -13,7 +13,7 @@ pub struct IndexEntry {
 
 pub type IndexEntries = std::collections::BTreeMap<ObjectId, IndexEntry>;
 
-/// All but the index's own checksum.
+/// Encodes an index, except for its own final checksum.
 pub fn encode(entries: &IndexEntries, pack_checksum: ObjectId) -> Vec<u8> {
     let mut index = HEADER.to_vec();
     let first_bytes: Vec<u8> = entries.keys().map(|id| id.first_byte()).collect();

@@ -22,7 +22,7 @@ use gix::zlib::{Compression, Status};
 use tempfile::NamedTempFile;
 
 pub const PACKS: &str = "objects/pack";
-/// Git's own prefix, so that its tools know such a file for what it is.
+/// Git's own prefix for temporary packs, so that its tools recognise such a file.
 pub const TEMPORARY: &str = "tmp_pack_";
 
 pub fn pack_path(repo: &Path, commit: ObjectId, ending: &str) -> PathBuf {
@@ -34,7 +34,7 @@ pub struct NewPack {
     file: BufWriter<NamedTempFile>,
     length: u64,
     entries: index::IndexEntries,
-    /// Making a compressor takes longer than compressing a record.
+    /// The compressors are reused, since creating one takes longer than compressing a record.
     for_trees: Compress,
     for_the_rest: Compress,
 }
@@ -55,7 +55,7 @@ impl NewPack {
         })
     }
 
-    /// An object that is already stored is written again, since that copy may be half a file.
+    /// Adds an object, even if the repository has it already, since that copy may be half-written.
     pub fn add(&mut self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
         let id = gix::objs::compute_hash(Sha1, kind, data)?;
         if self.entries.contains_key(&id) {
@@ -67,7 +67,7 @@ impl NewPack {
             Kind::Commit => (Header::Commit, &mut self.for_the_rest),
             Kind::Tag => (Header::Tag, &mut self.for_the_rest),
         };
-        // At worst a byte takes nine bits.
+        // At worst, deflate encodes a byte in nine bits.
         let mut bytes = vec![0; data.len() + data.len() / 7 + 128];
         let start = header.write_to(data.len() as u64, &mut &mut bytes[..])?;
         zlib.reset();
@@ -82,7 +82,7 @@ impl NewPack {
         Ok(id)
     }
 
-    /// Returns once all of it is on disk.
+    /// Writes the pack and its index, and returns once both are synced to disk.
     pub fn save(self, commit: ObjectId) -> Result<()> {
         let mut pack = self.file.into_inner().map_err(|failed| failed.into_error())?;
         let header = header::encode(Version::V2, self.entries.len().try_into()?);
@@ -93,12 +93,12 @@ impl NewPack {
         append_checksum(index.as_file_mut())?;
 
         [&pack, &index].iter().try_for_each(|file| file.as_file().sync_all())?;
-        // Git finds a pack by its index, so that comes last.
+        // Git finds a pack by its index, so the index is renamed last.
         for (file, ending) in [(pack, "pack"), (index, "idx")] {
             file.persist(pack_path(&self.repo, commit, ending))?;
         }
         File::open(self.repo.join(PACKS))?.sync_all()?;
-        // A reader might come upon a loose copy first.
+        // Remove loose copies of these objects, since a reader might find a half-written one first.
         let folders = fs::read_dir(self.repo.join("objects")).into_iter().flatten().flatten();
         let shard =
             |folder: fs::DirEntry| u8::from_str_radix(folder.file_name().to_str()?, 16).ok();
@@ -140,7 +140,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for count in [0, 1, 40] {
             let mut pack = NewPack::in_repository(folder.path()).unwrap();
-            // These bytes are the ones that take nine bits.
+            // Deflate's fixed code uses nine bits for each byte from 144 up.
             let mut noise = |length| Vec::from_iter((0..length).map(|_| random.u8(144..)));
             let blobs = Vec::from_iter((0..count).map(|number| noise((1 << (number % 18)) - 1)));
             let ids = Vec::from_iter(blobs.iter().map(|blob| pack.add(Kind::Blob, blob).unwrap()));

@@ -19,7 +19,7 @@ const GENERATION_BYTES: u64 = 4 << 20;
 #[derive(Default)]
 struct Recent {
     repo: PathBuf,
-    /// When the first is full, it replaces the second.
+    /// The current and the previous generation of objects. When the current one is full, it replaces the other.
     generations: [HashMap<ObjectId, (Kind, Vec<u8>)>; 2],
     bytes_in_first: u64,
     zlib: Inflate,
@@ -29,7 +29,7 @@ thread_local! {
     static RECENT: RefCell<Recent> = RefCell::default();
 }
 
-/// `None` only says that the object must be looked for in the usual way.
+/// Reads an object from a recent pack. `None` only means that it must be looked for in the usual way.
 pub fn read(repo: &Path, id: ObjectId, kind: Kind) -> Option<Vec<u8>> {
     RECENT.with_borrow_mut(|recent| {
         if recent.repo.as_os_str() != repo.as_os_str() {

@@ -1,4 +1,4 @@
-//! What the kinds of node in tree-sitter's grammar of C are for.
+//! The roles of the node kinds in tree-sitter's C and C++ grammars.
 
 use crate::syntax::language::{
     ASSIGNMENT, BINDER, BLOCK, BRANCH, FUNCTION, IMPORT, MODULE, SILENT, STRING, TYPE, VARIABLE,
@@ -15,7 +15,7 @@ pub const DIALECTS: &[Dialect] = &[
     },
 ];
 
-/// With the additions of C++.
+/// One table serves both C and C++.
 const TABLE: Table = Table {
     kinds: &[
         (FUNCTION, "function_definition lambda_expression"),

@@ -1,4 +1,4 @@
-//! C and C++. They are built by the user's own lines, as a `command` target.
+//! C and C++. They are built by the user's own shell commands, as a `command` target.
 
 mod access;
 mod grammar;

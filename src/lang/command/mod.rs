@@ -1,4 +1,4 @@
-//! Any other language, built and run by the lines that the user gives.
+//! Any other language, built and run by shell commands that the user gives.
 
 mod project;
 

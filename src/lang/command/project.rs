@@ -1,4 +1,4 @@
-//! Any other target: the campaign gives its build, compile and run lines.
+//! A target that is built, compiled against and run by the shell commands in the campaign's recipe.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,7 +18,7 @@ use crate::toolchain::frame::Roots;
 use crate::toolchain::{Blocked, Launch, Profile, Program, Programs, Refusal, Request, Run, built};
 
 const C_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
-/// The name that `compile` is to give its program, if it makes one.
+/// The file name for the program that the `compile` command produces, if it produces one.
 const PROGRAM: &str = "stakeout-program";
 const SANITIZER_FLAGS: &str = "-g -fsanitize=address -fno-omit-frame-pointer";
 
@@ -27,7 +27,7 @@ pub struct Project {
     recipe: Recipe,
 }
 
-/// Shell text with `"$@"`, and all that it may see.
+/// A shell command that takes its arguments as `"$@"`, with the files and tools that it may read.
 struct Line {
     text: String,
     folder: PathBuf,
@@ -95,7 +95,7 @@ impl Project {
     }
 }
 
-/// Where a job looks for programs, the first first.
+/// The folders in which a job looks for programs, in search order.
 fn program_folders(tools: &[PathBuf]) -> Vec<PathBuf> {
     let given = tools.iter().map(|tool| match tool.parent() {
         Some(folder) if tool.is_file() => folder.to_owned(),
@@ -109,7 +109,7 @@ fn with_tools(job: Job, tools: &[PathBuf]) -> Job {
     program_folders(tools)[..tools.len()].iter().rfold(job, |job, folder| job.search_first(folder))
 }
 
-/// A folder of scripts that stand in for the C compilers, so that any Makefile gets the flags.
+/// Returns a folder of wrapper scripts for the C compilers, so that any Makefile compiles with `flags`.
 fn compilers_adding(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
     let folders = program_folders(sandbox.tools());
     let scripts = C_COMPILERS.iter().filter_map(|name| {
@@ -125,7 +125,7 @@ fn compilers_adding(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
     })
 }
 
-/// The arguments go at the line's end, unless it says where.
+/// Appends `"$@"` to a shell command, unless the command already uses its arguments.
 fn taking_arguments(line: &str) -> String {
     let says_where = ["$@", "$1", "$*"].iter().any(|word| line.contains(word));
     if says_where { line.to_owned() } else { format!("{} \"$@\"", line.trim_end()) }
@@ -269,12 +269,13 @@ impl Program for Line {
         if is_compiled && native::lay_tripwire(&program, &copy, &self.symbols)? {
             return Ok(native::is_tripped(&sandbox.run(&self.job(launch)?.env("PROGRAM", copy))?));
         }
-        // A shared library, a model or a script: whatever uses one must miss it when it is gone.
+        // The target may be a shared library, a model or a script. Hide it, and see whether the run
+        // changes.
         let hidden = self.job_without_target(launch).env("TARGET", launch.traces.join("none"));
         if is_compiled && sandbox.kind() == SandboxKind::None {
             return Ok(true);
         }
-        // Go's dump of every thread is different each time, even in its length.
+        // Go's dump of all threads differs on each run, even in length, so it is turned off.
         let run = |job: Job| sandbox.run(&job.env_remove("GOTRACEBACK"));
         let (with, without) = (run(self.job(launch)?)?, run(hidden)?);
         if with.end != without.end || with.output() == without.output() {
@@ -284,7 +285,8 @@ impl Program for Line {
     }
 }
 
-/// Leaves out the words, such as times and addresses, on which two like runs disagree.
+/// Whether `other` differs from two identical runs, ignoring the words on which those two disagree, such as
+/// times and addresses.
 fn differs(other: &str, first: &str, second: &str) -> bool {
     let [other, first, second] =
         [other, first, second].map(|output| Vec::from_iter(output.split_whitespace()));

@@ -1,4 +1,4 @@
-//! What the kinds of node in tree-sitter's grammar of Go are for.
+//! The roles of the node kinds in tree-sitter's Go grammar.
 
 use crate::syntax::language::{
     ASSIGNMENT, BINDER, BLOCK, BRANCH, FUNCTION, IMPORT, SILENT, STRING, VARIABLE,

@@ -1,4 +1,4 @@
-//! Go. It is built by the user's own lines, as a `command` target.
+//! Go. It is built by the user's own shell commands, as a `command` target.
 
 mod access;
 mod grammar;

@@ -1,4 +1,4 @@
-//! Go programs load no probe, so their runtime's traceback places a failure.
+//! Locates a failure from the Go runtime's traceback, since Go programs do not load the probe.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ static CAUSE: LazyLock<Regex> =
 static FRAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^\S*?([^./\s]+)\([^()\n]*\)\n\t(/.*):(\d+)"));
 
-/// A panic then ends in SIGABRT, which tells it from a program that prints one and exits.
+/// Makes a panic end in SIGABRT, so that a program cannot fake a panic by printing one and exiting.
 pub fn equip(job: Job) -> Job {
     job.env("GOTRACEBACK", "crash").with_last_words()
 }

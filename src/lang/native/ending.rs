@@ -1,9 +1,10 @@
-//! What the end of a native program means, where it was the caller's code that ended it.
+//! Interprets a native program's exit, in the cases where the caller's code and not the target ended it.
 
 use crate::record::{Failure, FailureKind};
 use crate::sandbox::{End, Finished};
 
-/// How the runtimes of Rust and Go start the message of a panic that nobody wrote.
+/// The starts of the panic messages that Rust and Go generate themselves, such as for a failed bounds
+/// check.
 const RUNTIME_PANICS: [&str; 9] = [
     "index out of bounds",
     "range start index",
@@ -15,10 +16,10 @@ const RUNTIME_PANICS: [&str; 9] = [
     "attempt to ",
     "runtime error",
 ];
-/// How Rust prints an `io::Error` of the system's, such as a missing file.
+/// How Rust prints an `io::Error` from the operating system, such as a missing file.
 const SYSTEM_ERROR: &str = "Os { code:";
 
-/// A panic as Rust and Go announce it, with its place and message.
+/// Formats a panic as Rust and Go print it, with its location and message.
 pub fn panic_text(failure: &Failure) -> Option<String> {
     let message = &failure.message;
     let place = failure.frames.first().and_then(|frame| Some((&frame.file, frame.line?)));
@@ -26,7 +27,7 @@ pub fn panic_text(failure: &Failure) -> Option<String> {
     (failure.kind == FailureKind::Panic).then(|| format!("panicked{place}:\npanic: {message}"))
 }
 
-/// Whether an operation went wrong, as against an assertion or a check.
+/// Whether the failure is an operation that went wrong, and not a deliberate assertion or check.
 pub fn is_accident(failure: &Failure) -> bool {
     match failure.kind {
         FailureKind::Panic => {

@@ -1,4 +1,5 @@
-//! Watching machine code: a probe's records, a sanitizer's report, Go's traceback and a tripwire.
+//! Observes native programs, through a probe's records, a sanitizer's report, Go's traceback or
+//! breakpoints.
 
 mod ending;
 mod holder;
@@ -28,11 +29,12 @@ const HEAP_PROBE: &str = include_str!("support/probe_heap.c");
 /// How a program is watched.
 #[derive(Clone)]
 pub enum Watch {
-    /// The Rust probe is linked into it.
+    /// The Rust probe is linked into the program.
     Linked,
-    /// By this library, which is loaded into each of its processes.
+    /// The C probe is preloaded into each of the program's processes.
     Preloaded { probe: PathBuf, samples_heap: bool },
-    /// It is built with AddressSanitizer. In safe Rust, no memory error is the caller's fault.
+    /// The program is built with AddressSanitizer. A caller in safe Rust is never at fault for a memory
+    /// error.
     Sanitized { is_caller_safe: bool },
 }
 
@@ -101,10 +103,10 @@ impl Watch {
     }
 }
 
-/// A program that is one file.
+/// A program that consists of one executable file.
 pub struct Binary {
     pub path: PathBuf,
-    /// Where it starts.
+    /// The working directory.
     pub folder: PathBuf,
     pub watch: Watch,
     pub symbols: Symbols,

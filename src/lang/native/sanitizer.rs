@@ -1,4 +1,4 @@
-//! AddressSanitizer's report. It is read from a file, since a program can print anything.
+//! Reads AddressSanitizer's report. It is read from a file, since a program could print a fake report.
 
 use std::fs;
 use std::path::Path;
@@ -23,11 +23,11 @@ static FRAME: LazyLock<Regex> =
 pub fn equip(job: Job, launch: &Launch) -> Job {
     let log = launch.traces.join(REPORT);
     let options = format!("log_path='{}':symbolize=0:detect_leaks=0", log.display());
-    // Its shadow is a reservation of terabytes. The limit on the whole job still holds.
+    // The shadow memory reserves terabytes of address space. The limit on the whole job still holds.
     job.env("ASAN_OPTIONS", options).env_remove("STAKEOUT_PROBE").memory(u64::MAX)
 }
 
-/// The failure, and the report with its addresses turned into lines.
+/// Returns the failure, and the report with its addresses resolved to source lines.
 pub fn read(traces: &Path, symbols: &Symbols, is_caller_safe: bool) -> Option<(Failure, String)> {
     let names =
         fs::read_dir(traces).ok()?.flatten().flat_map(|file| file.file_name().into_string());
@@ -36,7 +36,7 @@ pub fn read(traces: &Path, symbols: &Symbols, is_caller_safe: bool) -> Option<(F
         String::from_utf8_lossy(&files::read_inside(traces, &name, MIB).ok()?).into_owned();
     let error = SUMMARY.captures(&report)?[1].to_owned();
 
-    // Each stack, with the line above it.
+    // Split the report into stacks, each with the title line above it.
     let mut parts: Vec<(&str, Vec<Frame>)> = Vec::new();
     for line in report.lines().take_while(|line| !line.starts_with("SUMMARY")) {
         match (FRAME.captures(line), parts.last_mut()) {

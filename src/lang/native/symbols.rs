@@ -10,11 +10,11 @@ use addr2line::Loader;
 use crate::base::{files, text};
 use crate::toolchain::frame::{Frame, Owner, Roots};
 
-/// In bytes of machine code.
+/// How far back to look for an address that has a line number, in bytes of machine code.
 const LONGEST_GAP: usize = 512;
 const LARGEST_SOURCE: u64 = 16 << 20;
 
-/// A name that starts with `$` is a macro's, and known only to the compiler.
+/// Matches a function's name. A name that starts with `$` is a macro variable, so the real name is unknown.
 static FUNCTION: LazyLock<regex::Regex> =
     LazyLock::new(|| text::pattern(r"^[^/]*?\bfn\s+(\$?\w+)"));
 
@@ -36,12 +36,13 @@ impl Symbols {
         &self.roots
     }
 
-    /// Innermost first, with inlined calls spelled out. An empty `module` is the program.
+    /// The frames at an address, innermost first, including inlined calls. An empty `module` is the
+    /// program.
     pub fn frames_in(&self, module: &Path, address: u64) -> Vec<Frame> {
         let module = if module.as_os_str().is_empty() { &self.program } else { module };
         let frames = self.with_tables(module, |tables| self.frames_at(tables, address)).flatten();
         frames.unwrap_or_else(|| {
-            // With no line tables, a file that only the target can have made is still the target's.
+            // A module with no line tables still counts as the target's if its path is inside the target.
             let frame = self.roots.frame(&module.to_string_lossy(), "", None);
             Vec::from_iter((frame.owner == Owner::Target).then_some(frame))
         })
@@ -62,13 +63,15 @@ impl Symbols {
         lines.unwrap_or_default()
     }
 
-    /// The function that holds a line of the target. Optimised code often names the wrong one.
+    /// Finds the function around a line from the source, since the debug info of optimised code often names
+    /// the wrong one.
     pub fn function_with(&self, file: &str, line: u32) -> Option<String> {
         let source = files::read_inside(&self.checkout, file, LARGEST_SOURCE).ok()?;
         enclosing_function(&String::from_utf8_lossy(&source), line as usize)
     }
 
-    /// A trace can name any file, so only those that the build made are opened.
+    /// Calls `read` with a module's line tables. A trace can name any file, so only files that the build
+    /// made are opened.
     fn with_tables<T>(&self, module: &Path, read: impl FnOnce(&Loader) -> T) -> Option<T> {
         let load = || {
             let real = module.canonicalize().ok().filter(|real| real.is_file())?;
@@ -83,7 +86,8 @@ impl Symbols {
 
     fn frames_at(&self, tables: &Loader, address: u64) -> Option<Vec<Frame>> {
         let symbol = tables.find_symbol_info(address)?;
-        // Code that the compiler merged has no line. It goes with the nearest line before it.
+        // Code that the compiler merged has no line number, so use the nearest earlier address that has
+        // one.
         let has_line =
             |at: &u64| matches!(tables.find_location(*at), Ok(Some(place)) if place.line.is_some());
         let placed = (symbol.address()..=address).rev().take(LONGEST_GAP).find(has_line)?;
@@ -131,7 +135,7 @@ fn a_line_belongs_to_the_function_around_it() {
     assert_eq!(names, [Some("inner".to_owned()), Some("outer".to_owned()), None]);
 }
 
-/// `parse` from `<a::B as c::D>::parse<e::F>`.
+/// Strips paths and generic arguments: `<a::B as c::D>::parse<e::F>` becomes `parse`.
 fn bare_name(name: &str) -> String {
     let mut depth = 0usize;
     let mut outside = String::new();
@@ -143,7 +147,7 @@ fn bare_name(name: &str) -> String {
             _ => {}
         }
     }
-    // C++ adds its parameters.
+    // C++ names also include the parameter list.
     let outside = outside.split('(').next().unwrap_or_default();
     outside.rsplit("::").find(|part| !part.is_empty()).unwrap_or_default().to_owned()
 }

@@ -1,4 +1,5 @@
-//! Reads what a probe (`support/probe.rs`, `support/probe.c`) wrote, and names the failure.
+//! Reads the trace that a probe (`lang/rust/support/probe.rs` or `support/probe.c`) wrote, and identifies
+//! the failure.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -18,7 +19,7 @@ pub(super) const UNWRAP: &str = "unwrap";
 /// A probe writes this for a line break in a panic's message.
 const LINE_MARK: char = '\x1e';
 const PANIC_STATUS: i32 = 101;
-/// Stands before and after the name of the file that the next addresses are in.
+/// Delimits the name of the module that the following addresses belong to.
 const MODULE_MARK: char = '\x1f';
 
 static PANIC_LINE: LazyLock<regex::Regex> =
@@ -29,7 +30,7 @@ pub struct Trace {
     records: Vec<Record>,
 }
 
-/// One line: an event, the stack, and fields that depend on the event.
+/// One line of a trace: an event, the stack, and fields that depend on the event.
 #[derive(Debug)]
 struct Record {
     event: String,
@@ -68,7 +69,7 @@ impl Record {
 }
 
 impl Trace {
-    /// A program that wrote no trace has an empty one.
+    /// Reads a trace file. A missing file gives an empty trace.
     pub fn read(folder: &Path, name: &str) -> Self {
         let bytes = files::read_inside(folder, name, 16 * MIB).unwrap_or_default();
         Self {
@@ -76,7 +77,8 @@ impl Trace {
         }
     }
 
-    /// The C probe sees that a panic unwinds, but only the program's message has its exact line.
+    /// Adds a panic record from the message on stderr. The C probe sees a panic unwind, but only the
+    /// message has the exact line.
     pub fn with_panic_line(mut self, stderr: &str) -> Self {
         let Some(line) = PANIC_LINE.captures_iter(stderr).last() else { return self };
         let is_panic = |record: &&mut Record| matches!(record.event.as_str(), "throw" | "signal");
@@ -97,9 +99,9 @@ impl Trace {
         self.records.iter().filter(move |record| record.event == event)
     }
 
-    /// The failure that ended the program, if it ended in one and not by its own choice.
+    /// The failure that ended the program, or `None` if the program exited by its own choice.
     pub fn failure(&self, end: End, symbols: &Symbols) -> Option<Failure> {
-        // C has no rule for what follows a failed allocation.
+        // A C program may end in any way after a failed allocation, so any unsuccessful end counts.
         if let Some(refused) = self.all("memory").next_back().filter(|_| end != End::Exited(0)) {
             let failure = Failure::new(FailureKind::Memory, "", "");
             let sites: Vec<Site> = self.all("held").filter_map(|one| one.site(symbols)).collect();
@@ -141,7 +143,7 @@ impl Trace {
             let failure = Failure::new(FailureKind::Panic, error, message.replace(LINE_MARK, "\n"));
             Some(symbols.roots().place_at(failure, origin, &frames))
         };
-        // A join or a lock passes on the panic of another thread.
+        // A join or a poisoned lock re-raises another thread's panic, so prefer the original panic.
         let is_relay = |panic: &Failure| {
             let phrases =
                 ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", "PoisonError"];

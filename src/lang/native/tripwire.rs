@@ -1,4 +1,5 @@
-//! Shows whether the target's code runs: in a copy of the program, each of its lines is a trap.
+//! Checks whether the target's code runs, using a copy of the program with a breakpoint on each target
+//! line.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +11,7 @@ use object::{Architecture, Object, ObjectSection, SectionKind};
 use super::Symbols;
 use crate::sandbox::{End, Finished};
 
-/// Writes the copy, and returns true, if the program has any of the target's lines.
+/// Writes the copy with the breakpoints. Returns false if the program has none of the target's lines.
 pub fn lay(program: &Path, copy: &Path, symbols: &Symbols) -> Result<bool> {
     let original = fs::read(program)?;
     let Ok(file) = object::File::parse(&*original) else { return Ok(false) };

@@ -1,4 +1,5 @@
-//! JavaScript: private names and files, monkey-patching, and objects made without their constructors.
+//! Finds private access in a JavaScript reproducer: private names and files, monkey-patching, and objects
+//! made without their constructors.
 
 use std::collections::HashSet;
 
@@ -30,7 +31,7 @@ pub fn read(source: &Source, target: &Target) -> Option<Violation> {
 fn import(source: &Source) -> Option<Violation> {
     let imports = pattern(r#"\b(?:require\s*\(|import\s*\(?|from)\s*["'`]([^"'`\n]+)["'`]"#);
     let mut imports = imports.captures_iter(&source.uncommented).filter(|found| {
-        // The same words may stand in a string, as the target's input.
+        // Skip matches inside a string, which may be the target's input.
         !source.code[found.get_match().start()..].starts_with(' ')
     });
     imports.find_map(|found| {

@@ -10,7 +10,7 @@ pub static RUNTIME: Runtime = Runtime {
     suite_endings: &[".js", ".mjs", ".cjs"],
     callbacks: &CALLBACKS,
     absent_value: Some("undefined"),
-    // The runtime raises it for nearly every accident.
+    // The runtime throws `TypeError` for nearly every accidental error.
     documented_only_if_deliberate: Some("TypeError"),
     write_calls: reproducer::write,
     write_loading: reproducer::loading,

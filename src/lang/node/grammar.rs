@@ -1,4 +1,4 @@
-//! What the kinds of node in tree-sitter's grammar of JavaScript are for.
+//! The roles of the node kinds in tree-sitter's JavaScript and TypeScript grammars.
 
 use crate::syntax::language::{
     ASSIGNMENT, BINDER, BLOCK, BRANCH, FUNCTION, IMPORT, MODULE, PREFIX, SILENT, STRING, TYPE,
@@ -24,7 +24,7 @@ pub const DIALECTS: &[Dialect] = &[
     },
 ];
 
-/// With TypeScript's additions.
+/// One table serves both JavaScript and TypeScript.
 const TABLE: Table = Table {
     kinds: &[
         (FUNCTION, "function_declaration function_expression arrow_function method_definition"),

@@ -1,4 +1,4 @@
-//! A reproducer in JavaScript.
+//! Writes a reproducer in JavaScript.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::lang::script::fuzz::value::{Call, How, Name, Value};
 
 #[derive(Default)]
 struct Writer {
-    /// Each module's variable.
+    /// The variable that holds each imported module.
     modules: BTreeMap<String, String>,
     drains: bool,
 }

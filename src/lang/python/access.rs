@@ -1,4 +1,5 @@
-//! Python: private names, monkey-patching and objects made without their constructors.
+//! Finds private access in a Python reproducer: private names, monkey-patching, and objects made without
+//! their constructors.
 
 use std::collections::HashSet;
 
@@ -6,7 +7,7 @@ use crate::base::text::pattern;
 use crate::gate::access_check::{Source, Target, Violation, start};
 
 const SOURCES: &[&str] = &[".py", ".pyx", ".c"];
-/// Python's own, and public for all their underscore.
+/// Standard library names that are public despite their leading underscore.
 const PUBLIC: [&str; 6] = ["_exit", "_asdict", "_replace", "_fields", "_make", "_field_defaults"];
 
 const RULES: [(&str, &str); 6] = [
@@ -36,7 +37,8 @@ pub fn read(source: &Source, target: &Target) -> Option<Violation> {
         .or_else(|| private_name(source, &imported, target))
 }
 
-/// A call of the built-in `exec`, `eval` or `compile`. A target may have a function of that name too.
+/// Finds a call of the built-in `exec`, `eval` or `compile`. A target's function of the same name is
+/// allowed.
 fn generated_code(source: &Source, target: &Target) -> Option<Violation> {
     let is_the_targets = |name: &str| {
         let imports = pattern(r"\bfrom\s+([\w.]+)\s+import\s+(\([^)]*\)|[^\n;]*)");
@@ -54,7 +56,7 @@ fn generated_code(source: &Source, target: &Target) -> Option<Violation> {
     Some((start(&call), "makes code as it runs".to_owned()))
 }
 
-/// `x.__dict__` and `vars(x)`, unless they are only printed or `x` holds the program's arguments.
+/// Finds `x.__dict__` and `vars(x)`, unless they are only printed or `x` holds the program's arguments.
 fn inner_state(source: &Source) -> Option<Violation> {
     let uses = pattern(r"(?m)^.*?(?:\.__dict__\b|(?:^|[^.\w\n])vars\s*\([^)]).*");
     let harmless = pattern(
@@ -104,7 +106,7 @@ fn private_name(source: &Source, imported: &HashSet<&str>, target: &Target) -> O
     if let Some(mangled) = pattern(r"\.(_[A-Z]\w*__[a-z]\w*)").captures(code) {
         return Some((start(&mangled), format!("uses the private name `{}`", &mangled[1])));
     }
-    // In a class of its own, `self._x` is the reproducer's own business.
+    // `self._x` is allowed in the reproducer's own classes, unless one of them extends an imported class.
     let has_imported_base = pattern(r"\bclass\s+\w+\s*\(\s*(\w+)")
         .captures_iter(code)
         .any(|class| imported.contains(&class[1]));

@@ -1,4 +1,4 @@
-//! What the kinds of node in tree-sitter's grammar of Python are for.
+//! The roles of the node kinds in tree-sitter's Python grammar.
 
 use crate::syntax::language::{
     ASSIGNMENT, BINDER, BLOCK, BRANCH, CHOICE, FUNCTION, IMPORT, SILENT, STRING, TYPE, VARIABLE,

@@ -1,4 +1,4 @@
-//! A reproducer in Python.
+//! Writes a reproducer in Python.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
         harmless = "    pass\n".to_owned();
     }
     if program.failure.kind != Kind::RoundTrip && program.failure.excuse.is_none() {
-        // Not any exception: one from a changed interface must not read as a fix.
+        // Catch only these: an exception from a changed interface must not look like a fix.
         let refusals = match program.failure.kind {
             Kind::Hang | Kind::Memory | Kind::Overflow => "(ValueError, LookupError, OSError)",
             _ => "ValueError",

@@ -17,7 +17,7 @@ pub fn read(source: &Source, target: &Target) -> Option<Violation> {
         .or_else(|| hidden_item(source, target))
 }
 
-/// An item that is public only because macros or tests need it.
+/// Finds a use of a `#[doc(hidden)]` item, which is public only because macros or tests need it.
 fn hidden_item(source: &Source, target: &Target) -> Option<Violation> {
     const MARK: &str = "doc(hidden)";
     let sources: Vec<(String, String)> = target.sources(&[".rs"]).collect();
@@ -34,7 +34,7 @@ fn hidden_item(source: &Source, target: &Target) -> Option<Violation> {
                 .insert(found[2].to_owned());
         }
     }
-    // A common name, such as `new`, is more likely some other crate's.
+    // A common name, such as `new`, more likely belongs to some other crate.
     let is_telling = |name: &str| name.contains('_') || name.len() > 6;
     let uses = pattern(r"(?:\.|::|[{,])\s*(\w+)");
     let found = uses.captures_iter(&source.code).find(|found| {

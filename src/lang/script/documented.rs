@@ -33,12 +33,12 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ERROR_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z]\w*(Error|Exception)\b"));
 
-/// An error that a function let out.
+/// An error that escaped from a function.
 pub struct Raised<'a> {
     pub runtime: &'static Runtime,
-    /// Its class, and then those of its base classes that are known.
+    /// The error's class, and then its known base classes.
     pub types: &'a [String],
-    /// By a `raise` or a `throw` of the target's, and not by an operation that went wrong.
+    /// Whether the error came from the target's own `raise` or `throw`, and not from a failed operation.
     pub is_deliberate: bool,
 }
 
@@ -74,13 +74,14 @@ fn whole_words<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> 
     })
 }
 
-/// Each sentence and tag. An item of a list of errors, or a doctest's error, gets "Raises" before it.
+/// Splits docs into sentences and tags. "Raises" is put before each item of an error list and each doctest
+/// error.
 fn statements(docs: &str) -> Vec<String> {
     let lines: Vec<&str> = docs.lines().collect();
     let is_rule = |line: &str| line.trim().starts_with("---");
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut paragraphs = vec![String::new()];
-    // The depth of the first item, in a list of errors that has one yet.
+    // `item_indent` is the indentation of the current error list's first item, once there is one.
     let (mut is_in_list, mut item_indent, mut is_in_traceback) = (false, None, false);
     for (at, line) in lines.iter().enumerate().filter(|(_, line)| !is_rule(line)) {
         let text = line.trim();
@@ -107,7 +108,8 @@ fn statements(docs: &str) -> Vec<String> {
     sentences.map(String::from).collect()
 }
 
-/// Sphinx's `:raises X: …`, as against a role such as :exc:`X` that starts a line.
+/// Whether a line is a Sphinx field such as `:raises X: …`, and does not just start with a role such as
+/// :exc:`X`.
 fn is_field(line: &str) -> bool {
     let after_name = line.strip_prefix(':').and_then(|rest| rest.split_once(':'));
     after_name.is_some_and(|(_, rest)| !rest.starts_with('`'))

@@ -1,4 +1,4 @@
-//! A Python or Node program under its probe, which writes one JSON object an event.
+//! Runs a Python or Node program under its probe, which writes one JSON object per event.
 
 use std::path::Path;
 
@@ -23,11 +23,11 @@ pub struct Event {
     pub name: String,
     /// An exception's message.
     pub message: String,
-    /// Its type and message, as the runtime prints them.
+    /// The exception's type and message, as the runtime prints them.
     pub text: String,
-    /// A statement raised it, as against an operation that went wrong.
+    /// Whether the exception came from a `raise` or `throw`, and not from a failed operation.
     pub is_raised: bool,
-    /// The names of an exception's classes, its own first.
+    /// The names of the exception's class and its ancestors, most derived first.
     pub types: Vec<String>,
     /// For `call`, the function's documentation.
     pub docs: String,
@@ -64,7 +64,7 @@ impl Interpreted {
             .collect()
     }
 
-    /// The run, with the failure that ended it, if it ended in one and not by its own choice.
+    /// Builds the run, with the failure that ended it unless the program exited by its own choice.
     fn read_run(&self, finished: Finished, events: &[Event]) -> Run {
         let (end, run) = (finished.end, Run::new(self.roots.tidy(finished), None));
         let last = |names: &[&str]| events.iter().rfind(|event| names.contains(&&*event.event));
@@ -98,7 +98,8 @@ impl Interpreted {
         let raiser = stack.first().filter(|_| event.is_raised).map(|frame| frame.owner);
         // Test libraries raise from their own frames. pytest's `fail` raises `Failed`.
         let is_assertion = error.contains("Assertion") || error == "Failed";
-        // JavaScript's throw a plain `Error`, and a thrown value that is no `Error` has no stack.
+        // JavaScript's test libraries throw a plain `Error`, and a thrown value that is not an `Error` has
+        // no stack.
         let is_thrown_check = event.is_raised
             && stack
                 .first()
@@ -114,7 +115,8 @@ impl Interpreted {
         }
     }
 
-    /// These stacks lose no frame to a tail call, so an entry point need not be named by the caller.
+    /// Locates a failure. These stacks lose no frames to tail calls, so the outermost target frame is the
+    /// entry point.
     fn place(&self, failure: Failure, stack: &[Frame]) -> Failure {
         let mut failure = self.roots.place(failure, stack);
         if stack.iter().any(|frame| frame.owner == Owner::Caller) && failure.entry.is_none() {

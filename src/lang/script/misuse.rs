@@ -1,20 +1,22 @@
-//! Whether a Python or Node reproducer failed by a call that the target does not claim to take.
+//! Detects a Python or Node reproducer that failed by misusing the target.
 
 use super::Event;
 use super::documented::Raised;
 use crate::lang::script::Runtime;
 use crate::record::{Failure, FailureKind};
 
-/// Has a probe describe each call of one function, given as `file:function`.
+/// The environment variable that makes a probe describe each call of one function, given as
+/// `file:function`.
 pub const ENTRY_VARIABLE: &str = "STAKEOUT_PROBE_ENTRY";
 
-/// From the events of any run.
+/// Describes the misuse if the reproducer's own timer went off during the run.
 pub fn of_timer(events: &[Event]) -> Option<String> {
     let has_gone_off = events.iter().any(|event| event.event == "timer");
     has_gone_off.then(|| "it failed after a timer that the reproducer set itself went off".into())
 }
 
-/// From the events of a run in which the probe described the calls of the failure's entry point.
+/// Describes a mistyped argument or a documented error. `events` must be from a run with [`ENTRY_VARIABLE`]
+/// set.
 pub fn of_call(runtime: &'static Runtime, failure: &Failure, events: &[Event]) -> Option<String> {
     let last = |name: &str| events.iter().rfind(|event| event.event == name);
     let (call, entry) = (last("call")?, failure.entry.as_deref()?);

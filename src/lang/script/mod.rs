@@ -23,7 +23,8 @@ use fuzz::program::Program;
 pub struct Runtime {
     /// The name and text of each file of the fuzzing driver.
     pub driver: &'static [(&'static str, &'static str)],
-    /// Adds the arguments that start the driver. Takes the job's home folder, and the name of the driver's folder in it.
+    /// Adds the arguments that start the driver. Takes the job's home folder, and the name of the driver's
+    /// folder in it.
     pub start_driver: fn(Job, &Path, &str) -> Job,
     /// The top-level modules of a checkout, if the driver needs to be told them.
     pub modules: fn(&Path) -> Vec<String>,
@@ -34,11 +35,12 @@ pub struct Runtime {
     pub callbacks: &'static [&'static str],
     /// The value of an argument that was left out, if the language has one.
     pub absent_value: Option<&'static str>,
-    /// A type of error that documentation covers only where the target raises it on purpose.
+    /// An error type that counts as documented only if the target raises it on purpose.
     pub documented_only_if_deliberate: Option<&'static str>,
-    /// Writes a reproducer under some lines of comment. Returns the file's name, its text, and the failing calls alone.
+    /// Writes a reproducer that starts with the given comment lines. Returns the file's name, its text, and
+    /// the failing calls as code.
     pub write_calls: fn(&Program, &[String]) -> (&'static str, String, Vec<String>),
-    /// The same for a module that does not load. The flag says that it is an ES module.
+    /// Writes a reproducer for a module that does not load. The flag says that it is an ES module.
     pub write_loading: fn(&str, bool, &[String]) -> (&'static str, String, String),
 }
 
@@ -70,21 +72,22 @@ pub trait Scripted: Project {
     /// Fetches the engine, once per machine.
     fn fetch_engine(&self, sandbox: &Sandbox) -> Result<PathBuf>;
 
-    /// `home` is an empty folder. `change` is a file of the target, and other contents for it.
+    /// Sets up the interpreter in `home`, an empty folder. `change` is a target file's path and its new
+    /// contents.
     fn stage(&self, sandbox: &Sandbox, home: &Path, change: Option<(&str, &str)>) -> Result<Stage>;
 }
 
-/// The interpreter, able to import the target and the engine. It has no script or time yet.
+/// An interpreter job that can import the target and the engine. It has no script or time limit yet.
 pub struct Stage {
     pub job: Job,
-    /// Of the built target.
+    /// The root folder of the built target.
     pub root: PathBuf,
 }
 
 /// Copies a built target, and changes one file of the copy.
 pub fn copy_changed(from: &Path, to: &Path, (file, contents): (&str, &str)) -> Result<()> {
     files::copy_tree(from, to)?;
-    // The target's build line may have left a link there.
+    // This read fails on a symlink, which the target's build may have left on that path.
     files::read_inside(to, file, 64 * MIB)?;
     std::fs::remove_file(to.join(file))?;
     files::write(&to.join(file), contents)

@@ -1,11 +1,12 @@
-//! Finds the private access in a Solidity reproducer that is no cheat code.
+//! Finds private access in a Solidity reproducer, other than through cheat codes.
 
 use std::collections::BTreeSet;
 
 use crate::base::text::pattern;
 use crate::gate::access_check::{Source, Target, Violation, start};
 
-/// A contract that derives from a finished one can call its internal functions and write its storage.
+/// Finds a contract that inherits a concrete target contract, and so can call its internal functions and
+/// write its storage.
 pub fn read(source: &Source, target: &Target) -> Option<Violation> {
     let heirs = pattern(r"\bcontract\s+\w+\s+is\s+([^{]*)\{");
     let declaration = pattern(r"(?m)^\s*contract\s+(\w+)");

@@ -43,7 +43,8 @@ static void write_record(const char *event, void **stack, int depth, int interru
             length += sprintf(line + length, "\x1f%s\x1f", name);
             last_module = module;
         }
-        // A return address is the instruction after the call. One that a signal interrupted is exact.
+        // A return address is the instruction after the call, but an interrupted frame's address is
+        // exact.
         length += sprintf(line + length, "%lx ", (long)stack[at] - module->l_addr - (at != interrupted));
     }
     length += sprintf(line + length, "\t%s\n", fields);
@@ -80,7 +81,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     raise(number);
 }
 
-// A stack cannot be unwound from every instruction: not while a throw is switching frames, for one.
+// A stack cannot be unwound from every instruction, for example while a throw is switching frames.
 // The unwinder then faults, and the sample is dropped.
 static void on_sample(int number, siginfo_t *info, void *context) {
     static int samples;
@@ -105,7 +106,7 @@ static void handle(int number, void (*handler)(int, siginfo_t *, void *)) {
 __attribute__((constructor)) static void before_main(void) {
     const char *path = getenv("STAKEOUT_PROBE"), *patience = getenv("STAKEOUT_PROBE_SAMPLE_MS");
     if (!path || !patience || readlink("/proc/self/exe", program_path, PATH_MAX - 1) < 0) return;
-    // The first backtrace loads the unwinder, which a signal handler could not.
+    // The first backtrace loads the unwinder, which is not safe to do in a signal handler.
     void *frame;
     backtrace(&frame, 1);
     snprintf(trace_path, sizeof trace_path, "%s", path);
@@ -114,7 +115,7 @@ __attribute__((constructor)) static void before_main(void) {
     int faults[] = {SIGILL, SIGABRT, SIGFPE, SIGSEGV};
     for (size_t at = 0; at < sizeof faults / sizeof *faults; at++) handle(faults[at], on_fault);
 
-    // Unlike an interval timer, this one does not outlive an exec.
+    // Unlike an interval timer, a POSIX timer does not survive an exec.
     long ms = atol(patience);
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMAX - 2};
     struct itimerspec times = {{0, SAMPLE_INTERVAL_NS}, {ms / 1000, ms % 1000 * 1000000}};

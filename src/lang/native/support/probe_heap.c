@@ -9,15 +9,17 @@
 enum {
     // One byte in this many is sampled.
     SAMPLE_INTERVAL = 1 << 18,
-    // A block from this size on is always tracked, since it may be a collection's.
+    // A block of at least this size is always tracked, since it may be a collection's buffer.
     LARGE_BLOCK = 1 << 16,
-    // So are the first few of each smaller size, since a growing collection asks for each size once.
+    // The first few blocks of each smaller size are tracked too, since a growing collection asks
+    // for each size once.
     FIRST_OF_A_SIZE = 4,
     BUCKETS = 1 << 15,
     WAYS = 4,
     SITES = 1 << 12,
     SITE_DEPTH = 64,
-    // Blocks that were allocated together lie together, so a pointer counts for its whole MiB.
+    // Blocks that were allocated together are adjacent, so a pointer counts as reaching the whole 1
+    // MiB region that it points into.
     REGION_BITS = 20,
     REGIONS = 1 << 16,
     // A collection points into at least this many regions. A box around one large buffer does not.
@@ -35,7 +37,8 @@ static struct site {
 static struct block {
     void *start;
     struct site *site;
-    // The bytes that it stands for are 0 if it was tracked without being sampled.
+    // `weight` is the number of bytes that this sample represents, or 0 if the block was tracked
+    // without being sampled.
     size_t size, weight;
 } blocks[BUCKETS * WAYS];
 
@@ -70,7 +73,7 @@ static void lock(void) {
 
 static void unlock(void) { __atomic_store_n(&is_locked, 0, __ATOMIC_RELEASE); }
 
-// The entry of this address's bucket that holds `start`.
+// Returns the entry in `address`'s bucket that holds `start`. A NULL `start` finds a free entry.
 static struct block *entry_of(void *address, void *start) {
     struct block *bucket = &blocks[mixed((uintptr_t)address) % BUCKETS * WAYS];
     for (int way = 0; way < WAYS; way++) {
@@ -156,7 +159,8 @@ static uint64_t reach_of(struct site *site) {
     return count < LEAST_REGIONS ? 0 : bytes;
 }
 
-// Writes nothing if the request was larger than all that is held: then it alone is the cause.
+// Writes a `held` record for each site. Writes nothing if the failed request was larger than all
+// live memory, since that request alone is then the cause.
 static void report_holders(size_t request) {
     uint64_t total = 0;
     lock();

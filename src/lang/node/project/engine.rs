@@ -1,4 +1,4 @@
-//! fast-check, and TypeScript to read the target's types.
+//! Installs the fuzzing tools: fast-check, and TypeScript to read the target's types.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -17,12 +17,13 @@ use crate::toolchain::{Blocked, MEMORY_LIMIT, built};
 
 const PINS: [&str; 3] = ["fast-check@4.11.1", "pure-rand@8.4.2", "typescript@5.9.3"];
 
-/// An agent's task does not wait for a registry that the machine may not reach.
+/// The tools' folder, if they are already cached. An agent's task must not wait for a registry that may be
+/// unreachable.
 pub(super) fn at_hand() -> Option<PathBuf> {
     built::finished("fast-check", &PINS)
 }
 
-/// Puts fast-check among the modules in `home`, unless the target has brought its own.
+/// Links fast-check into `home`'s `node_modules`, unless the target depends on its own copy.
 pub(super) fn link(engine: &Path, home: &Path, job: Job) -> Result<Job> {
     let link = home.join(MODULES).join("fast-check");
     if !link.is_symlink() {
@@ -32,7 +33,9 @@ pub(super) fn link(engine: &Path, home: &Path, job: Job) -> Result<Job> {
 }
 
 impl Project {
-    /// `None` if the entry point's file has no JSDoc and the package at `root` has no declarations.
+    /// Gives `job` access to TypeScript. Returns `None` if there are no types to read (the entry point's
+    /// file has no JSDoc and the package at `root` has no declarations), or if TypeScript cannot be
+    /// fetched.
     pub(super) fn with_typescript(
         &self,
         sandbox: &Sandbox,
@@ -52,7 +55,7 @@ impl Project {
         }
         match self.fetch_engine(sandbox) {
             Ok(engine) => Ok(Some(job.read(&engine).env("STAKEOUT_ENGINE", &engine))),
-            // The verdict does not depend on it.
+            // The verdict does not depend on the types, so go on without them.
             Err(error) if Blocked::behind(&error).is_some() => Ok(None),
             Err(error) => Err(error),
         }

@@ -17,7 +17,7 @@ pub fn read_manifest(checkout: &Path) -> Result<Value> {
     serde_json::from_str(&source).map_err(|cause| bad_input!("package.json: {cause}"))
 }
 
-/// Each command, and its file.
+/// The package's commands (`bin`), each with its file.
 pub fn programs(manifest: &Value, name: &str) -> BTreeMap<String, String> {
     match manifest["bin"].as_str() {
         Some(file) => {
@@ -27,7 +27,8 @@ pub fn programs(manifest: &Value, name: &str) -> BTreeMap<String, String> {
     }
 }
 
-/// A repository often holds only the sources of the module that its manifest names.
+/// The command that builds the package: the recipe's, or else `npm run build` if a module that the manifest
+/// names is missing. A repository often holds only that module's sources.
 pub fn build_line(checkout: &Path, manifest: &Value, recipe: &Recipe) -> Option<String> {
     fn files(exports: &Value) -> Vec<&str> {
         match exports {

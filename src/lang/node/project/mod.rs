@@ -39,7 +39,7 @@ const PROBE: [(&str, &str); 3] = [
     ("probe_holder.cjs", include_str!("../support/probe_holder.cjs")),
 ];
 const MODULES: &str = "node_modules";
-/// What Node takes before a program has asked for anything.
+/// The memory that Node itself uses before a program has allocated anything.
 const OWN_MEMORY: u64 = 96 * MIB;
 
 #[derive(Clone)]
@@ -65,7 +65,7 @@ impl Node {
 
     fn equip(&self, job: Job) -> Job {
         let programs = self.executable.parent().unwrap_or(&self.executable);
-        // npm, and the libraries that some builds of Node link to.
+        // The `lib` folder holds npm, and the libraries that some builds of Node link to.
         let libraries =
             Some(programs.with_file_name("lib")).filter(|folder| folder.join(MODULES).exists());
         let folders = libraries.iter().map(PathBuf::as_path).chain([programs]);
@@ -122,7 +122,7 @@ pub struct Project {
 impl Project {
     pub fn open(pin: &Pin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
         let package = pin.packages.first().cloned().unwrap_or_default();
-        // The name becomes a path.
+        // The name is used as a path, so it must be a plain package name.
         if !Dependency::is_plain(&package.name, "") {
             return Err(bad_input!(
                 "`{}` is no package name; set `name` in package.json",
@@ -134,7 +134,7 @@ impl Project {
         Ok(Self { node: Node::locate()?, checkout, package, lockfile, build_line })
     }
 
-    /// A project that has the pinned packages, with any that the reproducer asks for.
+    /// Returns an npm project with the pinned packages installed, plus any that the reproducer asks for.
     fn packages(&self, sandbox: &Sandbox, spec: Option<&ReproSpec>) -> Result<PathBuf> {
         let mut wanted: Map<String, Value> =
             spec.iter().flat_map(|spec| ranges(&spec.dependencies)).collect();
@@ -161,7 +161,7 @@ impl Project {
         )
     }
 
-    /// Returns a folder that holds the built `target/`, and above it a link to its dependencies.
+    /// Returns a folder that holds the built `target/`, next to a link to its dependencies.
     fn build_target(&self, sandbox: &Sandbox, request: Option<&Request>) -> Result<PathBuf> {
         let packages = self.packages(sandbox, None)?.join(MODULES);
         let key = [self.build_line.as_deref().unwrap_or_default(), &packages.to_string_lossy()];
@@ -199,7 +199,7 @@ impl Project {
         Ok(())
     }
 
-    /// The file, from the target's root, of one of its commands.
+    /// The path, from the target's root, of the file that implements one of its commands.
     fn own_program(&self, name: &str) -> Result<String> {
         let file = programs(&read_manifest(&self.checkout)?, &self.package.name).remove(name);
         let file = file.or_else(|| self.checkout.join(name).is_file().then(|| name.to_owned()));
@@ -255,7 +255,7 @@ impl crate::lang::Project for Project {
         };
         self.link_modules(request.scratch, &target, &packages.join(MODULES))?;
         let probe = built::sources("probe", &PROBE, sandbox)?;
-        // It lies where the target's name resolves.
+        // The loader goes beside `node_modules`, so that it can import the target by name.
         let loader = request.scratch.join("loader.mjs");
         files::write(&loader, loader_source(&self.package.name))?;
 
@@ -282,7 +282,7 @@ impl crate::lang::Project for Project {
         let program = |file: PathBuf| -> Box<dyn Program> {
             let (job, loader) = (job.clone(), loader.clone());
             let start = move |launch: &Launch| {
-                // V8 would abort at the kernel's limit and leave no stack, so the probe keeps the limit.
+                // V8 would abort at the kernel's limit and leave no stack, so the probe enforces the limit.
                 let job = launch.apply(job.clone()).memory(launch.memory + 2048 * MIB);
                 let limit = if watches_memory { launch.memory + OWN_MEMORY } else { 0 };
                 let job = job.env("STAKEOUT_PROBE_MEMORY", limit.to_string());
@@ -340,7 +340,8 @@ impl crate::lang::Project for Project {
     }
 }
 
-/// Loads the target both ways, so that what it does as it loads is not taken for a call.
+/// A script that loads the target with both `import` and `require`, so that the code that runs on loading
+/// is not mistaken for a call by the reproducer.
 fn loader_source(name: &str) -> String {
     format!(
         "import {{ createRequire }} from 'node:module';\n\

@@ -1,4 +1,4 @@
-//! The user's npm, outside the sandbox. It runs no script, and fetches only from the registry.
+//! Runs the user's npm outside the sandbox, with scripts disabled and only the registry as a source.
 
 use std::fs;
 use std::path::{Path, PathBuf};

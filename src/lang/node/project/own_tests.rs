@@ -16,7 +16,7 @@ use crate::sandbox::{Job, MIB, Sandbox};
 use crate::toolchain::own_tests::{self, TEST_TIME, TestResults};
 use crate::toolchain::{Request, built};
 
-/// What `npm init` writes.
+/// Part of the placeholder `test` script that `npm init` writes.
 const PLACEHOLDER: &str = "no test specified";
 
 /// A line of TAP, or of the lists that Mocha, Jest, AVA, Vitest and Node print.
@@ -46,14 +46,15 @@ impl Project {
         let job = job.env("NO_COLOR", "1").env("npm_config_update_notifier", "false");
         let finished = sandbox.run(&job.keep_all_output().counted())?;
         let mut results = results(&finished.stdout);
-        // A script that names no test is one test.
+        // If the output names no tests, the whole script counts as one test.
         if results.is_empty() && script.is_some() {
             results.push((line.to_owned(), finished.succeeded()));
         }
         Ok(own_tests::collect(&format!("`{line}`"), &finished, results))
     }
 
-    /// A project that has the pinned packages, and the development dependencies that a registry has.
+    /// Returns an npm project with the pinned packages, plus the development dependencies that come from
+    /// the registry.
     fn test_packages(&self, sandbox: &Sandbox, manifest: &Value) -> Result<PathBuf> {
         let mut wanted = manifest["devDependencies"].as_object().cloned().unwrap_or_default();
         wanted.retain(|name, range| {

@@ -37,14 +37,14 @@ function pathOf(url) {
 }
 
 /**
- * The stacks as V8 saw them. The text of `error.stack` is the program's to write.
+ * The stacks as V8 captured them. `error.stack` is not trusted, since the program can rewrite it.
  * @type {WeakMap<object, Frame[]>}
  */
 const stacks = new WeakMap();
 
 /** @param {any} error @returns {Frame[]} */
 function framesOf(error) {
-  // V8 hands the stack over when it is first read.
+  // V8 calls `prepareStackTrace` only when `stack` is first read.
   void error?.stack;
   return stacks.get(error) ?? [];
 }
@@ -55,7 +55,10 @@ function framesOf(error) {
  */
 const columns = new WeakMap();
 
-/** Whether the code made the error, and not an operation that went wrong. @param {any} error */
+/**
+ * Whether the code threw the error on purpose, and not through a failed operation.
+ * @param {any} error
+ */
 function isThrown(error) {
   if (!(error instanceof Error)) return true;
   const [file, , line] = framesOf(error)[0] ?? [];
@@ -88,18 +91,25 @@ function keepStacks() {
   });
 }
 
-/** The variable that holds the memory, as a stack of one frame. @param {Frame[]} frames @returns {Frame[]} */
+/**
+ * The variable that holds most of the heap, as a stack of one frame, or else `frames`.
+ * @param {Frame[]} frames
+ * @returns {Frame[]}
+ */
 function holderOr(frames) {
   try {
     const holder = require('./probe_holder.cjs').find(settings.target, settings.caller, frames);
     return holder ? [[holder.file, holder.name, null]] : frames;
   } catch {
-    // There may be no room left to look.
+    // There may be too little memory left for the search.
     return frames;
   }
 }
 
-/** Whether a timer of the reproducer's is running, with none of the target's code. @param {Frame[]} frames */
+/**
+ * Whether the stack is a timer callback of the reproducer's, with no target code on it.
+ * @param {Frame[]} frames
+ */
 function isOwnTimer(frames) {
   const isTimer = frames.some(([file]) => file === 'node:internal/timers');
   const isImmediate = frames.some(([, name]) => name === 'processImmediate');
@@ -108,7 +118,7 @@ function isOwnTimer(frames) {
   );
 }
 
-/** The names of an error's classes, its own first. @param {any} error */
+/** The names of an error's class and its ancestors, most derived first. @param {any} error */
 function typesOf(error) {
   const names = [String(error?.name)];
   for (let link = Object(error); (link = Object.getPrototypeOf(link));) {
@@ -141,7 +151,7 @@ function recordFailure(error) {
   const said = isError ? String(error.message) : require('node:util').format('%s', error);
   const message = Buffer.from(said.slice(0, LONGEST_MESSAGE)).toString();
   const name = String(error?.name ?? typeof error);
-  // A class that sets no `name` has its parent's, and Node prints both.
+  // A class that sets no `name` inherits its parent's, and Node prints both.
   const type = isError && error.constructor?.name !== name ? `${error.constructor?.name} ` : '';
   const code = typeof error?.code === 'string' ? ` [${error.code}]` : '';
   const text = isError
@@ -149,7 +159,7 @@ function recordFailure(error) {
     : message;
   if (unloaded) {
     record(error.code === 'ERR_PACKAGE_PATH_NOT_EXPORTED' ? 'unexported' : 'load', unloaded);
-    // The loader's own frames are all that a syntax error has.
+    // A syntax error's stack has only the loader's frames, so add one for the file itself.
     const line = /^\/.*:(\d+)\n/.exec(error.stack ?? '')?.[1];
     frames.unshift([
       unloaded,
@@ -169,7 +179,10 @@ function recordFailure(error) {
   });
 }
 
-/** Runs on a second thread, since a busy main thread runs no timer. */
+/**
+ * Watches the main thread's memory and samples its stack. It runs on a second thread, since a busy
+ * main thread runs no timers.
+ */
 function watchMainThread() {
   const session = new (require('node:inspector').Session)();
   session.connectToMainThread();
@@ -193,7 +206,7 @@ function watchMainThread() {
     const isDue = settings.patience > 0 && process.uptime() * 1000 > settings.patience;
     if (settings.memory > 0 && process.memoryUsage.rss() > settings.memory) {
       isAsking = true;
-      // Local variables can be read only while it is paused.
+      // Local variables can be read only while the main thread is paused.
       session.once('Debugger.paused', endAtLimit);
       session.post('Debugger.enable');
       session.post('Debugger.pause');
@@ -207,7 +220,10 @@ function watchMainThread() {
   }, WATCH_INTERVAL_MS);
 }
 
-/** Counts calls from the moment that the target has been loaded. @param {string} target */
+/**
+ * Records whether any of the target's functions is called after the target has loaded.
+ * @param {string} target
+ */
 function watchCalls(target) {
   const session = new (require('node:inspector').Session)();
   session.connect();
@@ -231,7 +247,7 @@ if (workerData?.probe) {
 } else if (isMainThread && settings.trace) {
   keepStacks();
   process.on('uncaughtExceptionMonitor', (error) => {
-    // A program that handles it lives on.
+    // A program with its own handler survives the exception.
     if (process.listenerCount('uncaughtException') === 0) recordFailure(error);
   });
   process.on('exit', (status) => {

@@ -24,7 +24,13 @@ const PRIMITIVES = {
   VoidLike: 'undefined',
 };
 
-/** False only if the value is certainly not of the type. @param {any} checker @param {any} value @param {any} type @returns {boolean} */
+/**
+ * Whether a value may have a type. False only if it certainly does not.
+ * @param {any} checker
+ * @param {any} value
+ * @param {any} type
+ * @returns {boolean}
+ */
 function fits(checker, value, type, depth = 0) {
   const has = (/** @type {string} */ flag) => (type.flags & ts.TypeFlags[flag]) !== 0;
   if (type.isUnion()) {
@@ -53,7 +59,11 @@ function fits(checker, value, type, depth = 0) {
   });
 }
 
-/** Each function of a file that has this name. A constructor has its class's. @param {any} file @param {string} name */
+/**
+ * The functions in a file that have this name. A constructor goes by its class's name.
+ * @param {any} file
+ * @param {string} name
+ */
 function functionsNamed(file, name) {
   /** @type {any[]} */
   const found = [];
@@ -124,7 +134,7 @@ function watch(target, entry, record) {
     const callers = stack().filter((/** @type {string[]} */ [file]) =>
       file.startsWith(`${target}/`),
     );
-    // What the target passes to itself is not the reproducer's choice.
+    // Skip calls from within the target, since the reproducer did not choose their arguments.
     if (callers.length > 1) return false;
     const node = defined[which];
     const owner = (/** @type {any} */ one) => one.parent.name?.text;

@@ -10,19 +10,20 @@ const ITEMS_SAMPLED = 16;
 const MOST_FIELDS = 200;
 const DEEPEST = 12;
 const MOST_VISITS = 5000;
-/** A heap that is smaller than this did not fill up: one request was too large. */
+/** If less than this is held, the heap did not fill up: a single allocation was too large. */
 const LEAST_HELD = 128 << 20;
 const [WORD, HEADER] = [8, 24];
 const COLLECTORS = ['from', 'map', 'flatMap'];
 const HANDED = 'stakeoutHanded';
 
 /**
- * A variable of a module, or `Class.field`. The name is empty for a local variable of a running call.
+ * A variable of a module, or `Class.field`. The name is empty for a local variable of a running
+ * call.
  * @typedef {{file: string, name: string}} Holder
  * @typedef {{size: number, holder?: Holder}} Weight
  */
 
-/** Only the debugger sees closures and private fields. */
+/** Inspects values through the debugger, which alone can see closures and private fields. */
 class Inspector {
   session = new Session();
   /** @type {Map<string, string>} */
@@ -35,7 +36,7 @@ class Inspector {
     this.session.on('Debugger.scriptParsed', ({ params: { scriptId, url } }) =>
       this.files.set(scriptId, url.startsWith('file:') ? fileURLToPath(url) : url),
     );
-    // The probe has paused the program, and a new session is told so at once.
+    // The probe has already paused the program, so a new session gets this event at once.
     this.session.on('Debugger.paused', ({ params }) => (this.callFrames = params.callFrames));
     this.ask('Debugger.enable');
   }
@@ -87,7 +88,11 @@ class Inspector {
   }
 }
 
-/** Some of a collection's items, evenly spaced. @param {Iterable<unknown>} items @param {number} count */
+/**
+ * Some of a collection's items, evenly spaced.
+ * @param {Iterable<unknown>} items
+ * @param {number} count
+ */
 function sample(items, count) {
   const step = count > MOST_FIELDS ? Math.floor(count / ITEMS_SAMPLED) : 1;
   const length = Math.floor(count / step);
@@ -128,13 +133,17 @@ class Heap {
     const weights = parts.map((part) => this.weigh(part, depth + 1));
     const sampled = weights.reduce((sum, { size }) => sum + size, 0);
     const size = HEADER + count * (WORD + sampled / (parts.length || 1));
-    // The innermost object of the target's that has most of the size in it is the holder.
+    // The holder is the innermost object of a target class that contains most of the size.
     const at = weights.findIndex((one) => one.size > size / 2);
     const field = holder && names[at] && { ...holder, name: `${holder.name}.${names[at]}` };
     return { size, holder: weights[at]?.holder ?? (field || holder) };
   }
 
-  /** @param {any} value @param {boolean} isOfTarget @returns {{parts: unknown[], count: number, names?: string[]}} */
+  /**
+   * @param {any} value
+   * @param {boolean} isOfTarget
+   * @returns {{parts: unknown[], count: number, names?: string[]}}
+   */
   partsOf(value, isOfTarget) {
     if (Array.isArray(value)) return { parts: sample(value, value.length), count: value.length };
     if (types.isMap(value) || types.isSet(value)) {
@@ -159,7 +168,7 @@ class Heap {
     }
   }
 
-  /** The class of the target's that a value is, or is of. @param {any} value */
+  /** The target's class that a value is, or is an instance of, if any. @param {any} value */
   holderOf(value) {
     const kind = typeof value === 'function' ? value : Object.getPrototypeOf(value)?.constructor;
     if (typeof kind !== 'function') return undefined;
@@ -172,7 +181,13 @@ class Heap {
   }
 }
 
-/** Nothing if the failure is best placed by its stack. @param {string} target @param {string} caller @param {[string, string, unknown][]} stack */
+/**
+ * Finds the variable that holds most of the heap. Returns undefined if the stack locates the
+ * failure better.
+ * @param {string} target
+ * @param {string} caller
+ * @param {[string, string, unknown][]} stack
+ */
 function find(target, caller, stack) {
   const isCallers = (file = '') => file.startsWith(`${caller}/`);
   const heap = new Heap(target);
@@ -188,7 +203,8 @@ function find(target, caller, stack) {
   const addClosed = () => {
     for (let next; (next = heap.closed.pop());) add(...next);
   };
-  // The target's variables come first, so that what both sides refer to is the target's.
+  // Weigh the target's variables first, so that memory shared with the caller counts as the
+  // target's.
   for (const [file, loaded] of Object.entries(require.cache)) {
     if (heap.isOwn(file)) add({ file, name: 'exports' }, loaded?.exports);
   }

@@ -1,4 +1,4 @@
-//! Hypothesis, and pytest for the tests that import it.
+//! Installs the fuzzing tools: Hypothesis, and pytest for the tests that import it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use crate::toolchain::{Blocked, SEARCH_MEMORY, built};
 
 const PINS: &str = "hypothesis==6.177.3\nsortedcontainers==2.4.0\npytest==9.2.0\n\
     iniconfig==2.3.1\npackaging==26.4\npluggy==1.7.0\npygments==2.21.1\n";
-/// Hypothesis reads every module for its constants, unless it lies in a folder of this name.
+/// Hypothesis scans every module for constants, except those in a folder of this name.
 const PACKAGES: &str = "site-packages";
 const STORAGE: &str = "storage";
-/// Its tables of Unicode take seconds to make, so they are made once.
+/// A script that makes Hypothesis cache its Unicode tables, which take seconds to build.
 const WARM_UP: &str = "import hypothesis.strategies as st; st.text().validate()";
 
 impl Project {
-    /// An agent's task does not wait for a registry that the machine may not reach.
+    /// The tools' folder, if they are already cached. An agent's task must not wait for a registry that may
+    /// be unreachable.
     pub(super) fn engine_at_hand(&self) -> Option<PathBuf> {
         Some(built::finished("hypothesis", &[&self.python.version, PINS])?.join(PACKAGES))
     }

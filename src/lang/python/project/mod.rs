@@ -64,7 +64,8 @@ impl Python {
     }
 
     fn equip(&self, job: Job, path: &[PathBuf]) -> Result<Job> {
-        // The prefix may be a folder such as ~/.local, so only the interpreter's parts are shown.
+        // The prefix may be a folder such as ~/.local, so the sandbox sees only the interpreter's parts of
+        // it.
         let parts = ["bin", "lib", "include"].map(|part| self.prefix.join(part));
         let parts = parts.iter().filter(|part| part.exists() && self.prefix != Path::new("/usr"));
         let job = parts.chain(path).fold(job, |job, folder| job.read(folder));
@@ -150,7 +151,7 @@ impl Project {
             };
             pip::install(&lockfile, folder).map_err(pip::cannot_fetch)?;
             files::write(&folder.join("requirements.txt"), lockfile)?;
-            // Many packages ask for their own version as they load.
+            // Write metadata for the target, since many packages look up their own version on import.
             let plain = name.replace(|c: char| !c.is_alphanumeric(), "_");
             let metadata = format!(
                 "Metadata-Version: 2.1\nName: {name}\nVersion: {}\n",
@@ -166,8 +167,9 @@ impl Project {
         let key = [line, &packages.to_string_lossy()];
         built::target(&self.checkout, request, &key, sandbox, |source, folder| {
             files::copy_tree(source, folder)?;
-            // Compiling now saves each run the time. A file that does not compile may never be imported.
-            // With a hash in place of a time, the result stays valid when its source is copied or shared.
+            // Precompile to save time on each run. Errors are ignored, since a file that does not compile
+            // may never be imported. Hash-based invalidation keeps the bytecode valid when the source is
+            // copied or shared.
             let python = shell_word(&self.python.executable.to_string_lossy());
             let line = format!(
                 "{line}\n{python} -I -S -m compileall -qq --invalidation-mode checked-hash . || true"
@@ -178,7 +180,7 @@ impl Project {
         })
     }
 
-    /// How the probe is to start one of the target's programs.
+    /// The probe's arguments that start one of the target's programs.
     fn own_program(&self, name: &str) -> Result<[String; 2], Refusal> {
         let module = self.checkout.join(&self.package.path).join(name.replace('.', "/"));
         match self.scripts.get(name) {
@@ -319,7 +321,7 @@ fn dumped_stacks(traces: &Path) -> Vec<Event> {
     events
 }
 
-/// `faulthandler` writes only ASCII.
+/// Undoes the escapes that `faulthandler` uses for non-ASCII characters.
 fn unescaped(text: &str) -> String {
     static ESCAPE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})"));

@@ -15,7 +15,8 @@ use crate::toolchain::Request;
 use crate::toolchain::own_tests::{self, TEST_TIME, TestResults};
 
 const NO_TESTS: End = End::Exited(5);
-/// The target's own `addopts` may need plugins that are not there.
+/// pytest's arguments. The target's own `addopts` is cleared, since it may need plugins that are not
+/// installed.
 const PYTEST: [&str; 7] = [
     "-m",
     "pytest",

@@ -1,4 +1,5 @@
-//! The user's pip, outside the sandbox. It takes only wheels from the index, so no package's code runs.
+//! Runs the user's pip outside the sandbox. It fetches only wheels from the index, so no package's code
+//! runs.
 
 use std::path::Path;
 use std::process::Command;
@@ -40,7 +41,8 @@ fn pip(requirements: &[String], flags: &[&str]) -> Result<Vec<u8>> {
         .args(flags)
         .arg("--")
         .args(requirements);
-    // Nothing is installed for the system, and from the root folder no module can pose as pip.
+    // These overrides are safe because nothing is installed system-wide. pip runs from `/`, where no local
+    // module can shadow it.
     pip.env("PIP_BREAK_SYSTEM_PACKAGES", "1")
         .env("PIP_REQUIRE_VIRTUALENV", "0")
         .env("PIP_USER", "0");
@@ -52,7 +54,7 @@ fn pip(requirements: &[String], flags: &[&str]) -> Result<Vec<u8>> {
     })
 }
 
-/// pip treats every spelling of a name as this one.
+/// Normalises a package name, as pip does before it compares names.
 pub fn plain_name(name: &str) -> String {
     name.to_lowercase().replace(['_', '.'], "-")
 }
@@ -84,7 +86,8 @@ pub fn requirements(dependencies: &Dependencies) -> Vec<String> {
     dependencies.iter().map(line).collect()
 }
 
-/// A line `NAME==VERSION` for each package that is wanted or `locked`, but none for the target itself.
+/// Returns a lockfile: a `NAME==VERSION` line for each package that is wanted or `locked`, except the
+/// target.
 pub fn resolve(wanted: &[String], locked: &str, target: &str) -> Result<String> {
     if wanted.is_empty() {
         return Ok(locked.to_owned());
@@ -124,7 +127,7 @@ pub fn download(name: &str, version: Option<&str>, folder: &Path) -> Result<Stri
             false => cause.context(format!("cannot download {wanted}")),
         }
     })?;
-    // These hold this machine's paths, which would give each machine another revision.
+    // The scripts and RECORD hold this machine's paths, which would give each machine a different revision.
     files::remove_tree(&folder.join("bin"))?;
     for entry in std::fs::read_dir(folder)?.flatten() {
         if entry.path().extension().is_some_and(|end| end == "dist-info") {

@@ -60,7 +60,7 @@ def message_of(error: BaseException) -> str:
 
 
 def is_raised(error: BaseException) -> bool:
-    """By a `raise` or an `assert`, and not by an operation that went wrong."""
+    """Whether the error came from a `raise` or an `assert`, and not from a failed operation."""
     import opcode
 
     last = error.__traceback__
@@ -72,7 +72,7 @@ def is_raised(error: BaseException) -> bool:
 
 
 def record_failure(error: BaseException) -> None:
-    # A task group raises what its tasks raised, in a group.
+    # A task group wraps its tasks' exceptions in a group, so take the first of them.
     while type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup") and error.args[1:]:
         error = error.args[1][0]
     kind, frames = type(error), frames_of(error.__traceback__)
@@ -89,7 +89,7 @@ def record_failure(error: BaseException) -> None:
         if holder := find_holder(error.__traceback__):
             frames = [(*holder, None)]
     is_in_target = any(frame[0].startswith(TARGET + os.sep) for frame in frames)
-    # As from `asyncio.wait_for`, `Future.result` or `subprocess.run`.
+    # The reproducer's own timeout, as from `asyncio.wait_for`, `Future.result` or `subprocess.run`.
     if kind.__name__ in ("TimeoutError", "TimeoutExpired") and not is_in_target:
         record("timer")
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
@@ -107,7 +107,7 @@ def note_thread_failure(failure: threading.ExceptHookArgs) -> None:
 
 
 def end_on_reaching_target(frame: FrameType, event: str, callee: object) -> None:
-    """What the target does while it is imported does not count."""
+    """Records the first call into the target and exits. Calls during an import do not count."""
     if event == "call":
         file = frame.f_code.co_filename
     elif event == "c_call":
@@ -181,7 +181,7 @@ def watch_timers() -> None:
 
 
 def watch() -> None:
-    # It writes from C, so it also sees a fault or a loop in an extension.
+    # faulthandler writes from C, so it also sees a fault or a loop in an extension.
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     faulthandler.enable(os.open(TRACE + ".signal", flags), all_threads=False)
     if WATCHES_HEAP:
@@ -218,7 +218,7 @@ def run(how: str, what: str) -> None:
 def main() -> None:
     how = sys.argv[1]
     del sys.argv[:2]
-    # The interpreter's own packages are left out, and these built-ins with them.
+    # Python runs with `-S`, which leaves out the `exit` and `quit` built-ins, so add them back.
     site.setquit()
     watch()
     try:
@@ -244,6 +244,6 @@ def is_runner(file: str) -> bool:
 
 
 print_thread_failure = threading.excepthook
-# Given back after a MemoryError, so that there is room to record it.
+# Memory that is freed after a MemoryError, so that there is room to record the error.
 RESERVE = [bytes(16 << 20)]
 main()

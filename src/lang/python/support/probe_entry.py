@@ -19,7 +19,7 @@ from typing import Any
 
 MOST_ITEMS = 100
 LONGEST_DOCS = 8000
-# The types that a type checker takes in the place of another.
+# The types that a type checker accepts in place of each key.
 PROMOTIONS: dict[type, tuple[type, ...]] = {
     float: (int,),
     complex: (int, float),
@@ -29,7 +29,7 @@ UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 
 
 def fits(value: object, hint: Any) -> bool:
-    """False only if the value is certainly not of the type."""
+    """Whether a value may have a type. False only if it certainly does not."""
     origin, given = typing.get_origin(hint), typing.get_args(hint)
     if hint is None:
         return value is None
@@ -42,7 +42,7 @@ def fits(value: object, hint: Any) -> bool:
     if origin is typing.Annotated:
         return fits(value, given[0])
     kind = origin or hint
-    # No file is an instance of `typing.IO`, and none need be of a protocol.
+    # `isinstance` is no use for `typing`'s classes: no file is an instance of `typing.IO`.
     if not isinstance(kind, type) or kind.__module__ == "typing":
         return True
     try:
@@ -54,7 +54,7 @@ def fits(value: object, hint: Any) -> bool:
 
 
 def items_fit(value: object, given: tuple[Any, ...]) -> bool:
-    """Only built-in collections are looked into, since reading them changes nothing."""
+    """Checks the items of built-in collections only, since reading those has no side effects."""
     if isinstance(value, dict) and len(given) == 2:
         items = itertools.islice(value.items(), MOST_ITEMS)
         return all(fits(key, given[0]) and fits(item, given[1]) for key, item in items)
@@ -74,7 +74,10 @@ def arguments_of(frame: FrameType) -> tuple[list[object], dict[str, object]]:
 
 
 def mistyped(function: Any, frame: FrameType) -> str:
-    """A decorator's wrapper is held to the signature of the function that it wraps."""
+    """Describes the first argument that does not fit its annotation, if any.
+
+    A decorator's wrapper is checked against the signature of the function that it wraps.
+    """
     signature, scope = inspect.signature(function), inspect.unwrap(function).__globals__
     positional, named = arguments_of(frame)
     for name, bound in signature.bind(*positional, **named).arguments.items():
@@ -103,13 +106,17 @@ def docs_of(function: Any, frame: FrameType) -> str:
 
 
 def watch(target: str, entry: str, record: abc.Callable[..., None]) -> None:
-    """`entry` is `file:function`, from the target's root."""
+    """Records the calls of `entry`, which is `file:function` from the target's root."""
     file, _, name = f"{target}/{entry}".rpartition(":")
     functions: dict[CodeType, list[Any]] = {}
     last: dict[str, dict[str, str]] = {}
 
     def function_of(frame: FrameType) -> Any:
-        """All the functions that one decorator made share their code, and differ in their cells."""
+        """Finds the function that a frame is running.
+
+        All the wrappers that one decorator made share their code, so their closure cells are
+        compared.
+        """
         code = frame.f_code
         if code not in functions:
             functions[code] = [one for one in gc.get_referrers(code) if inspect.isfunction(one)]
@@ -123,7 +130,7 @@ def watch(target: str, entry: str, record: abc.Callable[..., None]) -> None:
         code, caller = frame.f_code, frame.f_back
         if event != "call" or (code.co_name, code.co_filename) != (name, file):
             return
-        # What the target passes to itself is not the reproducer's choice.
+        # Skip calls from within the target, since the reproducer did not choose their arguments.
         while caller and caller.f_code.co_filename.startswith(f"{target}/"):
             if caller.f_code.co_name == name or not is_wrapper(caller):
                 return

@@ -20,7 +20,7 @@ ITEMS_SAMPLED = 16
 MOST_FIELDS = 200
 DEEPEST = 12
 MOST_VISITS = 20_000
-# A heap that is smaller than this did not fill up: one request was too large.
+# If less than this is held, the heap did not fill up: a single allocation was too large.
 LEAST_HELD = 256 << 20
 TICK_S = 0.01
 SHARED = (types.ModuleType, types.CodeType, types.FrameType)
@@ -34,7 +34,7 @@ class Holder(NamedTuple):
 
 class Weight(NamedTuple):
     size: float
-    # The innermost object of the target's that has most of that size in it.
+    # The innermost object of a target class that contains most of the size.
     holder: Holder | None = None
 
 
@@ -83,7 +83,7 @@ def field_with(value: Any, part: Any) -> str:
 
 
 def parts_of(value: Any) -> tuple[list[Any], float]:
-    """Some of what it refers to, and how many parts each of those stands for."""
+    """A sample of the objects that a value refers to, and the factor to scale their size by."""
     if isinstance(value, types.FunctionType):
         return [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__], 1
     for kind in (dict, list, tuple, set, frozenset, deque):
@@ -94,13 +94,16 @@ def parts_of(value: Any) -> tuple[list[Any], float]:
             parts = [part for pair in chosen for part in pair] if kind is dict else chosen
             return parts, count / ITEMS_SAMPLED
     referents = gc.get_referents(value)
-    # An odd step takes keys and values in turn.
+    # An odd step samples both keys and values, which alternate in the list.
     step = len(referents) // MOST_FIELDS | 1
     return referents[::step], step
 
 
 def variables(target: str, frames: list[types.FrameType]) -> Iterator[tuple[Holder, Any]]:
-    """The target's come first, so that what both sides refer to is the target's."""
+    """Yields each variable and its value.
+
+    The target's come first, so that memory shared with the caller counts as the target's.
+    """
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__") or ""
         if file.startswith(f"{target}/"):
@@ -116,13 +119,13 @@ def is_in(folder: str, frame: types.FrameType) -> bool:
 
 
 def heap_size() -> int:
-    """As the kernel's limit counts it."""
+    """The size of the process's data, as the kernel's limit counts it."""
     with open("/proc/self/statm", "rb", buffering=0) as pages:
         return int(pages.read().split()[5]) * resource.getpagesize()
 
 
 def was_freed() -> bool:
-    """Whether there is room again. An extension's leak leaves none."""
+    """Whether memory is available again. It is not if an extension leaked it."""
     try:
         return bool([bytes(1 << 16) for _ in range(LEAST_HELD >> 16)])
     except MemoryError:
@@ -150,7 +153,10 @@ class Watcher:
         self.at_last_tick = heap_size()
 
     def holder(self, trail: types.TracebackType | None) -> Holder | None:
-        """None if the failure is best placed by its stack."""
+        """Finds the variable that holds most of the heap.
+
+        Returns None if the stack locates the failure better.
+        """
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         frames = []
         while trail:

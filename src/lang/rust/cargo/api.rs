@@ -26,8 +26,8 @@ impl Project {
         self.folder.join(self.api_name(package))
     }
 
-    /// For each type and trait, whether the one has the other. `crate_N` is a crate of the listing,
-    /// and a path may lead through its private modules.
+    /// Asks the compiler, for each pair of a type and a trait, whether the type implements the trait. In a
+    /// path, `crate_N` is the external crate with that id in `api`, and private modules are allowed.
     pub fn have_traits(
         &self,
         sandbox: &Sandbox,
@@ -38,7 +38,7 @@ impl Project {
         if questions.is_empty() {
             return Ok(Vec::new());
         }
-        // A yes to this one shows that the compiler gave up before it checked any types.
+        // This last check must fail. If it does not, the compiler gave up before it checked any types.
         questions.push(("fn()", "Default"));
         let ask = |(ty, bound): &(&str, &str)| {
             format!("const _: () = {{ fn has<T: {bound}>() {{}} fn ask() {{ has::<{ty}>() }} }};\n")

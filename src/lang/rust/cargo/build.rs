@@ -30,7 +30,7 @@ const COVERAGE_FLAGS: [&str; 9] = [
     "-Cllvm-args=-max-loads-per-memcmp=0",
     "-Ccodegen-units=1",
 ];
-/// Unstable flags need `RUSTC_BOOTSTRAP`. The second keeps the language stable all the same.
+/// Unstable flags need `RUSTC_BOOTSTRAP`. `-Zallow-features=` still keeps unstable language features off.
 const SANITIZER_FLAGS: [&str; 3] =
     ["-Zsanitizer=address", "-Zallow-features=", "-Cforce-frame-pointers=yes"];
 
@@ -91,12 +91,12 @@ struct Settings {
 }
 
 impl Build {
-    /// A place for something that is valid for as long as this build is.
+    /// A cache path for something that is valid for as long as this build is.
     pub fn cache_entry(&self, name: &str) -> PathBuf {
         self.folder.with_added_extension("extras").join(name)
     }
 
-    /// Whether a build script gave it a library that is not Rust.
+    /// Whether a build script linked in a library that is not Rust.
     pub fn links_native_code(&self) -> bool {
         self.link_flags.iter().any(|flag| flag.starts_with("-Lnative="))
     }
@@ -140,7 +140,7 @@ impl Build {
                         CargoMessage::BuildScriptExecuted { .. } => None,
                     },
                 );
-            // A build script could have left a link to any file of the user's.
+            // A build script could have replaced the program with a symlink to any of the user's files.
             let built = built.context("cargo built no program")?.canonicalize()?;
             anyhow::ensure!(built.starts_with(self.cargo_folder()), "the program is a link");
             Ok(fs::copy(built, folder.join("program")).map(drop)?)

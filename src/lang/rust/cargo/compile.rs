@@ -13,7 +13,7 @@ use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::frame::CALLER_ROOT;
 
 pub(super) const COMPILE_TIME: Duration = Duration::from_mins(5);
-/// The compiler's codes for using an item or a field that is not public.
+/// The compiler's error codes for using `unsafe`, or an item or a field that is not public.
 const PRIVACY_ERRORS: [&str; 8] =
     ["unsafe_code", "E0133", "E0451", "E0453", "E0603", "E0616", "E0624", "E0639"];
 
@@ -80,7 +80,7 @@ impl Build {
         let errors = Diagnostic::errors_of(rustc);
         let rendered: String =
             errors.iter().filter_map(|error| error.rendered.as_deref()).collect();
-        // A compiler that was killed, or a disk that is full, is no fault of the program.
+        // A killed compiler, a linker error or a full disk is the machine's fault, not the program's.
         let is_the_machine = |error: &Diagnostic| {
             error.message.starts_with("linking with") || error.message.contains("(os error 28)")
         };

@@ -1,6 +1,6 @@
 //! The target's dependencies, built once for all revisions that pin the same ones.
 //!
-//! None of the target's code is compiled or run for that, so no revision can alter what another is built with.
+//! This compiles and runs none of the target's code, so no revision can alter what another is built with.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -16,7 +16,8 @@ use crate::record::Id;
 use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::frame::TARGET_ROOT;
 
-/// Cargo builds everything again when its flags change, so those that name a revision's folders are added here.
+/// A rustc wrapper that adds the flags which name a revision's folders. Given to cargo directly, they would
+/// make it rebuild everything for each revision.
 const WRAPPER: &str = r#"#!/bin/sh
 if [ -n "$STAKEOUT_SKIP" ]; then
     case "$CARGO_MANIFEST_DIR/" in "$STAKEOUT_SKIP"/*) exit 1 ;; esac
@@ -37,7 +38,7 @@ impl Project {
         roots.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()))
     }
 
-    /// Has a cargo job pass [`Self::path_flags`] to the compiler.
+    /// Makes a cargo job pass [`Self::path_flags`] to the compiler.
     pub(super) fn with_path_flags(&self, sandbox: &Sandbox, job: Job) -> Result<Job> {
         let folder = self.shared.join(format!("wrapper-{}", Id::of(WRAPPER).short()));
         let wrapper = folder.join("rustc-wrapper");
@@ -50,8 +51,8 @@ impl Project {
         Ok(flags.fold(job, |job, (index, flag)| job.env(format!("STAKEOUT_REMAP_{index}"), flag)))
     }
 
-    /// Fills `folder` with the dependencies, as the cargo job that `job_in` makes for a folder builds them.
-    /// `name` stands for all of that job's settings.
+    /// Fills `folder` with prebuilt dependencies. `job_in` makes the cargo job that builds them in a given
+    /// folder, and `name` is the cache key for all of that job's settings.
     pub(super) fn copy_dependencies(
         &self,
         sandbox: &Sandbox,
@@ -65,7 +66,8 @@ impl Project {
         }
         let built = self.shared.join(format!("dependencies-{name}"));
         cache::build_once(&built, sandbox.cancel(), || {
-            // It fails at the target's own crates. Any other failure shows again in the real build.
+            // The build is meant to fail at the target's own crates. Any other failure recurs in the real
+            // build.
             let job = job_in(&built)?.env("STAKEOUT_SKIP", &self.checkout).env("RUSTDOC", "false");
             sandbox.run(&job).map(drop)
         })?;
@@ -73,7 +75,7 @@ impl Project {
     }
 }
 
-/// With their times kept, cargo takes the copies as built.
+/// Copies a build folder with its timestamps, so that cargo treats the copy as up to date.
 pub(super) fn copy_build(from: &Path, to: &Path) -> Result<()> {
     host::output(Command::new("cp").args(["-aT", "--reflink=auto"]).args([from, to])).map(drop)
 }

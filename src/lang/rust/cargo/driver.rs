@@ -26,7 +26,7 @@ pub struct Metadata {
 /// What a reproducer adds to the driver.
 #[derive(Clone, Debug, Default)]
 pub struct Extras {
-    /// By package of the target.
+    /// The features to turn on, by the name of the target's package.
     features: BTreeMap<String, Vec<String>>,
     /// Members of the target's workspace that are not built by default, and their folders.
     members: BTreeMap<String, PathBuf>,
@@ -38,7 +38,7 @@ impl Extras {
         self.from_registry.keys()
     }
 
-    /// The inner error says what the target lacks.
+    /// Reads the extras from a reproducer's spec. The inner error names a feature that the target lacks.
     pub fn of(spec: &ReproSpec, project: &Project) -> Result<Result<Self, String>> {
         let members = read_workspace(&project.rust, &project.checkout)?.packages;
         let is_pinned = |name: &str| project.packages.iter().any(|package| package.name == name);
@@ -74,7 +74,7 @@ impl Extras {
                 extras.features.entry(owner.name.clone()).or_default().push(feature.to_owned());
             }
         }
-        // One set is built once, however it was written.
+        // Sort the features, so that the same set shares one build in whatever order it was written.
         extras.features.values_mut().for_each(|features| features.sort());
         Ok(Ok(extras))
     }
@@ -117,7 +117,7 @@ impl Metadata {
         Ok(serde_json::from_slice(&host::output(cargo_metadata.arg("--format-version=1"))?)?)
     }
 
-    /// The ids of the packages that the root package names.
+    /// The ids of the root package's direct dependencies.
     pub fn direct_dependencies(&self) -> Vec<String> {
         let resolve = self.resolve.as_ref().unwrap_or_default();
         let mut nodes = resolve["nodes"].as_array().into_iter().flatten();
@@ -236,7 +236,8 @@ pub fn cannot_fetch(cause: &anyhow::Error, checkout: &Path) -> anyhow::Error {
     Blocked::does_not_build(format!("cargo cannot fetch the target's dependencies:\n{complaint}"))
 }
 
-/// Makes cargo's messages speak of the target's files, not of their copy in the cache.
+/// Strips the checkout's path from cargo's message, so that it names the target's files and not the cached
+/// copy.
 pub fn without_path(message: &str, checkout: &Path) -> String {
     let checkout = checkout.to_string_lossy();
     let relative = checkout.trim_start_matches('/');
@@ -260,7 +261,8 @@ pub fn write(folder: &Path, sections: Table) -> Result<()> {
     files::write(&folder.join("Cargo.toml"), manifest.to_string())
 }
 
-/// The sections that depend on a copy of the target at `root`, with its own release settings and patches.
+/// The driver's manifest sections: a dependency on the copy of the target at `root`, with the target's own
+/// release profile and patches.
 pub fn manifest(
     checkout: &Path,
     root: &Path,
@@ -288,7 +290,7 @@ pub fn manifest(
         *path = absolute(path.as_str().unwrap_or_default().as_ref());
     }
 
-    // Line tables place a failure. None of these settings changes what safe code does.
+    // Line tables are needed to locate a failure. None of these settings changes what safe code does.
     let observable = toml::toml! { debug = "line-tables-only" strip = false lto = false split-debuginfo = "off" };
     let release = theirs.get("profile").and_then(|profiles| profiles.get("release")?.as_table());
     let mut release = release.cloned().unwrap_or_default();

@@ -14,7 +14,7 @@ use crate::toolchain::{Blocked, tool};
 pub struct Rust {
     sysroot: PathBuf,
     pub version: String,
-    /// The triple of this machine.
+    /// This machine's target triple.
     pub host: String,
 }
 

@@ -14,9 +14,9 @@ use crate::toolchain::Blocked;
 use crate::toolchain::tool::require_system_tool;
 
 const VERSION: &str = "0.4.13";
-/// Each has names that clash with the others', so it cannot share their translation unit.
+/// These files define names that clash with the other files', so they are compiled separately.
 const SEPARATE: [&str; 2] = ["FuzzerFork.cpp", "FuzzerInterceptors.cpp"];
-/// A harness has its own `main`.
+/// This file is left out, since a harness has its own `main`.
 const UNUSED: &str = "FuzzerMain.cpp";
 
 /// Compiling the rest as one unit takes less than half as long as the crate's own build script.

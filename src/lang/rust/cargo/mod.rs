@@ -1,4 +1,4 @@
-//! Rust crates.
+//! Builds Rust crates with cargo.
 //!
 //! The target is only ever built as the dependency of a small generated crate, the driver. So
 //! cargo reads none of the target's own configuration, and programs see only its public interface.

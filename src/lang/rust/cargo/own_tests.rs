@@ -20,7 +20,7 @@ const BUILD: &str = "build";
 
 static BINARY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\s+(?:Running (?:unittests )?(\S+)|Doc-tests )"));
-/// A doctest's name ends in its line, which a patch may move.
+/// Matches a test's result. It drops a doctest's line number, which a patch may change.
 static RESULT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^test (.*?)(?: \(line \d+\))?(?: - should panic| - compile(?: fail)?)? \.\.\. (ok|FAILED)$",
@@ -34,7 +34,7 @@ impl Project {
         patched: Option<&Path>,
     ) -> Result<TestResults> {
         let (prepared, scratch) = (self.test_dependencies(sandbox)?, sandbox.scratch()?);
-        // With their times kept, cargo takes the dependencies as built.
+        // Keep the timestamps, so that cargo treats the dependencies as up to date.
         let mut copy = Command::new("cp");
         host::output(
             copy.args(["-aT", "--reflink=auto"])
@@ -53,7 +53,7 @@ impl Project {
             let scratch = sandbox.scratch()?;
             let (copy, lockfile) = (scratch.path(), scratch.path().join(LOCKFILE));
             files::copy_tree(&self.checkout, copy)?;
-            // It may be a link, which must not be written through.
+            // The lockfile may be a symlink, which must not be written through.
             if lockfile.is_symlink() || !lockfile.exists() {
                 std::fs::remove_file(&lockfile).ok();
                 std::fs::copy(self.driver().join(LOCKFILE), &lockfile)?;
@@ -65,7 +65,7 @@ impl Project {
             config.extend(registry::names_for(&self.rust, &self.checkout).into_bytes());
             files::write(&folder.join(CARGO_CONFIG), config)?;
             std::fs::copy(lockfile, folder.join(LOCKFILE))?;
-            // Tests that do not build say so when they are run.
+            // A build failure is ignored here, and is reported when the tests are run.
             sandbox.run(&self.cargo_test(&self.checkout, folder, folder)?.arg("--no-run")).map(drop)
         })
     }
@@ -81,7 +81,7 @@ impl Project {
         let job = job.write(&copy).write(&home).write(&build);
         let job = job.env("CARGO_HOME", home).env("CARGO_TARGET_DIR", build);
         let job = job.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
-        // Cargo names each file of tests on one stream, and its tests report on the other.
+        // Merge the streams: cargo names each test binary on stderr, and the tests report on stdout.
         let job = job.args(["-c", "exec cargo test --offline \"$@\" 2>&1", "sh"]);
         Ok(job.args(
             self.packages.iter().map(|one| format!("--package={}@{}", one.name, one.version)),

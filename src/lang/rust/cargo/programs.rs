@@ -1,4 +1,4 @@
-//! Cargo as the gate uses it: a reproducer and the target's own programs, built or bundled.
+//! Builds and bundles reproducers and the target's own programs with cargo, for the gate.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -105,7 +105,7 @@ impl crate::lang::Project for Project {
             let source = Source { folder: request.folder, entry, flags: &flags, reads: &[] };
             programs.caller = match build.compile(sandbox, &source, &request.scratch.join("build"))
             {
-                // Only the preloaded probe sees the allocator.
+                // Only the preloaded probe hooks the allocator.
                 Ok(Compiled::Binary(path)) if spec.expect == Expect::Memory => {
                     Some(binary(&path, Watch::preloaded(sandbox, spec.expect)?))
                 }

@@ -32,7 +32,7 @@ pub struct Project {
     pub(super) folder: PathBuf,
     /// Holds the dependencies, for every revision that pins the same ones.
     pub(super) shared: PathBuf,
-    /// For a patched copy: the project whose dependencies it borrows.
+    /// For a patched copy: the unpatched project, whose dependencies it reuses.
     pub(super) original: Option<Arc<Self>>,
 }
 
@@ -85,17 +85,17 @@ impl Project {
     pub(super) fn patched(&self, checkout: &Path, folder: PathBuf) -> Result<Self> {
         let original = Some(Arc::new(self.clone()));
         let project = Self { checkout: checkout.to_owned(), folder, original, ..self.clone() };
-        // The pinned settings stand, so that nothing else has to be built again.
+        // Use the unpatched manifest's settings, so that the dependencies need not be rebuilt.
         driver::write(&project.driver(), self.sections(checkout)?)?;
         fs::copy(self.driver().join("Cargo.lock"), project.driver().join("Cargo.lock"))?;
         Ok(project)
     }
 
-    /// A copy of the target in `folder`, with other contents in one file.
+    /// A copy of the target in `folder`, with one file's contents replaced.
     pub fn with_file(&self, file: &str, contents: &str, folder: &Path) -> Result<Self> {
         let copy = folder.join("target");
         files::copy_tree(&self.checkout, &copy)?;
-        // It may be a link, which must not be written through.
+        // The file may be a symlink, which must not be written through.
         fs::remove_file(copy.join(file))?;
         files::write(&copy.join(file), contents)?;
         self.patched(&copy, folder.join("built"))
@@ -114,7 +114,8 @@ impl Project {
             entries.join(&key.to_string()[..32])
         };
         self.folder = entry(&sections);
-        // What a reproducer adds is in no lockfile, so it may resolve differently for each revision.
+        // A reproducer's extras are not in the lockfile and may resolve differently for each revision, so
+        // they are not shared.
         self.shared = match self.extras.is_empty() {
             true => entry(&self.sections(Path::new(TARGET_ROOT))?),
             false => self.folder.clone(),
@@ -126,7 +127,7 @@ impl Project {
         let folder = self.fetched();
         cache::build_once(&folder, cancel, || {
             write_driver(&folder)?;
-            // A copy, because cargo's own folder holds credentials and other projects' crates.
+            // Vendor a copy, because cargo's own folder holds credentials and other projects' crates.
             let mut vendor = self.rust.cargo("vendor", &folder);
             vendor.args(self.extras.is_empty().then_some("--locked"));
             vendor.args(["--versioned-dirs", "--respect-source-config"]).arg(self.vendor());
@@ -154,7 +155,7 @@ impl Project {
         Ok(serde_json::from_slice(&fs::read(pinned.driver().join(DIRECT_DEPENDENCIES))?)?)
     }
 
-    /// The project that holds the dependencies.
+    /// The unpatched project, which holds the dependencies.
     pub fn pinned(&self) -> &Self {
         self.original.as_deref().unwrap_or(self)
     }
@@ -163,7 +164,7 @@ impl Project {
         self.folder.join("driver")
     }
 
-    /// The driver for which the dependencies were fetched. With a reproducer's extras it is the project's own.
+    /// The driver for which the dependencies were fetched. It is not shared if a reproducer has extras.
     pub(super) fn fetched(&self) -> PathBuf {
         self.shared.join("driver")
     }
@@ -172,9 +173,9 @@ impl Project {
         self.fetched().join("vendor")
     }
 
-    /// `sources` is the folder of the program's own source files.
+    /// The symbol tables of a built program. `sources` is the folder of the program's own source files.
     pub fn symbols(&self, program: &Path, sources: &Path) -> Symbols {
-        // Only the pinned copy is given another name by the compiler.
+        // The compiler remaps only the pinned copy's path. A patched copy keeps its real one.
         let target = if self.original.is_some() { &self.checkout } else { Path::new(TARGET_ROOT) };
         let packages = self.packages.iter().map(|package| package.name.clone()).collect();
         let roots = Roots {
@@ -187,11 +188,11 @@ impl Project {
         Symbols::new(program, roots, &self.checkout)
     }
 
-    /// Lets a job run cargo offline against the pinned dependencies. `cargo_home` is a folder for it to write in.
+    /// Lets a job run cargo offline against the pinned dependencies. The job may write in `cargo_home`.
     pub(super) fn with_cargo(&self, job: Job, cargo_home: &Path) -> Result<Job> {
         let fetched = self.fetched();
         let (config, file) = (fs::read(fetched.join(CARGO_CONFIG))?, cargo_home.join(CARGO_CONFIG));
-        // An agent's folder is reused, and keeps what has not changed.
+        // An agent's folder is reused, so the file is rewritten only if it differs.
         let is_plain = file
             .symlink_metadata()
             .is_ok_and(|there| there.is_file() && there.len() == config.len() as u64);
@@ -217,7 +218,7 @@ impl Project {
     }
 }
 
-/// A file that the build script of one of these packages wrote.
+/// If `path` was written by the build script of one of `packages`, returns it as `$OUT_DIR/…`.
 fn generated_file(path: &str, packages: &[String]) -> Option<String> {
     let (folder, file) = path.rsplit_once("/build/")?.1.split_once("/out/")?;
     let (package, _hash) = folder.rsplit_once('-')?;

@@ -1,4 +1,4 @@
-//! Registries, as the user's own cargo knows them.
+//! Downloads crates and looks up registries, with the user's own cargo settings.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,8 @@ pub fn download(
     };
     let locked = match version {
         None => depend_on("*".to_owned()),
-        // An exact requirement refuses yanked releases, which are often the interesting ones.
+        // An exact requirement rejects yanked releases, which are often the interesting ones, so fall back
+        // to `--precise`.
         Some(version) => depend_on(format!("={version}")).or_else(|first_complaint| {
             let precise =
                 || host::output(rust.cargo("update", scratch).args([name, "--precise", version]));

@@ -1,4 +1,4 @@
-//! What can be read from Rust source with no compiler.
+//! Reads Rust source as text, without a compiler.
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -40,7 +40,7 @@ pub fn closing(code: &str, open: usize) -> Option<usize> {
     None
 }
 
-/// For each function that is not a test's, the numbers of its first line and of its body's lines of code.
+/// For each function outside tests, the numbers of its first line and of its body's lines of code.
 pub fn functions(source: &str) -> Vec<Vec<u32>> {
     let code = mask(source);
     let lines: Vec<&str> = code.split('\n').collect();
@@ -62,7 +62,7 @@ pub fn functions(source: &str) -> Vec<Vec<u32>> {
     functions
 }
 
-/// The braces of the item whose heading goes on at `at`. `None` if it ends with a semicolon.
+/// The range of the braces of the item whose heading continues at `at`. `None` if it ends with a semicolon.
 pub fn body_after(code: &str, mut at: usize) -> Option<RangeInclusive<usize>> {
     loop {
         match code.as_bytes().get(at)? {

@@ -13,7 +13,7 @@ use crate::toolchain::{Blocked, built};
 const PROBE: &str = include_str!("../support/probe.rs");
 
 impl Rust {
-    /// The folder that has the probe.
+    /// Builds the probe library, and returns its folder.
     pub(super) fn probe(&self, sandbox: &Sandbox) -> Result<PathBuf> {
         self.library(sandbox, "stakeout_probe", &[("lib.rs", PROBE)], None)
     }

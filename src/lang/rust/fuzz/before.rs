@@ -1,4 +1,4 @@
-//! The same harness on the code before a change, which tells the failures that the change brought in from older ones.
+//! Runs the same harness on the code before a change, to tell new failures from older ones.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
@@ -16,15 +16,16 @@ use crate::record::{Failure, Package, Reason};
 use crate::sandbox::Sandbox;
 use crate::toolchain::{Blocked, CONTROL_MEMORY};
 
-/// With limits far tighter than the changed code's, a small rise in cost does not look like a new failure.
+/// The base's limits are far tighter than the changed code's, so that a small rise in cost does not look
+/// like a new failure.
 const PATIENCE: Duration = Duration::from_millis(100);
 const ROOM: ResourceLimits = ResourceLimits { stack: None, memory: Some(CONTROL_MEMORY) };
 const MOST_UNMASKED: usize = 20;
 
-/// How an input that fails now did before the change. The first matters most.
+/// How an input that fails now behaved before the change. The most important outcome comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OnBase {
-    /// It returned, with a value or an error.
+    /// The call returned, with a value or an error.
     Handled,
     /// There is no change, the call did not exist, or it failed in another way.
     #[default]
@@ -44,7 +45,7 @@ pub struct Comparison<'a> {
 /// Compiles the harness against a project. The inner error is the compiler's complaint.
 type Build<'a> = Box<dyn Fn(&Project) -> Result<Result<Binary<'a>, String>> + 'a>;
 
-/// Nothing is built until there is a failure to replay.
+/// The harness on the code before the change. It is not built until there is a failure to replay.
 pub struct Base<'a> {
     sandbox: &'a Sandbox,
     project: &'a Project,
@@ -75,7 +76,7 @@ impl<'a> Base<'a> {
         }
     }
 
-    /// `None` if the harness does not compile there, as for a new function.
+    /// The base's harness, or `None` if it does not compile there, as for a new function.
     pub fn binary(&self) -> Result<Option<&Binary<'a>>> {
         if self.binary.get().is_none() {
             let built = if_it_builds((self.build)(self.project))?.and_then(Result::ok);
@@ -88,7 +89,8 @@ impl<'a> Base<'a> {
         let Some(binary) = self.binary()? else { return Ok(OnBase::Unknown) };
         let answer = binary.replay_within(&[input], PATIENCE, ROOM)?.remove(0);
         self.has_failed.set(self.has_failed.get() || !answer.has_returned);
-        // The line's text may have been edited, and a loop is placed by chance samples.
+        // Also match on the message and file: the line may have been edited, and a hang's place varies with
+        // the samples.
         let file = |failure: &Failure| failure.frames.first().map(|frame| frame.file.clone());
         Ok(match &answer.replayed {
             _ if answer.has_returned => OnBase::Handled,
@@ -104,7 +106,7 @@ impl<'a> Base<'a> {
         })
     }
 
-    /// The number of the first input that it handles. With no harness there, any input will do.
+    /// The number of the first input that the base handles. If the base has no harness, any input will do.
     pub fn first_handled(
         &self,
         numbered: impl Iterator<Item = (usize, Vec<u8>)>,
@@ -117,7 +119,7 @@ impl<'a> Base<'a> {
         Ok(answers.iter().position(|answer| answer.has_returned).map(|at| numbers[at]))
     }
 
-    /// The documentation that a function had.
+    /// A function's documentation before the change.
     pub fn docs(&self, name: &str) -> Result<&str> {
         if self.listing.get().is_none() {
             let package = self.project.packages.iter().find(|one| one.name == self.package.name);
@@ -129,9 +131,10 @@ impl<'a> Base<'a> {
         Ok(listing.and_then(|listing| listing.docs.get(name)).map_or("", String::as_str))
     }
 
-    /// Hands the judge the new failures that an old one at the same place would hide.
+    /// Reports to `judge` the new failures that an old failure at the same place would hide.
     ///
-    /// The changed code has no branch left for a case whose check was removed, so the base is searched too.
+    /// If a check was removed, the changed code has no branch to guide the fuzzer to it, so the base is
+    /// fuzzed too.
     pub fn unmask(
         &self,
         now: &Binary,
@@ -179,13 +182,13 @@ impl<'a> Base<'a> {
     }
 }
 
-/// A change may be what makes the target build.
+/// Turns a failed build of the base into `None`, since the change may be what makes the target build.
 fn if_it_builds<T>(result: Result<T>) -> Result<Option<T>> {
     let reason = result.as_ref().err().and_then(Blocked::behind).map(|blocked| blocked.reason);
     if reason == Some(Reason::TargetDoesNotBuild) { Ok(None) } else { result.map(Some) }
 }
 
-/// For a search that is run only for its corpus.
+/// A judge for a search that is run only for its corpus.
 struct IgnoreFailures;
 
 impl Judge for IgnoreFailures {

@@ -30,21 +30,21 @@ pub fn runtime(sandbox: &Sandbox, project: &Project) -> Result<PathBuf> {
 
 pub struct Binary<'a> {
     pub sandbox: &'a Sandbox,
-    /// The inputs that reached new code. It is kept on this machine for later passes.
+    /// The folder of inputs that reached new code. It is kept on this machine for later passes.
     pub corpus: PathBuf,
     pub path: PathBuf,
     pub symbols: Symbols,
     scratch: Scratch,
 }
 
-/// How one input went.
+/// The outcome of replaying one input.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Replayed {
     Returned,
     Failed(Failure),
     /// The target ended the process on purpose.
     Exited(i32),
-    /// A constructor refused it or failed on it, so the entry point was never called.
+    /// A constructor rejected the input or failed on it, so the entry point was never called.
     NotCalled,
 }
 
@@ -59,14 +59,15 @@ pub struct Answer {
     pub replayed: Replayed,
     /// The harness ran to its end, even if a constructor refused the input.
     pub has_returned: bool,
-    /// In a sequence, how many calls came before the last that was begun.
+    /// In a sequence, the index of the last call that was begun.
     pub position: usize,
-    /// The file and the line that a panic gave as its own.
+    /// The file and line that the panic itself reported.
     pub panicked_at: Option<(String, u32)>,
 }
 
 impl<'a> Binary<'a> {
-    /// Harnesses with one `corpus_key` read their inputs alike. The inner error is the compiler's complaint.
+    /// Compiles a harness. Harnesses with the same `corpus_key` share a corpus. The inner error is the
+    /// compiler's output.
     pub fn build(
         sandbox: &'a Sandbox,
         project: &Project,
@@ -110,7 +111,8 @@ impl<'a> Binary<'a> {
         self.scratch.path()
     }
 
-    /// Runs the harness in `folder`. The target may take its input for a path, so that is all it can write to.
+    /// A job that runs the harness in `folder`. It can write nowhere else, since the target may use its
+    /// input as a path.
     pub fn job(&self, folder: &Path, time: Duration) -> Job {
         Job::new(&self.path, folder, time).read(&self.path).write(folder).memory(SEARCH_MEMORY)
     }
@@ -169,7 +171,8 @@ impl<'a> Binary<'a> {
         Ok(answers)
     }
 
-    /// How each input ends, as `wire` numbers that. It is far quicker than a replay, and places no failure.
+    /// Runs the inputs and returns each one's outcome code (see `wire`). It is far quicker than a replay,
+    /// but does not locate failures.
     pub fn sift(&self, inputs: &[Vec<u8>], small: u64) -> Result<Vec<u64>> {
         let scratch = self.sandbox.scratch()?;
         let framed = |input: &Vec<u8>| [&(input.len() as u32).to_le_bytes(), &input[..]].concat();

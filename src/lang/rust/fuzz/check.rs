@@ -14,7 +14,7 @@ use crate::lang::rust::cargo::source;
 use crate::record::{Files, Location, Statement};
 use crate::toolchain::Failure;
 
-/// Sets a check's own files apart from the target's, whose paths are relative.
+/// A prefix that distinguishes a check's own files from the target's, whose paths are relative.
 const OWN_FOLDER: &str = "/check/";
 const VERDICTS: [&str; 5] = ["assert", "panic!", "unreachable!", ".unwrap", ".expect"];
 const SAMPLES: usize = 48;
@@ -29,13 +29,13 @@ pub enum Check {
 #[derive(Clone, Debug)]
 pub struct Test {
     pub file: String,
-    /// Its source, line for line, with a plain function in place of the macro.
+    /// The test's source on the same line numbers, with a plain function in place of the macro.
     pub code: String,
     pub modules: Files,
 }
 
 impl Test {
-    /// Without an assertion it can see only crashes.
+    /// Whether the test has an assertion. Without one it can detect only crashes.
     pub fn judges_results(&self) -> bool {
         let sources = self.modules.values().map(|module| String::from_utf8_lossy(module));
         let mut code = sources.chain([self.code.as_str().into()]).map(|text| source::mask(&text));
@@ -43,7 +43,7 @@ impl Test {
     }
 }
 
-/// Why a failure of a check is no bug in the target.
+/// Why a check's failure is not a bug in the target.
 pub enum Excuse {
     Lossy(String),
     /// The test has a bug of its own.
@@ -51,7 +51,7 @@ pub enum Excuse {
 }
 
 impl Check {
-    /// Where a panic is, if its file is one of the check's own.
+    /// The location of a panic, if its file is one of the check's own.
     pub fn place(&self, file: &str, line: u32) -> Option<Location> {
         let is_module = matches!(self, Self::Test(test) if test.modules.contains_key(file));
         let own = Some(format!("{OWN_FOLDER}{file}"));
@@ -87,7 +87,7 @@ impl Check {
     }
 }
 
-/// `None` if the failure is the target's.
+/// Describes a failure in the check's own code. Returns `None` if the failure is in the target.
 pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
     let place = failure.origin()?;
     let (file, line) = (place.file.as_ref()?.strip_prefix(OWN_FOLDER)?, place.line?);
@@ -137,7 +137,8 @@ pub fn excuse(harness: &Harness, crash: &Crash, corpus: &[Vec<Value>]) -> Result
     })
 }
 
-/// A bug that the crate's own tests have missed spares most values. A lossy codec does not.
+/// Whether most ordinary values fail the round trip. A bug that the crate's tests missed affects few
+/// values, but a lossy codec affects most.
 fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut ordinary = |shape: &Shape| match shape {
@@ -151,7 +152,7 @@ fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
     let slots = &harness.entry.slots;
     let made_up: Vec<Vec<Value>> =
         (0..SAMPLES).map(|_| slots.iter().map(|slot| ordinary(&slot.shape)).collect()).collect();
-    // A parser refuses what is made up, so its samples are what the search has got past it.
+    // A parser rejects random values, so fall back to samples from the corpus.
     let found =
         corpus.iter().step_by(corpus.len().div_ceil(16 * SAMPLES).max(1)).cloned().collect();
     let (mut failed, mut tried) = (0, 0);

@@ -1,6 +1,6 @@
-//! What a search leaves: a minimal corpus, and the lines of the target that it runs.
+//! Computes a search's minimal corpus, and the lines of the target that the corpus runs.
 //!
-//! The harness's own counters say which blocks of machine code ran, and its line tables whose they are.
+//! The harness's counters say which blocks of machine code ran, and its line tables map blocks to lines.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use crate::sandbox::MIB;
 const MERGING_TIME: Duration = Duration::from_secs(20);
 const COVERING_TIME: Duration = Duration::from_secs(40);
 const LARGEST_SOURCE: u64 = 4 * MIB;
-/// In bytes of machine code. It bounds only the program's last block.
+/// The assumed limit on a function's last block, in bytes of machine code, if no function follows sooner.
 const LONGEST_BLOCK: u64 = 4096;
 
 /// By file, the lines that have machine code, and whether any of it ran.
@@ -28,7 +28,7 @@ type Measured = BTreeMap<String, BTreeMap<u32, bool>>;
 
 /// Which lines of the target each block of a harness's machine code belongs to.
 pub struct LineTable {
-    /// By file: the address of a block, and one of its lines.
+    /// For each file, pairs of a block's address and a line that the block has code for.
     files: BTreeMap<String, BTreeSet<(u64, u32)>>,
 }
 
@@ -47,7 +47,8 @@ impl LineTable {
         })
     }
 
-    /// Returns a search's corpus and its lines. `called` is a function that the harness is known to have called.
+    /// Returns a search's minimal corpus and its line coverage. `called` is a function that the harness is
+    /// known to have called.
     pub fn measure(
         &self,
         binary: &Binary,
@@ -100,7 +101,8 @@ fn blocks(binary: &Binary, corpus: Option<&Path>, smalls: &[u64]) -> Result<Vec<
     Ok(blocks)
 }
 
-/// Returns a folder of inputs that reach all that the search did. If merging fails, that is the search's own.
+/// Returns a folder with a minimal corpus of the same coverage. If merging fails, it returns the full
+/// corpus.
 fn minimise(binary: &Binary, searched: &Searched, folder: &Path) -> Result<PathBuf> {
     let (merged, found) = (folder.join("merged"), folder.join("found"));
     files::create_dir(&merged)?;
@@ -118,7 +120,7 @@ fn minimise(binary: &Binary, searched: &Searched, folder: &Path) -> Result<PathB
     Ok(merged)
 }
 
-/// `blocks` are in order of address, and each reaches to the next.
+/// Maps blocks to the target's lines. `blocks` are sorted by address, and each extends to the next.
 fn place(
     binary: &Binary,
     tables: &Loader,
@@ -151,7 +153,8 @@ fn place(
             if std::mem::replace(&mut previous, row) == row {
                 continue;
             }
-            // A line that only calls what was inlined has no row of its own.
+            // Walk the inlined frames too, since a line that only calls an inlined function has no row of
+            // its own.
             let Ok(mut frames) = tables.find_frames(address) else { continue };
             while let Ok(Some(frame)) = frames.next() {
                 if let Some(place) = frame.location
@@ -165,8 +168,8 @@ fn place(
     placed
 }
 
-/// The optimiser leaves many lines with no code. Such a line has run if its function's measured lines
-/// on both sides of it have, and the function's first line has if any has.
+/// Infers coverage for the lines that the optimiser left with no code. Such a line has run if the nearest
+/// measured lines on both sides have, and a function's first line has run if any of its lines has.
 fn fill_in(lines: &[u32], measured: &BTreeMap<u32, bool>) -> Vec<(u32, bool)> {
     let (Some(&first), Some(&last)) = (lines.first(), lines.last()) else { return Vec::new() };
     let any_ran = measured.range(first..=last).any(|(_, ran)| *ran);

@@ -1,4 +1,4 @@
-//! A way into the target: the code that calls one public function, and the values that it needs.
+//! An entry point: the code that calls one public function, and the values that it needs.
 
 use super::check::Check;
 use super::wire;
@@ -13,7 +13,7 @@ pub struct EntryPoint {
     pub priority: Level,
     /// The function's documentation, with that of its trait or type where they speak of panics.
     pub docs: String,
-    /// It is an operator or the like, which may panic by convention.
+    /// Whether the function is an operator or the like, which may panic by convention.
     pub may_panic: bool,
     /// The variables that the fuzzer fills.
     pub slots: Vec<Slot>,
@@ -23,7 +23,7 @@ pub struct EntryPoint {
     pub call: Vec<String>,
     /// The functions that read the slots. Entries with the same readers share a corpus.
     pub readers: Vec<String>,
-    /// What makes it fail on a wrong result too.
+    /// A check that also makes the harness fail on a wrong result.
     pub check: Option<Check>,
 }
 
@@ -97,17 +97,17 @@ impl Shape {
         }
     }
 
-    /// Text or a slice: what an attacker typically supplies.
+    /// Whether this is text or a slice, which is what an attacker typically supplies.
     pub fn is_data(&self) -> bool {
         self.width() == wire::VARIABLE
     }
 
-    /// An integer that could ask for a lot of memory or time.
+    /// Whether this is an integer that could ask for a lot of memory or time.
     pub fn may_be_size(&self) -> bool {
         matches!(self, Self::Number(number) if !number.is_float() && number.width > 1)
     }
 
-    /// `None` where the expression shows its own type.
+    /// The type to annotate a variable with, or `None` if the expression makes it clear.
     pub fn rust_type(&self) -> Option<String> {
         match self {
             Self::Number(number) => Some(number.name.to_owned()),
@@ -128,7 +128,7 @@ impl Slot {
 }
 
 impl EntryPoint {
-    /// What goes before `main`, and the files that go beside it.
+    /// A test's own code, which goes before `main`, and its module files.
     pub fn own_code(&self) -> (String, Files) {
         match &self.check {
             Some(Check::Test(test)) => {

@@ -1,4 +1,4 @@
-//! Shares the search of a change among the entry points that it reaches.
+//! Divides the time for fuzzing a change among the entry points that the change reaches.
 
 use std::time::Duration;
 
@@ -6,24 +6,25 @@ use super::coverage::LineTable;
 use crate::fuzz::growth;
 use crate::record::{Change, Location, Statement};
 
-/// The processor time of all first passes together, unless there are so many that each gets the least.
+/// The processor time for all first passes together. It is exceeded only if many searches are raised to
+/// `LEAST`.
 const TOTAL: Duration = Duration::from_secs(24);
 const LEAST: Duration = Duration::from_millis(200);
 const MOST: Duration = Duration::from_secs(6);
-/// From this many calls away from the change, all entry points get the same.
+/// Entry points at least this many calls away from the change all get the same share.
 const FAR: u32 = 3;
 
 /// One hunt's part in the audit of a change.
 #[derive(Clone, Copy)]
 pub struct Focus<'a> {
     pub change: &'a Change,
-    /// Its own function was changed.
+    /// Whether the entry point's own function was changed.
     is_edited: bool,
     share: Duration,
 }
 
 impl<'a> Focus<'a> {
-    /// `all` are the hypotheses of the package, with this one among them.
+    /// Works out the share of the hypothesis `own`, which is one of `all` the package's hypotheses.
     pub fn new(change: &'a Change, own: &Statement, all: &[Statement], pass: u32) -> Self {
         let distances =
             all.iter().filter(|one| change.reaches(one)).map(|one| change.distance(one));
@@ -32,7 +33,8 @@ impl<'a> Focus<'a> {
         Self { change, is_edited: distance == 0, share }
     }
 
-    /// Reach is followed by name, so a harness in reach may have none of the changed code in it.
+    /// Whether the harness contains changed code. Reach is computed from names, so a harness in reach may
+    /// have none.
     pub fn is_in(&self, table: &LineTable) -> bool {
         let change = self.change;
         let edits = change.edits.iter().map(|edit| &edit.tried_by);
@@ -44,7 +46,8 @@ impl<'a> Focus<'a> {
         if self.is_in(table) { self.share } else { LEAST / 2 }
     }
 
-    /// With many entry points to search, older bugs are noted and not written up.
+    /// The time for writing up older bugs. It is zero if there are many entry points, and they are then
+    /// only noted.
     pub fn time_for_old_failures(&self) -> Duration {
         if self.share < Duration::from_secs(1) { Duration::ZERO } else { self.share / 3 }
     }

@@ -20,7 +20,7 @@ static MACRO: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"(?:(?:::)?libfuzzer_sys::)?\bfuzz_target!\s*[({]"));
 static HEADING: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"^\s*\|\s*((?:mut\s+)?\w+)\s*(?::([^|]*))?\|(\s*->[^{]*)?"));
-/// What only a program that links `libfuzzer-sys` needs.
+/// Matches the code that only a program linked with `libfuzzer-sys` needs.
 static ENGINE: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(
         r"#!\[[^\]]*no_main[^\]]*\]|(?:#\[macro_use\]\s*)?extern\s+crate\s+libfuzzer_sys\s*;|\buse\s+(?:::)?libfuzzer_sys\b[^;]*;|\blibfuzzer_sys::",
@@ -76,7 +76,8 @@ pub fn list(checkout: &Path, package: &str, others: &[&str]) -> (Vec<EntryPoint>
     (entries, notes)
 }
 
-/// `None` if the file has no fuzz target. The error says why it cannot be run. `beside` reads a sibling.
+/// Makes an entry point from a file's fuzz target, or says why it cannot be run. Returns `None` if the file
+/// has no fuzz target. `beside` reads a file in the same folder.
 pub fn entry(
     file: &str,
     source: &str,
@@ -110,7 +111,8 @@ pub fn entry(
     }))
 }
 
-/// The source with a function in place of the macro, what that takes, and the argument to give it.
+/// Returns the source with a function in place of the macro, the shape of its input, and the argument to
+/// pass.
 fn without_engine(source: &str, masked: &str) -> Result<(String, Shape, &'static str), String> {
     let malformed =
         || "its `fuzz_target!` is not of the form `fuzz_target!(|data: &[u8]| { … })`".to_owned();

@@ -17,7 +17,7 @@ pub struct Harness<'a> {
 }
 
 impl<'a> Harness<'a> {
-    /// The inner error is the compiler's complaint.
+    /// Compiles the harness for an entry point. The inner error is the compiler's output.
     pub fn build(
         sandbox: &'a Sandbox,
         project: &Project,
@@ -58,7 +58,7 @@ impl<'a> Harness<'a> {
         {
             let origin = match &self.entry.check {
                 Some(check) => answer.panicked_at.and_then(|(file, line)| check.place(&file, line)),
-                // It runs nothing but the target, so a stack with no frame of it lost one to a tail call.
+                // The harness runs only the target, so a stack with no target frame lost it to a tail call.
                 None => Some(self.entry.location.clone()),
             };
             failure.frames.extend(origin.map(Into::into));
@@ -89,7 +89,7 @@ pub fn sources(entry: &EntryPoint) -> Files {
     files
 }
 
-/// The harness's side of `Value::from_field`.
+/// The expression with which a harness reads a field. It must agree with `Value::from_field`.
 pub fn read_field(shape: &Shape, field: usize) -> String {
     let cast = |number: &Number, bits: &str| match number.is_float() {
         true => format!("{}::from_bits({bits} as _)", number.name),

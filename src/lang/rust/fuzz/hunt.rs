@@ -1,4 +1,4 @@
-//! One search from start to end, and the account of it.
+//! Runs one search from start to end, and reports its result.
 
 use std::time::{Duration, Instant};
 
@@ -23,11 +23,11 @@ use crate::work::Work;
 pub struct Hunted {
     pub verdicts: Verdicts,
     pub effort: Effort,
-    /// Minimised.
+    /// The minimised corpus.
     pub corpus: Vec<Vec<u8>>,
 }
 
-/// How far one search goes.
+/// The limits and context of one search.
 pub struct Scope<'a> {
     /// The package's folder, from which seeds are taken.
     pub folder: &'a str,
@@ -41,7 +41,8 @@ impl Scope<'_> {
         Self { folder: "", pass: 1, until, comparison: None }
     }
 
-    /// Those of a change are all kept, and removed lines have some too.
+    /// The seeds from the package's files, plus the literals in the change's patch, including its removed
+    /// lines.
     pub fn seeds(&self, context: &SearchContext) -> Seeds {
         let mut seeds = seeds::harvest(context.checkout, self.folder);
         if let Some(comparison) = &self.comparison {
@@ -55,7 +56,7 @@ impl Scope<'_> {
     }
 }
 
-/// Runs the search, and looks behind the old failures that it meets in changed code.
+/// Runs the search. In changed code, it then looks for new failures that old ones were hiding.
 pub fn search(
     binary: &Binary,
     table: &LineTable,
@@ -85,7 +86,8 @@ pub fn call(harness: &Harness, scope: &Scope, context: &SearchContext) -> Result
         value::encode(&entry.slots, &entry.slots.iter().map(fill).collect::<Vec<_>>())
     };
     let inputs = seeds.inputs.iter().map(Vec::as_slice).chain([b"".as_slice()]).map(as_input);
-    // Left to chance, sizes that are slow but not fatal can use up a slice before one fails.
+    // Try the largest sizes first. Otherwise sizes that are slow but not fatal can use up a slice before
+    // any fails.
     let limits = value::at_limits(&entry.slots);
     let inputs = inputs.chain(limits.iter().map(|values| value::encode(&entry.slots, values)));
     let table = LineTable::read(&harness.binary)?;
@@ -134,7 +136,8 @@ impl Hunted {
         Ok(Self { verdicts, effort: Effort { lines, ..searched.effort }, corpus })
     }
 
-    /// `classes` are the kinds of bug that the harness could see, beside crashes and exhaustion.
+    /// Builds the task's result. `classes` are the kinds of bug that the harness could detect, besides
+    /// crashes and exhaustion.
     pub fn into_work(self, location: &Location, classes: &[BugClass]) -> Work {
         let Self { verdicts, effort, corpus } = self;
         if !verdicts.call_was_reached {

@@ -1,9 +1,9 @@
 //! Fuzzing a Rust library.
 //!
-//! Recon lists the entry points, types and round trips (`api`) and the target's own `fuzz_targets`.
-//! A `hunt` builds a `harness` for one, has libFuzzer `search`, and hands each failure to `triage`,
-//! which has it `shrink` and gets its `write_up`. `sequence` does the same for calls on one value.
-//! Under `--diff`, `focus` shares out the time, and failing inputs are also run on the code `before`.
+//! Recon lists the entry points, types and round trips (`api`) and the target's own `fuzz_targets`. A
+//! `hunt` builds a `harness` for one of them and runs libFuzzer on it (`search`). `triage` sorts the
+//! failures, `shrink` minimises them and `write_up` describes them. `sequence` does the same for calls on
+//! one value. Under `--diff`, `focus` divides the time, and `before` replays failures on the base revision.
 
 mod api;
 mod before;
@@ -49,7 +49,7 @@ use hunt::Scope;
 impl Engine for Project {
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()> {
         let beside_build = || {
-            // Recon reports a listing that fails.
+            // This only warms the cache. If the listing fails, recon reports it.
             if let Some(first) = self.packages.iter().find(|one| !one.library.is_empty()) {
                 self.api(sandbox, first).ok();
             }
@@ -111,7 +111,8 @@ fn hypotheses(listing: &Listing, package: &Package) -> Vec<Statement> {
     machines.chain(entries).map(complete).collect()
 }
 
-/// The first library also gets the tests that are in no package's folder, as a workspace's often are.
+/// Adds a package's own fuzz targets to the listing. The library with the shortest path also gets those
+/// that are in no package's folder, as a workspace's often are.
 fn add_own_tests(
     listing: &mut Listing,
     package: &Package,
@@ -188,7 +189,8 @@ fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<
         let focus = Focus::new(before.change, all.iter().find(is_own)?, &all, wanted.pass);
         Some(Comparison { focus, package, project })
     });
-    // The search of a change is limited by processor time, and may have to wait for the base's build.
+    // A change's search gets a later deadline: it is limited by processor time, and may have to wait for
+    // the base's build.
     let until = context.search_until(wanted.pass + if comparison.is_some() { 2 } else { 0 });
     let scope = Scope { folder: &package.path, pass: wanted.pass, until, comparison };
     if let Some(machine) = listing.machines.iter().find(|machine| machine.name == wanted.entry) {

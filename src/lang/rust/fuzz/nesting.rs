@@ -1,5 +1,5 @@
-//! Unbounded recursion needs far more nesting than fits in the fuzzer's inputs, so the runs in
-//! its corpus, such as the `[[[` of `a=[[[`, are made much longer.
+//! Looks for unbounded recursion. That needs far more nesting than fits in the fuzzer's inputs, so repeated
+//! parts of the corpus, such as the `[[[` of `a=[[[`, are made much longer.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -13,10 +13,10 @@ use super::shrink::Trials;
 use super::value::{self, Value};
 use crate::toolchain::FailureKind;
 
-/// Enough to fill a stack of 8 MiB with the smallest frames.
+/// Enough levels of nesting to fill a stack of 8 MiB with the smallest frames.
 pub const DEPTH: usize = 1_000_000;
 const STACK: usize = 8 << 20;
-/// A first try with the depth and the stack both this many times smaller costs little.
+/// A cheap first try divides both the depth and the stack size by this.
 const SCALE: usize = 32;
 const LONGEST_UNIT: usize = 6;
 const SHORTEST_RUN: usize = 3;
@@ -29,7 +29,7 @@ struct Run<'a> {
     repeats: usize,
 }
 
-/// An input that overflows the stack.
+/// Searches for an input that overflows the stack.
 pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
     let (harness, slots) = (trials.harness, &trials.harness.entry.slots);
     let runs = likeliest_runs(slots, corpus);
@@ -66,7 +66,7 @@ pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Val
     Ok(None)
 }
 
-/// Each with its slot and its input.
+/// The runs that are likeliest to cause recursion, each with its slot's index and its input.
 fn likeliest_runs<'a>(
     slots: &[Slot],
     corpus: &'a [Vec<Value>],

@@ -1,7 +1,7 @@
 //! Runs libFuzzer on one harness, in slices, until coverage stops growing or time is up.
 //!
-//! Integers are kept small at first, since a huge size would stall the search. They are then let
-//! loose, and any that turns out to be a size is reined in again.
+//! Integers are kept small at first, since a huge size would stall the search. The limit is then lifted,
+//! and is put back on any integer that turns out to be a size.
 
 use std::collections::HashMap;
 use std::fs;
@@ -21,9 +21,11 @@ use crate::sandbox::{End, Finished};
 const FIRST_SLICE_RUNS: u64 = 150_000;
 const FIRST_SLICE: Duration = Duration::from_secs(2);
 const SHORTEST_SLICE: Duration = Duration::from_millis(100);
-/// Judging a failure counts as effort, but building the base for it does not.
+/// The most time that judging a failure can add to the effort spent, so that building the base does not
+/// count.
 const LONGEST_JUDGING: Duration = Duration::from_millis(500);
-/// A failure that ends the process, such as a hang, tends to do so again and again.
+/// A phase ends after this many failures that kill the process, since a hang or the like tends to keep
+/// recurring.
 const MOST_DEATHS: u32 = 3;
 
 static STATUS_LINE: LazyLock<Regex> =
@@ -44,18 +46,20 @@ pub struct Plan {
     /// For libFuzzer's dictionary.
     pub words: Vec<Vec<u8>>,
     pub longest_input: usize,
-    /// The bits that keep integers small.
+    /// A bit mask of the integers that may be sizes, which are kept small at first.
     pub sizes: u64,
 }
 
-/// Is handed what a search finds. `small` says how the harness read the input.
+/// Receives the inputs that a search finds. `small` is the mask of integers that the harness kept small.
 pub trait Judge {
     fn take_in_harmless(&mut self, input: &[u8], small: u64);
 
-    /// Returns the bits of the integers that proved to be sizes. With no panic, it may only have been slow.
+    /// Judges a failing input, and returns a mask of the integers that proved to be sizes. An input that
+    /// did not panic may only have been slow.
     fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64>;
 
-    /// Whether it has a panic that a change brought in and that nothing excuses, so that the search can end.
+    /// Whether the judge has seen an unexcused panic that the change introduced, so that the search can
+    /// end.
     fn has_regression(&self) -> Result<bool> {
         Ok(false)
     }
@@ -63,11 +67,11 @@ pub trait Judge {
 
 pub struct Searched {
     pub effort: Effort,
-    /// The ways in which the corpus was read.
+    /// The `small` masks with which the corpus was run.
     pub smalls: Vec<u64>,
-    /// Failures kept ending the process.
+    /// Whether failures kept killing the process.
     pub was_cut_short: bool,
-    /// It panicked in more places than the harness keeps inputs for.
+    /// Whether the target panicked in more places than the harness keeps inputs for.
     pub dropped_panics: bool,
     /// The folders of inputs.
     pub corpora: [PathBuf; 2],
@@ -108,7 +112,7 @@ struct Search<'a> {
     folder: PathBuf,
     effort: Effort,
     slices: u32,
-    /// For each place that panics and each way to read inputs, the shortest that the judge has had.
+    /// For each panic site and `small` mask, the length of the shortest input that was judged.
     judged: HashMap<(String, u64), usize>,
     was_cut_short: bool,
     dropped_panics: bool,
@@ -138,7 +142,8 @@ impl Search<'_> {
         self.folder.join("seeds").join(Id::of(input).short())
     }
 
-    /// Uses this part of the time that is left. Returns `small`, with the bits that had to be added to it.
+    /// Searches for the fraction `part` of the remaining time. Returns `small`, plus the bits of any sizes
+    /// found.
     fn phase(&mut self, mut small: u64, part: f32, judge: &mut dyn Judge) -> Result<u64> {
         let now = Instant::now();
         let until = now + self.plan.until.saturating_duration_since(now).mul_f32(part);
@@ -174,7 +179,7 @@ impl Search<'_> {
             }
             if deaths >= MOST_DEATHS {
                 self.was_cut_short = true;
-                // In a change, they may all be older than what is looked for.
+                // Under `--diff` the search goes on, since these failures may all predate the change.
                 if effort.is_none() {
                     return Ok(small);
                 }
@@ -256,7 +261,7 @@ impl Search<'_> {
                 }
                 *shortest = input.len();
             } else {
-                // A seed that ends the process would end every restart too.
+                // A seed that kills the process would kill every restart too.
                 fs::remove_file(self.seed_path(&input)).ok();
             }
             slice.sizes |= judge.take_in_failing(&input, small, has_panicked)?;

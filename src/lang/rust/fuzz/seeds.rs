@@ -19,7 +19,7 @@ const MOST_EXTREMES: usize = 200;
 const LONGEST_WORD: usize = 32;
 const NOT_SAMPLES: [&str; 5] = ["rs", "md", "lock", "orig", "sh"];
 
-/// A raw string, a character (which may be a quote), a string, or a list of bytes.
+/// Matches a raw string, a character (which may be a quote), a string, or a list of bytes.
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     let byte = r"(?:0x[0-9a-fA-F]{1,2}|\d{1,3}|b'[^\\']')";
     let source = format!(
@@ -38,7 +38,8 @@ pub struct Seeds {
 
 impl Seeds {
     pub fn add_literals_of(&mut self, source: &str) {
-        // A quote that is cut off from its partner would turn the rest inside out.
+        // Read line by line: a patch may cut a string in half, which would swap strings and code from there
+        // on.
         let literals = source.lines().flat_map(literals).filter(|literal| !literal.is_empty());
         for literal in literals.filter(|one| one.len() <= LONGEST_INPUT).take(MOST_LITERALS) {
             self.words.extend((literal.len() <= LONGEST_WORD).then(|| literal.clone()));
@@ -87,7 +88,7 @@ pub fn harvest(checkout: &Path, package: &str) -> Seeds {
     }
 }
 
-/// Wide characters, and the limits of integers in decimal, towards which no coverage leads.
+/// Multi-byte characters and integer limits in decimal, which coverage does not guide the fuzzer to.
 fn edge_cases() -> Vec<Vec<u8>> {
     let powers = [7, 8, 15, 16, 31, 32, 63, 64].map(|bits| 1_i128 << bits);
     let numbers = powers.into_iter().flat_map(|power| [power - 1, power, -power]);
@@ -95,7 +96,7 @@ fn edge_cases() -> Vec<Vec<u8>> {
     texts.map(String::into_bytes).collect()
 }
 
-/// What stands before and after each run of digits.
+/// The text before and after each run of digits.
 fn around_numbers(text: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> {
     let is_digit = |at: usize| text.get(at).is_some_and(u8::is_ascii_digit);
     let starts = (0..text.len()).filter(move |at| is_digit(*at) && (*at == 0 || !is_digit(at - 1)));
@@ -105,9 +106,9 @@ fn around_numbers(text: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> {
     })
 }
 
-/// An input that is valid but for one number, which is as large as a common type allows. A sum or a
-/// product with the rest then overflows, on a path that coverage has already counted. Each comes
-/// twice over as well, since a list of one item adds nothing up.
+/// Inputs that are valid except for one number, which is the maximum of a common integer type. A sum or
+/// product then overflows on a path that is already covered. Each input is also given doubled, since a list
+/// needs two items to be summed.
 fn at_limits([before, after]: [&[u8]; 2]) -> impl Iterator<Item = Vec<u8>> {
     [31, 32, 63, 64].into_iter().flat_map(move |bits| {
         let once = [before, ((1_u128 << bits) - 1).to_string().as_bytes(), after].concat();

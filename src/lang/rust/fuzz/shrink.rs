@@ -44,7 +44,7 @@ impl Edit {
 /// Replays candidates in batches, within a time limit.
 pub struct Trials<'a, 'b> {
     pub harness: &'a Harness<'a>,
-    /// Where a candidate has to be handled too.
+    /// If set, a candidate is accepted only if the base handles it.
     pub base: Option<&'a Base<'b>>,
     pub patience: Duration,
     pub until: Instant,
@@ -52,7 +52,8 @@ pub struct Trials<'a, 'b> {
 }
 
 impl Trials<'_, '_> {
-    /// The first candidate whose replay is wanted, and its position. One batch is tried even with no time left.
+    /// The first candidate whose replay is wanted, and its position. One batch is tried even with no time
+    /// left.
     pub fn first(
         &self,
         candidates: impl Iterator<Item = Vec<Value>>,
@@ -81,7 +82,7 @@ impl Trials<'_, '_> {
         }
     }
 
-    /// `still_fails` must insist on the same failure, or shrinking slides to a shallower bug.
+    /// Shrinks an input. `still_fails` must require the same failure, or shrinking drifts to a simpler bug.
     pub fn shrink(
         &self,
         mut values: Vec<Value>,
@@ -119,13 +120,14 @@ impl Trials<'_, '_> {
             edits.map(|edit| edit.apply(failing)).chain([plain]).chain(corpus.iter().cloned());
         let returns = |replayed: &Replayed| *replayed == Replayed::Returned;
         let found = match self.first(candidates.filter(|values| values != failing), returns)? {
-            // The neighbours of a hang can use up all the time. The corpus starts with harmless inputs.
+            // Inputs close to a hang can use up all the time, so fall back to the corpus, which starts with
+            // harmless ones.
             None => self.first(corpus.iter().cloned(), returns)?,
             found => found,
         };
         let Some((_, mut control)) = found else { return Ok(None) };
 
-        // Whatever can be put back to the failing value is no part of the cause.
+        // Restore each failing value that does not bring the failure back, so that only the cause differs.
         for (slot, value) in failing.iter().enumerate() {
             let closer = Edit::Set(slot, value.clone()).apply(&control);
             if closer != control
@@ -150,7 +152,7 @@ fn filler(shape: &Shape) -> u64 {
     if *shape == Shape::Text { '0'.into() } else { 0 }
 }
 
-/// Every edit makes the input strictly simpler, so shrinking ends.
+/// The edits to try. Each makes the input strictly simpler, so shrinking ends.
 fn simplifications(slots: &[Slot], values: &[Value]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for (index, (slot, value)) in slots.iter().zip(values).enumerate() {

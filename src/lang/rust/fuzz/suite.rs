@@ -1,4 +1,4 @@
-//! Runs the fuzz targets that a reasoning agent wrote, and tries those that pass on mutants.
+//! Runs the fuzz targets that a reasoning agent wrote. If they all pass, it tests them against mutants.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -63,7 +63,7 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
 
     let mut mutation = None;
     if !results.has_failure() {
-        // It failed, and not so as to show a bug. Its author can mend that.
+        // The suite failed in a way that shows no bug, so return it to its author to fix.
         if let Some(note) = results.not_examined.first() {
             return unable(format!("{}: {}", note.what, note.why));
         }
@@ -81,14 +81,14 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
     Ok(work)
 }
 
-/// The error is the suite's fault.
+/// The suite's fuzz targets. The error says what is wrong with the suite.
 fn entries(suite: &Files) -> Result<Vec<EntryPoint>, String> {
     let mut entries = Vec::new();
     for (file, source) in suite.iter().filter(|(file, _)| file.ends_with(".rs")) {
         let beside =
             |name: &str| suite.get(Path::new(file).with_file_name(name).to_str()?).cloned();
         match fuzz_targets::entry(file, &String::from_utf8_lossy(source), beside) {
-            // Its file is none of the target's.
+            // The suite's file is not in the target, so it has no location.
             Some(Ok(entry)) => entries.push(EntryPoint { location: Location::default(), ..entry }),
             Some(Err(why)) => return Err(format!("{file}: {why}")),
             None => {}
@@ -124,7 +124,7 @@ fn try_on(
             }
             _ => return Ok(Trial::Void),
         };
-        // What is new to a mutant does not belong in the target's corpus.
+        // Use a separate corpus, since inputs that cover a mutant's code do not belong in the target's.
         harness.binary.corpus = harness.binary.folder().join("corpus");
         files::create_dir(&harness.binary.corpus)?;
         let plan = Plan {

@@ -1,4 +1,4 @@
-//! Sorts the failures of one search into candidates, one a cause, and things that are no bug.
+//! Sorts the failures of one search into candidates, one per cause, and failures that are not bugs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ use crate::fuzz::SearchContext;
 use crate::lang::rust::cargo::panics;
 use crate::toolchain::{CONTROL_MEMORY, Failure, FailureKind};
 
-/// No honest size of this many items takes seconds or gigabytes.
+/// A size up to this cannot justify seconds of time or gigabytes of memory.
 const MODEST_SIZE: u128 = 8;
 
 pub struct Triage<'a, 'b> {
@@ -29,7 +29,7 @@ pub struct Triage<'a, 'b> {
     base: Option<&'a Base<'b>>,
     context: &'a SearchContext<'a>,
     patience: Duration,
-    /// By identity.
+    /// The best input for each failure identity.
     crashes: BTreeMap<String, Crash>,
     /// Inputs on which the call returned.
     harmless: Vec<Vec<Value>>,
@@ -109,7 +109,8 @@ impl<'a, 'b> Triage<'a, 'b> {
         }
     }
 
-    /// The engine gave up on a call that ends. A size may be to blame, or only a busy machine.
+    /// Handles an input that timed out in the search but returns on replay. The cause may be a size, or a
+    /// busy machine.
     fn take_in_slow(&mut self, values: Vec<Value>) -> Result<u64> {
         let large = self.large_slots(&values);
         let modest = clamp(&values, large);
@@ -222,13 +223,13 @@ impl<'a, 'b> Triage<'a, 'b> {
         Ok(self.verdicts)
     }
 
-    /// Why the target is allowed this panic.
+    /// Why this panic is allowed, if it is.
     fn excuse(&self, crash: &Crash) -> Result<Option<String>> {
         let (entry, checkout) = (self.harness.entry, self.context.checkout);
         let is_old_panic = crash.failure.kind == FailureKind::Panic && !crash.is_brought_in();
         Ok(match entry.check {
             _ if crash.class == Class::WrongResult => None,
-            // It may call any function.
+            // A test may call any function, so use the docs of the one on the stack.
             Some(Check::Test(_)) => {
                 panics::misuse(&crash.failure, checkout).filter(|_| is_old_panic)
             }
@@ -253,7 +254,8 @@ impl<'a, 'b> Triage<'a, 'b> {
         }
     }
 
-    /// The places in the same function that fail next as a too-short input grows. One length check cures them all.
+    /// The identities of the bounds failures that follow in the same function as a too-short input is
+    /// lengthened. One length check fixes them all.
     fn same_shortage(&self, crash: &Crash, until: Instant) -> Result<Vec<String>> {
         let mut identities = Vec::new();
         let slots = self.harness.entry.slots.iter().enumerate();
@@ -290,7 +292,7 @@ impl<'a, 'b> Triage<'a, 'b> {
         let control = trials.control(&crash.values, corpus)?;
         match (&control, self.base, crash.on_base) {
             (None, _, OnBase::FailedAlike) => self.verdicts.note_set_aside(&crash, OLD_FAILURE),
-            // With no base to ask, the fault may lie in how the harness builds the arguments.
+            // With no base to compare with, the fault may lie in how the harness builds the arguments.
             (None, None, _) => {
                 self.verdicts.results.leave_missing(format!(
                     "it failed on every input tried, which leaves no harmless one for a control ({})",
@@ -305,9 +307,10 @@ impl<'a, 'b> Triage<'a, 'b> {
         Ok(())
     }
 
-    /// `None` if what looked like a hang ends when it is given more time.
+    /// Shrinks a crash. Returns `None` if what looked like a hang ends when it is given more time.
     fn shrink(&self, crash: &Crash, until: Instant) -> Result<Option<Crash>> {
-        // A release build has smaller frames, so deep nesting keeps its margin.
+        // Deep nesting is not shrunk, since the gate's release build has smaller frames and needs the
+        // margin.
         let is_deep = crash
             .values
             .iter()

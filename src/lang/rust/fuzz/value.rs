@@ -19,7 +19,7 @@ impl Value {
         Self::Units(text.chars().map(u64::from).collect())
     }
 
-    /// The value that distracts a reader least. It is 1 and not 0, which would look like the cause.
+    /// The value that distracts a reader least. For numbers it is 1, since a 0 would look like the cause.
     pub fn plain(shape: &Shape) -> Self {
         match shape {
             Shape::Number(Number { name: "f32", .. }) => Self::Scalar(1f32.to_bits().into()),
@@ -96,7 +96,7 @@ impl Value {
     }
 }
 
-/// Bit `n` of `small` keeps slot `n` small, as it did in the harness.
+/// Decodes an input into values. Bit `n` of `small` keeps slot `n` small, as it did in the harness.
 pub fn decode(slots: &[Slot], input: &[u8], small: u64) -> Vec<Value> {
     let widths: Vec<usize> = slots.iter().map(|slot| slot.shape.width()).collect();
     let fields = slots.iter().zip(wire::split(input, &widths)).enumerate();

@@ -1,4 +1,4 @@
-//! What became of the failures of one search.
+//! Collects the verdicts on the failures of one search.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -16,18 +16,19 @@ use crate::toolchain::Failure;
 pub const PATIENCE: Duration = Duration::from_millis(800);
 pub const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
 pub const SHRINKING_TIME: Duration = Duration::from_secs(5);
-/// A change's search stops an input sooner, so less is needed to see it hang again.
+/// The time limit for a replay under `--diff`. That search stops an input sooner, so less is needed to
+/// repeat a hang.
 const PATIENCE_IN_CHANGE: Duration = Duration::from_millis(200);
 const MOST_CANDIDATES: usize = 20;
-/// Of one search of a change. Each costs the gate two builds.
+/// The limit on older failures that one search of a change writes up. Each costs the gate two builds.
 const MOST_OLD_CANDIDATES: usize = 2;
 
 pub fn patience(base: Option<&Base>) -> Duration {
     if base.is_some() { PATIENCE_IN_CHANGE } else { PATIENCE }
 }
 
-/// The condition in a function's documentation that excuses a panic. For an input that the base
-/// handles, only one that the change itself has written down will do.
+/// The condition in a function's documentation that excuses a panic. If the base handles the input, only a
+/// condition that the change added counts.
 pub fn excusing_condition(
     crash: &Crash,
     (name, docs): (&str, &str),
@@ -59,7 +60,7 @@ impl OldFailures {
         Self { time, until: None, written_up: 0 }
     }
 
-    /// When the work on a crash must end, or `None` if it is only to be noted.
+    /// When the work on a crash must end, or `None` if the crash is only to be noted.
     pub fn deadline(&mut self, crash: &Crash, until: Instant) -> Option<Instant> {
         if crash.on_base != OnBase::FailedAlike {
             return Some(until);
@@ -79,7 +80,7 @@ pub const OLD_FAILURE: &str = "it fails in the same way before the change";
 
 pub struct Verdicts {
     pub results: Results,
-    /// Without this the search tested only constructors.
+    /// Whether any input got as far as the call. If not, the search tested only constructors.
     pub call_was_reached: bool,
 }
 
@@ -92,7 +93,7 @@ impl Verdicts {
         Self { results: Results::new(name, context), call_was_reached: false }
     }
 
-    /// Whether a bug is to be written up. One that is not is counted or noted.
+    /// Whether a crash should be written up. If not, it is counted as known or noted as left out.
     pub fn wants(&mut self, crash: &Crash) -> bool {
         let known_key = crash.failure.entry.as_ref().and(crash.failure.known_key());
         let mut keys = known_key.into_iter().chain([dedup_key(&crash.dedup)]);

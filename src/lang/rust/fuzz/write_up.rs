@@ -16,7 +16,7 @@ use crate::record::{
 };
 use crate::toolchain::{Failure, FailureKind};
 
-/// The gate's time limit for a hang. The fuzzer has seen it outlast twice this.
+/// The gate's time limit for a hang. The fuzzer reports only hangs that last twice as long.
 pub const HANG_SECONDS: u64 = 2;
 pub const SKIP_IN_CONTROL: &str = "if control {\n        return;\n    }";
 const LINE_WIDTH: usize = 96;
@@ -54,7 +54,8 @@ pub struct Crash {
 }
 
 impl Crash {
-    /// `entry` is the name of the public function that was called.
+    /// Describes a failure, if it has a location. `entry` is the name of the public function that was
+    /// called.
     pub fn new(failure: Failure, entry: &str, checkout: &Path) -> Option<Self> {
         let origin = failure.origin()?;
         let source =
@@ -73,14 +74,14 @@ impl Crash {
         self.on_base == OnBase::Handled
     }
 
-    /// The target's own panic, on an input that the base handles.
+    /// Whether this is a panic in the target on an input that the base handles.
     pub fn is_new_panic(&self) -> bool {
         self.is_brought_in()
             && self.failure.kind == FailureKind::Panic
             && self.class != Class::WrongResult
     }
 
-    /// Its place and its message, for a note.
+    /// The crash's location and message, for a note.
     pub fn brief(&self) -> String {
         let place = match self.class {
             Class::WrongResult => format!("`{}`", text::one_line(&self.source_line, 120)),
@@ -104,7 +105,7 @@ impl Crash {
 
     pub fn recurs_in(&self, replayed: &Replayed) -> bool {
         let Replayed::Failed(failure) = replayed else { return false };
-        // A check's own lines have no text.
+        // A failure in a check has no source text to identify it, so its signature is used.
         let identity =
             if self.class == Class::WrongResult { failure.signature() } else { failure.identity() };
         identity.as_ref() == Some(&self.identity)
@@ -165,14 +166,14 @@ impl Crash {
         }
     }
 
-    /// With no harmless input, its control only loads the target.
+    /// The reproducer's files. With no harmless input, the control makes no call.
     pub fn reproducer(&self, entry: &EntryPoint, control: Option<&[Value]>) -> Result<Files> {
         let mut files = entry.own_code().1;
         files.extend(self.files(self.program(entry, control))?);
         Ok(files)
     }
 
-    /// A reproducer whose entry is `program`.
+    /// The files of a reproducer whose entry file contains `program`.
     pub fn files(&self, program: String) -> Result<Files> {
         let (expect, pattern) = match self.failure.kind {
             _ if self.class == Class::WrongResult => (
@@ -247,7 +248,7 @@ impl Crash {
     }
 }
 
-/// One key for each failure and entry point, wherever its line moves.
+/// The dedup key of a failure at an entry point. It stays the same when the line moves.
 fn dedup(origin: &Location, class: Class, source_line: &str, entry: &str) -> String {
     // A function that cuts text at byte offsets has one bug, on however many lines it does so.
     let code = if class == Class::CharBoundary { "" } else { source_line };
@@ -290,7 +291,7 @@ pub fn classify(failure: &Failure, source_line: &str) -> Class {
     }
 }
 
-/// The message's first words. Its numbers may be addresses, which change from run to run.
+/// A pattern for the message's first words. Any number matches, since an address changes from run to run.
 fn message_pattern(message: &str) -> String {
     let words: Vec<&str> =
         message.split(' ').take(7).take_while(|word| !word.is_empty() && word.is_ascii()).collect();

@@ -1,7 +1,7 @@
 //! Linked into every reproducer and harness, to record the stack when it panics, faults or hangs.
 //!
-//! It writes a line an event: `event TAB addresses TAB fields…`. Addresses are offsets into the
-//! binary, which stakeout resolves afterwards, so a signal handler here needs no heap and no lock.
+//! It writes one line per event: `event TAB addresses TAB fields…`. Addresses are offsets into the binary,
+//! which stakeout resolves afterwards, so a signal handler here needs no heap and no lock.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -80,7 +80,7 @@ thread_local! {
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {
-    // A handler for a stack overflow needs a stack of its own, and a roomy one to unwind on.
+    // A handler for a stack overflow needs its own stack, with enough room to unwind.
     let base = vec![0u8; SIGNAL_STACK].leak().as_mut_ptr();
     // SAFETY: the memory is leaked, so it outlives the process's use of it.
     unsafe { sigaltstack(&SignalStack { base, flags: 0, size: SIGNAL_STACK }, null_mut()) };
@@ -124,7 +124,8 @@ pub fn watch(file: &Path, patience_ms: u64) {
     set_timer(ITIMER_REAL, patience_ms, SAMPLE_INTERVAL_MS);
 }
 
-/// `None` is the default action. Either way the handler, or its successor, gets the signal stack.
+/// Sets a signal's handler, or the default action for `None`. Either way `SA_ONSTACK` is set, so that a
+/// handler installed later can inherit it.
 pub fn set_handler(signal: c_int, handler: Option<Handler>) {
     let action =
         SignalAction { handler, flags: SA_SIGINFO | SA_ONSTACK | SA_RESTART, ..Default::default() };
@@ -158,8 +159,8 @@ extern "C" fn on_fault(signal: c_int, info: *mut c_void, context: *mut c_void) {
     }
 }
 
-/// A stack cannot be unwound from every instruction: not while a panic is switching frames, for one.
-/// The unwinder then faults, and the sample is dropped.
+/// Records a stack sample. A stack cannot be unwound from every instruction, for example while a panic is
+/// switching frames. The unwinder then faults, and the sample is dropped.
 #[inline(never)]
 fn sample(start: &mut JumpBuffer) {
     SAMPLE_START.set(start);

@@ -9,7 +9,7 @@ use super::shape::{Shape, Signature};
 use super::value::Name;
 use crate::record::{Level, Lines, Location, Note};
 
-/// The second of each undoes the first.
+/// Pairs of words that name an encoder and its decoder.
 const INVERSES: [(&str, &str); 7] = [
     ("encode", "decode"),
     ("compress", "decompress"),
@@ -32,7 +32,7 @@ pub struct Catalogue {
     pub unloaded: Vec<Unloaded>,
     /// Each shipped file's lines of code, in functions.
     pub lines: BTreeMap<String, Vec<u32>>,
-    /// The language's own types that a parameter which says nothing might take.
+    /// The language's built-in types to try for a parameter of unknown type.
     pub guesses: Vec<Shape>,
     /// The Node modules that must be loaded with `import`, and not with `require`.
     #[serde(default)]
@@ -41,7 +41,7 @@ pub struct Catalogue {
 
 #[derive(Debug, Deserialize)]
 pub struct Class {
-    /// The constructor is the first.
+    /// The ways to make an instance. The constructor comes first.
     pub makers: Vec<Signature>,
     pub methods: Vec<Signature>,
     /// Methods such as `__eq__`, which are called only under `--diff`.
@@ -53,7 +53,7 @@ pub struct Class {
 #[derive(Debug, Deserialize)]
 pub struct Unloaded {
     pub module: String,
-    /// Those that may be its own.
+    /// The files that may be the module's source.
     pub files: Vec<String>,
     pub failure: Failure,
 }
@@ -61,7 +61,7 @@ pub struct Unloaded {
 #[derive(Debug, Deserialize)]
 pub struct Test {
     pub file: String,
-    /// With none, it is all of the file's properties.
+    /// The test's name, or `None` for all of the file's properties.
     pub name: Option<String>,
     pub line: Option<u32>,
 }
@@ -88,7 +88,8 @@ impl Catalogue {
         names.find(|name| name.last() != parameter && name.last().eq_ignore_ascii_case(parameter))
     }
 
-    /// A change may also break a module as it loads, and a function that takes no input.
+    /// The entry points to search. For a change they include modules that fail to load and functions that
+    /// take no input, since a change may break those too.
     pub fn entries(&self, is_for_change: bool) -> Vec<Callable<'_>> {
         let mut modules: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for function in self.functions.iter().filter(|function| function.stateful) {
@@ -132,7 +133,8 @@ impl Catalogue {
         (takes_one(encoder) && takes_one(decoder)).then_some(Callable::RoundTrip(encoder, decoder))
     }
 
-    /// `run` comes from the target's process, so only lines that are known count.
+    /// Computes line coverage. `run` comes from the target's process and is not trusted, so only catalogued
+    /// lines count.
     pub fn measure(&self, run: &BTreeMap<String, Vec<u32>>) -> Lines {
         let mut files: Vec<_> = self.lines.iter().collect();
         files.sort_by_key(|(file, _)| !run.contains_key(*file));
@@ -144,7 +146,7 @@ impl Catalogue {
 }
 
 impl Callable<'_> {
-    /// How a hypothesis names it.
+    /// The entry point's name in a hypothesis.
     pub fn name(&self) -> String {
         match self {
             Self::Function(function) => function.name.to_string(),
@@ -157,7 +159,7 @@ impl Callable<'_> {
         }
     }
 
-    /// What it calls. The first gives it its name.
+    /// The functions that the search calls. The entry point is named after the first.
     pub fn signatures(&self) -> Vec<&Signature> {
         match self {
             Self::Function(one) => vec![one],
@@ -179,19 +181,19 @@ impl Callable<'_> {
             Self::Test(Test { file, name, line }) => {
                 Location { file: Some(file.clone()), symbol: name.clone(), line: *line }
             }
-            // Any file that it loads may be the cause.
+            // There is no file, since any file that the module loads may be the cause.
             Self::Loading(unloaded) => {
                 Location { file: None, symbol: Some(unloaded.module.clone()), line: None }
             }
         }
     }
 
-    /// What parses, or has an oracle, goes first.
+    /// Functions that parse data, and searches that have an oracle, get the highest priority.
     pub fn priority(&self) -> Level {
         let takes = |function: &Signature, is_such: fn(&Shape) -> bool| {
             function.parameters.first().is_some_and(|first| first.shape.has(&is_such))
         };
-        // In code with no types, the main entrances take an unknown.
+        // In untyped code, the main entry points have parameters of unknown type.
         let is_data = |shape: &Shape| {
             matches!(shape, Shape::Text | Shape::Bytes | Shape::List(_) | Shape::Unknown)
         };

@@ -1,4 +1,5 @@
-//! Runs a language's driver in the sandbox. It reads one request, and writes one event a line.
+//! Runs a language's fuzzing driver in the sandbox. The driver reads one request, and writes one event per
+//! line.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ use crate::toolchain::built::cached;
 const FOLDER: &str = "stakeout_fuzz";
 const CATALOGUE: &str = "catalogue.json";
 const USAGE: &str = "usage.json";
-/// How often a replay is started, if cases keep ending its process.
+/// How many times a replay is restarted if cases keep killing its process.
 const MOST_STARTS: usize = 3;
 const LISTING_TIME: Duration = Duration::from_mins(10);
 const LARGEST_ANSWER: u64 = 64 * MIB;
@@ -33,9 +34,9 @@ pub enum Event {
     Example(Case),
     Pattern(Spelled),
     Option(Spelled),
-    /// It reached new code.
+    /// A case that reached new code.
     Kept(Case),
-    /// The first case in which its last call returned.
+    /// The first case in which a function returned normally. That function is its last call.
     Harmless(Case),
     Suspect {
         case: Case,
@@ -45,7 +46,7 @@ pub enum Event {
     Unfinished(String),
     Progress(Progress),
     Replayed(Replayed),
-    /// A test cannot be loaded, or fails for a fault of its own.
+    /// A test cannot be loaded, or fails because of its own bug.
     Broken(String),
     Falsified(Falsified),
 }
@@ -53,7 +54,7 @@ pub enum Event {
 #[derive(Default, Deserialize)]
 pub struct Progress {
     pub executions: u64,
-    /// Those in which nothing failed or was refused.
+    /// The executions in which no call failed or was rejected.
     pub passes: u64,
     pub edges: u64,
     pub lines: BTreeMap<String, Vec<u32>>,
@@ -64,11 +65,11 @@ pub struct Progress {
 pub struct Replayed {
     pub failure: Option<Failure>,
     pub refused: bool,
-    /// The refusal was the target's own, made on purpose.
+    /// Whether the target's own code rejected the input on purpose.
     pub deliberate: bool,
     /// What had to be done with each call's result for its code to run.
     pub uses: Vec<Use>,
-    /// How much of the target ran.
+    /// The number of coverage points that the case reached.
     pub reach: u64,
 }
 
@@ -89,7 +90,7 @@ pub struct Falsified {
     pub calls: Vec<String>,
     pub entry: String,
     pub files: BTreeMap<String, String>,
-    /// Packages of the engine's that those files import.
+    /// The engine's packages that those files import.
     pub needs: Vec<String>,
 }
 
@@ -98,7 +99,7 @@ pub struct Falsified {
 #[serde(default)]
 pub struct Failure {
     pub kind: Kind,
-    /// Of the exception or the signal.
+    /// The name of the exception or the signal.
     pub name: String,
     pub message: String,
     pub file: String,
@@ -106,7 +107,8 @@ pub struct Failure {
     pub line: Option<u32>,
     /// The code on that line, with single spaces.
     pub text: String,
-    /// Why a plain audit would set it aside. Only under `--diff` is such a failure handed over.
+    /// Why a plain audit would set this failure aside. The driver reports such a failure only under
+    /// `--diff`.
     pub excuse: Option<String>,
 }
 
@@ -116,7 +118,7 @@ pub enum Kind {
     #[default]
     Exception,
     RoundTrip,
-    /// A source of ids gives the same one twice.
+    /// An id generator returned the same id twice.
     Repeats,
     Falsified,
     Signal,
@@ -129,21 +131,22 @@ pub enum Kind {
 #[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub enum Oracle {
     None,
-    /// This function undoes the call.
+    /// The named function must undo the call.
     RoundTrip(Name),
-    /// Each case gets fresh modules, and after it these functions still give distinct ids.
+    /// Each case gets fresh modules, and these functions must still return distinct ids after it.
     State(Vec<Name>),
 }
 
 impl Kind {
-    /// Whether it takes long to show.
+    /// Whether a failure of this kind takes a long time to reproduce.
     pub fn is_slow(self) -> bool {
         matches!(self, Self::Hang | Self::Memory)
     }
 }
 
 impl Failure {
-    /// The form in which failures are compared. A wrong result is like an exception of its class.
+    /// Converts to the form in which failures are compared. A wrong result becomes an exception named after
+    /// its class.
     pub fn record(&self) -> record::Failure {
         let (kind, error) = match self.kind {
             Kind::Exception => (FailureKind::Exception, &*self.name),
@@ -174,11 +177,11 @@ pub struct Driver<'a> {
 pub struct Answer {
     pub events: Vec<Event>,
     pub finished: Finished,
-    /// The case that it had last started.
+    /// The last case that the driver started.
     pub current: Option<Case>,
 }
 
-/// What a run has beside its request.
+/// The optional inputs of a run: a suite's files, and a mutated file's path and contents.
 #[derive(Clone, Copy, Default)]
 pub struct Extras<'a> {
     pub suite: Option<&'a crate::record::Files>,
@@ -186,7 +189,7 @@ pub struct Extras<'a> {
 }
 
 impl<'a> Driver<'a> {
-    /// The target is listed once per machine.
+    /// Opens the driver and reads the target's catalogue, which is made once per machine.
     pub fn open(
         project: &'a dyn Scripted,
         sandbox: &'a Sandbox,
@@ -203,7 +206,8 @@ impl<'a> Driver<'a> {
         Ok((Self { listing: Some(folder), ..driver }, catalogue))
     }
 
-    /// For another revision, which is called as this one's catalogue says. It is built when it is first run.
+    /// A driver for another revision that uses this revision's catalogue. That revision is built on its
+    /// first run.
     pub fn of_revision(&self, project: &'a dyn Scripted) -> Self {
         Self { project, listing: self.listing.clone(), ..*self }
     }
@@ -286,12 +290,14 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// How each case ends, as far as the driver got. It stops at one that fails as `wanted` does.
+    /// Replays cases and returns their outcomes, as far as the driver got. It stops at a case that fails as
+    /// `how.wanted` does.
     pub fn replay(&self, cases: &[Case], how: &Replay) -> Result<Vec<Replayed>> {
         self.replay_once(cases, how, false)
     }
 
-    /// Node runs `untimed` calls much faster, but a slow one then ends the process, with no answer.
+    /// Runs the driver once. Node runs `untimed` calls much faster, but a slow one then kills the process
+    /// with no answer.
     fn replay_once(&self, cases: &[Case], how: &Replay, untimed: bool) -> Result<Vec<Replayed>> {
         if cases.is_empty() {
             return Ok(Vec::new());
@@ -327,7 +333,7 @@ impl<'a> Driver<'a> {
 pub struct Replay<'a> {
     pub oracle: &'a Oracle,
     pub wanted: Option<&'a Failure>,
-    /// The CPU time of one call.
+    /// The CPU time limit for one call.
     pub patience: Duration,
     pub time: Duration,
     /// Whether `reach` is measured.
@@ -335,7 +341,7 @@ pub struct Replay<'a> {
 }
 
 impl Answer {
-    /// How the current case ended the process, if it did.
+    /// The failure with which the current case killed the process, if it did.
     pub fn death(&self) -> Option<Failure> {
         let function = self.current.as_ref()?.last()?.name.to_string();
         let (kind, name) = match self.finished.end {
@@ -354,7 +360,7 @@ impl Answer {
         Some(Failure { kind, name: name.to_owned(), function, ..Failure::default() })
     }
 
-    /// Why it did not end as it should.
+    /// Why the driver exited abnormally, if it did.
     pub fn complaint(&self) -> Option<String> {
         let Finished { end, stderr, .. } = &self.finished;
         let last = text::one_line(stderr.trim().lines().last().unwrap_or_default(), 200);
@@ -367,7 +373,7 @@ impl Replayed {
         self.failure.is_none() && !self.refused
     }
 
-    /// Whether it got as far as the last call. Of a process that died, that is not known.
+    /// Whether the replay got as far as the case's last call. If the process died, it is assumed to have.
     pub fn is_at_end_of(&self, case: &Case) -> bool {
         self.uses.is_empty() || self.uses.len() == case.len()
     }

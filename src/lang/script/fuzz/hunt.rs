@@ -22,9 +22,9 @@ use crate::work::Work;
 
 /// The CPU time after which a call is taken to hang, until triage has tried it for longer.
 const PATIENCE_SECONDS: f64 = 0.25;
-/// The search of a change has little time to lose.
+/// A shorter limit for the search of a change, which has little time.
 const CHANGE_PATIENCE_SECONDS: f64 = 0.1;
-/// For the driver to start, and for a last slow call.
+/// Extra time for the driver to start, and for a last slow call.
 const SPARE_TIME: Duration = Duration::from_secs(20);
 const MOST_STARTS: u32 = 3;
 
@@ -73,7 +73,7 @@ pub fn hunt(
     };
     let has_returned =
         |one: &&Signature| harmless.iter().flatten().any(|call| call.name == one.name);
-    // Each function of a module has a search of its own, which says so.
+    // A module's function that has parameters also has its own search, which reports this gap.
     let is_alone =
         |one: &&Signature| !matches!(entry, Callable::Module(..)) || one.parameters.is_empty();
     for idle in plan.signatures().filter(is_alone).filter(|one| !has_returned(one)) {
@@ -111,7 +111,7 @@ pub fn hunt(
 }
 
 impl Search {
-    /// Starts the driver again if a case ends its process.
+    /// Runs the search, and restarts the driver if a case kills its process.
     fn run(
         &mut self,
         plan: &Plan,
@@ -176,7 +176,8 @@ impl Search {
                 None => {}
             }
             if start + 1 == MOST_STARTS || Instant::now() >= until {
-                // A search that broke down may have run the changed lines, and no more than that.
+                // Under `--diff` an unexplained crash of the driver leaves the audit incomplete, even if
+                // the changed lines ran.
                 match focus.is_some() && !is_explained {
                     true => verdicts.results.leave_missing(complaint),
                     false => verdicts.results.leave_unfinished(complaint),

@@ -1,4 +1,4 @@
-//! The strings and numbers that the target's own code, tests and manual spell out.
+//! Collects the string and number literals in the target's own code, tests and manual.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,7 +16,7 @@ const MOST_FILES: usize = 300;
 const MOST_WORDS: usize = 600;
 const MOST_NEAR_WORDS: usize = 200;
 const MOST_NUMBERS: usize = 100;
-/// How far before and after the name of a function its tests are taken to spell out their inputs.
+/// How many bytes before and after a mention of a function are searched for its test inputs.
 const AROUND_A_NAME: (usize, usize) = (400, 2000);
 const MOST_MENTIONS: usize = 200;
 const ENDINGS: [&str; 8] = [".py", ".js", ".cjs", ".mjs", ".ts", ".md", ".rst", "METADATA"];
@@ -30,9 +30,9 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?-u:\b\d{1,15
 #[derive(Debug, serde::Serialize)]
 pub struct Literals {
     pub words: Vec<String>,
-    /// From the docs and the files of the functions at hand. The likeliest to be valid are first.
+    /// Strings from the docs and files of the functions being fuzzed. The likeliest to be valid come first.
     pub near_words: Vec<String>,
-    /// From wherever the functions at hand are named, as in the tables of their tests.
+    /// Strings near any mention of the functions being fuzzed, such as in the tables of their tests.
     pub mentioned: Vec<String>,
     pub numbers: Vec<i64>,
 }
@@ -81,7 +81,7 @@ pub fn code_at(checkout: &Path, places: &BTreeMap<String, LineSet>) -> String {
     code
 }
 
-/// The words that changed code spells out, with the characters that it may compare by number.
+/// The string literals in changed code, plus the ASCII characters whose codes appear in it as numbers.
 pub fn in_change(code: &str) -> Vec<String> {
     let codes = NUMBER.find_iter(code).flat_map(|number| number.as_str().parse::<u8>());
     let characters = codes.filter(u8::is_ascii_graphic).map(|code| char::from(code).to_string());
@@ -97,7 +97,8 @@ pub fn numbers(code: &str) -> Vec<i64> {
     spread(BTreeSet::from_iter(numbers), MOST_NUMBERS)
 }
 
-/// Messages are left out: they are long, and no input.
+/// The quoted strings in `source`. Those of many words are left out, since they are messages and not
+/// inputs.
 fn quoted(source: &str) -> BTreeSet<String> {
     let found =
         QUOTED.captures_iter(source).filter_map(|parts| parts.iter().skip(1).flatten().next());

@@ -1,4 +1,4 @@
-//! A module that does not load. Under `--diff` it is a finding if it loaded before the change.
+//! Handles a module that fails to load. Under `--diff` that is a finding if it loaded before the change.
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! Settles what each parameter gets. One that says nothing is probed with ordinary values.
+//! Decides what values each parameter gets. A parameter of unknown type is probed with ordinary values.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -30,7 +30,7 @@ static HINTS: LazyLock<[(Regex, Shape); 4]> = LazyLock::new(|| {
         .map(|(names, shape)| (text::pattern(&format!("(?i){names}")), shape))
 });
 
-/// A case is one of `first`, and then any number of `then`.
+/// The calls that a search may make. A case is one call from `first`, and then any number from `then`.
 #[derive(Debug, Serialize)]
 pub struct Plan {
     pub first: Vec<Signature>,
@@ -53,7 +53,8 @@ impl Plan {
         self.has_calls(case, Signature::admits)
     }
 
-    /// Under `--diff` the arguments may be anything.
+    /// Whether a case fits the plan. Under `--diff` only the functions must match, and the arguments may be
+    /// anything.
     pub fn admits(&self, case: &Case) -> bool {
         match self.is_free {
             true => {
@@ -73,14 +74,14 @@ impl Plan {
 
 pub struct Planner<'a> {
     pub catalogue: &'a Catalogue,
-    /// With none nothing is probed, which is enough to tell whether a search can be made.
+    /// Without a driver nothing is probed, which is enough to tell whether a search is possible.
     pub driver: Option<&'a Driver<'a>>,
     pub words: &'a [String],
     pub focus: Option<&'a Focus<'a>>,
 }
 
 impl Planner<'_> {
-    /// The inner error says why there can be no search.
+    /// Plans the search of an entry point. The inner error says why it cannot be searched.
     pub fn plan(&self, entry: &Callable) -> Result<Result<Plan, String>> {
         let mut left_out = Vec::new();
         let mut settle =
@@ -129,7 +130,8 @@ impl Planner<'_> {
         Ok(Ok(Plan { first, then, oracle, left_out, is_free: self.focus.is_some() }))
     }
 
-    /// Under `--diff`, also the functions from which the target's examples get an object of the class.
+    /// The ways to make an instance of a class. Under `--diff` they include the functions that the target's
+    /// examples use for that.
     fn makers<'b>(&'b self, class: &'b Class) -> Vec<&'b Signature> {
         let makes = |one: &&Signature| {
             !class.makers.contains(one)
@@ -140,7 +142,8 @@ impl Planner<'_> {
         class.makers.iter().chain(self.catalogue.functions.iter().filter(makes)).collect()
     }
 
-    /// Under `--diff` a guess matters less, since any sort of value is tried, and time matters more.
+    /// Under `--diff` only changed functions are probed: time is short, and values of any type are tried
+    /// anyway.
     fn is_worth_probing(&self, signature: &Signature) -> bool {
         self.focus.is_none_or(|focus| focus.is_changed(signature))
     }
@@ -163,7 +166,8 @@ impl Planner<'_> {
         Ok(at.map(|at| cases[at].clone()).unwrap_or_default())
     }
 
-    /// The functions that need no argument, and give another long string each time.
+    /// Finds the id generators: functions that need no argument and return a different long string each
+    /// time.
     fn sources_of_ids(&self, functions: &[Signature]) -> Result<Vec<Name>> {
         let mut found = Vec::new();
         for function in functions.iter().filter(|one| one.required().count() == 0).take(8) {
@@ -221,7 +225,7 @@ impl Planner<'_> {
     /// The signature with each way to fill in its unknown shapes, the likeliest first.
     fn guesses(&self, mut signature: Signature) -> Vec<Signature> {
         let is_open = |shape: &Shape| match shape {
-            // In a table of mixed values each key has a type that the declaration cannot say.
+            // In a map of mixed values, each key expects a type that the declaration cannot express.
             Shape::Map(_, item) => matches!(**item, Shape::Choice(_)),
             _ => matches!(shape, Shape::Any | Shape::Unknown),
         };
@@ -258,7 +262,8 @@ impl Planner<'_> {
         all
     }
 
-    /// Leaves out the optional ones that cannot be made. The inner error names a required one.
+    /// Resolves the parameters' shapes, leaving out optional ones that cannot be generated. The inner error
+    /// names a required one that cannot.
     fn parameters(
         &self,
         all: &[Parameter],
@@ -302,7 +307,7 @@ impl Planner<'_> {
         Ok(Ok(made))
     }
 
-    /// The inner error is the type that cannot be made.
+    /// Resolves a shape into one that can be generated. The inner error is the type that cannot be.
     fn shape(&self, shape: &Shape, depth: usize) -> Result<Result<Shape, String>> {
         let inner = |shape: &Shape| self.shape(shape, depth);
         let each = |all: &[Shape]| all.iter().map(inner).collect::<Result<Vec<_>>>();
@@ -346,7 +351,7 @@ impl Planner<'_> {
     }
 }
 
-/// The plain types among these values.
+/// A choice of the primitive types that occur among the examples.
 fn like(examples: &[Value]) -> Shape {
     let plain = [Shape::Text, Shape::Integer, Shape::Number, Shape::Bytes, Shape::Flag].into_iter();
     Shape::Choice(plain.filter(|shape| examples.iter().any(|one| shape.admits(one))).collect())
@@ -356,7 +361,7 @@ pub fn hint(name: &str) -> Option<&'static Shape> {
     HINTS.iter().find(|(names, _)| names.is_match(name)).map(|(_, shape)| shape)
 }
 
-/// The values of this shape that any encoding must give back.
+/// The subset of a shape's values that any encoding must preserve.
 fn promised(shape: &Shape) -> Option<Shape> {
     match shape {
         Shape::Text | Shape::Bytes => Some(shape.clone()),

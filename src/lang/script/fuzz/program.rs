@@ -1,11 +1,12 @@
-//! A reproducer's source: the failing calls and the harmless ones, with nothing of the engine.
+//! Writes a reproducer's source: the failing calls and the harmless ones, with no use of the fuzzing
+//! engine.
 
 use super::driver::{Failure, Oracle, Use};
 use super::value::{Call, Case};
 use crate::base::text;
 use crate::lang::script::Runtime;
 
-/// What a reproducer prints of a wrong result.
+/// The text that a reproducer prints for a failed round trip.
 pub const COMES_BACK: &str = "comes back as";
 pub const REPEATS: &str = "the ids repeat";
 pub const IDS: usize = 8;
@@ -27,7 +28,7 @@ pub struct Run {
 }
 
 impl Program<'_> {
-    /// The file's name, its text, and the failing calls alone.
+    /// Writes the reproducer. Returns the file's name, its text, and the failing calls as code.
     pub fn write(
         &self,
         runtime: &'static Runtime,
@@ -37,7 +38,7 @@ impl Program<'_> {
     }
 }
 
-/// The file's name, its text, and the line that loads the module. Its control loads nothing.
+/// Writes a reproducer that loads a module. Returns the file's name, its text, and the line that loads it.
 pub fn loading(
     module: &str,
     imported: &[String],
@@ -53,7 +54,7 @@ fn heading(invariant: &str) -> [String; 2] {
 }
 
 impl Run {
-    /// Each call, its use, and whether the later ones are made on its result.
+    /// Each call, how its result is used, and whether the later calls are methods of that result.
     pub fn steps(&self) -> impl Iterator<Item = (&Call, Use, bool)> {
         let has_subject = self.case.iter().any(|call| call.name.is_method());
         self.case.iter().enumerate().map(move |(at, call)| {
@@ -62,7 +63,7 @@ impl Run {
     }
 }
 
-/// A literal in both languages, all in ASCII.
+/// Writes an ASCII-only string literal that is valid in both Python and JavaScript.
 pub fn quoted(text: &str, beyond_16_bits: fn(u32) -> String) -> String {
     let escaped = text.chars().map(|character| match character {
         '"' | '\\' | '\n' | '\r' | '\t' => character.escape_default().to_string(),

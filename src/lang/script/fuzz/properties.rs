@@ -16,12 +16,12 @@ use crate::lang::script::Runtime;
 use crate::record::{BugClass, Effort, Files, Location, Outcome};
 use crate::work::Work;
 
-/// For the driver to start, and to shrink a failure.
+/// Extra time for the driver to start, and to shrink a failure.
 const SPARE_TIME: Duration = Duration::from_secs(30);
-/// Under `--diff`, where a test is one search among many.
+/// The time limit under `--diff`, where a test is one search among many.
 const CHANGE_TIME: Duration = Duration::from_secs(3);
 const MUTANT_TIME: Duration = Duration::from_secs(5);
-/// With fewer passes than one in this many runs, the tests have hardly been tried.
+/// If fewer than one run in this many passes, the tests reject too many examples to show anything.
 const MOST_RUNS_TO_A_PASS: u64 = 10;
 
 pub struct Properties<'a> {
@@ -74,7 +74,8 @@ impl<'a> Properties<'a> {
             "executions": context.executions,
             "seconds": time.as_secs_f64(), "only_verdict": change.is_some(),
             "quiet_rounds": if change.is_some() { 1 } else { 3 * self.pass.clamp(1, 10) },
-            // The target's own tests know what it must not refuse. A suite has to say so.
+            // A deliberate error fails the target's own tests, whose inputs are known to be valid. In a
+            // suite it only rejects the example.
             "excuses": self.suite.is_some(),
         });
         driver.run(request, time + SPARE_TIME, Extras { suite: self.suite, change })
@@ -135,7 +136,7 @@ impl<'a> Properties<'a> {
             let why = format!("only {passes} of its {executions} examples were not rejected");
             Some(MutationResult::Lacking(why))
         } else if context.before.is_some() {
-            // Mutants take longer than the audit of a change may, so this is a search for crashes.
+            // Mutation testing is too slow for `--diff`, so the test counts only as a search for crashes.
             None
         } else {
             Some(mutants::test(context.checkout, &effort.lines, context.finish_by(), |mutant| {

@@ -1,4 +1,4 @@
-//! What a function takes.
+//! Function signatures, and the shapes of the values that their parameters accept.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct Signature {
     pub file: Option<String>,
     #[serde(default)]
     pub line: Option<u32>,
-    /// It uses variables of its module that change.
+    /// Whether the function uses mutable variables of its module.
     #[serde(default)]
     pub stateful: bool,
     /// In Python, the names of the parameters that may be given by position.
@@ -35,10 +35,10 @@ pub struct Parameter {
     pub shape: Shape,
     pub position: Option<u8>,
     pub optional: bool,
-    /// Its shape is not from a type that the target declares.
+    /// Whether the shape is a guess, and not from a type that the target declares.
     #[serde(default)]
     pub guessed: bool,
-    /// Under `--diff`, the values that the target's own tests and docs give it.
+    /// Under `--diff`, the values that the target's own tests and docs pass for this parameter.
     #[serde(skip)]
     pub examples: Vec<Value>,
 }
@@ -51,7 +51,7 @@ pub enum Shape {
     Number,
     Text,
     Bytes,
-    /// Such as the item of a generic list.
+    /// A value of any type, such as the item of a generic list.
     Any,
     Range(i64, i64),
     Constant(Value),
@@ -64,18 +64,20 @@ pub enum Shape {
     Archive,
     /// The result of a call.
     Made(Box<Signature>),
-    /// A function. One is given only under `--diff`.
+    /// A function. Callbacks are passed only under `--diff`.
     Callback,
-    /// An optional format or pattern, which the caller answers for. It too is given only then.
+    /// An optional format or pattern, where a bad value is the caller's fault. It is passed only under
+    /// `--diff`.
     Program(Box<Shape>),
-    /// Of one of the target's classes. This and the next two never reach a search.
+    /// An instance of one of the target's classes. The planner resolves or drops this shape and the next
+    /// two.
     Instance(Name),
     Unknown,
     Unsupported(String),
 }
 
 impl Signature {
-    /// One of which nothing is known but its name.
+    /// A signature of which only the name is known.
     pub fn bare(name: Name, how: How) -> Self {
         Self {
             name,
@@ -107,12 +109,12 @@ impl Signature {
         }
     }
 
-    /// An ordinary call. Each `turn` gives another.
+    /// A call with ordinary arguments. Each `turn` gives different ones.
     pub fn sample(&self, turn: usize, words: &[String]) -> Call {
         self.call(samples(&self.parameters, turn, words))
     }
 
-    /// A corpus comes from the hub, so it may hold anything.
+    /// Whether a call fits this signature. A corpus comes from the hub, so its calls must be checked.
     pub fn admits(&self, call: &Call) -> bool {
         (&self.name, self.how, self.declared) == (&call.name, call.how, call.declared)
             && admit(&self.parameters, &call.arguments)
@@ -146,10 +148,10 @@ fn admit(parameters: &[Parameter], arguments: &[Argument]) -> bool {
 }
 
 impl Shape {
-    /// No value has it.
+    /// The shape that no value fits.
     pub const NONE: Self = Self::Choice(Vec::new());
 
-    /// Whether it, or a shape within it, is such.
+    /// Whether this shape, or any shape nested in it, satisfies `is_such`.
     pub fn has(&self, is_such: &impl Fn(&Self) -> bool) -> bool {
         let any = |parameters: &[Parameter]| parameters.iter().any(|one| one.shape.has(is_such));
         is_such(self)

@@ -1,4 +1,4 @@
-//! Shrinks the failures of a search, one a cause, and pairs each with a harmless case.
+//! Shrinks the failures of a search, one per cause, and pairs each with a harmless case.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -18,23 +18,24 @@ use crate::record::{self};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(8);
 const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
-/// In CPU time, so the gate's limit is passed on any machine, however idle.
+/// The CPU time that confirms a hang. It exceeds the gate's limit, so the hang recurs even on an idle
+/// machine.
 const CONFIRMING_PATIENCE: Duration = Duration::from_secs(HANG_SECONDS + 1);
 const REPLAY_TIME: Duration = Duration::from_secs(45);
 const MOST_AT_ONCE: usize = 400;
 const MOST_CONTROLS: usize = 60;
-/// These take seconds each, and a hang that many methods meet is mostly one.
+/// The limit on hangs and memory failures. Each takes seconds, and many methods often share one hang.
 const MOST_SLOW_SUSPECTS: usize = 2;
 
 pub struct Triage<'a> {
     pub plan: &'a Plan,
-    /// Cases that may pass.
+    /// Cases that probably pass, from which controls are chosen.
     pub harmless: Vec<Case>,
     pub imported: &'a [String],
     pub until: Instant,
 }
 
-/// The failure, and the function through which the caller met it.
+/// The key that groups suspects: the failure's identity, and the function that was called.
 pub fn cause((case, failure): &(Case, Failure)) -> (Option<String>, Option<Name>) {
     (failure.record().identity(), case.last().map(|call| call.name.clone()))
 }
@@ -67,7 +68,7 @@ impl Triage<'_> {
         Ok(())
     }
 
-    /// The failure as the gate would see it, if the function is known there by the same name.
+    /// The failure with its entry point, as the gate would record it if it names the function the same way.
     fn with_entry(&self, case: &Case, failure: &Failure) -> record::Failure {
         let called = self
             .plan
@@ -113,7 +114,7 @@ impl Triage<'_> {
         self.replay(cases, None, SHRINKING_PATIENCE, verdicts)
     }
 
-    /// Hands in the first of `tried` that fails again. `is_new` says that the base handles them.
+    /// Writes up the first of `tried` that fails again. `is_new` says that the base handles those cases.
     pub fn write_up(
         &self,
         mut tried: Vec<Case>,
@@ -134,7 +135,7 @@ impl Triage<'_> {
         };
         let (case, Replayed { failure: again, uses, .. }) =
             (tried.swap_remove(at), answers.swap_remove(at));
-        // With no call that passes, only the base or declared types show that this one is sound.
+        // With no passing control, only the base or the declared types can show that the call is valid.
         let is_sound =
             is_new || (verdicts.context.before.is_some() && case.iter().all(|call| call.declared));
         let Some(control) = self.control(&case, verdicts)?.or(is_sound.then(Run::default)) else {
@@ -176,7 +177,7 @@ impl Triage<'_> {
         Ok(case)
     }
 
-    /// The nearest case that ends in the same call, and passes.
+    /// The nearest case that ends in the same call and passes.
     fn control(&self, case: &Case, verdicts: &Verdicts) -> Result<Option<Run>> {
         let Some((last, before)) = case.split_last() else { return Ok(None) };
         let mut others: Vec<Case> = (self.harmless.iter())

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// No honest size of this many items takes seconds or gigabytes.
+/// A size up to this cannot justify seconds of time or gigabytes of memory.
 const MODEST_SIZE: f64 = 16.0;
 const SIMPLEST_NUMBERS: [&str; 5] = ["0", "1", "2", "0.5", "-1"];
 const MOST_CUTS: usize = 64;
 
-/// Calls, in order. Those whose name has no module are made on the result of the first.
+/// A sequence of calls. Those whose name has no module are methods of the first call's result.
 pub type Case = Vec<Call>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,16 +29,16 @@ pub enum How {
 pub struct Call {
     pub name: Name,
     pub how: How,
-    /// The target itself says that it takes arguments of these types.
+    /// Whether the target itself declares that it takes arguments of these types.
     pub declared: bool,
     pub arguments: Vec<Argument>,
 }
 
-/// Or a field of a record.
+/// An argument of a call, or a field of a record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Argument {
     pub name: String,
-    /// With none it is given by name.
+    /// The argument's position, or `None` if it is passed by name.
     pub position: Option<u8>,
     pub optional: bool,
     pub value: Value,
@@ -49,12 +49,12 @@ pub struct Argument {
 pub enum Value {
     Null,
     Flag(bool),
-    /// As text, since it may be of any size.
+    /// An integer, as text since it may be of any size.
     Integer(String),
-    /// As text, since it may be `nan` or `inf`.
+    /// A float, as text since it may be `nan` or `inf`.
     Number(String),
     Text(String),
-    /// Text whose second part comes this many times.
+    /// Text made of a prefix, a unit, the number of times that the unit repeats, and a suffix.
     Repeat(String, String, u16, String),
     Bytes(Vec<u8>),
     List(Vec<Value>),
@@ -68,7 +68,7 @@ pub enum Value {
     Call(Box<Call>),
     /// An expression that names nothing of the target's, such as a callback.
     Source(String),
-    /// One of a few that its type allows, so it is neither changed nor shrunk.
+    /// One of the few values that its type allows, so it is neither mutated nor shrunk.
     Fixed(Box<Value>),
 }
 
@@ -89,7 +89,7 @@ impl std::fmt::Display for Name {
     }
 }
 
-/// Cases that are a step simpler, the boldest steps first.
+/// Cases that are one step simpler, with the largest reductions first.
 pub fn simpler_cases(case: &Case) -> Vec<Case> {
     let kept = usize::from(case.iter().any(|call| call.name.is_method()));
     let shorter = cuts(&case[kept..]).into_iter().map(|rest| [&case[..kept], &rest].concat());
@@ -142,7 +142,7 @@ impl Value {
             }
             Self::Number(text) => simpler_numbers(text).into_iter().map(Self::Number).collect(),
             Self::Text(text) => simpler_texts(text).map(Self::Text).collect(),
-            // Near its limit a failure comes and goes, so the count stays.
+            // The count is not shrunk, since a failure near its threshold is flaky.
             Self::Repeat(before, unit, times, after) => {
                 let with = |before, after| Self::Repeat(before, unit.clone(), *times, after);
                 let starts = simpler_texts(before).map(|before| with(before, after.clone()));
@@ -188,7 +188,7 @@ fn simpler_texts(text: &str) -> impl Iterator<Item = String> {
     cuts(&text.chars().collect::<Vec<_>>()).into_iter().map(String::from_iter)
 }
 
-/// The list without all of it, a half, a quarter, and so on down to one item.
+/// Copies of the list with a span removed: all of it, a half, a quarter, and so on down to one item.
 fn cuts<T: Clone>(items: &[T]) -> Vec<Vec<T>> {
     let halved = |size: &usize| (*size > 1).then(|| size.div_ceil(2));
     let sizes = std::iter::successors(Some(items.len().max(1)), halved);

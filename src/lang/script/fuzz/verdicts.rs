@@ -1,4 +1,4 @@
-//! What a hunt hands in. Only what the gate reproduces here becomes a candidate.
+//! Collects a hunt's results. A failure becomes a candidate only if the gate reproduces it here.
 
 use anyhow::Result;
 
@@ -34,7 +34,7 @@ impl<'a> Verdicts<'a> {
         self.results.not_examined.insert(self.results.note(&what, &why));
     }
 
-    /// `None` if no reproducer can be written.
+    /// Runs the gate on a write-up's reproducer. Returns `None` if no valid reproducer can be written.
     fn judge(&self, write_up: &WriteUp) -> Result<Option<(Files, GateReport)>> {
         let Driver { project, sandbox, .. } = self.driver;
         let files = write_up.reproducer(*project)?;
@@ -45,8 +45,8 @@ impl<'a> Verdicts<'a> {
         Ok(Some((files, gate::run(&reproducer, Revision::Own, open)?)))
     }
 
-    /// The caller's code may crash on what the target gave it. A patch that takes the change back
-    /// then shows that the fault is the target's.
+    /// Retries the gate with patches that undo the change. The caller's code may crash on what the target
+    /// returned, and such a patch then shows that the fault is the target's.
     fn judge_with_undo(&self, write_up: &mut WriteUp) -> Result<Option<(Files, GateReport)>> {
         let Some(before) = &self.context.before else { return Ok(None) };
         let checkouts = [before.checkout, self.context.checkout];
@@ -78,7 +78,7 @@ impl<'a> Verdicts<'a> {
             return Ok(());
         }
         let statement = write_up.statement(report.location, self.context.checkout);
-        // A wrong result has no failure to be known by.
+        // A wrong result has no failure and so no known key. Its dedup key is used.
         let key = report.failure.and_then(|one| one.known_key()).unwrap_or(statement.key());
         self.results.add(key, statement, files);
         Ok(())

@@ -1,4 +1,4 @@
-//! What the compiler says of each contract.
+//! Reads the compiler's artifact for each contract.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,25 +14,25 @@ use crate::base::files;
 use crate::sandbox::MIB;
 
 pub struct Artifact {
-    /// From the project's root.
+    /// The source file's path from the project's root.
     pub file: String,
     pub name: String,
-    /// As deployed. An interface or an abstract contract has only `0x`.
+    /// The deployed bytecode. An interface or an abstract contract has only `0x`.
     pub code: Code,
-    /// What deploys it.
+    /// The creation bytecode.
     pub creation: Code,
     pub is_optimised: bool,
     pub abi: Value,
-    /// By signature.
+    /// Each function's selector, by its signature.
     pub selectors: BTreeMap<String, String>,
-    /// Its file, and all that that imports.
+    /// The contract's file, and every file that it imports.
     pub sources: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Code {
-    /// In hex.
+    /// The bytecode, in hex.
     pub object: String,
     pub source_map: String,
 }
@@ -44,7 +44,7 @@ pub struct Compiled {
     pub outline: Outline,
 }
 
-/// `out` has what was compiled from the project in `root`.
+/// Reads the artifacts in `out`, which were compiled from the project in `root`.
 pub fn read(root: &Path, out: &Path) -> Result<Compiled> {
     let Compiled { mut artifacts, mut outline } = Compiled::default();
     let entries = WalkDir::new(out).sort_by_file_name().into_iter().flatten();
@@ -71,7 +71,7 @@ pub fn read(root: &Path, out: &Path) -> Result<Compiled> {
     Ok(Compiled { artifacts, outline })
 }
 
-/// In hex.
+/// The Keccak-256 hash of `text`, in hex.
 pub fn keccak(text: &str) -> String {
     let (mut keccak, mut hash) = (Keccak::v256(), [0; 32]);
     keccak.update(text.as_bytes());

@@ -1,4 +1,4 @@
-//! Reads forge's trace of calls: whose contract each ran in, and how a test ended.
+//! Reads forge's call trace: who owns the contract that each call ran in, and how a test ended.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -20,14 +20,14 @@ const PANIC: &str = "0x4e487b71";
 const ERROR: &str = "0x08c379a0";
 const FAILED_ASSERT: u8 = 0x01;
 
-/// What came of one test.
+/// The observed result of one test.
 pub struct Seen {
     pub run: Run,
     /// The test's name, with no parameters.
     pub test: String,
-    /// Forge's words for its failure.
+    /// Forge's reason for the failure.
     pub reason: String,
-    /// A contract of the target was called.
+    /// Whether a contract of the target was called.
     pub is_reached: bool,
     /// The last of the target's functions that could have changed its state.
     pub last_call: Option<Location>,
@@ -41,13 +41,13 @@ pub struct Seen {
 pub struct Ending {
     status: String,
     output: String,
-    /// The calls that were open.
+    /// The calls that were in progress.
     pub calls: Stack,
-    /// What the whole test used.
+    /// The gas that the whole test used.
     pub gas_used: u64,
-    /// The call may have run code of the target's that was compiled into its contract.
+    /// Whether the call may have run target code that was compiled into the called contract.
     pub may_be_inlined: bool,
-    /// What the reproducer left for the target to use, if that is less than a transaction can have.
+    /// The gas that the reproducer left for the target, if that is less than a transaction can have.
     pub short_gas: Option<u64>,
 }
 
@@ -85,7 +85,7 @@ pub struct Call {
     status: Option<String>,
     gas_limit: u64,
     gas_used: u64,
-    /// Empty unless forge was asked for them.
+    /// The instructions that ran. Empty unless forge was asked for them.
     #[serde(default)]
     pub steps: Vec<Step>,
 }
@@ -129,12 +129,13 @@ impl Call {
 }
 
 impl Ending {
-    /// Also where one instruction asked for more memory than any gas could pay for.
+    /// Whether the call ran out of gas, which includes one instruction asking for an unaffordable amount of
+    /// memory.
     pub fn is_out_of_gas(&self) -> bool {
         self.status.contains("OutOfGas") || self.status.ends_with("OOG")
     }
 
-    /// It used its gas up bit by bit.
+    /// Whether the call used up its gas gradually, as a loop does.
     pub fn is_loop(&self) -> bool {
         self.status.contains("OutOfGas") || self.status == "ReentrancySentryOOG"
     }
@@ -144,7 +145,7 @@ impl Ending {
         u8::from_str_radix(word.get(62..)?, 16).ok()
     }
 
-    /// Forge's words for it, less a panic's code or a custom error's arguments.
+    /// Forge's reason, without a panic's code or a custom error's arguments.
     pub fn error_name<'a>(&self, reason: &'a str) -> &'a str {
         let parts = match self.panic_code() {
             Some(_) => reason.rsplit_once(" ("),
@@ -155,7 +156,7 @@ impl Ending {
         parts.map_or(reason, |(name, _)| name)
     }
 
-    /// It reverted with a reason or a custom error.
+    /// Whether the call reverted with a reason string or a custom error.
     pub fn has_reason(&self) -> bool {
         self.status == "Revert" && self.output != "0x" && self.panic_code().is_none()
     }
@@ -164,7 +165,8 @@ impl Ending {
         self.status == "Revert" && self.output == "0x"
     }
 
-    /// An error's arguments may hold addresses and gas, which differ between builds.
+    /// Whether two endings are the same error. Arguments are ignored, since addresses and gas differ
+    /// between builds.
     pub fn is_like(&self, other: &Self) -> bool {
         let kind = |one: &Self| (one.output.get(..10).map(String::from), one.panic_code());
         self.status == other.status && kind(self) == kind(other)
@@ -259,7 +261,7 @@ impl<'a> Trace<'a> {
         })
     }
 
-    /// A failure is placed by the contracts that were called, and no closer.
+    /// Summarises the test. A failure is located only by the calls between contracts, not by line.
     fn see(&self, signature: &str, root: &Path, finished: &Finished) -> Seen {
         let calls = || self.outcome.calls();
         let is_target = |address: &str| self.owner_at(address) == Owner::Target;
@@ -294,7 +296,7 @@ impl<'a> Trace<'a> {
 }
 
 impl Seen {
-    /// Says where the test failed, and all that follows from that.
+    /// Sets the failure's location from `stack`, along with the fields that depend on it.
     pub(super) fn place(&mut self, stack: &Stack, root: &Path) {
         let Some(ending) = &self.ending else { return };
         let failure = stack.failure(ending, &self.reason, root);
@@ -314,7 +316,7 @@ impl Seen {
     }
 }
 
-/// Forge's JSON, put into words. Failures are last.
+/// Reads each test's result from forge's JSON. Failures come last.
 pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<Seen> {
     let outcomes = outcomes(serde_json::from_str(&finished.stdout).unwrap_or_default());
     let see = |(signature, outcome): &(String, Outcome)| {
@@ -323,19 +325,20 @@ pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<S
     outcomes.iter().map(see).collect()
 }
 
-/// A constructor that reverts leaves no code, but the code that it was sent has the mark too.
+/// The artifact that a creation deployed, found by its metadata. A constructor that reverts leaves no code,
+/// but the creation code has the metadata too.
 fn made_by<'a>(creation: &Call, artifacts: &'a [Artifact]) -> Option<&'a Artifact> {
     let marked = || artifacts.iter().filter(|one| !mark(one).is_empty());
     let deployed = marked().find(|one| creation.output.ends_with(mark(one)));
     deployed.or_else(|| {
         let sent = marked().filter(|one| !creation.success && creation.data.contains(mark(one)));
-        // It also holds the code of the contracts that it would make, which is shorter.
+        // Creation code also embeds the contracts that it would create, so take the longest match.
         sent.max_by_key(|one| one.creation.object.len())
     })
 }
 
-/// The end of a contract's code, where the compiler puts a hash of its sources. The last two bytes
-/// give the length of that note.
+/// The metadata at the end of a contract's code, which holds a hash of its sources. The last two bytes give
+/// its length.
 fn mark(artifact: &Artifact) -> &str {
     let code = &artifact.code.object;
     let note = || {

@@ -6,7 +6,8 @@ use super::artifacts::keccak;
 
 pub const CHEAT_CODES: &str = "0x7109709ecfa91a80626ff3989d68f67f5b1dd12d";
 
-/// What any account, or the passing of time, can do; and what only reads or checks.
+/// The cheat codes that do only what an account or the passing of time could do, or that only read or
+/// check.
 const ALLOWED: &str = "prank(address) prank(address,address) startPrank(address) \
     startPrank(address,address) stopPrank() deal(address,uint256) warp(uint256) roll(uint256) \
     fee(uint256) txGasPrice(uint256) addr(uint256) sign(uint256,bytes32) label(address,string) \
@@ -43,12 +44,12 @@ fn selector(signature: &str) -> String {
     keccak(signature)[..8].to_owned()
 }
 
-/// Why no ordinary caller could make this call of a cheat code. `data` is the call's, in hex.
+/// Why no ordinary caller could make this cheat code call, if none could. `data` is the calldata, in hex.
 pub fn objection(data: &str, is_target: impl Fn(&str) -> bool) -> Option<String> {
     let called = data.get(2..10).unwrap_or_default();
     let account = format!("0x{}", data.get(34..74).unwrap_or_default());
     let is = |names: &str| names.split(' ').any(|name| selector(name) == called);
-    // That is how forge-std and ds-test note a failed assertion.
+    // forge-std and ds-test record a failed assertion by storing to the cheat code address.
     if is("store(address,bytes32,bytes32)") && account == CHEAT_CODES {
         None
     } else if !ALLOWED_SELECTORS.iter().any(|allowed| allowed == called) {

@@ -1,4 +1,4 @@
-//! A `foundry.toml` with the target's compiler and chain settings, and nothing that lets a test out.
+//! Writes a `foundry.toml` with the target's compiler and chain settings, and no access to files or `ffi`.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::base::{files, text};
 
 pub const OUT: &str = "stakeout-out";
 pub const CACHE: &str = "stakeout-cache";
-/// Twice a large block, so that running out means that no transaction could do it.
+/// Twice a large block's gas limit, so that running out means that no transaction could succeed.
 pub const GAS_LIMIT: u32 = 120_000_000;
 
 const KEPT: [&str; 17] = [
@@ -37,13 +37,13 @@ const KEPT: [&str; 17] = [
 const NOT_SHIPPED: [&str; 6] = ["test", "tests", "script", "scripts", "mock", "mocks"];
 pub const DEPENDENCIES: [&str; 3] = ["lib", "node_modules", "dependencies"];
 
-/// Where the target keeps what.
+/// The target's folder layout, and the settings of its own that stakeout needs.
 pub struct Layout {
     pub sources: PathBuf,
     pub tests: PathBuf,
-    /// Its own invariant tests fail on any call that reverts.
+    /// Whether the target's own invariant tests fail on any call that reverts.
     pub fails_on_revert: bool,
-    /// The compiler that its settings name.
+    /// The compiler version that the target's settings name.
     pub solc: Option<String>,
 }
 
@@ -98,7 +98,8 @@ fn default_profile(target: &Path) -> Result<Table> {
     Ok(settings.map(|(key, value)| (key.replace('-', "_"), value.clone())).collect())
 }
 
-/// `packages` are the names of those in `node_modules` that have Solidity files.
+/// The text of the configuration for a target. `packages` are those in `node_modules` that have Solidity
+/// files.
 pub fn for_target(target: &Path, packages: &[String]) -> Result<String> {
     let mut profile = default_profile(target)?;
     profile.retain(|key, _| KEPT.contains(&key));
@@ -131,7 +132,7 @@ pub fn for_target(target: &Path, packages: &[String]) -> Result<String> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Optimiser {
     AsShipped,
-    /// Each instruction then belongs to one place in the source.
+    /// No optimiser, so that each instruction belongs to one place in the source.
     Off,
     /// Through IR, with only what keeps the stack from getting too deep.
     Least,

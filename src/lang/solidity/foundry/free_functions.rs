@@ -1,7 +1,7 @@
 //! Makes free functions measurable. `forge coverage` counts lines only in contracts and libraries.
 //!
-//! In a copy of the sources, each one moves into a library of its own, on the lines that it had.
-//! A function with its name and types, written after its last brace, calls it there.
+//! In a copy of the sources, each free function is wrapped in its own library, on the same lines. A
+//! forwarding function with the original name and types is added after its closing brace.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -44,7 +44,7 @@ pub fn original_name(reported: &str) -> &str {
     moved.and_then(|(_, name)| name.strip_suffix('_')).unwrap_or(reported)
 }
 
-/// Each text to insert, and its offset.
+/// The insertions that move a function into a library, each as an offset and a text.
 fn move_to_library(function: &Definition, outline: &Outline) -> Option<[(usize, String); 4]> {
     let (node, name) = (&function.node, function.name());
     let library = format!("{LIBRARY}{}", function.id);
@@ -55,7 +55,7 @@ fn move_to_library(function: &Definition, outline: &Outline) -> Option<[(usize, 
     };
     let (mut declared, mut passed) = (Vec::new(), Vec::new());
     for (index, parameter) in items(&node["parameters"]["parameters"]).iter().enumerate() {
-        // Callers may name their arguments.
+        // Keep the parameters' names, since callers may pass arguments by name.
         let own = parameter["name"].as_str().filter(|name| !name.is_empty());
         let argument = own.map_or(format!("unnamed{index}"), String::from);
         declared.push(format!("{} {argument}", type_of(parameter)));
@@ -73,7 +73,7 @@ fn move_to_library(function: &Definition, outline: &Outline) -> Option<[(usize, 
         node["stateMutability"].as_str()?.replace("nonpayable", ""),
         passed.join(", "),
     );
-    // Its comment stays with it, since the compiler checks the tags.
+    // The doc comment moves with the function, since the compiler checks its tags.
     let start =
         place_of(&node["documentation"]).map_or(function.span.start, |(span, _)| span.start);
     let (parameters, _) = place_of(&node["parameters"])?;

@@ -13,14 +13,14 @@ pub fn is_project(folder: &Path) -> bool {
     sources.is_some_and(|folder| folder.is_dir())
 }
 
-/// The same settings as a profile of Foundry's.
+/// The project's Hardhat settings, as a Foundry profile.
 pub fn profile(folder: &Path) -> Option<Table> {
     let read = |ending| files::read_inside(folder, &format!("hardhat.config.{ending}"), 1 << 20);
     let bytes = ENDINGS.iter().find_map(|ending| read(ending).ok())?;
     Some(settings(&String::from_utf8_lossy(&bytes)))
 }
 
-/// Only values that are written out are seen, and of several the first.
+/// Reads the settings from the text. Only literal values are seen, and the first of several wins.
 fn settings(config: &str) -> Table {
     let config = text::pattern(r"(?m)(?:^|\s)(?://.*|/\*(?s:.*?)\*/)").replace_all(config, "");
     let find = |pattern: &str| Some(text::pattern(pattern).captures(&config)?[1].to_owned());

@@ -1,7 +1,7 @@
 //! Finds the function that loops, from how often each line ran under two limits on gas.
 //!
-//! A trace of every step would take gigabytes. With more gas, the lines of the loop run more often,
-//! but the function that holds it is called no more often, as those that it calls are.
+//! A trace of every step would take gigabytes. With more gas, the function that holds the loop runs more
+//! lines but is not called more often, unlike the functions that it calls.
 
 use std::collections::BTreeMap;
 
@@ -9,19 +9,19 @@ use super::calls::owner_of;
 use super::free_functions::original_name;
 use crate::toolchain::frame::{Frame, Owner};
 
-/// By the file, first line and name of each of the target's functions.
+/// Execution counts for each of the target's functions, by file, first line and name.
 #[derive(Default)]
 pub struct Counts(BTreeMap<(String, u32, String), Count>);
 
 #[derive(Clone, Copy, Default)]
 struct Count {
     calls: u64,
-    /// Of all its lines together.
+    /// The total number of times that its lines ran.
     lines_run: u64,
 }
 
 impl Counts {
-    /// Forge gives each function's `FN` and then its `FNDA`.
+    /// Parses forge's LCOV report, in which each function's `FN` is followed by its `FNDA`.
     pub fn from_lcov(lcov: &str) -> Self {
         let mut counts = Self::default();
         for record in lcov.split("end_of_record") {
@@ -43,7 +43,7 @@ impl Counts {
                 }
             }
             for (line, (name, count)) in functions {
-                // Overloads are numbered.
+                // Strip the number that forge appends to an overload's name.
                 let name = name
                     .trim_end_matches(|c: char| c.is_ascii_digit())
                     .strip_suffix('.')
@@ -58,7 +58,7 @@ impl Counts {
         self.0.iter().any(|((.., name), count)| count.calls > 0 && !name.ends_with(".constructor"))
     }
 
-    /// `None` if the loop is not in the target.
+    /// The function that holds the loop, or `None` if the loop is not in the target.
     pub fn looping(&self, with_less_gas: &Self) -> Option<Frame> {
         let growth = self.0.iter().filter_map(|(function, more)| {
             let less = with_less_gas.0.get(function).filter(|less| less.calls == more.calls)?;

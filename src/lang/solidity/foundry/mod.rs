@@ -50,7 +50,7 @@ const CONFIG: &str = "foundry.toml";
 #[derive(Clone)]
 pub struct Project {
     checkout: PathBuf,
-    /// For the npm packages that its contracts import.
+    /// The lockfile of the npm packages that the contracts import.
     lockfile: String,
     forge: PathBuf,
     pub version: String,
@@ -89,7 +89,8 @@ impl Project {
         self.with_tools(sandbox, job)
     }
 
-    /// A copy with no tests, scripts or settings of the target's.
+    /// Copies the target to `root` without its tests and settings, and adds stakeout's configuration and
+    /// the npm packages.
     fn lay_out(&self, sandbox: &Sandbox, source: &Path, root: &Path) -> Result<()> {
         let left_out = [TESTS, CONFIG, ".env", config::OUT, config::CACHE];
         files::copy_tree_where(source, root, |name| {
@@ -118,8 +119,8 @@ impl Project {
         TestFile::compile(self, sandbox, scratch, entry)
     }
 
-    /// Some of the target's files and all that they import, with their syntax trees.
-    /// It is empty if they cannot be compiled so.
+    /// Compiles some of the target's files and all that they import, with their syntax trees. The result is
+    /// empty if that fails.
     pub fn outline(&self, sandbox: &Sandbox, sources: &[String]) -> Result<Compiled> {
         let checkout = self.checkout.to_string_lossy();
         let key =
@@ -127,7 +128,8 @@ impl Project {
         let root = built::cached("built", &key, sandbox, |root| {
             self.lay_out(sandbox, &self.checkout, root)?;
             let shipped = std::fs::read_to_string(root.join(CONFIG))?;
-            // The optimiser takes most of the time, but some code cannot do without it.
+            // Try without the optimiser first, since it takes most of the time. Some code does not compile
+            // without it.
             for optimiser in [Optimiser::Off, Optimiser::AsShipped] {
                 files::write(&root.join(CONFIG), config::with_optimiser(&shipped, optimiser)?)?;
                 let job = self.forge(sandbox, root)?.write(root).args(["build", "--ast", "--"]);
@@ -248,7 +250,7 @@ impl crate::lang::Project for Project {
     }
 }
 
-/// People also write the flag that they would give to forge, or the test's parentheses.
+/// The test that `args` names. People may also write forge's flag before it, or parentheses after it.
 fn test_name(args: &[String]) -> &str {
     args.last().and_then(|name| name.split('(').next()).unwrap_or_default()
 }

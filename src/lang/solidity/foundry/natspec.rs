@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::base::text;
 
-/// By a panic's code: the words with which a comment describes it.
+/// Each panic code, with a pattern for the words that describe it in a comment.
 const PANICS: [(u8, &str); 6] = [
     (0x11, "overflow|underflow|negative"),
     (0x12, r"zero|\b0\b"),
@@ -44,7 +44,8 @@ pub enum Revert<'a> {
     },
 }
 
-/// The sentence that describes it. One that speaks of another revert does not.
+/// The sentence of `comment` that describes this revert. A sentence about a different revert does not
+/// count.
 pub fn describes(comment: &str, revert: &Revert) -> Option<String> {
     let sentences =
         BREAK.split(comment).filter(|one| REFUSAL.is_match(one) && !DENIAL.is_match(one));

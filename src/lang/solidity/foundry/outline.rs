@@ -12,19 +12,19 @@ use crate::sandbox::MIB;
 /// The fields by which a node names a declaration. `function` is that of a user-defined operator.
 const REFERENCES: [&str; 3] = ["referencedDeclaration", "declaration", "function"];
 
-/// All of it comes from one run of the compiler, outside which its ids mean nothing.
+/// The sources and definitions from one run of the compiler. Its ids mean nothing outside that run.
 #[derive(Default)]
 pub struct Outline {
-    /// By the number that source maps use.
+    /// The sources, by the number that source maps use.
     pub sources: BTreeMap<usize, Source>,
     pub definitions: BTreeMap<u64, Definition>,
 }
 
 pub struct Source {
-    /// From the project's root.
+    /// The file's path from the project's root.
     pub file: String,
     pub text: String,
-    /// The file behind each path that it imports.
+    /// The file that each import path resolves to.
     pub imports: BTreeMap<String, String>,
     line_starts: Vec<usize>,
     /// The ids of its definitions other than contracts, by the offset at which each starts.
@@ -36,9 +36,9 @@ pub struct Definition {
     pub id: u64,
     pub source: usize,
     pub span: Range<usize>,
-    /// The contract or library that it is in.
+    /// The id of the contract or library that contains this definition.
     pub parent: Option<u64>,
-    /// A contract's node has had its members taken out.
+    /// The syntax tree. A contract's members have been removed from it, and are definitions of their own.
     pub node: Value,
 }
 
@@ -87,7 +87,7 @@ impl Outline {
         }
         let file = tree["absolutePath"].as_str().unwrap_or_default().to_owned();
         let bytes = files::read_inside(root, &file, 64 * MIB).unwrap_or_default();
-        // Forge gives the compiler Unix line ends, and offsets count in that text.
+        // Forge gives the compiler Unix line endings, so the offsets refer to that text.
         let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
         let line_ends = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = std::iter::once(0).chain(line_ends).collect();
@@ -150,7 +150,8 @@ impl Outline {
         }
     }
 
-    /// Its NatSpec comment. A function with none, or with `@inheritdoc`, has those that it overrides too.
+    /// A definition's NatSpec comment. If it has none or uses `@inheritdoc`, those of the functions that it
+    /// overrides are added.
     pub fn natspec(&self, definition: &Definition) -> String {
         let mut all = String::new();
         let mut next = Some(definition);
@@ -165,7 +166,7 @@ impl Outline {
 }
 
 impl Source {
-    /// From 1.
+    /// The line at a byte offset, counting from 1.
     pub fn line_at(&self, offset: usize) -> u32 {
         self.line_starts.partition_point(|start| *start <= offset) as u32
     }
@@ -177,18 +178,18 @@ impl Source {
 }
 
 impl Definition {
-    /// A constructor, `fallback` and `receive` go by those words.
+    /// The definition's name. For a constructor, `fallback` or `receive`, it is that keyword.
     pub fn name(&self) -> &str {
         let name = self.node["name"].as_str().filter(|name| !name.is_empty());
         name.or(self.node["kind"].as_str()).unwrap_or_default()
     }
 
-    /// Whether its `nodeType` is this one.
+    /// Whether the definition has this `nodeType`.
     pub fn is(&self, node_type: &str) -> bool {
         self.node["nodeType"] == node_type
     }
 
-    /// The ids of all that it names.
+    /// The ids of all the declarations that this definition refers to.
     pub fn references(&self) -> BTreeSet<u64> {
         let named = |node: &Value| REFERENCES.map(|field| node[field].as_u64());
         descendants(&self.node).flat_map(named).flatten().collect()

@@ -14,7 +14,7 @@ impl Project {
         let (source, root) =
             (request.patched.unwrap_or(&self.checkout), request.scratch.join("tested"));
         files::copy_tree(&self.build_target(sandbox, Some(request))?, &root)?;
-        // The built copy has all of the target's folders but this one.
+        // The built copy has all of the target's folders except the tests.
         files::copy_tree_where(source, &root, |name| name.starts_with(TESTS))?;
         let job = self.forge(sandbox, &root)?.env("FOUNDRY_TEST", Layout::of(source)?.tests);
         let job = job.write(&root).time(TEST_TIME).keep_all_output();

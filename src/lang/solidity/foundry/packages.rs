@@ -25,7 +25,7 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r#"//.*|/\*(?s:.*?)\*/|\bimport\b[^;"']*["']([^"'\n]+\.sol)["']"#)
 });
 
-/// Where in a source each imported path stands.
+/// The byte range of each imported path in a source.
 pub fn imports(source: &str) -> Vec<Range<usize>> {
     IMPORT.captures_iter(source).filter_map(|found| Some(found.get(1)?.range())).collect()
 }

@@ -1,4 +1,4 @@
-//! The compiler: the user's, or npm's build of the one version that the target insists on.
+//! Finds the Solidity compiler: the user's, or npm's build of the exact version that the target requires.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,7 +24,7 @@ pub enum Solc {
         package: PathBuf,
         node: PathBuf,
     },
-    /// It is fetched when it is first needed.
+    /// An exact version from npm, which is fetched when it is first needed.
     Exact {
         version: String,
         node: PathBuf,
@@ -68,7 +68,7 @@ impl Solc {
         Ok(job.env("FOUNDRY_SOLC", folder.join("solc.cjs")).env("SOLC_JS", package))
     }
 
-    /// Adds to a bundle what it needs to compile, and returns the shell lines that tell forge.
+    /// Adds what a bundle needs to compile, and returns the shell lines that point forge at the compiler.
     pub fn bundle(&self, sandbox: &Sandbox, folder: &Path) -> Result<String> {
         write_wrapper(folder)?;
         let lines = match self {
@@ -85,7 +85,7 @@ impl Solc {
     }
 }
 
-/// Returns the `node_modules` that has it.
+/// Fetches a version of solc, and returns the `node_modules` that holds it.
 fn fetch(sandbox: &Sandbox, version: &str) -> Result<PathBuf> {
     let wanted = Map::from_iter([("solc".to_owned(), version.into())]);
     let install = |folder: &Path| npm::install(&wanted, "", folder).map_err(npm::cannot_fetch);
@@ -97,7 +97,8 @@ fn write_wrapper(folder: &Path) -> Result<()> {
     Ok(fs::set_permissions(folder.join("solc.cjs"), fs::Permissions::from_mode(0o755))?)
 }
 
-/// The version that most `pragma`s in the sources allow alone. A test's counts if the settings name it too.
+/// The exact version that most `pragma`s in the sources require. A test's `pragma` counts only if the
+/// settings name that version too.
 fn exact_version(checkout: &Path) -> Option<String> {
     let layout =
         Layout::of(checkout).ok().filter(|layout| checkout.join(&layout.sources).is_dir())?;

@@ -33,11 +33,12 @@ enum Jump {
     OutOfFunction,
 }
 
-/// By each instruction's offset in the code.
+/// The source range of each instruction, by its offset in the code.
 pub struct SourceMap(HashMap<u32, SourceRange>);
 
 impl SourceMap {
-    /// `code` is in hex. `map` has `START:LENGTH:SOURCE:JUMP` for each instruction, less what repeats.
+    /// Parses a source map. `code` is in hex. `map` has `START:LENGTH:SOURCE:JUMP` for each instruction,
+    /// with repeated fields left out.
     pub fn new(code: &str, map: &str) -> Self {
         let code = code.trim_start_matches("0x");
         let (mut entries, mut entry, mut pc) = (HashMap::new(), SourceRange::default(), 0);
@@ -68,9 +69,10 @@ impl SourceMap {
         self.0.get(&step.pc)
     }
 
-    /// Where each internal function stood after the last step, innermost first.
+    /// The position in each active internal function after the last step, innermost first.
     ///
-    /// `is_written` tells people's code from the compiler's own helpers, which act for their callers.
+    /// `is_written` distinguishes hand-written code from the compiler's helpers, which are attributed to
+    /// their callers.
     pub fn stack(
         &self,
         steps: &[Step],

@@ -18,7 +18,7 @@ pub struct Stack {
     frames: Vec<Frame>,
     /// The expression or statement that was running, if that is known.
     expression: Option<String>,
-    /// Its line, and the whole of its function.
+    /// The source line that was running, and then the source of its whole function.
     line: String,
     function: String,
     /// The NatSpec of the functions on the stack up to the reproducer's, innermost first.
@@ -52,7 +52,7 @@ impl Stack {
         Self { frames, ..Self::default() }
     }
 
-    /// From a trace that has steps.
+    /// Reads the stack from a trace that has steps.
     pub fn read(trace: &Trace, outline: &Outline) -> Self {
         let mut stack = Self::default();
         for call in trace.failed_calls() {
@@ -61,11 +61,12 @@ impl Stack {
                 let entries = map.stack(&call.steps, |entry| member_of(entry, outline).is_some());
                 let mut places: Vec<_> =
                     entries.iter().filter_map(|at| Some((*at, member_of(at, outline)?))).collect();
-                // The dispatcher's jump is placed at the function itself, and so is a recursion.
+                // Merge adjacent frames of one function, which come from the dispatcher's jump or from
+                // recursion.
                 places.dedup_by_key(|(_, member)| member.id);
                 places.into_iter().for_each(|(entry, member)| stack.push(entry, member, outline));
             }
-            // All that ran may be inherited, but the contract is still its maker's.
+            // All the code that ran may be inherited, so add a frame for the contract's own owner.
             if !stack.frames[depth..].iter().any(|frame| frame.owner == external.owner) {
                 stack.frames.push(external);
             }
@@ -88,7 +89,7 @@ impl Stack {
         }
     }
 
-    /// Puts a function that loops inside the calls that were open.
+    /// Adds the function that loops as the innermost frame.
     pub fn with_loop(mut self, looping: Frame) -> Self {
         self.frames.insert(0, looping);
         self
@@ -111,8 +112,8 @@ impl Stack {
         }
     }
 
-    /// The compiler also reverts with no data, as when a call goes to an address with no code.
-    /// At a function's own header, that is its check of the caller's arguments.
+    /// Whether the revert is deliberate. The compiler also reverts with no data, as when a call goes to an
+    /// address with no code. At a function's header, such a revert is a check of the caller's arguments.
     fn is_refusal(&self, ending: &Ending) -> bool {
         let is_written = |code: &str| {
             ["require", "revert", "function "].iter().any(|word| code.starts_with(word))
@@ -121,7 +122,7 @@ impl Stack {
             || ending.is_bare_revert() && self.expression.as_deref().is_none_or(is_written)
     }
 
-    /// The sentence in which a function on the stack says that it reverts so.
+    /// The NatSpec sentence in which a function on the stack documents this revert.
     pub fn documented(&self, ending: &Ending, reason: &str) -> Option<String> {
         let words = format!("{reason} {}", self.line);
         self.comments.iter().enumerate().find_map(|(depth, comment)| {

@@ -1,7 +1,7 @@
 //! One file of tests, built with what it imports, and the further runs that place a failure.
 //!
-//! The verdict comes from the build that ships. The optimiser merges like code from different
-//! places and folds calls away, so the place comes from a build without it that fails in the same way.
+//! The verdict comes from the build that ships. The optimiser merges similar code and inlines calls, so the
+//! location comes from an unoptimised build that fails in the same way.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
@@ -33,12 +33,13 @@ const TRACEABLE_GAS: u64 = 2_000_000;
 pub struct TestFile {
     project: Project,
     sandbox: Sandbox,
-    /// From the project's root.
+    /// The test file's path from the project's root.
     entry: String,
     shipped: Arc<Build>,
-    /// Each is made when it is first needed, and is `None` if the tests cannot be built so.
+    /// Builds with other optimiser settings, each made when first needed. `None` means that the build
+    /// failed.
     others: Mutex<HashMap<Optimiser, Option<Arc<Build>>>>,
-    /// By test. A test fails in the same way each time.
+    /// The stack of each failed test. It is cached, since a test fails in the same way each time.
     stacks: Mutex<HashMap<String, Option<Stack>>>,
     scratch: Scratch,
 }
@@ -138,14 +139,15 @@ impl TestFile {
         self.select(self.shipped.forge.clone().args(["test", "-vvvv"]), prefix).keep_all_output()
     }
 
-    /// Runs the tests whose names start with `prefix`. By name, and yet to be given to [`Self::place`].
+    /// Runs the tests whose names start with `prefix`, and returns the results by name. [`Self::place`]
+    /// refines their locations.
     pub fn run_each(&self, prefix: &str) -> Result<BTreeMap<String, Seen>> {
         let finished = self.sandbox.run(&self.as_shipped(prefix))?;
         let each = calls::interpret(&finished, &self.shipped.compiled, &self.root());
         Ok(each.into_iter().map(|seen| (seen.test.clone(), seen)).collect())
     }
 
-    /// Places a test's failure in the source, where its calls alone give only a contract.
+    /// Locates a test's failure in the source, since the call trace alone gives only a contract.
     pub fn place(&self, seen: &mut Seen) -> Result<()> {
         let Some(ending) = seen.ending.clone() else { return Ok(()) };
         if seen.run.refusal.is_some() || !(ending.may_be_inlined || seen.run.is_in_target()) {
@@ -165,7 +167,7 @@ impl TestFile {
         Ok(())
     }
 
-    /// Tries `attempt` on one build after another, the one with the truest source map first.
+    /// Tries `attempt` on one build after another, starting with the one whose source map is most accurate.
     fn in_some_build<T>(&self, attempt: impl Fn(&Build) -> Result<Option<T>>) -> Result<Option<T>> {
         let is_optimised = self.shipped.compiled.artifacts.iter().any(|one| one.is_optimised);
         for optimiser in [Optimiser::Off, Optimiser::Least].into_iter().filter(|_| is_optimised) {
@@ -176,7 +178,8 @@ impl TestFile {
                 place.insert(built.ok().map(Arc::new));
             }
             if let Some(build) = &others[&optimiser] {
-                // What fails differently without the optimiser would do so with a little of it.
+                // A test that fails differently without the optimiser would also do so with minimal
+                // optimisation.
                 match attempt(build)? {
                     None => break,
                     found => return Ok(found),
@@ -186,11 +189,11 @@ impl TestFile {
         attempt(&self.shipped)
     }
 
-    /// `None` if there are too many steps.
+    /// Runs a test with an instruction-level trace. Returns `None` if there are too many steps.
     fn run_with_steps(&self, build: &Build, test: &str) -> Result<Option<Outcome>> {
         let scratch = self.sandbox.scratch()?;
         let file = scratch.path().join("steps.json");
-        // The output is far larger than what is kept of a program's.
+        // Write to a file, since the output is far larger than the sandbox captures.
         let shell = build.forge.clone().program("sh").args(["-c", r#"exec "$@" >"$0""#]).arg(&file);
         let job = shell.arg(&self.project.forge).args(["test", "-vvvvv", "--threads=1"]);
         let job = self.select(job, &format!("{test}(")).write(scratch.path());
@@ -217,7 +220,8 @@ impl TestFile {
         Ok(more.looping(&less).map(|looping| ending.calls.clone().with_loop(looping)))
     }
 
-    /// Forge builds without the optimiser for this. The counts are empty if it cannot.
+    /// Counts the lines that a test runs with this much gas. Forge builds without the optimiser for that,
+    /// and the counts are empty if it cannot.
     fn count_lines(&self, test: &str, gas: u64) -> Result<Counts> {
         let (root, kept) = (self.scratch.path().join("measured"), self.scratch.path().join("kept"));
         if !root.exists() {
@@ -249,12 +253,13 @@ impl TestFile {
             let outcome = self.run_with_steps(build, &seen.test)?;
             Ok(outcome.map(|outcome| stack::runs_target(&Trace::new(&outcome, artifacts), outline)))
         };
-        // Steps show a constant that is read. Counts show the set-up, and a test of any length.
+        // Steps catch a read of a constant. Line counts catch the set-up, and work for a test of any
+        // length.
         Ok(self.in_some_build(in_steps)? == Some(true)
             || self.count_lines(&seen.test, GAS_LIMIT.into())?.has_call())
     }
 
-    /// Of two tests with one name, it is the one that failed.
+    /// The result of the selected test. If two tests have the same name, it prefers one that failed.
     fn interpret(&self, finished: &Finished) -> Option<Seen> {
         calls::interpret(finished, &self.shipped.compiled, &self.root()).pop()
     }
@@ -263,7 +268,7 @@ impl TestFile {
 impl Program for TestFile {
     fn job(&self, launch: &Launch) -> Result<Job> {
         let job = self.as_shipped(&format!("{}(", test_name(&launch.input.args)));
-        // Gas is what bounds a contract, so time and memory need only bound forge.
+        // Gas bounds a contract, so the time limit only has to bound forge itself.
         Ok(job.time(launch.time + Duration::from_mins(1)))
     }
 

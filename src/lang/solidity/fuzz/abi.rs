@@ -10,7 +10,7 @@ const LONGEST_SHAPE: usize = 200;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Function {
-    /// Also `constructor`, `receive` and others.
+    /// The kind of entry: `function`, `constructor`, `receive` and so on.
     #[serde(rename = "type")]
     pub kind: String,
     pub name: String,
@@ -37,7 +37,7 @@ impl Function {
         format!("{}{}", self.name, types(&self.inputs))
     }
 
-    /// In hex. Plain ether has none.
+    /// The selector in hex. It is empty for a plain transfer of ether.
     pub fn selector(&self) -> String {
         if self.kind == "function" {
             keccak(&self.signature())[..8].to_owned()
@@ -62,7 +62,7 @@ impl Function {
         self.state_mutability == "payable"
     }
 
-    /// Its arguments as `Arguments.sol` reads them, if it can make them all.
+    /// The arguments' shape in the notation of `Arguments.sol`, if it can generate them all.
     pub fn shape(&self) -> Option<Vec<u8>> {
         tuple_shape(self.inputs.iter().map(|input| input.shape(&input.kind)))
     }
@@ -119,7 +119,7 @@ fn tuple_shape(parts: impl Iterator<Item = Option<Vec<u8>>>) -> Option<Vec<u8>> 
     (inner.len() < LONGEST_SHAPE).then(|| [b"(", &inner[..], b")"].concat())
 }
 
-/// Such as `(address,(uint256,bool)[])`.
+/// The canonical list of types, such as `(address,(uint256,bool)[])`.
 pub fn types(parameters: &[Parameter]) -> String {
     let canonical = |one: &Parameter| match one.kind.strip_prefix("tuple") {
         Some(lengths) => types(&one.components) + lengths,
@@ -154,7 +154,7 @@ impl<'a> Words<'a> {
         self.number(index)?.try_into().ok()
     }
 
-    /// What the offset in this word leads to.
+    /// The data that the offset in word `index` points to.
     pub fn behind(self, index: usize) -> Option<Self> {
         self.0.get(self.index(index)?..).map(Self)
     }
@@ -178,7 +178,7 @@ pub fn amount(number: u128) -> String {
     }
 }
 
-/// The last 20 bytes, with the checksum that the compiler asks for.
+/// Writes the last 20 bytes as an address literal, with the checksum that the compiler requires.
 pub fn address(bytes: &[u8]) -> String {
     let digits = hex(&bytes[bytes.len().saturating_sub(20)..]);
     if let Ok(short) = u64::from_str_radix(&digits, 16) {

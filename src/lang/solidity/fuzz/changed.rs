@@ -1,4 +1,5 @@
-//! Under `--diff`: which contracts and libraries to search, and which of their functions run changed code.
+//! Under `--diff`, chooses the contracts and libraries to search, and finds which of their functions run
+//! changed code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,21 +14,22 @@ use crate::lang::solidity::foundry::{Definition, Layout, Outline, Project};
 use crate::record::{Change, LineSet, Location, Note};
 use crate::sandbox::Sandbox;
 
-/// Beyond the changed files, only this many of those that use them are compiled.
+/// The limit on files that are compiled because they use a changed file.
 const MOST_FILES_OF_USERS: usize = 12;
-/// Beyond those that it takes to run each changed definition.
+/// The limit on units that are searched beyond those needed to run each changed definition.
 const MOST_FURTHER_UNITS: usize = 3;
 
 /// A unit that runs changed code.
 pub struct Affected<'a> {
     pub unit: Unit<'a>,
-    /// By each member that can be called and runs changed code: the number of uses on the way.
+    /// The callable members that run changed code, each with its distance from that code in references.
     pub near: BTreeMap<u64, u32>,
     /// The changed definitions that it runs.
     pub changed: BTreeSet<u64>,
 }
 
-/// `None` if the compiler gives no syntax trees. With `entry`, only that contract is made ready to search.
+/// Lists the contracts that run changed code. Returns `None` if the compiler gives no syntax trees. Only
+/// the contract named by `entry` gets a comparison with the base.
 pub fn list(
     project: &Project,
     before: Before,
@@ -47,7 +49,7 @@ pub fn list(
     let uses = Uses::new(outline);
     let mut affected = affected(outline, &uses, before.change);
     affected.retain(|one| layout.ships(one.unit.file));
-    // The nearest first. Of equals, code is best run where it is declared, and as it is deployed.
+    // Sort the nearest first. On a tie, prefer a unit in a changed file, and then one that can be deployed.
     affected.sort_by_key(|Affected { unit, near, .. }| {
         let is_changed = before.change.lines.contains_key(unit.file);
         (near.values().min().copied(), !is_changed, !unit.is_deployable(), unit.lineage.len())
@@ -106,7 +108,8 @@ fn holders(outline: &Outline, lines: &BTreeMap<String, LineSet>) -> BTreeSet<u64
 
 fn affected<'a>(outline: &'a Outline, uses: &Uses, change: &Change) -> Vec<Affected<'a>> {
     let mut changed = holders(outline, &change.lines);
-    // An edit outside any definition, as of an import or a setting, is tried by the code that it bears on.
+    // An edit outside any definition, such as an import or a setting, is tested through the code that it
+    // affects.
     for edit in &change.edits {
         let users = holders(outline, &edit.tried_by);
         let uses_changed =
@@ -133,7 +136,8 @@ fn affected<'a>(outline: &'a Outline, uses: &Uses, change: &Change) -> Vec<Affec
     units::list(outline).into_iter().filter_map(affect).collect()
 }
 
-/// A line in reach of the change that the unit runs, by which its hunt is kept and ordered.
+/// A line that the unit runs and that is in the change's reach. The unit's hunt is filtered and ranked by
+/// it.
 fn place(affected: &Affected, outline: &Outline, change: &Change) -> Option<Location> {
     let mut members: Vec<(&u64, &u32)> = affected.near.iter().collect();
     members.sort_by_key(|(_, distance)| **distance);

@@ -1,4 +1,5 @@
-//! What a harness needs to run a contract beside the code before the change. `Comparison.sol` does the running.
+//! The data that a harness needs to run a contract beside the code before the change. `Comparison.sol` runs
+//! the two.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,34 +19,35 @@ use crate::lang::solidity::foundry::{
 use crate::record::Files;
 use crate::sandbox::Sandbox;
 
-/// In `test/`. The base is compiled with the harness, so its lines are told from the target's.
+/// The folder in `test/` for the base's sources. They are compiled with the harness, and this keeps their
+/// lines apart from the target's.
 const BASE: &str = "before";
 const MOST_LITERALS: usize = 48;
-/// In hex digits. Longer strings are messages.
+/// The longest string literal that is used as input, in hex digits. Longer strings are messages.
 const LONGEST_TEXT: usize = 16;
 
 pub struct Comparison {
-    /// `None` if the change adds the contract.
+    /// The contract before the change, or `None` if the change adds it.
     pub base: Option<Base>,
     /// The positions of the methods that run changed code.
     pub near: Vec<usize>,
-    /// The literals of that code, in either revision. Texts are in hex.
+    /// The number and string literals in that code, from either revision. Strings are in hex.
     pub numbers: BTreeSet<String>,
     pub texts: BTreeSet<String>,
     pub uncounted: Uncounted,
 }
 
 pub struct Base {
-    /// Its sources, by their paths in `test/`.
+    /// The base's sources, by their paths in `test/`.
     pub files: Files,
-    /// The one that has the contract, and the contract's name there.
+    /// The file that has the contract, and the contract's name there.
     pub file: String,
     pub name: String,
-    /// Those of its methods.
+    /// The signatures of the contract's methods.
     pub signatures: BTreeSet<String>,
 }
 
-/// Those of the files that the base has.
+/// Compiles those of `files` that exist in the base, with their syntax trees.
 pub fn outline_base(before: Before, sandbox: &Sandbox, files: &[String]) -> Result<Compiled> {
     let mut files = files.to_vec();
     files.retain(|file| before.checkout.join(file).is_file());
@@ -93,7 +95,8 @@ impl Comparison {
             described.strip_prefix("t_rational_").and_then(|it| it.strip_suffix("_by_1"));
         let in_assembly = node["value"].as_str().filter(|_| node["nodeType"] == "YulLiteral");
         let number = constant.or(in_assembly.filter(|_| node["kind"] == "number"));
-        // The compiler takes about 40 hex digits for an address, and 78 decimal ones may be too many.
+        // Pad hex numbers, since the compiler takes about 40 digits for an address. Skip 78 decimal digits,
+        // which may overflow.
         let number =
             number.map(|number| number.trim_start_matches("minus_")).and_then(
                 |number| match number.strip_prefix("0x") {

@@ -21,15 +21,16 @@ use crate::sandbox::Sandbox;
 pub struct Contract {
     pub file: String,
     pub name: String,
-    /// The target's files that it is built from, its own first.
+    /// The target's files that the contract is built from, its own first.
     pub files: Vec<String>,
-    /// Those that change state are first.
+    /// The callable methods. Those that change state come first.
     pub methods: Vec<Function>,
     pub deployment: Deployment,
     pub oracles: Oracles,
-    /// What is deployed in its place, if it is a library, an abstract contract or free functions.
+    /// The contract that is deployed in place of a library, an abstract contract or free functions.
     pub wrapper: Option<Wrapper>,
-    /// Under `--diff`: a line in reach of the change that it runs, and what its hunt compares it with.
+    /// Under `--diff`, a line that the contract runs in the change's reach, and its comparison with the
+    /// base.
     pub changed_at: Option<Location>,
     pub comparison: Option<Comparison>,
 }
@@ -38,7 +39,7 @@ pub struct Contract {
 pub struct Listing {
     pub contracts: Vec<Contract>,
     pub out_of_reach: Vec<Note>,
-    /// Of the code in reach of a change. Empty outside `--diff`.
+    /// The outline of the code in reach of a change. It is empty outside `--diff`.
     pub outline: Outline,
 }
 
@@ -73,7 +74,8 @@ fn declaration(source: &str, kind: &str, name: &str) -> Option<usize> {
 }
 
 impl Contract {
-    /// `sources` are the files that it is built from.
+    /// Describes a contract, or says why it cannot be fuzzed. `sources` are the files that it is built
+    /// from.
     fn new(
         [file, name]: [&str; 2],
         abi: &[Function],
@@ -126,7 +128,8 @@ impl Contract {
         }
         let mut wrapper =
             Wrapper::new(outline, unit).ok_or("its constructor's arguments cannot be made up")?;
-        // Of a library, only what runs changed code is called, and what makes the state that that reads.
+        // For a library, keep only the functions that run changed code, and those that share storage with
+        // them.
         let is_near = |one: &Forwarder| affected.near.contains_key(&one.calls);
         let near = wrapper.forwarders.iter().filter(|one| is_near(one));
         let state: BTreeSet<String> = near.flat_map(|one| one.variables.clone()).collect();
@@ -137,7 +140,7 @@ impl Contract {
         abi.push(wrapper.constructor.clone());
         abi.extend(wrapper.forwarders.iter().map(|one| one.function.clone()));
         let mut contract = Self::new([unit.file, unit.name], &abi, &sources, layout, notes)?;
-        // An internal function need not keep the books by itself.
+        // An internal function need not keep totals and balances consistent by itself.
         contract.oracles.sums.clear();
         Ok(Self { wrapper: Some(wrapper), ..contract })
     }
@@ -160,7 +163,7 @@ impl Contract {
         base.is_some_and(|base| base.signatures.contains(&method.signature()))
     }
 
-    /// Its name in a hypothesis.
+    /// The contract's name in a hypothesis.
     pub fn entry(&self) -> String {
         format!("{}:{}", self.file, self.name)
     }

@@ -10,7 +10,7 @@ use crate::base::text;
 const MOST_TOKENS: usize = 4;
 const INITIALIZERS: [&str; 3] = ["initialize", "initialise", "init"];
 
-/// The first row that fits a number's name gives its value.
+/// The values for numeric arguments. The first row whose pattern matches the name is used.
 const NUMBERS: [(&str, u128); 8] = [
     ("decimals", 18),
     ("duration|period|delay|lock|cooldown|interval|window|length|cliff|seconds", 604_800),
@@ -43,7 +43,7 @@ pub struct Deployment {
 /// One set of guesses.
 #[derive(Default)]
 struct Guess {
-    /// For every number, or else each goes by its name.
+    /// The value for every number, or `None` to choose each by its name.
     number: Option<u128>,
     people_differ: bool,
     people: usize,
@@ -119,7 +119,8 @@ impl Guess {
         Some(super::abi::amount(number.min(u128::MAX >> 128u32.saturating_sub(bits).min(127))))
     }
 
-    /// What is not named as a person is more likely a contract, and most often a token.
+    /// Picks an address. One whose name does not suggest a person is more likely a contract, and most often
+    /// a token.
     fn address(&mut self, parameter: &Parameter) -> String {
         let is_contract = parameter.is_token() || parameter.internal_type.starts_with("contract ");
         if !is_contract && PERSON.is_match(&parameter.name) {

@@ -1,4 +1,4 @@
-//! The invariant test that drives one contract. Its logic is in `support/fuzz/foundry/`.
+//! Generates the invariant test that drives one contract. Its logic is in `lang/solidity/support/fuzz/`.
 
 use super::abi::{self, Function};
 use super::comparison::Comparison;
@@ -73,7 +73,7 @@ pub fn begin(contract: &Contract) -> Vec<String> {
     vec![format!("begin({});", contract.deployment.tokens)]
 }
 
-/// `code` is an expression for the code to deploy.
+/// The statements that deploy the contract by `plan`. `code` is an expression for its creation code.
 fn deploy(contract: &Contract, code: &str, plan: &[String]) -> Vec<String> {
     let approval = (contract.deployment.tokens > 0).then(|| "approveTarget();".to_owned());
     let start = format!("bytes memory code = {code};");
@@ -85,13 +85,13 @@ pub fn set_up(contract: &Contract, plan: &[String]) -> Vec<String> {
     [begin(contract), deploy(contract, "type(Target).creationCode", plan)].concat()
 }
 
-/// As the body of a function.
+/// Indents statements as the body of a function.
 pub fn indented(statements: &[String]) -> String {
     statements.iter().map(|statement| format!("        {statement}\n")).collect()
 }
 
 fn describe(method: &Function, contract: &Contract) -> String {
-    // Only an oracle's failure in what can be deployed says anything about the target.
+    // The oracles mean something only for a deployable contract, not for a wrapper.
     let is_deployable = contract.wrapper.is_none();
     let inverse = oracles::inverse(method, &contract.methods).filter(|_| is_deployable);
     format!(
@@ -133,14 +133,14 @@ fn source(contract: &Contract) -> String {
         format!("sums.push(Sum(\"{}()\", {}, Bond.{:?}));", sum.total, sum.balance, sum.bond)
     }));
 
-    // Forge picks each function equally often, so the getters share a few.
+    // Forge picks each handler function equally often, so the getters share a few between them.
     let writers = methods.iter().filter(|method| method.changes_state()).count();
     let readers = methods.len() - writers;
     let writing = (0..writers).map(|index| (caller(index), index.to_string()));
     let reading = (0..readers.div_ceil(8))
         .map(|turn| (format!("look{turn}"), format!("{writers} + choose(who, {readers})")));
     let mut callers: Vec<(String, String)> = writing.chain(reading).collect();
-    // About half of all calls then run changed code, and more where nothing else has any effect.
+    // Add callers so that about half of all calls run changed code, and more if no method changes state.
     if comparison.as_ref().is_some_and(|comparison| !comparison.near.is_empty()) {
         let count =
             if writers == 0 { MOST_NEAR_CALLERS } else { callers.len().min(MOST_NEAR_CALLERS) };

@@ -1,8 +1,9 @@
 //! Fuzzing Solidity with forge.
 //!
 //! Each `contract` gets a `harness` that makes `sequences` of calls and checks `oracles`. A `suite` is
-//! tests that someone wrote. Both `search` in a `lab`, and each failure needs a `proof`.
-//! Under `--diff`, the `units` that run `changed` code get a `wrapper` if they need one, and a `comparison` with the base.
+//! tests that someone wrote. Both `search` in a `scratch_project`, and each failure needs a `proof`. Under
+//! `--diff`, the `units` that run `changed` code get a `wrapper` if they need one, and a `comparison` with
+//! the base.
 
 mod abi;
 mod cannot_start;
@@ -40,7 +41,7 @@ use contract::{Contract, Listing};
 use scratch_project::Order;
 use suite::Suite;
 
-/// A harness's `package`, which says what its `entry` is.
+/// The values of a harness's `package`, which say whether its `entry` is a contract or a test file.
 const CONTRACTS: &str = "contracts";
 const OWN_TESTS: &str = "tests";
 /// Matches the signature of an invariant, or of a test that takes arguments.
@@ -99,7 +100,7 @@ impl Engine for Project {
     }
 }
 
-/// `entry` is the contract that is about to be searched.
+/// Lists the contracts to search. `entry` is the one that is about to be searched, if any.
 fn list(project: &Project, context: &SearchContext, entry: Option<&str>) -> Result<Listing> {
     let of_change =
         context.before.map(|before| changed::list(project, before, context.sandbox, entry));

@@ -27,7 +27,7 @@ const EMPTY_POP: u32 = 0x31;
 const BOUNDS: u32 = 0x32;
 const MEMORY: u32 = 0x41;
 const NO_FUNCTION: u32 = 0x51;
-/// As in `Comparison.sol`.
+/// A pseudo panic code for running out of gas. It must match `Comparison.sol`.
 const OUT_OF_GAS: u32 = 0xff;
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern("[A-Z]+[a-z]*|[a-z]+"));
@@ -48,12 +48,12 @@ pub struct Balance {
 
 pub struct Sum {
     pub total: String,
-    /// Which of the balances.
+    /// The index of the balance that the total sums.
     pub balance: usize,
     pub bond: Confidence,
 }
 
-/// As in `Handler.sol`.
+/// How sure the names make it that a total is the sum of a balance. It must match `Bond` in `Handler.sol`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confidence {
     Guessed,
@@ -84,7 +84,7 @@ impl Oracles {
             };
             match (namesake, &*balance.stem) {
                 (Some((total, _)), "balanc" | "shar") => add(total, Confidence::Equal),
-                // What waits to be paid out may still be in the total.
+                // Funds that are waiting to be paid out may still count in the total.
                 (Some((total, _)), "stak" | "deposit") => add(total, Confidence::AtLeast),
                 (None, stem) if HOLDINGS.contains(&stem) => {
                     let is_free = |stem: &String| !balances.iter().any(|one| one.stem == *stem);
@@ -126,7 +126,7 @@ impl Balance {
         Some(Self { name: getter.name.clone(), position, stem })
     }
 
-    /// The first arguments of `held` and `heldByAll`.
+    /// The first arguments for `held` and `heldByAll` in `Kit.sol`.
     pub fn getter(&self) -> String {
         format!("\"{}(address)\", {}", self.name, self.position)
     }
@@ -136,7 +136,8 @@ fn words(name: &str) -> Vec<String> {
     WORD.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }
 
-/// The same for `totalStaked`, `stakes` and `stakedBalanceOf`, and for `totalSupply` and `balanceOf`.
+/// Reduces a name to a stem. `totalStaked`, `stakes` and `stakedBalanceOf` share one, as do `totalSupply`
+/// and `balanceOf`.
 fn stem(name: &str) -> String {
     let cut = |word: String| {
         let word = if word == "supply" { "balance" } else { &word };
@@ -152,8 +153,8 @@ fn stem(name: &str) -> String {
     stems.join(" ")
 }
 
-/// A bit for each panic that the method cannot mean as a refusal. Checked arithmetic is one, and so
-/// is a panic that an argument alone decides.
+/// A mask of the panic codes that count as bugs in this method. Checked arithmetic does not count, nor does
+/// a panic that an argument alone decides, since those may be its way to reject input.
 pub fn panics(method: &Function) -> u128 {
     let has_state = method.state_mutability != "pure";
     let has_index =
@@ -168,7 +169,7 @@ pub fn panics(method: &Function) -> u128 {
     codes.iter().filter(|(_, counts)| *counts).map(|(code, _)| 1 << code).sum()
 }
 
-/// The class of a panic or of running out of gas, and what the code does.
+/// The bug class for a panic code or for running out of gas, and a phrase that describes it.
 pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
     match code as u32 {
         ASSERT => ("assertion", "fails an `assert`"),
@@ -184,7 +185,7 @@ pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
     }
 }
 
-/// Whether forge's words are for the crash with this code.
+/// Whether forge's `reason` describes the crash with this code.
 pub fn is_crash(code: usize, reason: &str) -> bool {
     match is_out_of_gas(code) {
         true => reason.starts_with("EvmError") || reason.is_empty(),

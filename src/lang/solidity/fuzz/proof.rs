@@ -11,7 +11,7 @@ use crate::record::{Expect, Failure, Files, ReproSpec, Reproducer, Statement, To
 use crate::sandbox::Sandbox;
 use crate::toolchain::FailureKind;
 
-/// Why there is no proof of a failure that a plain test does not show.
+/// The reason given when a failure does not recur in a plain test.
 pub const NOT_AGAIN: &str = "not when its calls were made again in a plain test";
 
 /// A test's statements.
@@ -20,28 +20,28 @@ pub type Body = Vec<String>;
 /// A failure that can be written as plain tests.
 pub trait Replay {
     const ENTRY: &str;
-    /// Of the tests' names.
+    /// The prefix of the tests' names.
     const PREFIX: &str;
 
-    /// The tests that may show the failure, the simplest first. Each has those that may be its control.
+    /// The tests that may show the failure, the simplest first, each with its candidate controls.
     fn trials(&self) -> Vec<(Body, Vec<Body>)>;
 
-    /// The entry, with these functions in it, and what it imports.
+    /// The entry file with the functions `tests` in it, and the files that it imports.
     fn files(&self, tests: &str) -> Files;
 
-    /// Whether forge's words are for the failure that the search met.
+    /// Whether forge's `reason` describes the failure that the search found.
     fn is_same_failure(&self, reason: &str) -> bool;
 }
 
 pub struct Proof {
     pub files: Files,
     pub seen: Seen,
-    /// The control makes no call.
+    /// Whether the control makes no call.
     pub has_empty_control: bool,
 }
 
 impl Proof {
-    /// Adds it as a candidate. There is one for each failure and entry point.
+    /// Adds the proof as a candidate. There is one candidate for each failure and entry point.
     pub fn hand_in(self, mut statement: Statement, results: &mut Results) {
         let known_key = self.seen.run.failure.as_ref().and_then(Failure::known_key);
         if let Some(key) = &known_key {
@@ -58,7 +58,7 @@ fn functions<'a>(tests: impl IntoIterator<Item = (String, &'a Body)>) -> String 
     tests.into_iter().map(function).collect()
 }
 
-/// The inner error completes "it failed, but …".
+/// Looks for a failing test and a passing control. The inner error completes "it failed, but …".
 pub fn find<R: Replay>(
     project: &Project,
     sandbox: &Sandbox,
@@ -120,7 +120,7 @@ fn write<R: Replay>(
         _ if seen.run.is_in_target() => Expect::Crash,
         _ => Expect::WrongResult,
     };
-    // What follows the first words is often numbers, which another revision may change.
+    // Match only the first words, since the rest is often numbers, which another revision may change.
     let words: String = seen.reason.chars().take_while(|c| !"(\n".contains(*c)).take(80).collect();
     let pattern = regex::escape(&format!("[FAIL: {words}"));
     let spec = ReproSpec {

@@ -1,4 +1,4 @@
-//! A failed test of a suite, as fixed calls in a contract that inherits the suite's set-up.
+//! Replays a suite's failed test as fixed calls, in a contract that inherits the suite's set-up.
 
 use super::abi;
 use super::proof::{Body, Replay};
@@ -36,7 +36,8 @@ impl FailedTest<'_> {
         pattern.is_ok_and(|pattern| self.files.values().any(|source| pattern.is_match(source)))
     }
 
-    /// A direct call keeps a prank that the set-up began, but only some functions can be called so.
+    /// The statements that call the test with `data`. A direct call keeps a prank that the set-up began,
+    /// but works only for a public function with simple parameters.
     fn run_test(&self, data: &[u8]) -> Body {
         let (name, signature) = (self.test.name(), &self.test.signature);
         let plain =
@@ -90,7 +91,8 @@ impl FailedTest<'_> {
         inputs.into_iter().map(|input| (input, controls.clone())).collect()
     }
 
-    /// Forge's senders may be contracts of the target, as which no one can act, so plain accounts are tried first.
+    /// Replays a sequence. Forge's senders may be the target's contracts, which nobody can act as, so plain
+    /// accounts are tried first.
     fn of_sequence(&self, calls: &[Call]) -> Vec<(Body, Vec<Body>)> {
         let trial = |is_renamed: bool| {
             let call = |one: &Call| {
@@ -180,7 +182,8 @@ impl Replay for FailedTest<'_> {
             .collect()
     }
 
-    /// Numbers aside. Forge's words for one failure may have a prefix in one kind of test only.
+    /// Compares reasons, ignoring numbers. One may contain the other, since forge adds a prefix in some
+    /// kinds of test.
     fn is_same_failure(&self, reason: &str) -> bool {
         let numbers = text::pattern(r"0x[0-9a-fA-F]{8,}|-?[0-9]+(?:\.[0-9]+)?(?:e[0-9]+)?|[ \[\]]");
         let [one, other] = [reason, self.test.reason()].map(|text| numbers.replace_all(text, ""));

@@ -9,7 +9,7 @@ use crate::lang::solidity::foundry::CHEAT_CODES;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Test {
-    /// From the project's root.
+    /// The test file's path from the project's root.
     pub file: String,
     pub contract: String,
     pub signature: String,
@@ -50,7 +50,7 @@ struct Counts {
     metrics: BTreeMap<String, Tally>,
 }
 
-/// The calls of one function.
+/// The call counts of one function.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub struct Tally {
     pub calls: u64,
@@ -76,7 +76,7 @@ struct Frame {
     address: String,
 }
 
-/// `None` if the output has no results.
+/// Parses forge's output. Returns `None` if it has no results.
 pub fn parse(output: &str) -> Option<Vec<Test>> {
     #[derive(Deserialize)]
     struct Suite {
@@ -128,7 +128,7 @@ impl Test {
         self.kind.contains_key("Invariant")
     }
 
-    /// By the name of the function that forge called.
+    /// The call counts, by the name of the function that forge called.
     pub fn tallies(&self) -> impl Iterator<Item = (&str, Tally)> {
         let metrics = self.kind.values().flat_map(|counts| &counts.metrics);
         metrics.map(|(name, tally)| (name.rsplit('.').next().unwrap_or_default(), *tally))
@@ -141,7 +141,8 @@ impl Test {
         }
     }
 
-    /// Of the calls in an invariant's last run: how many called on, and how many of those met a revert.
+    /// For an invariant's last run: how many handler calls made a further call, and how many of those saw a
+    /// revert.
     pub fn caught_reverts(&self) -> (usize, usize) {
         let runs = self.traces.iter().filter(|(kind, _)| kind == "Execution");
         let met_revert = runs.filter_map(|(_, Trace { arena })| {

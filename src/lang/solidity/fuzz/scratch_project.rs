@@ -19,12 +19,13 @@ use crate::record::{Files, Lines};
 use crate::sandbox::{End, Job, MIB, Sandbox};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-/// Calls in one run of an invariant.
+/// The number of calls in one run of an invariant.
 const DEPTH: u32 = 50;
 /// A fuzz test gets this many inputs for each run of an invariant.
 const INPUTS_PER_RUN: u32 = 8;
 
-/// Measuring needs the optimiser off, and some code then runs out of stack. These are tried in turn.
+/// The forge commands to try in turn. Coverage needs the optimiser off, and some code then fails with
+/// "stack too deep".
 const COMMANDS: [&[&str]; 3] =
     [&["coverage", "--report=lcov"], &["coverage", "--report=lcov", "--ir-minimum"], &["test"]];
 
@@ -34,7 +35,7 @@ static NOT_FOUND: LazyLock<Regex> =
 pub struct ScratchProject<'a> {
     sandbox: &'a Sandbox,
     layout: Layout,
-    /// Forge can only read it.
+    /// The project's folder, which forge can only read.
     root: PathBuf,
     job: Job,
     command: usize,
@@ -48,7 +49,8 @@ pub struct Order {
     pub env: Vec<(&'static str, String)>,
     pub runs: u32,
     pub seed: u32,
-    /// Each entry is `CONTRACT/TEST`, a line end, and a file of forge's. With none, calls are drawn afresh.
+    /// Each entry is `CONTRACT/TEST`, a newline, and one of forge's corpus files. With `None`, calls are
+    /// generated afresh.
     pub corpus: Option<Vec<Vec<u8>>>,
 }
 
@@ -97,7 +99,7 @@ impl<'a> ScratchProject<'a> {
         Ok(Self { sandbox, layout, root, job, command: 0, _scratch: scratch })
     }
 
-    /// Has the lines of the free functions in an outline of the target measured too.
+    /// Makes coverage also measure the lines of the free functions in `outline`.
     pub fn measure_free_functions(&self, outline: &Outline) -> Result<()> {
         make_measurable(outline, &self.root)
     }
@@ -115,7 +117,7 @@ impl<'a> ScratchProject<'a> {
         }
     }
 
-    /// The pinned target is not touched: this is a copy.
+    /// Runs the tests with a mutant's file in place, and then restores the file. Only this copy is changed.
     pub fn run_on(
         &self,
         mutant: &Mutant,
@@ -186,7 +188,7 @@ impl<'a> ScratchProject<'a> {
     }
 }
 
-/// Forge reads a test's corpus from the test's folder, and needs these names.
+/// Writes a corpus where forge reads it: in each test's folder, under the names that forge requires.
 fn write_corpus(corpus: &[Vec<u8>], folder: &Path) -> Result<()> {
     let heading = regex::bytes::Regex::new(r"^([A-Za-z0-9_$]{1,200}/[A-Za-z0-9_$]{1,200})\n")?;
     for (number, entry) in corpus.iter().enumerate() {
@@ -201,7 +203,7 @@ fn write_corpus(corpus: &[Vec<u8>], folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// It writes what is new in `CONTRACT/TEST/WORKER/corpus/`.
+/// Reads the new corpus entries, which forge writes in `CONTRACT/TEST/WORKER/corpus/`.
 fn read_corpus(folder: &Path) -> Vec<Vec<u8>> {
     let entries = WalkDir::new(folder).follow_root_links(false).min_depth(5).max_depth(5);
     let read = |entry: walkdir::DirEntry| {

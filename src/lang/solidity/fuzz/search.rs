@@ -12,9 +12,9 @@ use crate::work::Work;
 
 pub const FIRST_RUNS: u32 = 24;
 const MOST_RUNS: u32 = 4096;
-/// How many rounds in a row must bring nothing, in the first pass.
+/// How many rounds in a row must reach no new line to end the first pass.
 const QUIET_ROUNDS: u32 = 2;
-/// The first round compiles, which is not counted against the task.
+/// The time limit for the first round. That round compiles, which is not counted against the task.
 const BUILD_TIME: Duration = Duration::from_mins(10);
 const LEAST_TIME: Duration = Duration::from_secs(20);
 
@@ -24,7 +24,7 @@ pub struct Search<'a> {
     pub ran_target: Option<bool>,
     context: &'a SearchContext<'a>,
     pass: u32,
-    /// Known once the tests are built.
+    /// The search's deadline, which is set once the tests are built.
     until: Option<Instant>,
     rounds: u32,
     quiet_rounds: u32,
@@ -52,14 +52,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// It goes on for longer while there `is_more` that it should reach.
+    /// Whether the search should end. It allows twice as many quiet rounds if `is_more` says that there is
+    /// more to reach.
     pub fn is_over(&self, is_more: bool) -> bool {
         self.quiet_rounds >= (QUIET_ROUNDS << u32::from(is_more)) + self.pass.saturating_sub(1)
             || self.context.executions.is_some_and(|most| self.effort.executions >= most)
             || self.until.is_some_and(|until| Instant::now() >= until)
     }
 
-    /// For a run outside the rounds.
+    /// The time limit for a run that is not one of the rounds.
     pub fn time_to_finish(&self) -> Duration {
         self.context.finish_by().saturating_duration_since(Instant::now()).max(LEAST_TIME)
     }
@@ -73,7 +74,7 @@ impl<'a> Search<'a> {
             }
             (None, None) => BUILD_TIME,
         };
-        // With a corpus forge only varies what is in it, so every other round starts afresh.
+        // With a corpus, forge only mutates what is in it, so every other round starts afresh.
         let corpus = (self.rounds % 2 == 1).then(|| self.corpus.clone());
         let seed = self.context.seed.wrapping_add(self.rounds);
         let order = Order { runs: self.runs, seed, corpus, ..order.clone() };
@@ -92,14 +93,16 @@ impl<'a> Search<'a> {
         let has_grown = self.effort.lines.run() > before;
         self.quiet_rounds = if has_grown { 0 } else { self.quiet_rounds + 1 };
         self.effort.still_growing = self.quiet_rounds < QUIET_ROUNDS;
-        // Forge cannot be stopped half-way without losing its results.
+        // Double the runs only if they fit in the time left, since forge loses its results if it is
+        // stopped.
         if self.rounds == 1 || Instant::now() + 2 * started.elapsed() < until {
             self.runs = (self.runs * 2).min(MOST_RUNS);
         }
         Ok(Ok(tests))
     }
 
-    /// A failure ended the last round early. The time that went into it is given back.
+    /// Continues after a failure ended a round early, and extends the deadline by the time spent on that
+    /// failure.
     pub fn resume(&mut self, paused: Duration) {
         (self.quiet_rounds, self.effort.still_growing) = (0, true);
         self.runs = (self.runs / 2).max(FIRST_RUNS);

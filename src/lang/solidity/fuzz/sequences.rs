@@ -21,7 +21,7 @@ use crate::record::{BugClass, Lines, Note, Outcome, Statement};
 use crate::work::Work;
 
 const MOST_CAUSES: usize = 12;
-/// The shrinker makes the whole sequence many times in one test.
+/// A huge gas limit, since the shrinker replays the whole sequence many times in one test.
 const GAS: &str = "1000000000000";
 
 struct Hunt<'a> {
@@ -31,7 +31,7 @@ struct Hunt<'a> {
     search: Search<'a>,
     muted: BTreeSet<u128>,
     results: Results,
-    /// A crash that the change brought in has been proved.
+    /// Whether a crash that the change introduced has been proved.
     has_regression: bool,
 }
 
@@ -113,7 +113,7 @@ impl Hunt<'_> {
         self.results.leave_missing(format!("the search was cut short: {why}"));
     }
 
-    /// The lines that have run, where the hunt is for a change.
+    /// The lines that have run, including those that forge does not count. `None` outside `--diff`.
     fn lines_run(&self) -> Option<Lines> {
         Some(self.contract.comparison.as_ref()?.uncounted.add_to(&self.search.effort.lines))
     }
@@ -141,7 +141,8 @@ impl Hunt<'_> {
         self.prove(&failure, statement, Some(crash))
     }
 
-    /// `new_crash` is the code of a crash that the code before the change does not have.
+    /// Proves a failure and adds it as a candidate. `new_crash` is the crash's code, if the base does not
+    /// have it.
     fn prove(
         &mut self,
         replay: &impl Replay,
@@ -186,7 +187,7 @@ impl Hunt<'_> {
         count(self.context.checkout) > count(before.checkout)
     }
 
-    /// Returns whether the search can go on past this failure.
+    /// Shrinks and reports a failure. Returns whether the search can go on past it.
     fn follow_up(&mut self, failed: &Test) -> Result<bool> {
         let Some(breach) = Breach::read(&failed.logs) else { return Ok(false) };
         let mut order = self.order("test_shrink");
@@ -205,7 +206,7 @@ impl Hunt<'_> {
             return Ok(self.muted.insert(Breach::ALL_SHORTFALLS));
         }
         let statement = write_up.statement(self.context.checkout);
-        // Which crash it is shows only once it has been placed.
+        // A crash is always proved, since whether it is new is known only once it has been located.
         let is_crash = matches!(breach.oracle, Oracle::Panic | Oracle::Regression);
         if let Some(why) = excuse(write_up.shrunk) {
             self.results.set_aside.insert(Note::new(write_up.subject(), why));
@@ -260,7 +261,8 @@ impl Hunt<'_> {
     }
 }
 
-/// Why a panic is no finding. Other than an `assert`, it must take what earlier calls did to bring it about.
+/// Why a panic is not a finding. Unless it is an `assert`, it counts only if an earlier call by someone
+/// other than the owner causes it.
 fn excuse(shrunk: &Shrunk) -> Option<String> {
     let Breach { oracle, detail, .. } = shrunk.breach;
     if oracle != Oracle::Panic || oracles::is_assert(detail) {

@@ -12,7 +12,7 @@ const CANNOT_START: &str = "CannotStart(uint256,uint256)";
 const NO_BASE: &str = "NoBase()";
 const ACTORS: [&str; 4] = ["owner", "alice", "bob", "carol"];
 
-/// As in `Handler.sol`.
+/// The oracle that failed. It must match `Oracle` in `Handler.sol`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Oracle {
     Panic,
@@ -28,9 +28,9 @@ pub enum Oracle {
 #[derive(Clone, Copy)]
 pub struct Breach {
     pub oracle: Oracle,
-    /// The panic's code, or which balance or sum.
+    /// The panic's code, or the index of the balance or sum.
     pub detail: usize,
-    /// What to mute so that the search goes past it.
+    /// The id to mute so that the search goes past this failure.
     pub cause: u128,
 }
 
@@ -47,9 +47,9 @@ pub struct Shrunk {
     pub breach: Breach,
     pub plan: usize,
     pub calls: Vec<Call>,
-    /// Which call the control changes, and its data there, if it is not left out.
+    /// The index of the call that the control changes, and its new data, or `None` if the call is left out.
     pub control: (usize, Option<Vec<u8>>),
-    /// The target's events name an account whose balance is not summed.
+    /// Whether the target's events name an account whose balance is not summed.
     pub names_stranger: bool,
     /// The target's address, and then each token's.
     contracts: Vec<Vec<u8>>,
@@ -72,7 +72,7 @@ pub fn calls_made(logs: &[Log]) -> String {
     events(logs, CALLED).map(|(_, log)| log.data.as_str()).collect::<Vec<_>>().join(",")
 }
 
-/// The first plan by which the target crashes and the base does not, and the crash.
+/// The first deployment plan with which the target crashes and the base does not, and the crash's code.
 pub fn failed_start(logs: &[Log]) -> Option<(usize, usize)> {
     let data = abi::unhex(&events(logs, CANNOT_START).next()?.1.data);
     Words(&data).index(0).zip(Words(&data).index(1))
@@ -149,7 +149,7 @@ impl Shrunk {
         }
     }
 
-    /// An address as `Kit.sol` calls it.
+    /// An address by its name in `Kit.sol`, or else as a literal.
     pub fn name(&self, word: &[u8]) -> String {
         self.known_name(word).unwrap_or_else(|| abi::address(word))
     }

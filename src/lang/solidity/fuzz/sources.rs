@@ -1,4 +1,4 @@
-//! Test files, and the others that each needs.
+//! Finds test files, and the other test files that each imports.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::record::Files;
 
 const LARGEST_SOURCE: u64 = 4 << 20;
 
-/// Empty if it cannot be read.
+/// Reads a source file. The text is empty if the file cannot be read.
 pub fn read(checkout: &Path, file: &str) -> String {
     let bytes = files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()
@@ -29,7 +29,7 @@ impl Tests {
         Self(tests.map(|path| (path.clone(), read(checkout, &path))).collect())
     }
 
-    /// From their paths in `test/`.
+    /// The tests of a suite, whose files are keyed by their paths in `test/`.
     pub fn of_suite(suite: &Files) -> Self {
         let file = |(name, bytes): (&String, &Vec<u8>)| {
             (format!("{TESTS}/{name}"), String::from_utf8_lossy(bytes).into_owned())
@@ -89,7 +89,8 @@ impl Tests {
         needed
     }
 
-    /// A file and what it needs, by their paths in `test/`. Imports follow the files that move there.
+    /// A file and the test files that it needs, by their paths in `test/`. Imports are rewritten for files
+    /// that move there.
     pub fn carry(&self, file: &str) -> Files {
         let carried = |file: &str| {
             let mut source = self.0[file].clone();

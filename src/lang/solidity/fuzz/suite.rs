@@ -20,17 +20,17 @@ use crate::toolchain::FailureKind;
 use crate::work::Work;
 
 pub struct Suite {
-    /// By their paths in `test/`.
+    /// The test files, by their paths in `test/`.
     pub files: Files,
     /// Which tests to run, and how.
     pub order: Order,
-    /// The target's makers expect it to pass, so that any revert is news to them.
+    /// Whether these are the target's own tests. Its authors expect them to pass, so any revert counts.
     pub is_targets_own: bool,
     pub pass: u32,
 }
 
 pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<Work> {
-    // A test's own number of runs would make a round as long as it likes.
+    // Disable inline settings for runs and timeouts, which would let a test make a round of any length.
     let own_length = regex::bytes::Regex::new(r"forge-config:(\s*[\w.-]+\.(?:runs|timeout)\b)")?;
     let tamed = |(name, source): (&String, &Vec<u8>)| {
         (name.clone(), own_length.replace_all(source, b"not-in-force:$1").into_owned())
@@ -108,7 +108,8 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
     Ok(work)
 }
 
-/// Forge filters by name alone, so a failed test stays if one that passes has its name.
+/// Adds a filter that skips the failed tests. Forge filters by name alone, so a failed test stays if a
+/// passing one shares its name.
 fn without_failed<'a>(order: &Order, tests: impl Iterator<Item = &'a Test> + Clone) -> Order {
     let passing: BTreeSet<&str> =
         tests.clone().filter(|test| test.has_passed()).map(Test::name).collect();
@@ -121,7 +122,7 @@ fn without_failed<'a>(order: &Order, tests: impl Iterator<Item = &'a Test> + Clo
     order
 }
 
-/// Why a test shows nothing, whatever it asserts.
+/// Why a test is vacuous, whatever it asserts.
 fn hollowness(test: &Test) -> Option<String> {
     if test.has_failed() {
         return test
@@ -172,7 +173,8 @@ fn try_mutants(
     })
 }
 
-/// Forge does not say who reverted, but the reason is a panic, or words in the target's `source`.
+/// Guesses whether the target reverted, which forge does not say: the reason is a panic or appears in
+/// `source`.
 fn is_targets_revert(reason: &str, source: &str) -> bool {
     match reason.strip_prefix("panic:") {
         Some(panic) => !panic.contains("assertion"),
@@ -185,7 +187,7 @@ fn is_targets_revert(reason: &str, source: &str) -> bool {
     }
 }
 
-/// `culprits` has the first invariant that each function has broken.
+/// Proves and reports a failed test. `culprits` has the first invariant that each function has broken.
 fn follow_up(
     project: &Project,
     suite: &Suite,

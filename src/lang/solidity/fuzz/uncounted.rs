@@ -1,7 +1,7 @@
-//! The lines that forge does not count, and the counted ones that show that they ran.
+//! Infers coverage for the lines that forge does not count, from the lines that it does.
 //!
-//! It counts a statement on its first line only. It has no count for `delete`, for a modifier's `_`,
-//! for a variable's first value or for some statements in assembly.
+//! Forge counts a statement on its first line only. It has no count for `delete`, for a modifier's `_`, for
+//! a variable's initial value or for some statements in assembly.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ const SIMPLE: &str = "ExpressionStatement VariableDeclarationStatement Return Em
 /// A first and a last line.
 type Span = (u32, u32);
 
-/// By file.
+/// The inference rules, by file.
 pub struct Uncounted(BTreeMap<String, Vec<Rule>>);
 
 struct Rule {

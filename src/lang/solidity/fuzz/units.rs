@@ -1,4 +1,4 @@
-//! What can be called as one: a contract with all that it inherits, a library, or a file's free functions.
+//! Groups code into units: a contract with all that it inherits, a library, or a file's free functions.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
@@ -8,17 +8,17 @@ use crate::lang::solidity::foundry::{Compiled, Definition, Outline, items};
 
 pub struct Unit<'a> {
     pub file: &'a str,
-    /// Free functions go by the name of their file.
+    /// The unit's name. Free functions are named after their file.
     pub name: &'a str,
     /// The contract or library, and then its bases. Empty for free functions.
     pub lineage: Vec<&'a Definition>,
-    /// Its own and the inherited ones, less those that are overridden.
+    /// The unit's own and inherited members, except those that are overridden.
     pub members: Vec<&'a Definition>,
     /// By the id of an overridden member: those that override it.
     overriders: BTreeMap<u64, Vec<u64>>,
 }
 
-/// By each definition's id: those that it names, contracts aside.
+/// For each definition's id, the ids of the definitions that it refers to, other than contracts.
 pub struct Uses(BTreeMap<u64, Vec<u64>>);
 
 impl Uses {
@@ -87,7 +87,7 @@ impl Unit<'_> {
         self.is_contract() && !self.is_abstract()
     }
 
-    /// Empty unless it is a contract.
+    /// The unit's ABI, which is empty unless it is a contract.
     pub fn abi(&self, compiled: &Compiled) -> Vec<Function> {
         let mut artifacts = compiled.artifacts.iter().filter(|_| self.is_contract());
         let artifact = artifacts.find(|one| one.file == self.file && one.name == self.name);
@@ -100,7 +100,7 @@ impl Unit<'_> {
             && (member.node["functionSelector"].is_string() || member.name() == "receive")
     }
 
-    /// Whether it is a function that only its users' own contracts can call.
+    /// Whether a member is a function that can be called only through a wrapper contract.
     pub fn is_wrapped(&self, member: &Definition) -> bool {
         !self.is_deployable()
             && matches!(member.node["kind"].as_str(), Some("function" | "freeFunction"))
@@ -109,13 +109,13 @@ impl Unit<'_> {
             && !self.is_in_abi(member)
     }
 
-    /// Whether it runs when the unit is deployed.
+    /// Whether a member runs when the unit is deployed.
     pub fn is_set_up(&self, member: &Definition) -> bool {
         member.name() == "constructor"
             || member.is("VariableDeclaration") && member.node["constant"] == false
     }
 
-    /// All that a member uses, itself included, with the number of uses that lead to each.
+    /// Every definition that a member uses, including itself, with its distance in references.
     pub fn used_by(&self, member: &Definition, uses: &Uses) -> BTreeMap<u64, u32> {
         let (mut used, mut seen) = (BTreeMap::new(), BTreeSet::from([member.id]));
         let mut pending = VecDeque::from([(member.id, 0)]);

@@ -12,7 +12,7 @@ use crate::record::Location;
 
 pub const NAME: &str = "StakeoutWrapper";
 pub const FILE: &str = "Wrapper.sol";
-/// A struct may hold a list of itself.
+/// The limit on nested types, since a struct may hold a list of itself.
 const DEEPEST_TYPE: usize = 8;
 
 pub struct Wrapper {
@@ -20,7 +20,7 @@ pub struct Wrapper {
     imports: BTreeSet<String>,
     /// The abstract contract that it inherits.
     parent: Option<String>,
-    /// Its constructor, and an empty body for each function that the parent leaves to its heirs.
+    /// The wrapper's constructor, and an empty body for each function that the parent leaves unimplemented.
     completion: Vec<String>,
     pub constructor: Function,
     pub forwarders: Vec<Forwarder>,
@@ -29,7 +29,7 @@ pub struct Wrapper {
 /// An external function that calls one of the target's.
 pub struct Forwarder {
     pub function: Function,
-    /// The id of the one that it calls.
+    /// The id of the target's function that it calls.
     pub calls: u64,
     /// The declarations of the variables that it passes as `storage` arguments.
     pub variables: Vec<String>,
@@ -40,7 +40,7 @@ fn parameters(list: &Value) -> &[Value] {
     items(&list["parameters"])
 }
 
-/// Tells overloads apart, and is the same in each revision.
+/// A hash of the parameters' types. It distinguishes overloads, and is the same in each revision.
 fn short_hash<'a>(parameters: impl IntoIterator<Item = &'a Value>) -> String {
     let name = |one: &'a Value| one["typeDescriptions"]["typeString"].as_str();
     keccak(&parameters.into_iter().filter_map(name).collect::<Vec<_>>().join(","))[..6].to_owned()
@@ -70,7 +70,8 @@ impl Wrapper {
         Some(wrapper)
     }
 
-    /// With the functions that are `wanted`. `path` gives the import of one of the target's files.
+    /// The wrapper's source, with only the `wanted` functions. `path` gives the import path of a target
+    /// file.
     pub fn source(&self, path: impl Fn(&str) -> String, wanted: &[&Function]) -> String {
         let is_wanted = |one: &&Forwarder| wanted.iter().any(|it| it.name == one.function.name);
         let forwarders = || self.forwarders.iter().filter(is_wanted);
@@ -137,7 +138,8 @@ impl Writer<'_> {
         Some(Forwarder { function, calls: member.id, variables, code })
     }
 
-    /// It takes the arguments that no contract in the lineage gives to its bases.
+    /// The wrapper's constructor, which takes the base constructors' arguments that no contract in the
+    /// lineage supplies.
     fn constructor(&self) -> Option<(String, Vec<Parameter>)> {
         let constructors: Vec<&Definition> =
             self.unit.members.iter().copied().filter(|one| one.name() == "constructor").collect();
@@ -183,7 +185,7 @@ impl Writer<'_> {
         Some(format!("{keyword}{name}({taken}) {visibility} {mutability} override {results}{{}}"))
     }
 
-    /// With its data location.
+    /// A parameter's type, with its data location.
     fn declared_type(&self, parameter: &Value) -> String {
         let name = self.type_name(&parameter["typeName"]);
         match parameter["storageLocation"].as_str() {
@@ -192,7 +194,7 @@ impl Writer<'_> {
         }
     }
 
-    /// As it is written outside the library that declares it.
+    /// A type's name as it is written outside the library that declares it.
     fn type_name(&self, node: &Value) -> String {
         let declared = self.outline.get(&node["referencedDeclaration"]);
         let is_own = |one: &&Definition| {
@@ -211,7 +213,7 @@ impl Writer<'_> {
         }
     }
 
-    /// `None` if the ABI cannot carry it.
+    /// A declaration as an ABI parameter, or `None` if the ABI cannot represent its type.
     fn parameter(&self, declaration: &Value, depth: usize) -> Option<Parameter> {
         let name = declaration["name"].as_str().unwrap_or_default().to_owned();
         Some(Parameter { name, ..self.abi_type(&declaration["typeName"], depth)? })
@@ -245,7 +247,7 @@ impl Writer<'_> {
     }
 }
 
-/// As a number, whatever expression gave it. Empty for an array that can grow.
+/// An array type's length as a number, whatever expression declared it. It is empty for a dynamic array.
 fn array_length(node: &Value) -> &str {
     let described = node["typeDescriptions"]["typeString"].as_str().unwrap_or_default();
     described.rsplit('[').next().and_then(|rest| rest.split(']').next()).unwrap_or_default()

@@ -11,14 +11,14 @@ use super::shrunk::{Breach, Call, Oracle, Shrunk};
 use crate::base::text;
 use crate::record::{Files, Statement};
 
-/// As in `Kit.sol`.
+/// The timestamp at which every test starts. It must match `Kit.sol`.
 const START: u128 = 1_800_000_000;
 const DAY: u128 = 86_400;
 
 pub struct WriteUp<'a> {
     contract: &'a Contract,
     pub shrunk: &'a Shrunk,
-    /// The last that is called.
+    /// The last method that is called.
     method: &'a Function,
     plan: &'a [String],
     check: Check,
@@ -36,7 +36,7 @@ struct Check {
 }
 
 impl<'a> WriteUp<'a> {
-    /// `None` if the events do not fit the contract, whose own code may have emitted them.
+    /// Returns `None` if the events do not fit the contract, which may have emitted them itself.
     pub fn new(contract: &'a Contract, shrunk: &'a Shrunk) -> Option<Self> {
         let last = shrunk.calls.last()?;
         let fits = shrunk.calls.iter().all(|call| call.method < contract.methods.len());
@@ -55,7 +55,7 @@ impl<'a> WriteUp<'a> {
         let (file, symbol) = (location.file.clone(), location.symbol.clone());
         let (file, symbol) = (file.unwrap_or_default(), symbol.unwrap_or_default());
         let dedup = match self.shrunk.breach.cause {
-            // A contract's transfers share their code.
+            // One key covers all of a contract's transfer functions, since they share their code.
             Breach::TO_ONESELF => {
                 format!(
                     "{file}:{}:transfer to oneself",

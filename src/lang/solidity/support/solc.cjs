@@ -37,7 +37,8 @@ async function readStdin() {
 }
 
 /**
- * `forge coverage` compiles afresh on every run, so answers are kept in the folder SOLC_ANSWERS.
+ * Compiles a request. `forge coverage` recompiles on every run, so results are cached in the folder
+ * SOLC_ANSWERS.
  * @param {string} request
  */
 function compile(request) {

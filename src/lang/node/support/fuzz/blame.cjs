@@ -1,4 +1,4 @@
-// Tells an accident in the target from its refusal of a bad argument.
+// Distinguishes an accidental error in the target from its deliberate rejection of a bad argument.
 'use strict';
 
 const fs = require('node:fs');
@@ -34,9 +34,9 @@ Error.prepareStackTrace = (error, sites) => {
   return [Error.prototype.toString.call(error), ...sites].join('\n    at ');
 };
 
-/** Innermost first. @param {any} error */
+/** The error's stack frames, innermost first. @param {any} error */
 function framesOf(error) {
-  // V8 hands the stack over when it is first read.
+  // V8 calls `prepareStackTrace` only when `stack` is first read.
   void error?.stack;
   return stacks.get(error) ?? [];
 }
@@ -49,13 +49,19 @@ function lineAt(frame) {
   return lines[frame.line - 1] ?? '';
 }
 
-/** The code just before and from a frame's place. @param {Frame | undefined} frame */
+/**
+ * The source text just before a frame's column, and just after it.
+ * @param {Frame | undefined} frame
+ */
 function codeAt(frame) {
   const [line, at] = [lineAt(frame), (frame?.column ?? 1) - 1];
   return [line.slice(Math.max(0, at - 60), at), line.slice(at, at + 60)];
 }
 
-/** By a `throw`, and not by an operation that went wrong. @param {any} error */
+/**
+ * Whether the error came from a `throw` statement, and not from a failed operation.
+ * @param {any} error
+ */
 function isThrown(error) {
   const [before, from] = codeAt(framesOf(error)[0]);
   return (
@@ -89,7 +95,11 @@ function describe(error) {
   return { kind: 'exception', name: nameOf(error), message, text, ...place };
 }
 
-/** Why the error from the last of `calls` is no bug, if it is none. @param {any} error @param {Call[]} calls */
+/**
+ * Why the error from the last of `calls` is not a bug, or undefined if it may be one.
+ * @param {any} error
+ * @param {Call[]} calls
+ */
 function excuse(error, calls) {
   const [name, message] = [nameOf(error), String(error?.message)];
   const isSuspect =

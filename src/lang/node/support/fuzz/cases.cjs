@@ -8,7 +8,7 @@ const { loaded } = require('./modules.cjs');
 /** @typedef {{name: string, position: number | null, optional: boolean, value: Node}} Argument */
 /** @typedef {{name: Name, how: string, declared: boolean, arguments: Argument[]}} Call */
 
-/** No honest size of this many items takes seconds or gigabytes. */
+/** A size up to this cannot justify seconds of time or gigabytes of memory. */
 const MODEST_SIZE = 16;
 /** The compiled form of each value that is given as source. */
 const sources = new Map();
@@ -29,7 +29,7 @@ function numberNode(value) {
   return { kind: 'number', of: written.replace('Infinity', 'inf').replace('NaN', 'nan') };
 }
 
-/** Every node that may be changed. @param {Call[]} calls @returns {Node[]} */
+/** Every node in the arguments that may be mutated. @param {Call[]} calls @returns {Node[]} */
 function nodes(calls) {
   return calls.flatMap((call) => call.arguments.flatMap((one) => within(one.value)));
 }

@@ -23,7 +23,10 @@ const OWN_KEYS = ['length', 'name', 'prototype', 'constructor', 'arguments', 'ca
 
 /** @type {{what: string, why: string}[]} */
 const outOfReach = [];
-/** The file of each script that is the target's. @type {Map<string, string>} */
+/**
+ * Maps the inspector's id of each of the target's scripts to its file.
+ * @type {Map<string, string>}
+ */
 const scripts = new Map();
 /** @type {Map<string, InstanceType<typeof Source>>} */
 const sources = new Map();
@@ -142,7 +145,11 @@ class Lister {
     return { symbol, type: symbol && this.checker.getTypeOfSymbol(symbol) };
   }
 
-  /** Breadth first, so that each function gets its shortest name. @param {Member} top @param {boolean} isDeclared */
+  /**
+   * Collects the public functions, breadth first, so that each gets its shortest name.
+   * @param {Member} top
+   * @param {boolean} isDeclared
+   */
   collect(top, isDeclared) {
     const waiting = [top];
     for (const member of waiting) {
@@ -176,7 +183,12 @@ class Lister {
     }
   }
 
-  /** Of overloads, the one that takes text is the likeliest to parse. @param {Member} member @param {string} how */
+  /**
+   * Describes a function. Among overloads it prefers one that takes text, which is the likeliest to
+   * be a parser.
+   * @param {Member} member
+   * @param {string} how
+   */
   describe({ name, value, symbol, type }, how) {
     const own = type && this.checker.getNonNullableType(type);
     /** @type {any[]} */
@@ -278,7 +290,7 @@ async function serve() {
       files: files.map(path.normalize),
       failure: blame.describe(Object(error)),
     }));
-  // This reports the scripts that are loaded, and is then of no more use.
+  // Enabling the debugger reports every loaded script, which is all that it is needed for.
   ask('Debugger.enable');
   ask('Debugger.disable');
   const { checker, types } = readTypes(modules);

@@ -19,7 +19,8 @@ function send(event, content) {
 }
 
 /**
- * Leaves the case where it is found if it ends the process. Only the first line counts.
+ * Saves the case that is about to run, so that stakeout can find it if the process dies. Only the
+ * file's first line is read.
  * @param {unknown} calls
  */
 function announce(calls) {
@@ -31,7 +32,10 @@ function pathOf(url) {
   return url.startsWith('file:') ? fileURLToPath(url) : url;
 }
 
-/** The path from the target's root, if it is the target's. @param {string} url */
+/**
+ * A file's path from the target's root, or undefined if it is outside the target.
+ * @param {string} url
+ */
 function ownFile(url) {
   const path = pathOf(url);
   return path.startsWith(`${request.root}/`) ? path.slice(request.root.length + 1) : undefined;

@@ -8,7 +8,7 @@ const { catalogue, ownFile } = require('./channel.cjs');
 
 const session = new Session();
 
-/** It must come before the target is loaded. */
+/** Starts collecting coverage. Call this before the target is loaded. */
 function start() {
   session.connect();
   session.post('Profiler.enable');
@@ -26,7 +26,7 @@ function firstFrom(points, offset) {
   return low;
 }
 
-/** The points that have run since the last time. */
+/** Returns the points that have run since the previous call. */
 function take() {
   /** @type {Point[]} */
   const run = [];
@@ -35,7 +35,7 @@ function take() {
       /** @type {Point[]} */
       const points = catalogue.points[ownFile(script.url) ?? ''] ?? [];
       const hasRun = new Uint8Array(points.length);
-      // A range comes before those within it.
+      // V8 lists a range before the ranges nested in it, so the inner counts win.
       for (const range of points.length > 0 ? script.functions.flatMap((one) => one.ranges) : []) {
         const [first, end] = [range.startOffset, range.endOffset].map((at) =>
           firstFrom(points, at),

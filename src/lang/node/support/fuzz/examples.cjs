@@ -15,7 +15,7 @@ const MOST_ITEMS = 40;
 const LONGEST_SOURCE = 200;
 const LONGEST_TEXT = 2000;
 const LONGEST_HISTORY = 8;
-/** These make a value and do nothing else. */
+/** Globals that a copied expression may use, since they are harmless. */
 const PURE =
   /^(undefined|NaN|Infinity|Array|BigInt|Boolean|Buffer|Date|JSON|Map|Math|Number|Object|Promise|RegExp|Set|String|Symbol|URL|URLSearchParams|WeakMap|\w*Error|\w+\d+Array|ArrayBuffer|console|parseInt|parseFloat)$/;
 
@@ -25,13 +25,16 @@ const callables = [
   ...catalogue.classes.map((/** @type {any} */ one) => one.makers[0]),
 ];
 
-/** Without case or marks, as `camelCase` stands for `camel-case.js`. @param {string} name */
+/** Normalises a name or path, so that `camelCase` matches `camel-case.js`. @param {string} name */
 function stem(name) {
   const last = name.replace(/(\/index)?(\.[cm]?[jt]s)?\/?$/, '').replace(/.*\//, '');
   return last.replace(/\W|_/g, '').toLowerCase();
 }
 
-/** Values that were listed side by side, as in a table of tests, stay together. @param {Node[][]} columns */
+/**
+ * Zips columns into rows, so that values from one row of a test table stay together.
+ * @param {Node[][]} columns
+ */
 function rows(columns) {
   if (columns.some((column) => column.length === 0)) return [];
   const length = Math.max(1, ...columns.map((column) => column.length));
@@ -51,7 +54,10 @@ function partOf(values, key) {
   );
 }
 
-/** Whether it is JavaScript that names nothing but its own variables and harmless globals. @param {any} whole */
+/**
+ * Whether an expression is plain JavaScript that uses only its own variables and harmless globals.
+ * @param {any} whole
+ */
 function isClosed(whole) {
   const [own, used] = [new Set(), new Set()];
   /** @param {any} node @returns {boolean} Whether it cannot stand alone. */
@@ -66,7 +72,10 @@ function isClosed(whole) {
   return !visit(whole) && [...used].every((name) => own.has(name) || PURE.test(name));
 }
 
-/** The docs may leave parts out, as `...`. @param {string} source */
+/**
+ * Whether the source is a valid expression. Examples in docs may elide parts with `...`.
+ * @param {string} source
+ */
 function parses(source) {
   try {
     return Boolean(new Function(`return (${source})`));
@@ -75,9 +84,14 @@ function parses(source) {
   }
 }
 
-/** Follows one file from top to bottom. An expression has a list of the values it may have. */
+/**
+ * Reads one file from top to bottom, and evaluates each expression to a list of possible values.
+ */
 class Reader {
-  /** What each imported name stands for: where it is from, and its path there. @type {Map<string, string[]>} */
+  /**
+   * Maps each imported name to its module, followed by its path in that module.
+   * @type {Map<string, string[]>}
+   */
   imports = new Map();
   /** @type {Map<string, Node[]>} */
   variables = new Map();
@@ -86,7 +100,11 @@ class Reader {
   /** @type {Call[][]} */
   found = [];
 
-  /** The module that it comes from, which is empty if unknown, and its path. @param {any} node @returns {string[] | undefined} */
+  /**
+   * Resolves a dotted name to its module (empty if unknown), followed by its path in that module.
+   * @param {any} node
+   * @returns {string[] | undefined}
+   */
   dotted(node) {
     if (ts.isPropertyAccessExpression(node))
       return this.dotted(node.expression)?.concat(node.name.text);
@@ -116,8 +134,12 @@ class Reader {
   }
 
   /**
-   * Unless it must be whole, the arguments that cannot be read are left out.
-   * @param {{name: Name, how: string}} callee @param {any} node @param {boolean} isWhole @returns {Call[]}
+   * Reads a call's arguments. One that cannot be read is left out, or discards the whole call if
+   * `isWhole` is set.
+   * @param {{name: Name, how: string}} callee
+   * @param {any} node
+   * @param {boolean} isWhole
+   * @returns {Call[]}
    */
   calls({ name, how }, node, isWhole) {
     const read = [...(node.arguments ?? [])]
@@ -178,7 +200,11 @@ class Reader {
     }));
   }
 
-  /** The calls that lead up to it. A chain of methods is taken for calls on one object. @param {any} node @returns {Call[][]} */
+  /**
+   * The call sequences that produce a node. A method chain is treated as calls on one object.
+   * @param {any} node
+   * @returns {Call[][]}
+   */
   cases(node) {
     if (!ts.isCallOrNewExpression(node)) {
       const history = this.histories.get(node.getText())?.slice(-LONGEST_HISTORY) ?? [];

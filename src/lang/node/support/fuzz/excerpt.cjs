@@ -29,7 +29,7 @@ function resolved(file) {
   }
 }
 
-/** How an outside caller names one of the target's files. @param {string} file */
+/** The name by which an outside caller imports one of the target's files. @param {string} file */
 function publicName(file) {
   /** @param {{files: string[]}} entry */
   const leadsThere = ({ files }) =>
@@ -41,7 +41,11 @@ function publicName(file) {
     : undefined;
 }
 
-/** Adds the file and its helpers to `files`, and returns its name there. @param {string} file @param {Record<string, string>} files */
+/**
+ * Adds the file and its helpers to `files`, and returns its name there.
+ * @param {string} file
+ * @param {Record<string, string>} files
+ */
 function copy(file, files) {
   const text = fs.readFileSync(file, 'utf8');
   const ending = file.endsWith('.json')
@@ -69,7 +73,13 @@ function copy(file, files) {
   return name;
 }
 
-/** @param {string} name @param {string} title @param {number} ordinal @param {string} failing @param {string} [harmless] */
+/**
+ * @param {string} name
+ * @param {string} title
+ * @param {number} ordinal
+ * @param {string} failing
+ * @param {string} [harmless]
+ */
 function program(name, title, ordinal, failing, harmless) {
   const start = `await replay(() => import(${JSON.stringify(`./${name}`)}), ${JSON.stringify(title)}, ${ordinal}, values);`;
   return `// Runs one property on fixed values. With the argument \`control\`, they are harmless.

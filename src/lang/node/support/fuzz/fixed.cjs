@@ -36,7 +36,10 @@ const names = {
   afterEach: after,
 };
 
-/** The tests find both under `standIns`. @param {object} fc */
+/**
+ * Installs the stand-ins for the test runner and fast-check as `globalThis.standIns`.
+ * @param {object} fc
+ */
 function install(fc) {
   Object.assign(describe, { skip, only: describe });
   Object.assign(it, { skip, todo: skip, only: it }, names);
@@ -58,7 +61,10 @@ function check(result) {
 
 /**
  * Gives `values` to the property that is the `ordinal`th of the test `title`, counting from 0.
- * @param {() => Promise<unknown>} load @param {string} title @param {number} ordinal @param {() => unknown[]} values
+ * @param {() => Promise<unknown>} load
+ * @param {string} title
+ * @param {number} ordinal
+ * @param {() => unknown[]} values
  */
 async function replay(load, title, ordinal, values) {
   let [current, count] = ['', 0];

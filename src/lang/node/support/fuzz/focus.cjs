@@ -1,4 +1,4 @@
-// Searches a change: it runs the cases that it is given, and changes those that come nearest.
+// Fuzzes a change: runs the given cases, and mutates those that get closest to the changed lines.
 'use strict';
 
 const { label } = require('./cases.cjs');
@@ -14,14 +14,14 @@ const { cpuMilliseconds, startGuard } = require('./watch.cjs');
 const FRESH_CASES = 150;
 const CHANGED_CASES = 450;
 /**
- * The rounds without new code that end a search which has not entered a changed definition, has
- * entered one, or has run a changed line.
+ * How many rounds without new coverage end a search that has: not entered a changed definition,
+ * entered one, or run a changed line.
  */
 const QUIET_ROUNDS = [3, 60, 25];
 const MOST_NEAR_CASES = 400;
-/** Reading the path of one case takes as long as running many. */
+/** Limits on rerunning cases singly. Reading one case's coverage costs as much as running many. */
 const [FIRST_RERUNS, CASES_TO_A_RERUN] = [300, 25];
-/** After this many failures at one place, only a thinning sample of them is handed in. */
+/** After this many failures at one place, only a shrinking random sample of them is reported. */
 const FAILURES_AT_A_PLACE = 30;
 const { focus } = request;
 
@@ -42,14 +42,14 @@ class FocusedSearch extends Search {
   paths = new Set();
   /** One case for each path through the changed definitions. @type {Call[][]} */
   nearCases = [];
-  /** Those that run a changed line. @type {Call[][]} */
+  /** The cases that run a changed line. @type {Call[][]} */
   hits = [];
   failures = new Map();
   messages = new Set();
   /** How many cases were run again, one by one. */
   reruns = 0;
   budget = Infinity;
-  /** The search must go on past an old hang. */
+  /** The limit is high because the search must continue past a hang that predates the change. */
   mostSlowCases = 24;
 
   isStopped() {
@@ -57,19 +57,24 @@ class FocusedSearch extends Search {
   }
 
   /**
-   * An old bug may fail at the same place as a new one, so many inputs are handed in.
+   * Reports a failure. Many inputs are reported for one place, since an old bug may fail at the
+   * same place as a new one.
    * @param {Call[]} calls @param {Record<string, any>} failure
    */
   suspect(calls, failure) {
     const place = cause(failure) + label(calls[calls.length - 1]);
     this.failures.set(place, (this.failures.get(place) ?? 0) + 1);
-    // A message that has not been seen here before is likelier to be another bug's.
+    // A message that is new at this place is more likely to come from a different bug.
     const share = FAILURES_AT_A_PLACE * (this.messages.has(place + failure.message) ? 1 : 5);
     this.messages.add(place + failure.message);
     if (below(this.failures.get(place)) < share) send('suspect', { case: calls, failure });
   }
 
-  /** A new path through old code shows only case by case. @param {Point[]} points */
+  /**
+   * Whether to rerun a batch case by case, which is the only way to see a new path through code
+   * that is already covered.
+   * @param {Point[]} points
+   */
   isPromising(points) {
     const isWorthIt = this.reruns < FIRST_RERUNS + this.executions / CASES_TO_A_RERUN;
     return super.isPromising(points) || (isWorthIt && points.some((one) => this.near.has(one)));

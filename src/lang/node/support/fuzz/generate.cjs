@@ -12,7 +12,7 @@ const fc = engine('fast-check');
 const LONGEST_LIST = 5;
 const LONGEST_SEQUENCE = 12;
 const NUMBERS = [-0, 0.5, 2.5, -1.5, 1e-7, 999.999, 1e21, 1e308, 5e-324, Infinity, -Infinity, NaN];
-/** Every object has these. */
+/** Property names that every object inherits. */
 const INHERITED = ['constructor', '__proto__', 'toString'];
 
 /** @param {string} kind @param {any} content */
@@ -31,7 +31,7 @@ const separators = fc.oneof(fc.constantFrom(...ownSeparators), fc.constantFrom(.
 const fields = [fc.constantFrom(...FIELDS), fc.oneof(fc.constantFrom(...FIELDS), words)].map(
   (field) => fc.array(field, { minLength: 2, maxLength: 4 }),
 );
-/** Fields between separators, as in dates and versions, which blind edits seldom build. */
+/** Fields between separators, as in dates and versions, which random mutations seldom build. */
 const records = fc
   .tuple(fc.oneof(...fields), separators)
   .map((/** @type {[string[], string]} */ [all, separator]) => all.join(separator));
@@ -82,7 +82,11 @@ function value({ kind, of }) {
   }
 }
 
-/** Of many options only a few are set at once, as most mixtures are refused. @param {any[]} parameters */
+/**
+ * Generates arguments. Only a few optional ones are set at once, since most combinations are
+ * rejected.
+ * @param {any[]} parameters
+ */
 function given(parameters) {
   const weight = Math.ceil(parameters.filter((one) => one.optional).length / 3);
   const each = parameters.map(({ name, position, optional, shape }) => {

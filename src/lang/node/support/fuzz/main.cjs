@@ -1,4 +1,4 @@
-// Lists, searches and replays calls of a Node target. `src/agent/fuzz/script/` has the formats.
+// Lists, searches and replays calls of a Node target. `src/lang/script/fuzz/` defines the formats.
 // Usage: node main.cjs FOLDER, which holds `request.json` and gets `events.jsonl`.
 'use strict';
 
@@ -7,13 +7,13 @@ const { request } = require('./channel.cjs');
 
 const exit = process.exit.bind(process);
 process.argv.length = 2;
-// What the target prints would soon pass the sandbox's limit.
+// Discard the target's output, which would soon exceed the sandbox's limit.
 process.stdout.write = process.stderr.write = () => true;
 // A failure that comes after its call has returned cannot be tied to that call.
 process.on('uncaughtException', () => {});
 process.on('unhandledRejection', () => {});
 
-// Node ends by itself if a promise is left that nothing can settle.
+// Node exits by itself if it awaits a promise that nothing can settle. That counts as a failure.
 process.exitCode = 1;
 
 require(`./${request.mode}.cjs`)

@@ -1,11 +1,11 @@
-// Loads the target's modules as a caller does, and loads them afresh.
+// Loads the target's modules as a caller would, and reloads them to reset their state.
 'use strict';
 
 const { register } = require('node:module');
 const { pathToFileURL } = require('node:url');
 const { catalogue, ownFile, request } = require('./channel.cjs');
 
-/** Node keeps an ES module for good, so each file of the target gets another address. */
+/** Loader hooks that give each target file a new URL, since Node never unloads an ES module. */
 const HOOKS = `
 export async function resolve(specifier, context, next) {
   const [plain, own] = specifier.split('?fresh=');
@@ -36,7 +36,8 @@ async function reload() {
     register(`data:text/javascript,${encodeURIComponent(HOOKS)}`);
   }
   for (const file of Object.keys(require.cache).filter(ownFile)) delete require.cache[file];
-  // Node lists each module that this one has loaded, which would keep them all in memory.
+  // Node records each module that this file has loaded as its child, which would keep every old
+  // copy in memory.
   require.cache[__filename]?.children.splice(0);
   for (const name of loaded.keys()) {
     if (name !== 'globalThis') await loadOne(name, `?fresh=${turn}`);

@@ -1,4 +1,4 @@
-// Small changes to the cases that reached new code. fast-check itself is blind to coverage.
+// Mutates the cases that reached new code, since fast-check itself is not coverage-guided.
 'use strict';
 
 const { copied, isNumber, label, nodes, numberOf } = require('./cases.cjs');
@@ -11,14 +11,14 @@ const { CHARACTERS, FIELDS, INTEGERS, ownSeparators } = require('./pieces.cjs');
 const LONGEST_TEXT = 200;
 const LONGEST_CASE = 24;
 const PAIRS = ['()', '()', '[]', '{}', '<>', '""', "''"];
-/** Past the depth of Node's stack, and too short for honest work to take seconds. */
+/** Enough repeats to overflow Node's stack, but too few for reasonable code to take seconds. */
 const REPEATS = 12000;
 
 /** Fresh calls from fast-check, to take arguments from. @type {Map<string, Call[]>} */
 const donors = new Map();
 /** @type {Call[]} */
 const steps = [];
-/** Under `--diff` a case need not keep to the types of its plan. */
+/** Set under `--diff`, where a mutated case need not keep to the types of its plan. */
 const { focus } = request;
 const pieces = [request.words, request.near_words, CHARACTERS];
 if (focus) pieces.push(focus.words, focus.words);
@@ -59,7 +59,10 @@ function edit(text, extra = '') {
   return own.slice(0, LONGEST_TEXT).join('');
 }
 
-/** Takes it for fields between separators, and replaces some with numbers or with none. @param {string} text */
+/**
+ * Splits the text at a separator, and inserts or swaps in numeric or empty fields.
+ * @param {string} text
+ */
 function editFields(text) {
   const separator = pick(ownSeparators);
   const fields = text.split(separator);
@@ -69,7 +72,10 @@ function editFields(text) {
   return [...fields.join(separator)].slice(0, LONGEST_TEXT).join('');
 }
 
-/** Puts a part of it in brackets or quotes, after a word. @param {string} text */
+/**
+ * Wraps part of the text in brackets or quotes, often with a word in front.
+ * @param {string} text
+ */
 function enclose(text) {
   const own = [...text];
   const start = pick([0, below(own.length + 1)]);
@@ -84,7 +90,8 @@ function enclose(text) {
 function changeNode(node, others) {
   const { kind, of } = node;
   if ((kind === 'text' || isNumber(node)) && below(5) === 0) {
-    // A key that one call stores is what another must ask for.
+    // Reuse a value from elsewhere in the case, so that one call can look up a key that another
+    // stored.
     node.of = pick(others.filter((other) => other.kind === kind)).of;
   } else if (kind === 'text') {
     node.of = pick([editFields, editFields, enclose, edit, edit, edit, edit, edit])(of);
@@ -102,7 +109,12 @@ function changeNode(node, others) {
   }
 }
 
-/** A collection with one item of another of its kind, or else the other value. @param {Node} own @param {Node} other */
+/**
+ * Crossover: adds an item of `other` to `own` if they are collections of the same kind, and
+ * otherwise returns `other`.
+ * @param {Node} own
+ * @param {Node} other
+ */
 function crossed(own, other) {
   const { kind, of } = other;
   if (own.kind !== kind || !['list', 'map', 'record'].includes(kind) || of.length === 0)
@@ -151,7 +163,11 @@ function changed(corpus) {
   return calls;
 }
 
-/** Cases with one mark of their text repeated, for unbounded recursion and backtracking. @param {Call[][]} corpus */
+/**
+ * Yields cases with one character of a text repeated many times, to find unbounded recursion and
+ * backtracking.
+ * @param {Call[][]} corpus
+ */
 function* stretched(corpus) {
   const tried = new Set();
   for (const calls of corpus) {

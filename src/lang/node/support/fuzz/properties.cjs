@@ -27,7 +27,11 @@ let [executions, passes, growing, propertiesLeft] = [0, 0, false, 0];
 /** The test that is running. */
 let current = { file: '', name: '', files: {}, title: '', count: 0 };
 
-/** Whether fast-check prints it as code that makes it again. @param {any} value @returns {boolean} */
+/**
+ * Whether fast-check prints the value as code that recreates it.
+ * @param {any} value
+ * @returns {boolean}
+ */
 function isWritable(value) {
   if (Object(value) !== value) return true;
   if (!WRITABLE.includes(Object.getPrototypeOf(value))) return false;
@@ -76,12 +80,16 @@ class Property {
     return Date.now() > this.until || (this.executions === request.executions && !this.failure);
   }
 
-  /** Once the budget is spent all values pass, which ends the search or the shrinking. @param {unknown[]} values */
+  /**
+   * Runs the predicate. Once the budget is spent every value passes, which ends the search or the
+   * shrinking.
+   * @param {unknown[]} values
+   */
   call(values) {
     if (this.isSpent()) return true;
     this.executions++;
     executions++;
-    // The test may change them.
+    // Record the values first, since the test may mutate them.
     const seen = { values: fc.stringify(values), isWritable: isWritable(values) };
     const pass = (/** @type {unknown} */ result) => {
       fixed.check(result);
@@ -169,7 +177,10 @@ class Property {
   }
 }
 
-/** It never throws, so that the test goes on to its other properties. @param {Property} property */
+/**
+ * Replaces `fc.assert`. It never throws, so that the test goes on to its other properties.
+ * @param {Property} property
+ */
 function assert(property) {
   property.test = { ...current };
   current.count++;
@@ -204,7 +215,7 @@ async function serve() {
     );
     for (const test of fixed.tests.splice(0)) {
       current = { ...copy, title: test.title, count: 0 };
-      // A test with no property is not the fuzzer's business.
+      // Errors in a test that has no property are ignored.
       await fixed
         .run(test)
         .catch(

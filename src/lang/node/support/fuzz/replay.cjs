@@ -16,7 +16,8 @@ const { Effect, Overrun, Waiting, drive, forbidEffects, startGuard } = require('
  * @property {string[]} uses What was done with each call's result.
  * @property {{what: string, why: string}[]} refusals
  * @property {boolean} [deliberate] Whether the target itself refused the last of those, on purpose.
- * @property {{calls: Call[], failure: Record<string, any>}[]} passedOver The errors that it went on after.
+ * @property {{calls: Call[], failure: Record<string, any>}[]} passedOver The errors that it went on
+ *   after.
  * @property {Record<string, any>} [failure]
  */
 
@@ -52,8 +53,8 @@ function judge(error, outcome) {
   if (outcome.deliberate) return refuse(outcome, blame.REFUSES);
   const excuse = blame.excuse(error, outcome.calls);
   const failure = { ...blame.describe(error), excuse };
-  // Under `--diff` the base is the judge, so an error that has an excuse is a failure too.
-  // So is one in calling a method of a result, which may no longer have it.
+  // Under `--diff` the comparison with the base revision decides, so an excused error is a failure
+  // too. So is an error in calling a result's method, which the change may have removed.
   const isMethod = !outcome.calls[outcome.calls.length - 1].name.module;
   const isCompared = request.compares && (failure.file || (isMethod && error instanceof TypeError));
   if (excuse && !isCompared) return refuse(outcome, excuse);
@@ -66,7 +67,11 @@ function judge(error, outcome) {
   return undefined;
 }
 
-/** @param {Call[]} calls @param {Outcome} outcome @returns {Generator<Promise<unknown>, void, any>} */
+/**
+ * @param {Call[]} calls
+ * @param {Outcome} outcome
+ * @returns {Generator<Promise<unknown>, void, any>}
+ */
 function* steps(calls, outcome) {
   let subject, result;
   for (const [at, call] of calls.entries()) {
@@ -103,7 +108,12 @@ function comparable(value) {
   return value instanceof Uint8Array ? Buffer.from(value) : value;
 }
 
-/** Returns why it shows nothing, if it does not. @param {Outcome} outcome @param {any} encoded */
+/**
+ * Checks that the value survives encoding and decoding. Returns the reason if the check is
+ * inconclusive.
+ * @param {Outcome} outcome
+ * @param {any} encoded
+ */
 function roundTrip(outcome, encoded) {
   const [call] = outcome.calls;
   const value = build(call.arguments[0].value);
@@ -143,7 +153,11 @@ function distinct(outcome) {
   return undefined;
 }
 
-/** V8's limit is on the clock, so a case that was short of CPU time gets longer. @param {Call[]} calls */
+/**
+ * Runs a case with a time limit. V8's limit is wall-clock time, so a case that got too little CPU
+ * time is retried with a longer one.
+ * @param {Call[]} calls
+ */
 async function attempt(calls) {
   const patience = request.patience * 1000;
   for (let [limit, tries] = [patience * 1.2, 1]; ; tries++) {
@@ -171,7 +185,11 @@ async function attempt(calls) {
   }
 }
 
-/** Not if it fails with small numbers too, or if only infinity keeps it going. @param {Call[]} calls */
+/**
+ * Whether the failure is just the cost of a large number that the caller passed. It is not if the
+ * case also fails with small numbers, or fails only with infinity.
+ * @param {Call[]} calls
+ */
 async function isAskedFor(calls) {
   const failsWith = async (/** @type {(number: string) => string} */ change) => {
     const changed = copied(calls);
@@ -209,7 +227,9 @@ async function prepare(named) {
   if (request.traces) coverage.take();
 }
 
-/** Stops after the first case that fails as `wanted` does. */
+/**
+ * Replays the requested cases, and stops after the first that fails in the same way as `wanted`.
+ */
 async function serve() {
   if (request.compares) startGuard();
   await prepare(request.cases);

@@ -1,4 +1,4 @@
-// Searches in rounds, of fresh cases and then of changed ones, until no new code is reached.
+// Searches in rounds of generated cases and then mutated ones, until no new code is reached.
 'use strict';
 
 const { MODEST_SIZE, copied, label, largeNumbers } = require('./cases.cjs');
@@ -11,9 +11,9 @@ const { startGuard } = require('./watch.cjs');
 /** @typedef {import('./cases.cjs').Call} Call */
 /** @typedef {import('./coverage.cjs').Point} Point */
 
-/** A case that needs fresh modules takes far longer. */
+/** Rounds are smaller for the state oracle, since reloading the modules for each case is slow. */
 const [FRESH_CASES, CHANGED_CASES] = request.oracle.kind === 'state' ? [75, 50] : [300, 1000];
-/** Reading V8's counts takes longer than a case does. */
+/** Coverage is read once per batch, since reading V8's counts takes longer than running a case. */
 const BATCH = 25;
 const MOST_STRETCHED = 100;
 
@@ -94,7 +94,10 @@ class Search {
     return this.reached.size > before;
   }
 
-  /** Whether a batch that ran these is worth running again, case by case. @param {Point[]} points */
+  /**
+   * Whether a batch that reached these points is worth running again, case by case.
+   * @param {Point[]} points
+   */
   isPromising(points) {
     return points.some((point) => !this.reached.has(point));
   }
@@ -104,7 +107,10 @@ class Search {
     if (this.isNew(points) && !this.corpus.includes(calls)) this.keep(calls);
   }
 
-  /** If a batch reaches new code, its cases are run again to see which did. @param {Call[][]} all */
+  /**
+   * If a batch reaches new code, its cases are run again to see which did.
+   * @param {Call[][]} all
+   */
   async attemptAll(all) {
     for (let at = 0; at < all.length && !this.isStopped(); at += BATCH) {
       const sound = [];
@@ -146,7 +152,7 @@ class Search {
 }
 
 async function serve() {
-  // fast-check is slow to load, and the search of a change does without it.
+  // This is required late because fast-check is slow to load, and `focus.cjs` does not need it.
   const arbitrary = require('./generate.cjs').cases(request.plan);
   const search = new Search();
   startGuard();

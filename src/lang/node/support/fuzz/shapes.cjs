@@ -1,4 +1,5 @@
-// What a parameter takes, as TypeScript reads it from declarations, JSDoc and defaults.
+// Works out the values that a parameter accepts, from TypeScript's reading of declarations, JSDoc
+// and defaults.
 'use strict';
 
 const { engine } = require('./channel.cjs');
@@ -15,7 +16,7 @@ const FUNCTION = { kind: 'callback' };
 const PROGRAM = { kind: 'program', of: TEXT };
 const OPTIONS = /^(opts?|options|config|settings)$/i;
 const CALLBACK = /^(cb|callback|fn|func|iteratee|predicate|comparator|handler|listener)$/i;
-/** Their values are small programs, which the caller answers for. */
+/** Names of parameters whose values are small programs. A bad one is the caller's fault. */
 const PROGRAMS = /(format|template|pattern|regexp?)$/i;
 
 /** @param {string} name @param {string} how @param {Node} shape @returns {Node} */
@@ -64,7 +65,8 @@ class Reader {
   shape(type, written, depth) {
     const has = (/** @type {string} */ flag) => (type.flags & ts.TypeFlags[flag]) !== 0;
     if (has('Any') || has('Unknown')) {
-      // Node's own types are not at hand, and a union with one of them is lost with it.
+      // Node's type declarations are not loaded, so `Buffer`, and any union with it, resolves to
+      // `any`. Use the written type.
       if (/^([\w\s|]*\|\s*)?(Buffer|Uint8Array)\s*(\|[\w\s|]*)?$/.test(written ?? '')) {
         return /\bstring\b/.test(written ?? '') ? { kind: 'choice', of: [TEXT, BYTES] } : BYTES;
       }
@@ -155,7 +157,7 @@ function isOptionalTag(tag) {
 }
 
 /**
- * For a function that TypeScript cannot follow to its source.
+ * Reads the parameters from a function's own text, for when TypeScript cannot find its source.
  * @param {Function} member
  */
 function bareParameters(member) {

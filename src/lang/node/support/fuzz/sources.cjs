@@ -1,4 +1,4 @@
-// What the target's files say: where its code is, which names hold state, and where its tests are.
+// Reads the target's source files for coverage points, module-level state and property tests.
 'use strict';
 
 const fs = require('node:fs');
@@ -47,7 +47,10 @@ class Source {
     return [...offsets].sort((a, b) => a - b).map((at) => [at, lineOf(at) + 1]);
   }
 
-  /** The top-level names that functions assign to or that start empty, and those that use them. */
+  /**
+   * Finds the top-level names that hold state (functions assign to them, or they start empty), and
+   * the declarations that use those names.
+   */
   findState() {
     const assigned = new Set();
     walk(this.tree, (node, isInFunction) => {

@@ -1,4 +1,5 @@
-// Gathers what shows the form of the target's inputs: example calls, patterns and option names.
+// Gathers hints about the form of the target's inputs: example calls, regular expressions and
+// option names.
 'use strict';
 
 const fs = require('node:fs');
@@ -38,7 +39,11 @@ async function builtOnLoad() {
   return found;
 }
 
-/** The name of the option that it reads, if it reads one. @param {any} node @returns {string | undefined} */
+/**
+ * The name of the option that a syntax node reads, if it reads one.
+ * @param {any} node
+ * @returns {string | undefined}
+ */
 function optionIn(node) {
   const isOptions = (/** @type {any} */ one) => OPTIONS.test((one?.name ?? one)?.text ?? '');
   if (ts.isPropertyAccessExpression(node) && isOptions(node.expression)) return node.name.text;
@@ -98,7 +103,7 @@ async function serve() {
       try {
         reader.visit(parse(code));
       } catch {
-        // A block may be in any language, and then its tree lacks parts.
+        // A code block may be in any language, and its syntax tree may then be incomplete.
       }
     }
     for (const calls of reader.found) {

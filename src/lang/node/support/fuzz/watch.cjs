@@ -19,9 +19,14 @@ class Overrun extends Error {}
 const context = vm.createContext({ work: () => {} });
 const script = new vm.Script('work()');
 let isOn = false;
-/** V8's time limit starts a thread for each call, which costs more than most calls do. */
+/**
+ * Whether to use V8's time limit. It starts a thread for each call, which costs more than most
+ * calls do.
+ */
 let isTimed = !request.untimed;
-/** The CPU time, in milliseconds, at which the running call ends the process. 0 between calls. */
+/**
+ * The CPU time, in milliseconds, at which the watchdog kills the process. It is 0 between calls.
+ */
 const lastResort = new Int32Array(new SharedArrayBuffer(4));
 const GUARD = `
 const { workerData: lastResort } = require('node:worker_threads');
@@ -30,13 +35,19 @@ setInterval(() => {
   if (limit > 0 && (user + system) / 1000 > limit) process.kill(process.pid, 'SIGVTALRM');
 }, 200);`;
 
-/** V8 cannot interrupt a built-in such as `fill`, so another thread ends the process then. */
+/**
+ * Starts a watchdog thread that kills the process on overrun, since V8 cannot interrupt a built-in
+ * such as `fill`.
+ */
 function startGuard() {
   const resourceLimits = { codeRangeSizeMb: 16 };
   new Worker(GUARD, { eval: true, workerData: lastResort, resourceLimits }).unref();
 }
 
-/** Made-up text must not become a path to write, a descriptor, a command or an address. */
+/**
+ * Blocks side effects, so that generated input is never used as a path to write, a descriptor, a
+ * command or an address.
+ */
 function forbidEffects() {
   /** @type {[any, RegExp][]} */
   const owners = [
@@ -91,7 +102,7 @@ function limited(work, milliseconds) {
 }
 
 /**
- * Runs steps that yield each promise which they wait for.
+ * Runs a generator, awaiting each promise that it yields, with a time limit on each step.
  * @param {Generator<Promise<unknown>, void, any>} steps @param {number} milliseconds
  */
 async function drive(steps, milliseconds) {

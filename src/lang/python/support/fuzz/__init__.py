@@ -1,1 +1,4 @@
-"""Lists, searches and replays calls of a Python target. `src/agent/fuzz/script/` has the formats."""
+"""Lists, searches and replays calls of a Python target.
+
+`src/lang/script/fuzz/` defines the formats.
+"""

@@ -15,7 +15,7 @@ def main() -> None:
     del sys.argv[1:]
     site.setquit()
     warnings.simplefilter("ignore")
-    # What the target prints would soon pass the sandbox's limit.
+    # Discard the target's output, which would soon exceed the sandbox's limit.
     complaints = os.fdopen(os.dup(2), "w")
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)

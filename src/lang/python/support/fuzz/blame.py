@@ -1,4 +1,4 @@
-"""Tells an accident in the target from its refusal of a bad argument."""
+"""Distinguishes an accidental error in the target from its rejection of a bad argument."""
 
 import dis
 import linecache
@@ -14,7 +14,7 @@ ACCIDENTS = (
 )
 LONGEST_LINE = 200
 REFUSES = "it refuses some input, on purpose or with an ordinary error"
-# Python's own collections raise from these when the item is not there.
+# Names of methods that, as in Python's own collections, raise when an item is missing.
 LOOK_UP = re.compile(
     r"(?i)(?:^|[._])(get|del|set|pop|peek|remove|first|last|top|next|nth|dequeue)(item|left|right|min|max)?(_|$)"
 )
@@ -61,7 +61,7 @@ def describe(kind: str, error: BaseException, place: TracebackType, channel: Cha
 
 
 def is_raised(error: BaseException) -> bool:
-    """By a `raise` or an `assert`, and not by an operation that went wrong."""
+    """Whether the error came from a `raise` or an `assert`, and not from a failed operation."""
     last = trail_of(error)[-1]
     return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
@@ -72,13 +72,13 @@ def is_deliberate(error: BaseException, place: TracebackType) -> bool:
 
 
 def is_own_recursion(error: BaseException, channel: Channel) -> bool:
-    """Compiled code and other packages raise RecursionError too, from deep in their own calls."""
+    """Whether the target's own code recursed too deeply, and not compiled code or a dependency."""
     own = [link for link in trail_of(error) if file_of(link, channel)]
     return isinstance(error, RecursionError) and not is_raised(error) and len(own) > 50
 
 
 def excuse(error: BaseException, place: TracebackType, case: Case) -> str | None:
-    """Why the exception from the last call of `case` is no bug, if it is none."""
+    """Why the exception from the last call of `case` is not a bug, or None if it may be one."""
     kind, message = type(error), message_of(error)
     name = kind.__name__
     if is_raised(error) or kind not in ACCIDENTS:

@@ -10,7 +10,7 @@ from typing import Any
 from .channel import Json
 
 Case = list[Json]
-# No honest size of this many items takes seconds or gigabytes.
+# A size up to this cannot justify seconds of time or gigabytes of memory.
 MODEST_SIZE = 16
 
 
@@ -35,7 +35,7 @@ def label(call: Json) -> str:
 
 
 def nodes(case: Case) -> Iterator[Json]:
-    """Every node that may be changed."""
+    """Every node in the arguments that may be mutated."""
     for call in case:
         for argument in call["arguments"]:
             yield from within(argument["value"])

@@ -21,7 +21,7 @@ from .channel import Channel, Json
 NOT_PUBLIC = re.compile(r"_.*|tests?|testing|test_.*|conftest|vendor(ed)?|compat|internal|cli")
 TESTS = re.compile(r"tests?|test_.*|conftest")
 OPERATORS = ("call", "getitem", "setitem", "delitem", "contains", "len", "iter", "str", "repr")
-# Python is apt to give these any object, so they are searched only under `--diff`.
+# Python may pass any object to these operators, so they are fuzzed only under `--diff`.
 MORE_OPERATORS = (
     *("eq", "ne", "lt", "le", "gt", "ge", "hash", "bool", "int", "float", "neg", "abs", "invert"),
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "next"),
@@ -42,7 +42,7 @@ def codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def lines_of(path: Path) -> list[int]:
-    """Those in functions. The rest run on import, and say nothing about a search."""
+    """The lines inside functions. The rest run on import, and say nothing about a search."""
     try:
         whole = compile(path.read_bytes(), path, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, OSError):
@@ -56,7 +56,7 @@ def lines_of(path: Path) -> list[int]:
 
 
 def uses_module_state(function: Any) -> bool:
-    """Whether it, or what it calls, uses a global that is assigned to or that starts empty."""
+    """Whether the function, or a callee, uses a global that is assigned to or starts empty."""
     scope = getattr(function, "__globals__", {})
     waiting, seen = [function], set()
     while waiting:
@@ -102,7 +102,10 @@ class Lister:
         return {"name": type(error).__name__, "message": blame.message_of(error)}
 
     def visit(self, name: str, is_behind_facade: bool = False) -> None:
-        """A package that exports names of its own has said what is public."""
+        """Collects a module's public names, and those of its submodules.
+
+        If a package exports names itself, its submodules are private unless they are documented.
+        """
         try:
             module = importlib.import_module(name)
         except BaseException as error:  # noqa: BLE001 (a module may even exit)

@@ -22,9 +22,12 @@ class Channel:
         os.write(self._events, line.encode("utf-8", "replace"))
 
     def announce(self, case: list[Json]) -> None:
-        """Leaves the case where it is found if it ends the process. Only the first line counts."""
+        """Saves the case that is about to run, so that stakeout can find it if the process dies.
+
+        Only the file's first line is read.
+        """
         os.pwrite(self._current, json.dumps(case).encode() + b"\n", 0)
 
     def own_file(self, path: str) -> str | None:
-        """The path from the target's root, if it is the target's."""
+        """A file's path from the target's root, or None if it is outside the target."""
         return path[len(self.root) :] if path.startswith(self.root) else None

@@ -1,4 +1,4 @@
-"""Reads the calls that tests and docs make of the target, with the arguments that they spell out."""
+"""Reads the calls that tests and docs make of the target, with their literal arguments."""
 
 import ast
 import builtins
@@ -16,7 +16,7 @@ LONGEST_SOURCE = 200
 LONGEST_TEXT = 2000
 LONGEST_HISTORY = 8
 LONGEST_STATEMENT = 25
-# Their functions make a value and do nothing else.
+# Modules that an example may use, since their functions only build values.
 PURE_MODULES = {
     *("datetime", "decimal", "fractions", "collections", "itertools", "operator"),
     *("math", "string", "uuid", "ipaddress", "re", "pathlib", "io"),
@@ -32,7 +32,7 @@ COLLECTIONS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 
 
 def statements(text: str) -> Iterator[ast.AST]:
-    """The code among prose, with or without the interpreter's prompts."""
+    """The Python statements found in prose, with or without the interpreter's prompts."""
     lines = [re.sub(r"^\s*(>>>|\.\.\.) ", "", line) for line in text.splitlines()]
     at = 0
     while at < len(lines):
@@ -45,7 +45,7 @@ def statements(text: str) -> Iterator[ast.AST]:
 
 
 def rows(columns: list[list[Json]]) -> list[list[Json]]:
-    """Values that were listed side by side, as in a table of tests, stay together."""
+    """Zips columns into rows, so that values from one row of a test table stay together."""
     if not all(columns):
         return []
     count = max(map(len, columns), default=1)
@@ -58,7 +58,7 @@ def items_of(values: list[Json]) -> list[Json]:
 
 
 def is_closed(expression: ast.expr) -> bool:
-    """Whether it names nothing but its own variables and harmless built-ins."""
+    """Whether an expression uses only its own variables and harmless built-ins."""
     parts = list(ast.walk(expression))
     names = [one for one in parts if isinstance(one, ast.Name)]
     own = {one.arg for one in parts if isinstance(one, ast.arg)}
@@ -67,7 +67,7 @@ def is_closed(expression: ast.expr) -> bool:
 
 
 class Reader(ast.NodeVisitor):
-    """Follows one file from top to bottom. An expression has a list of the values it may have."""
+    """Reads one file from top to bottom, and evaluates each expression to its possible values."""
 
     def __init__(self, callables: dict[str, list[Json]], modules: set[str]) -> None:
         self.callables, self.modules = callables, modules
@@ -111,7 +111,10 @@ class Reader(ast.NodeVisitor):
         return None
 
     def calls(self, name: Json, call: ast.Call, is_whole: bool) -> list[Json]:
-        """Unless it must be whole, the arguments that cannot be read are left out."""
+        """Reads a call's arguments.
+
+        One that cannot be read is left out, or discards the whole call if `is_whole` is set.
+        """
         given: list[tuple[str, int | None, ast.expr]]
         given = [("", at, one) for at, one in enumerate(call.args[:MOST_ITEMS])]
         given += [(one.arg or "", None, one.value) for one in call.keywords if one.arg]
@@ -153,7 +156,10 @@ class Reader(ast.NodeVisitor):
         return []
 
     def cases(self, expression: ast.expr) -> list[Case]:
-        """The calls that lead up to it. A chain of methods is taken for calls on one object."""
+        """The call sequences that produce an expression.
+
+        A method chain is treated as calls on one object.
+        """
         if not isinstance(expression, ast.Call):
             made = [one["of"] for one in self.values(expression) if one["kind"] == "call"]
             history = self.histories.get(ast.unparse(expression), [])[-LONGEST_HISTORY:]

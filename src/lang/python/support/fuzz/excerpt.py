@@ -1,4 +1,4 @@
-"""Cuts a property test, and what it needs, out of its file, to be called with fixed values."""
+"""Extracts a property test and what it needs from its file, to be called with fixed values."""
 
 import ast
 import builtins
@@ -48,7 +48,7 @@ def bound(statement: ast.stmt) -> set[str]:
 
 
 class Plain(ast.NodeTransformer):
-    """Takes away decorators, bundles, the strategies of draws, and a class's other tests."""
+    """Removes decorators, bundles, the strategies of draws, and a class's other tests."""
 
     def __init__(self, test: str) -> None:
         self.test = test.split(".")[-1]
@@ -78,7 +78,7 @@ class Plain(ast.NodeTransformer):
 
 
 def statements(module: ModuleType, test: str) -> list[ast.stmt]:
-    """With an import for each name, so that those which are not needed can be left out."""
+    """The module's statements, with one import per name, so that unused ones can be left out."""
     found: list[ast.stmt] = []
     for one in Plain(test).visit(ast.parse(Path(module.__file__ or "").read_bytes())).body:
         if isinstance(one, ast.ImportFrom):
@@ -118,7 +118,7 @@ def program(module: ModuleType, test: str, failing: list[str], control: list[str
 
 
 def reproducer(source: str, helpers: dict[str, Path]) -> Json:
-    """Its files, with those of the tests' own modules that it imports, and what they need."""
+    """The reproducer's files, with the test helpers that it imports, and the packages it needs."""
     files, waiting = {"repro.py": source}, [source]
     while waiting:
         imports = " ".join(re.findall(r"(?m)^\s*(?:from|import) .*", waiting.pop()))

@@ -1,4 +1,5 @@
-"""Searches a change: it runs the cases that it is given, and changes those that come nearest."""
+"""Fuzzes a change: runs the given cases, and mutates those that get closest to the changed lines.
+"""
 
 import contextlib
 import itertools
@@ -12,11 +13,11 @@ from .search import Search, Stop
 
 FRESH_CASES = 150
 CHANGED_CASES = 450
-# The rounds without new code that end a search which has not entered a changed definition, has
-# entered one, or has run a changed line.
+# How many rounds without new coverage end a search that has: not entered a changed definition,
+# entered one, or run a changed line.
 QUIET_ROUNDS = (3, 60, 25)
 MOST_NEAR_CASES = 400
-# After this many failures at one place, only a thinning sample of them is handed in.
+# After this many failures at one place, only a shrinking random sample of them is reported.
 FAILURES_AT_A_PLACE = 20
 
 
@@ -25,7 +26,7 @@ def cpu_time() -> float:
 
 
 class FocusedSearch(Search):
-    # The search must go on past an old hang.
+    # The limit is high because the search must continue past a hang that predates the change.
     most_slow_cases = 24
 
     def __init__(self, channel: Channel) -> None:
@@ -68,7 +69,10 @@ class FocusedSearch(Search):
         return outcome
 
     def sample(self, case: Case, failure: Json, path: int) -> None:
-        """An old bug may fail at the same place as a new one, so many inputs are handed in."""
+        """Reports a sample of the failures at one place.
+
+        Many are reported, since an old bug may fail at the same place as a new one.
+        """
         place = str((cause(failure), label(case[-1])))
         self.failures[place] += 1
         # A path that has not failed here before is likelier to be another bug.

@@ -121,7 +121,7 @@ def draw(
 
 
 def records(near_words: list[str], words: st.SearchStrategy[str]) -> st.SearchStrategy[str]:
-    """Fields between separators, as in dates and versions, which blind edits seldom build."""
+    """Fields between separators, as in dates and versions, which random mutations seldom build."""
     separators = st.sampled_from(own_separators(near_words)) | st.sampled_from(SEPARATORS)
     numbers = st.sampled_from(FIELDS)
     fields = st.lists(numbers, min_size=2, max_size=4) | st.lists(

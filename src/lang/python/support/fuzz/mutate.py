@@ -1,4 +1,4 @@
-"""Small changes to the cases that reached new code. Hypothesis itself is blind to coverage."""
+"""Mutates the cases that reached new code, since Hypothesis itself is not coverage-guided."""
 
 import json
 import random
@@ -12,7 +12,7 @@ from .pieces import CHARACTERS, FIELDS, INTEGERS, own_separators
 LONGEST_TEXT = 200
 LONGEST_CASE = 24
 PAIRS = [("(", ")"), ("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"), ('"', '"'), ("'", "'")]
-# Past Python's limit on recursion, and too short for honest work to take seconds.
+# Enough repeats to pass Python's recursion limit, but too few for reasonable code to take seconds.
 REPEATS = 2000
 
 
@@ -72,7 +72,10 @@ class Mutator:
             call["arguments"] = sorted([*kept, given], key=lambda one: one["position"] or 0)
 
     def crossed(self, own: Json, other: Json) -> Json:
-        """A collection with one item of another of its kind, or else the other value."""
+        """Crossover: adds an item of `other` to `own` if they are collections of the same kind.
+
+        Otherwise returns `other`.
+        """
         if own["kind"] != other["kind"] or own["kind"] not in ("list", "map") or not other["of"]:
             return other
         at = self.random.randint(0, len(own["of"]))
@@ -82,7 +85,7 @@ class Mutator:
     def change_node(self, one: Json, others: list[Json]) -> None:
         kind = one["kind"]
         if kind in ("text", "bytes", "integer", "number") and self.random.random() < 0.2:
-            # A key that one call stores is what another must ask for.
+            # Reuse a value from the case, so that one call can look up a key that another stored.
             one["of"] = self.random.choice([other for other in others if other["kind"] == kind])[
                 "of"
             ]
@@ -101,7 +104,7 @@ class Mutator:
             one["of"][at : at + 1] = copied([one["of"][at]] * self.random.choice((0, 2)))
 
     def edit_fields(self, text: str) -> str:
-        """Takes it for fields between separators, and replaces some with numbers or with none."""
+        """Splits the text at a separator, and inserts or swaps in numeric or empty fields."""
         separator = self.random.choice(self.separators)
         fields = text.split(separator)
         at = self.random.randrange(len(fields))
@@ -111,7 +114,7 @@ class Mutator:
         return separator.join(fields)[:LONGEST_TEXT]
 
     def enclose(self, text: str) -> str:
-        """Puts a part of it in brackets or quotes, after a word."""
+        """Wraps part of the text in brackets or quotes, often with a word in front."""
         start = self.random.choice((0, self.random.randint(0, len(text))))
         end = self.random.choice((len(text), self.random.randint(start, len(text))))
         opening, closing = self.random.choice(PAIRS)
@@ -128,7 +131,10 @@ class Mutator:
 
 
 def stretched(corpus: list[Case]) -> Iterator[Case]:
-    """Cases with one mark of their text repeated, for unbounded recursion and backtracking."""
+    """Yields cases with one character of a text repeated many times.
+
+    They find unbounded recursion and backtracking.
+    """
     tried = set()
     for case in corpus:
         for index, one in enumerate(nodes(case)):

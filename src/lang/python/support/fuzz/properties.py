@@ -34,7 +34,7 @@ SHRINKING_S = 10
 
 
 class Stop(BaseException):
-    """Hypothesis lets this through."""
+    """Ends the search. Hypothesis does not catch it, since it is not an `Exception`."""
 
 
 def printed(value: object) -> str:
@@ -44,7 +44,7 @@ def printed(value: object) -> str:
 
 
 class Draws:
-    """Notes what a test draws as it runs."""
+    """Records the values that a test draws as it runs."""
 
     def __init__(self, data: DataObject) -> None:
         self.data = data
@@ -78,7 +78,7 @@ class Session:
         return bool(own) and not self.is_test_file(own[-1])
 
     def load(self, file: str) -> ModuleType:
-        """As pytest does: from the first folder above it that is no package."""
+        """Imports a test file as pytest does: from the nearest parent that is not a package."""
         path = Path(self.request["folder"], file)
         top = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
         sys.path += [str(top), self.request["folder"]]

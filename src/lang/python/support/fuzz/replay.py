@@ -28,11 +28,11 @@ class Outcome:
     # For each call, `drain` if it gave an iterator.
     uses: list[str] = field(default_factory=list)
     failure: Json | None = None
-    # Each call that was refused, and why.
+    # The label of each call that was refused, and the reason.
     refusals: list[tuple[str, str]] = field(default_factory=list)
     # Whether the target itself refused the last of those, on purpose.
     is_deliberate: bool = False
-    # The calls up to each exception that the case went on after.
+    # Each exception that the case continued past, with the calls that led to it.
     passed_over: list[tuple[Case, Json]] = field(default_factory=list)
     arcs: set[Arc] = field(default_factory=set)
 
@@ -48,13 +48,14 @@ class Runner:
         self.oracle: Json = channel.request["oracle"]
         self.patience: float = channel.request["patience"]
         self.traces: bool = channel.request["traces"]
-        # Under `--diff` the base is the judge, so an exception that has an excuse is a failure too.
+        # Under `--diff` the comparison with the base revision decides, so an excused exception is a
+        # failure too.
         self.compares: bool = channel.request["compares"]
         self.goes_on = False
         self.stops_at_refusal = channel.request["mode"] == "replay"
 
     def load(self, calls: Case) -> None:
-        """An import must not count against the first call's time."""
+        """Imports the modules first, so that this does not count against the first call's time."""
         for name in {call["name"]["module"] for call in calls} - {""}:
             find({"module": name, "path": []})
 
@@ -68,7 +69,10 @@ class Runner:
         return outcome
 
     def is_asked_for(self, case: Case) -> bool:
-        """Not if it fails with small numbers too, or if only infinity keeps it going."""
+        """Whether the failure is just the cost of a large number that the caller passed.
+
+        It is not if the case also fails with small numbers, or fails only with infinity.
+        """
 
         def fails_with(change: Callable[[str], str]) -> bool:
             changed = copy.deepcopy(case)
@@ -83,7 +87,7 @@ class Runner:
         return is_finite or fails_with(lambda number: number.replace("inf", "1e18"))
 
     def run_apart(self, case: Case) -> Outcome:
-        """In a child, so that each case meets the modules as they were imported."""
+        """Runs the case in a forked child, so that each case starts from the same module state."""
         reader, writer = os.pipe()
         if (child := os.fork()) == 0:
             try:
@@ -137,7 +141,7 @@ class Runner:
             return
         elif place is None:
             why = f"{type(error).__name__} is raised outside the target's Python code"
-            # A result may no longer have the method that is called on it.
+            # The change may have removed the method that is called on a result.
             if self.compares and isinstance(error, AttributeError):
                 failure = {"name": "AttributeError", "message": blame.message_of(error)}
                 failure |= {"kind": "exception", "function": label(outcome.case[-1]), "excuse": why}
@@ -199,7 +203,7 @@ class Runner:
 
 
 def serve(channel: Channel) -> None:
-    """Stops after the first case that fails as `wanted` does."""
+    """Replays the requested cases, up to the first that fails in the same way as `wanted`."""
     runner, wanted = Runner(channel), channel.request["wanted"]
     for case in channel.request["cases"]:
         runner.load(case)

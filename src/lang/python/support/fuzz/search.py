@@ -1,4 +1,4 @@
-"""Searches in rounds, of fresh cases and then of changed ones, until no new code is reached."""
+"""Searches in rounds of generated cases and then mutated ones, until no new code is reached."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ MOST_STRETCHED = 100
 
 
 class Stop(BaseException):
-    """Hypothesis lets this through."""
+    """Ends the search. Hypothesis does not catch it, since it is not an `Exception`."""
 
 
 class Search:
@@ -82,7 +82,7 @@ class Search:
         self.attempt(case)
 
     def run(self) -> None:
-        # Hypothesis is slow to import, and the search of a change does without it.
+        # This is imported late because Hypothesis is slow to load, and `focus.py` does not need it.
         from .generate import Strategies, draw
 
         plan = self.request["plan"]
@@ -90,7 +90,7 @@ class Search:
         self.runner.load(signatures)
         files = {self.channel.root + (one["file"] or "") for one in signatures}
         strategy = Strategies(self.request, files).case(plan)
-        # A case that needs fresh modules takes far longer.
+        # Rounds are smaller for the state oracle, since forking for each case is slow.
         changes = FRESH_CASES if self.request["oracle"]["kind"] == "state" else CHANGED_CASES
         for case in self.request["corpus"]:
             self.attempt(case)

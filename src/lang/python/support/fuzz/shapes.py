@@ -1,4 +1,4 @@
-"""What a parameter takes, from its annotation or else its default."""
+"""Works out the values that a parameter accepts, from its annotation or else its default."""
 
 import ast
 import contextlib
@@ -17,7 +17,7 @@ from .channel import Json
 DEEPEST = 4
 TEXT, BYTES, INTEGER, NUMBER = node("text"), node("bytes"), node("integer"), node("number")
 ANY, UNKNOWN = node("any"), node("unknown")
-# Their values are small programs, which the caller answers for.
+# Names of parameters whose values are small programs. A bad one is the caller's fault.
 PROGRAMS = ("format", "fmt", "template", "pattern", "regex", "regexp")
 
 
@@ -71,7 +71,7 @@ BY_NAME = {
     "_io.StringIO": TEXT_STREAM,
     "zipfile.ZipFile": node("archive"),
 }
-# For a parameter that says nothing, after text, numbers and lists.
+# The shapes to try for a parameter of unknown type, after text, numbers and lists.
 GUESSES = [
     BY_NAME[name]
     for name in (
@@ -121,7 +121,7 @@ class Reader:
         return found
 
     def keywords(self, function: Callable[..., Any], is_bound: bool) -> Json:
-        """How arguments may be given, besides the way that `parameters` has for each."""
+        """The order of the positional parameters, and whether the function takes `**kwargs`."""
         listed = list(inspect.signature(function).parameters.values())[is_bound:]
         return {
             "order": [one.name for one in listed if one.kind < one.VAR_POSITIONAL],
@@ -129,7 +129,7 @@ class Reader:
         }
 
     def scope(self, name: str) -> Json:
-        """A module's names, with those that it has only for a type checker."""
+        """A module's names, including those that it defines under `if TYPE_CHECKING`."""
         if name not in self.scopes:
             module = sys.modules.get(name)
             scope = self.scopes[name] = {**vars(typing), **getattr(module, "__dict__", {})}

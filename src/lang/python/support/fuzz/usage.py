@@ -1,4 +1,4 @@
-"""Gathers what shows the form of the target's inputs: example calls, patterns and option names."""
+"""Gathers hints about the form of the target's inputs: example calls, patterns and option names."""
 
 import ast
 import contextlib

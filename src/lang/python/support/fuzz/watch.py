@@ -11,7 +11,7 @@ from typing import Any
 from .channel import Channel
 
 Arc = tuple[str, int, int]
-# C code may never look at signals. After this much more CPU time, SIGVTALRM ends the process.
+# C code may never check for signals. After this much more CPU time, SIGVTALRM ends the process.
 LAST_RESORT_S = 3
 LONGEST_WAIT_S = 2
 EFFECTS = (
@@ -22,19 +22,22 @@ EFFECTS = (
 
 
 class Overrun(BaseException):
-    """It has used up its CPU time."""
+    """The call has used up its CPU time."""
 
 
 class Waiting(BaseException):
-    """It sleeps, or waits for something that will not come."""
+    """The call sleeps, or waits for something that will not come."""
 
 
 class Effect(BaseException):
-    """It was about to change something outside the process."""
+    """The call was about to change something outside the process."""
 
 
 def sort_of(value: Any) -> tuple[type, int]:
-    """Its type, and whether it is empty, short, zero or negative. None of the target's code runs."""
+    """Classifies a value by its type, and by whether it is empty, short, zero or negative.
+
+    None of the target's code runs.
+    """
     kind = type(value)
     if kind in (str, bytes, list, tuple, dict, set):
         return kind, min(len(value), 3)
@@ -47,7 +50,8 @@ class Watch:
     def __init__(self, channel: Channel, forbids_effects: bool) -> None:
         self.channel = channel
         self.arcs: set[Arc] = set()
-        # At these lines, each new sort of value in a variable counts as new code.
+        # At these lines, each new class of value in a variable (see `sort_of`) counts as new
+        # coverage.
         self.profiled: set[tuple[str, int]] = set()
         self.is_on = False
         signal.signal(signal.SIGPROF, self._interrupt)
@@ -60,7 +64,11 @@ class Watch:
             raise Overrun if number == signal.SIGPROF else Waiting
 
     def _audit(self, event: str, details: tuple[Any, ...]) -> None:
-        """Made-up text must not become a path to write, a descriptor, a command or an address."""
+        """Blocks side effects.
+
+        Generated input must never be used as a path to write, a descriptor, a command or an
+        address.
+        """
         if not self.is_on:
             return
         if event == "open":

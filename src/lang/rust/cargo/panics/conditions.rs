@@ -18,7 +18,7 @@ static EXCEPTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)\b(?:unless|except|as long as|provided)\b"));
 static BREAK: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n\s*\n|\n\s*[-*] |\.\s"));
 
-/// Each sentence or list item that says when the function panics. A denial is none.
+/// Each sentence or list item that says when the function panics. "Never panics" and the like are left out.
 pub fn conditions(docs: &str) -> Vec<String> {
     let prose = CODE_BLOCK.replace_all(docs, "").replace("***", "").replace("**", "");
     let mut sections = PANICS_SECTION.captures_iter(&prose).filter_map(|parts| parts.get(1));

@@ -1,7 +1,7 @@
 //! Whether a function's documentation describes a panic. The fuzzer and the gate both ask here.
 //!
 //! A condition describes a panic if the two are about the same kind of mistake, and if the arguments that the
-//! condition names are passed down the stack to the statement that panics. In doubt, it does not.
+//! condition names are passed down the stack to the statement that panics. When in doubt, the answer is no.
 
 mod conditions;
 mod site;
@@ -72,14 +72,14 @@ static IMPLICIT: LazyLock<Regex> = LazyLock::new(|| {
 static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:internal error: entered unreachable code|not (?:yet )?implemented)")
 });
-/// A length of 0, or an index of one less than that.
+/// Matches a length of 0, or the index `usize::MAX` that `len - 1` wraps to.
 static FROM_ZERO: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:len is|length) 0\b|18446744073709551615"));
 static LENGTH_MET: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:the len is|of length) (\d+)"));
 static LENGTH_NEEDED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:shorter than|fewer than|at least) `?(\d+)|\bempty"));
 
-/// The condition in `docs` that describes a failure. They are the docs of the function that was called.
+/// The condition in `docs`, the documentation of the called function, that describes a failure.
 pub fn documented(docs: &str, failure: &Failure, checkout: &Path) -> Option<String> {
     let conditions = conditions(docs);
     if conditions.is_empty() || failure.kind != FailureKind::Panic {
@@ -92,7 +92,7 @@ pub fn documented(docs: &str, failure: &Failure, checkout: &Path) -> Option<Stri
     conditions.into_iter().find(|condition| describes(condition, &failure.message, &sites))
 }
 
-/// Why a failure may be its caller's doing, by the docs of the function through which the caller came in.
+/// Why a failure may be the caller's fault, according to the docs of the target function that it called.
 pub fn misuse(failure: &Failure, checkout: &Path) -> Option<String> {
     let entry = failure.frames.last().filter(|_| failure.kind == FailureKind::Panic)?;
     let function =
@@ -105,7 +105,7 @@ fn source_of(checkout: &Path, file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&files::read_inside(checkout, file, LARGEST_SOURCE).ok()?).into())
 }
 
-/// `sites` are the target's frames, outermost first.
+/// Whether a documented condition describes a panic. `sites` are the target's frames, outermost first.
 fn describes(condition: &str, message: &str, sites: &[Site]) -> bool {
     let (condition, message) = (condition.to_lowercase(), message.to_lowercase());
     if message == "capacity overflow" {
@@ -119,22 +119,22 @@ fn describes(condition: &str, message: &str, sites: &[Site]) -> bool {
 /// One alternative of a condition, followed down a stack to the statement that panics.
 struct Clause<'a> {
     text: &'a str,
-    /// It names some of the parameters. Otherwise it may be about any.
+    /// Whether the clause names some of the parameters. If not, it may be about any of them.
     names_parameters: bool,
     /// The frame that decides to panic.
     site: &'a Site,
-    /// Its variables that hold what the clause is about.
+    /// The variables of that frame that hold the values which the clause is about.
     names: Names,
     is_in_entry: bool,
-    /// An earlier statement has panicked on purpose for these arguments, if they deserved it.
+    /// Whether an earlier assertion already checks these arguments, which means that they passed it.
     was_checked: bool,
-    /// The statement does nothing but panic, so its guard is what decides.
+    /// Whether the statement does nothing but panic, so that its guard is the real condition.
     is_unconditional: bool,
 }
 
 impl<'a> Clause<'a> {
     fn new(text: &'a str, mut sites: &'a [Site]) -> Option<Self> {
-        // A function that only panics, such as `fn out_of_bounds() -> !`, speaks for its caller.
+        // A function that only panics, such as `fn out_of_bounds() -> !`, is treated as part of its caller.
         let mut is_unconditional = sites.last()?.statement.contains("panic!");
         while let [callers @ .., last] = sites
             && !callers.is_empty()
@@ -195,7 +195,8 @@ impl<'a> Clause<'a> {
         }
     }
 
-    /// For a failed index, slice or division, which has no words of the author's.
+    /// Whether the clause describes a failed index, slice or division, whose message the author did not
+    /// write.
     fn describes_implicit(&self, message: &str) -> bool {
         let code = &self.site.statement;
         let says = |topic: &Topic| topic.in_docs.is_match(self.text);
@@ -208,7 +209,7 @@ impl<'a> Clause<'a> {
             () if message.contains("char boundary") => says(&BOUNDARY),
             () if message.contains("zero") => says(&ZERO),
             () if message.starts_with("attempt to") => says(&OVERFLOW),
-            // No machine has room for such a size, so this is another failure.
+            // An input that large cannot exist in memory, so the clause is about a different failure.
             () if self.text.contains("size::max") || self.text.contains("overflow") => false,
             () if is_index && (says(&RANGE) || is_vague && self.names_parameters) => true,
             () if says(&LENGTH) => self.allows_length(message),

@@ -1,6 +1,7 @@
 //! The code around one frame of a panic's stack.
 //!
-//! It is read as masked text, because many functions are written inside macros, where a parser sees only tokens.
+//! The code is read as masked text, because many functions are written inside macros, where a parser sees
+//! only tokens.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -22,7 +23,7 @@ pub type Names = BTreeSet<String>;
 #[derive(Default)]
 pub struct Site {
     function: String,
-    /// In order, with `self`. A pattern gives all its names.
+    /// The names that each parameter binds, in order, including `self`. A pattern may bind several.
     parameters: Vec<Names>,
     pub body: String,
     /// The body up to the statement.
@@ -69,7 +70,8 @@ impl Site {
         self.before.trim().is_empty() && self.statement.trim_start().starts_with("panic!")
     }
 
-    /// Adds the variables that are computed from these. What is looked up with one is other data.
+    /// Adds the variables that are computed from `names`. A value that is only indexed by one of them is
+    /// not added.
     pub fn derive(&self, mut names: Names) -> Names {
         for binding in BINDING.captures_iter(&self.before) {
             if mentions(&binding[2], &names) && !mentions(&subscripts(&binding[2]), &names) {
@@ -115,7 +117,7 @@ pub fn mentions(code: &str, names: &Names) -> bool {
     words(code).any(|word| names.contains(word))
 }
 
-/// All that is between square brackets.
+/// All the text in `code` that is between square brackets.
 pub fn subscripts(code: &str) -> String {
     let inside = |(open, _)| Some(&code[open..=closing(code, open)?]);
     code.match_indices('[').filter_map(inside).collect()
@@ -129,13 +131,13 @@ fn variables(pattern: &str) -> Names {
 
 fn parameters(signature: &str) -> Vec<Names> {
     let signature = signature.replace("->", "  ");
-    // The list is the first bracket that is not among the type parameters.
+    // The parameter list starts at the first parenthesis outside the generic parameters.
     let is_outside =
         |at: &usize| signature[..*at].matches('<').count() == signature[..*at].matches('>').count();
     let open = signature.match_indices('(').map(|(at, _)| at).find(is_outside);
     let list = open.and_then(|open| Some(&signature[open + 1..closing(&signature, open)?]));
     let names = |parameter: &str| match variables(parameter) {
-        // It may have a lifetime.
+        // Drop the lifetime in `&'a self`, which would look like a variable.
         names if names.contains("self") => Names::from(["self".to_owned()]),
         names => names,
     };
@@ -153,7 +155,7 @@ fn split_list<'a>(list: &'a str, more: &str) -> Vec<&'a str> {
     list.split(is_separator).collect()
 }
 
-/// Goes up from the start of a line over the lines that it continues.
+/// Given the start of a line, finds where the statement that the line continues begins.
 fn statement_start(code: &str, mut at: usize) -> usize {
     loop {
         let above = code[..at].trim_end();

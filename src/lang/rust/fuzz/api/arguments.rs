@@ -10,7 +10,7 @@ use crate::lang::rust::fuzz::entry::{Number, Shape};
 
 const IMPLEMENTORS_TRIED: usize = 12;
 const LONGEST_ARRAY: usize = 256;
-/// What a predicate says, over and over.
+/// The sequences of results that a generated predicate can cycle through.
 const ANSWERS: [&str; 6] =
     ["true", "false", "true, false", "false, true", "true, true, false", "true, false, false"];
 
@@ -29,7 +29,7 @@ impl<'a> Builder<'_, 'a> {
                     Number::named(name).map(Shape::Number).or(other.map(|(_, shape)| shape));
                 Ok(self.slot(shape.ok_or_else(cannot)?, site))
             }
-            // Such text is written by the programmer, so it is no input.
+            // A `&'static` value is written by the programmer, so it is not fuzzed input.
             Type::BorrowedRef { lifetime: Some(lifetime), is_mutable: false, type_ }
                 if lifetime == "'static" =>
             {
@@ -104,7 +104,7 @@ impl<'a> Builder<'_, 'a> {
             .join(", "))
     }
 
-    /// A number of which a slice can be fuzzed whole.
+    /// The type as a number of at most 8 bytes, which is what a fuzzed slice can hold.
     fn number(&self, ty: &Type) -> Option<Number> {
         let Type::Primitive(name) = ty else { return None };
         Number::named(name).filter(|number| number.width <= 8)
@@ -136,7 +136,7 @@ impl<'a> Builder<'_, 'a> {
                 return self.slice(item, site);
             }
             (Type::Slice(item), _) => self.vector(item, site)?,
-            // Something that the function writes into.
+            // A `&mut Vec` or `&mut String` is taken to be an output buffer.
             (_, true) if matches!(standard, Some("Vec" | "String")) => {
                 format!("{}::new()", standard.unwrap_or_default())
             }
@@ -145,7 +145,8 @@ impl<'a> Builder<'_, 'a> {
                 self.stand_in(&bounds, site)
                     .ok_or_else(|| format!("no harness can build its `{}`", types::describe(ty)))?
             }
-            // Most likely a key to look up, and a sequence can drop a call that does not compile.
+            // This is most likely a key to look up. Guessing is safe, since a sequence drops a call that
+            // does not compile.
             (Type::Generic(_), false) if self.sequence.is_some() => self
                 .value(ty, site)
                 .unwrap_or_else(|_| self.slot(Shape::Number(Number::BYTE), site)),
@@ -215,7 +216,7 @@ impl<'a> Builder<'_, 'a> {
         }
     }
 
-    /// What a closure returns. It ignores its arguments, whose types it need not know then.
+    /// The body of a generated closure. It ignores its arguments, so their types need not be known.
     fn answer(&mut self, ty: &'a Type, has_state: bool, site: &Site<'_, 'a>) -> Option<String> {
         match ty {
             Type::Primitive(name) if name == "bool" && has_state => {

@@ -16,7 +16,7 @@ pub struct Builder<'c, 'a> {
     pub slots: Vec<Slot>,
     pub steps: Vec<String>,
     pub readers: Vec<String>,
-    /// The entry point itself, and not only a constructor, is handed text or bytes.
+    /// Whether the entry point itself, and not only a constructor, is given text or bytes.
     pub reads_data_directly: bool,
     /// How many of the slots set an option.
     pub switches: usize,
@@ -35,7 +35,7 @@ pub struct Context {
     /// The type, as a path in an expression.
     pub spelled: String,
     pub variable: String,
-    /// The types whose values come only from earlier calls. The index of each is its pool.
+    /// The types whose values come only from earlier calls. Each one's index is the number of its pool.
     pub handle_types: Vec<(Id, Passing)>,
 }
 
@@ -46,7 +46,8 @@ pub struct Site<'s, 'a> {
     pub name: &'s str,
     /// Prefer a constructor that takes data to one that takes nothing.
     pub wants_input: bool,
-    /// It goes through a trait such as `Into`, so the call does not settle its type.
+    /// Whether the value goes through a trait such as `Into`, so that its type cannot be inferred from the
+    /// call.
     pub is_converted: bool,
 }
 
@@ -72,7 +73,7 @@ impl<'c, 'a> Builder<'c, 'a> {
         builder
     }
 
-    /// Stands for an earlier call's result, if that is where values of this type come from.
+    /// A placeholder for an earlier call's result, if values of this type come from earlier calls.
     pub fn handle(&mut self, id: Id, is_lent: bool, site: &Site) -> Option<String> {
         let types = &self.sequence?.handle_types;
         let pool = types.iter().position(|(handle, _)| *handle == id)?;
@@ -82,7 +83,8 @@ impl<'c, 'a> Builder<'c, 'a> {
         Some(name)
     }
 
-    /// In a sequence it is marked, so that a reproducer can put the value in its place.
+    /// A fresh name for an argument. In a sequence it starts with `MARK`, so that a reproducer can
+    /// substitute the value.
     fn placeholder(&mut self, site: &Site) -> String {
         let name = self.fresh_name(site.name);
         if self.sequence.is_none() {
@@ -93,7 +95,7 @@ impl<'c, 'a> Builder<'c, 'a> {
         marked
     }
 
-    /// Leaves no trace if it fails.
+    /// Runs `build`, and rolls the builder back if it fails.
     pub fn attempt(&mut self, build: impl FnOnce(&mut Self) -> Option<String>) -> Option<String> {
         let mut trial = self.clone();
         let value = build(&mut trial)?;
@@ -117,7 +119,7 @@ impl<'c, 'a> Builder<'c, 'a> {
         name
     }
 
-    /// A variable that holds `value`, which may already be one.
+    /// Returns a variable that holds `value`, and binds one unless `value` is already a variable.
     pub fn variable(&mut self, value: String, name: &str, is_mutable: bool) -> String {
         let is_slot = self.slots.iter().any(|slot| slot.name == value);
         let name = match self.names.contains(&value) {

@@ -16,7 +16,8 @@ const MOST_ITEMS: &str = "10_000";
 const ITERATOR: &str = "core::iter::traits::iterator::Iterator";
 const READER: &str = "std::io::Read";
 
-/// The error says why the function is out of reach. One that a change reaches is called even with no input.
+/// Makes a function's entry point, or says why it cannot be fuzzed. A function that a change reaches is
+/// called even if it takes no input.
 pub fn entry<'a>(
     catalogue: &Catalogue<'a>,
     callable: &Callable<'a>,
@@ -185,7 +186,8 @@ fn owner<'a>(builder: &Builder<'_, 'a>, callable: &Callable<'a>) -> Result<Strin
     spelled.ok_or_else(|| format!("no harness can name `{}`", types::describe(&block.for_)))
 }
 
-/// Iterators and readers do their work when they are drained, so they are. Returns `Entry::subject` too.
+/// The statements that make the call and drain any iterator or reader that it returns, since those are
+/// lazy. Also returns the [`EntryPoint::subject`].
 pub fn use_result<'a>(
     builder: &mut Builder<'_, 'a>,
     callable: &Callable<'a>,

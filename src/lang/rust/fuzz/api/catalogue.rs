@@ -1,4 +1,4 @@
-//! What an outside crate can call, and make.
+//! Indexes the functions that an outside crate can call, and the values that it can construct.
 
 use std::collections::HashMap;
 
@@ -31,9 +31,10 @@ pub struct Catalogue<'a> {
     /// The shortest public path of each item.
     paths: HashMap<Id, String>,
     pub callables: Vec<Callable<'a>>,
-    /// The hand-written methods of the standard library's other traits.
+    /// The hand-written methods of the other standard traits, such as operators, which may panic by
+    /// convention.
     pub conventional: Vec<Callable<'a>>,
-    /// By type, the indices of the callables that return one.
+    /// For each type, the indices of the callables that return it.
     makers: HashMap<Id, Vec<usize>>,
     /// By type, its public constants.
     constants: HashMap<Id, Vec<String>>,
@@ -51,7 +52,7 @@ pub struct Callable<'a> {
     pub block_docs: Option<&'a str>,
 }
 
-/// How a function hands back its value.
+/// What a function's return value is wrapped in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wrapper {
     Bare,
@@ -64,7 +65,7 @@ impl Callable<'_> {
         self.block?.trait_.as_ref()
     }
 
-    /// The type whose `impl` block it is in.
+    /// The type whose `impl` block the function is in.
     pub fn owner(&self) -> Option<Id> {
         if let Type::ResolvedPath(path) = &self.block?.for_ { Some(path.id) } else { None }
     }
@@ -248,13 +249,13 @@ impl<'a> Catalogue<'a> {
         self.constants.get(&id).map_or(&[], Vec::as_slice)
     }
 
-    /// The constants of a type, as references that live for ever.
+    /// Expressions for `&'static` references to a type's constants.
     pub fn static_references(&self, id: Id) -> Vec<String> {
         let lent = self.constants(id).iter().map(|constant| format!("const {{ &{constant} }}"));
         self.references.get(&id).into_iter().flatten().cloned().chain(lent).take(256).collect()
     }
 
-    /// The crate's own type for whatever its format can say.
+    /// The crate's own type for any document in its format, such as `serde_json::Value`.
     pub fn any_document(&self) -> Option<&str> {
         let readable = self
             .implemented
@@ -266,7 +267,8 @@ impl<'a> Catalogue<'a> {
             .min()
     }
 
-    /// An error's own methods take no input, and a type with no name and no maker is not public.
+    /// Whether a method is not worth listing as unfuzzed: it is a trait method of an error type, or its
+    /// type has no public path and no outside way to construct it.
     pub fn is_incidental(&self, callable: &Callable) -> bool {
         let (Some(block), Some(id)) = (callable.block, callable.owner()) else { return false };
         let is_hidden = self.item(id).is_some()

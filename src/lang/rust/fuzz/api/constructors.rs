@@ -13,7 +13,8 @@ use crate::lang::rust::fuzz::entry::Shape;
 
 /// How many constructors may be chained to reach one value.
 const DEEPEST_CHAIN: usize = 3;
-/// Fewer are tried further down a chain, which keeps the search small.
+/// How many constructors are tried at each depth. Fewer are tried further down, which keeps the search
+/// small.
 const MAKERS_TRIED: [usize; DEEPEST_CHAIN] = [12, 4, 2];
 
 impl<'a> Builder<'_, 'a> {
@@ -95,7 +96,7 @@ impl<'a> Builder<'_, 'a> {
             .filter(|all| !all.is_empty())
     }
 
-    /// A variant with no fields, or with unnamed ones.
+    /// Builds an enum variant that has no fields, or only unnamed ones.
     fn variant(&mut self, of: Id, id: Id, site: &Site<'_, 'a>) -> Option<String> {
         let catalogue = self.catalogue;
         let item = catalogue.api.index.get(&id)?;
@@ -120,7 +121,7 @@ impl<'a> Builder<'_, 'a> {
         Some(self.bind(Wrapper::Bare, site.name, &format!("{path}({})", values.join(", "))))
     }
 
-    /// For a struct whose fields are all public.
+    /// Builds a struct literal, if the struct's fields are all public.
     fn struct_literal(
         &mut self,
         id: Id,

@@ -13,7 +13,8 @@ use crate::lang::rust::fuzz::entry::{Number, Shape};
 use crate::record::Package;
 use crate::sandbox::Sandbox;
 
-/// A value from these would have the target open files or start programs.
+/// Standard modules whose types are never built, since they would have the target open files or start
+/// programs.
 const OUTSIDE_WORLD: [&str; 4] = ["path", "fs", "process", "os"];
 
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ enum Way {
     Default,
 }
 
-/// Each with the bound that it needs, the best first.
+/// Each way to build a value, with the trait bound that it needs, the best first.
 const WAYS: [(Way, &str); 5] = [
     (Way::Vector, "TryFrom<Vec<u8>>"),
     (Way::Slice, "TryFrom<&'static [u8]>"),
@@ -94,7 +95,7 @@ fn probe_path(api: &Crate, id: Id) -> Option<String> {
     }
 }
 
-/// `std::net::IpAddr` for `core::net::ip_addr::IpAddr`.
+/// A standard type's public path, such as `std::net::IpAddr` for `core::net::ip_addr::IpAddr`.
 fn standard_path(api: &Crate, id: Id) -> Option<String> {
     match &api.paths.get(&id)?.path[..] {
         [root, module, .., name] if ["core", "alloc", "std"].contains(&root.as_str()) => {
@@ -105,7 +106,8 @@ fn standard_path(api: &Crate, id: Id) -> Option<String> {
 }
 
 impl Builder<'_, '_> {
-    /// A reproducer depends on the target alone, so the call itself must often say which type it is.
+    /// Builds a value of another crate's type. A reproducer depends only on the target, so it often cannot
+    /// name the type and relies on inference.
     pub fn foreign_type(&mut self, id: Id, site: &Site) -> Option<String> {
         let catalogue = self.catalogue;
         let way = *catalogue.foreign.0.get(&id)?;

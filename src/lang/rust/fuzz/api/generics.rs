@@ -8,7 +8,7 @@ use rustdoc_types::{
 use super::catalogue::{Callable, Catalogue};
 use super::types::{self, item_type, mentions, type_arguments};
 
-/// Traits that every stand-in has, or near enough for the compiler to settle it.
+/// Common traits that do not affect the choice of type. The compiler catches the rare mismatch.
 const ORDINARY: [&str; 16] = [
     "Sized",
     "Send",
@@ -31,7 +31,7 @@ const ORDINARY: [&str; 16] = [
 /// The type that unconstrained parameters become.
 pub const PLAIN_TYPE: &str = "u8";
 
-/// What serde reads, where the crate has no `Value` of its own. It cannot nest without end.
+/// The type to deserialize into if the crate has no `Value` of its own. It is not recursive.
 const DOCUMENT: &str = "std::collections::BTreeMap<String, Vec<Option<(i64, String, f64, char, bool, Result<u8, ()>)>>>";
 
 pub enum StandIn<'a> {
@@ -39,26 +39,26 @@ pub enum StandIn<'a> {
     Reader,
     IoWriter,
     TextWriter,
-    /// The parameter converts to this type, so a value of it will do.
+    /// The parameter is `Into` this type, so a value of the type will do.
     Value(&'a Type),
-    /// The parameter lends out this type, so a reference to it will do.
+    /// The parameter is `AsRef`, `Borrow` or `AsMut` of this type, so a reference will do.
     Reference {
         to: &'a Type,
         is_mutable: bool,
     },
     /// An iterator over this type.
     Items(&'a Type),
-    /// The crate's own types that have one of its own traits.
+    /// The crate's types that implement one of the crate's own traits.
     OneOf(Vec<&'a Type>),
     Closure {
         inputs: usize,
         output: Option<&'a Type>,
-        /// It is an `FnMut`.
+        /// Whether the closure is an `FnMut`.
         has_state: bool,
     },
-    /// For serde to write.
+    /// A value that implements `Serialize`.
     Serialized,
-    /// For serde to read.
+    /// A type that implements `Deserialize`.
     Deserialized,
     Plain,
 }

@@ -1,4 +1,4 @@
-//! The types whose methods change them, and the calls of which a sequence on one is made.
+//! Finds the types that have mutating methods, and the calls that a sequence on each type can make.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,18 +21,18 @@ use crate::lang::rust::fuzz::wire::MOST_FIELDS;
 use crate::record::{Level, Location, Note};
 
 const MOST_CONSTRUCTORS: usize = 12;
-/// One byte picks a method.
+/// The limit on methods, since one input byte picks the method.
 const MOST_METHODS: usize = 200;
 const MOST_ITEMS: &str = "100";
-/// For a const parameter, which is most often a capacity.
+/// The value for a const generic parameter, which is most often a capacity.
 const PLAIN_CONSTANT: &str = "4";
-/// So many types, those with the most ways to change, are searched before other things.
+/// This many types, those with the most mutating methods, get a high priority.
 const FIRST_SERVED: usize = 4;
 const KEY_TYPES: [&str; 4] = ["usize", "u64", "u32", "u16"];
 
 static MAY_BLOCK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|_)(?:wait|recv|lock|sleep|park|blocking|acquire)(?:_|$)"));
-/// A function that leaves a check to its caller breaks the value when it is called at random.
+/// Matches a function that leaves a check to its caller. Calling it at random would break the value.
 static TRUSTS_CALLER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)unchecked|from_raw|logic error|unspecified (?:beh|res)|caller must|must ensure|responsib|must (?:already )?be sorted|\bassumes\b",
@@ -112,7 +112,7 @@ fn machine(catalogue: &Catalogue, id: Id, checkout: &Path) -> Option<Machine> {
     }));
     let constructors =
         makers.into_iter().take(MOST_CONSTRUCTORS).map(|maker| (maker, Role::Constructs));
-    // Recon has said that these are out of reach.
+    // Recon already reports unsafe functions as not fuzzed.
     let is_safe = |(one, _): &(&Callable, Role)| !one.function.header.is_unsafe;
     for (callable, role) in
         constructors.chain(methods.iter().copied().take(MOST_METHODS)).filter(is_safe)
@@ -151,7 +151,8 @@ fn role(catalogue: &Catalogue, method: &Callable) -> Option<Role> {
     }
 }
 
-/// `::<u8, _>`. A parameter is `u8` if most methods allow that, and is otherwise left to the constructor.
+/// The type's generic arguments, such as `::<u8, _>`. A parameter is `u8` if most methods allow that, and
+/// is otherwise inferred from the constructor.
 fn arguments(catalogue: &Catalogue, generics: &Generics, methods: &[(&Callable, Role)]) -> String {
     let own = generics.params.iter().filter(|one| !one.name.starts_with('\''));
     let arguments = own.enumerate().map_while(|(index, parameter)| match &parameter.kind {
@@ -173,7 +174,7 @@ fn arguments(catalogue: &Catalogue, generics: &Generics, methods: &[(&Callable, 
     if arguments.is_empty() { String::new() } else { format!("::<{}>", arguments.join(", ")) }
 }
 
-/// What a call returns, and each field of that, with the way to it.
+/// The type that a call returns and the type of each of its fields, each with its accessor, such as `.0`.
 fn parts_of_result<'a>(
     catalogue: &Catalogue<'a>,
     callable: &Callable<'a>,
@@ -200,7 +201,7 @@ fn parts_of_result<'a>(
     parts
 }
 
-/// The crate's own structs that one method hands out, that another takes, and that borrow nothing.
+/// The crate's own structs that one method returns, that another takes, and that borrow nothing.
 fn handle_types(
     catalogue: &Catalogue,
     own: Id,
@@ -237,7 +238,7 @@ fn handle_types(
     made.iter().filter_map(handle).take(MOST_POOLS - KEY_TYPES.len()).collect()
 }
 
-/// The error says why no sequence can call it.
+/// Makes a sequence step for a function, or says why no sequence can call it.
 fn step<'a>(
     catalogue: &Catalogue<'a>,
     context: &Context,
@@ -265,7 +266,8 @@ fn step<'a>(
     }
     let pool_of = |ty: &Type| match ty {
         Type::ResolvedPath(path) => context.handle_types.iter().position(|(id, _)| *id == path.id),
-        // A getter's number, such as a capacity, would feed on itself.
+        // A getter's result, such as a capacity, is not pooled: feeding it back would grow it without
+        // bound.
         Type::Primitive(name) if role == Role::Changes => {
             pools.iter().position(|pool| pool.integer == Some(name))
         }

@@ -35,13 +35,14 @@ pub use catalogue::Wrapper;
 pub struct Listing {
     pub entries: Vec<EntryPoint>,
     pub machines: Vec<Machine>,
-    /// By the name of each public function.
+    /// The documentation of each public function, by name.
     pub docs: BTreeMap<String, String>,
     /// The public functions that get no harness, and why.
     pub out_of_reach: Vec<Note>,
 }
 
-/// With a change it also lists the functions in its reach that take no input, or that may panic by convention.
+/// Lists a package's entry points. With a change, it includes the functions in the change's reach that take
+/// no input or that may panic by convention.
 pub fn list(
     project: &Project,
     package: &Package,
@@ -58,7 +59,7 @@ pub fn list(
     listing.machines = machines::list(&catalogue, checkout);
     let steps = || listing.machines.iter().flat_map(|machine| &machine.steps);
     let in_sequences: BTreeSet<&String> = steps().map(|step| &step.name).collect();
-    // Alone, such a call could only be given some other value's handle.
+    // These are fuzzed only in sequences. Alone, such a call could only get a handle from some other value.
     let take_handles: BTreeSet<&String> =
         steps().filter(|step| !step.handles.is_empty()).map(|step| &step.name).collect();
     for callable in catalogue.callables.iter().chain(&catalogue.conventional) {
@@ -85,7 +86,7 @@ pub fn list(
         }
         match call::entry(&catalogue, callable, place, is_in_change) {
             Ok(mut entry) => {
-                // A macro can stamp out one body hundreds of times. Its copies go last.
+                // A macro can generate one body hundreds of times. The copies get a low priority.
                 let place = (entry.location.file.clone(), entry.location.line, callable.method());
                 if !bodies.insert(place) {
                     entry.priority = Level::Low;
@@ -98,7 +99,7 @@ pub fn list(
     }
     listing.entries.extend(round_trips::list(&catalogue, checkout));
     for machine in &mut listing.machines {
-        // It is placed at its call that is nearest to the change, so that it is searched in its turn.
+        // Locate the type at its call that is nearest to the change, so that it is ranked by that distance.
         let near =
             |place: &&Location| change.map_or(u32::MAX, |change| focus::distance(change, place));
         let places = machine.steps.iter().map(|step| &step.location);

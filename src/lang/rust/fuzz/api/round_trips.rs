@@ -15,7 +15,7 @@ use crate::lang::rust::fuzz::check::Check;
 use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
 use crate::record::Level;
 
-/// A word of the first function's name, and the word in its place in the second's.
+/// A word in an encoder's name, and the word that replaces it in the decoder's name.
 const OPPOSITES: [(&str, &str); 7] = [
     ("encode", "decode"),
     ("compress", "decompress"),
@@ -34,7 +34,7 @@ static LOSSY: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// What a function takes or gives.
+/// The kind of value that an encoder or decoder takes or returns.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Text,
@@ -43,7 +43,7 @@ enum Form {
     Own(Id),
 }
 
-/// A function of one argument.
+/// A function of one argument that may be an encoder or a decoder.
 struct CodecFunction<'c, 'a> {
     callable: &'c Callable<'a>,
     takes: Form,
@@ -174,7 +174,8 @@ impl CodecFunction<'_, '_> {
         })
     }
 
-    /// It was given what its opposite wrote, so it may not refuse.
+    /// Binds the decoder's result, and panics on an error, since a decoder must accept its encoder's
+    /// output.
     fn must_give(&self, variable: &str, call: &str) -> String {
         call::binding(self.wrapper, variable, call)
             .replace("else { return }", &format!("else {{ {REFUSED} }}"))
@@ -199,7 +200,7 @@ fn entry(
     {
         return None;
     }
-    // Only a type's own reader is sure to make a valid value of it.
+    // For one of the crate's own types, only its decoder is sure to produce a valid value.
     let (input, mut setup, slot) = match writer.takes {
         Form::Own(_) => {
             let owner = &writer.callable.block.or(reader.callable.block)?.for_;
@@ -243,7 +244,7 @@ fn entry(
         slots: vec![Slot { name: slot.to_owned(), shape }],
         setup,
         call: vec![read, format!("assert!({comparison}, {CHANGED});")],
-        // Where it starts with the reader, it goes on from that one's corpus.
+        // A round trip that starts with the decoder shares the decoder's corpus.
         readers: vec![if slot == "input" { second } else { &name }.clone()],
         name,
         check: Some(Check::RoundTrip),

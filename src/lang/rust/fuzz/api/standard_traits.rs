@@ -1,6 +1,7 @@
 //! Calls of the standard library's other traits, such as operators, `Debug` and `Iterator`.
 //!
-//! By convention they may panic, so they are searched only where the code before a change can be asked.
+//! By convention they may panic, so they are fuzzed only under `--diff`, where the base revision shows
+//! whether a panic is new.
 
 use rustdoc_types::Path;
 
@@ -22,7 +23,8 @@ pub fn takes_only_receiver(name: &str) -> bool {
     ["Display", "Hash"].contains(&name) || FORMATS.iter().any(|(own, _)| *own == name)
 }
 
-/// `None` for a method that no outside code can call by its trait's name. `arguments` start with the receiver.
+/// The call of a trait method, or `None` if outside code cannot call it. `arguments` start with the
+/// receiver.
 pub fn call(catalogue: &Catalogue, path: &Path, method: &str, arguments: &str) -> Option<String> {
     let [_, module, .., name] = &catalogue.api.paths.get(&path.id)?.path[..] else { return None };
     let drain = |items: String| {
@@ -40,7 +42,7 @@ pub fn call(catalogue: &Catalogue, path: &Path, method: &str, arguments: &str) -
         }
         (_, "next" | "into_iter", _) => drain(format!("IntoIterator::into_iter({arguments})")),
         (_, "next_back", _) => drain(format!("Iterator::rev({arguments})")),
-        // The call does not say which type is wanted.
+        // The target type cannot be inferred from the call, so it is written out.
         ("AsRef" | "AsMut" | "Borrow" | "BorrowMut" | "Into", ..) => {
             let wanted = catalogue.spell(super::types::type_arguments(path).first()?)?;
             format!("std::{module}::{name}::<{wanted}>::{method}({arguments})")

@@ -5,7 +5,7 @@ use rustdoc_types::{Id, Type};
 use super::builder::{Builder, Site};
 use super::catalogue::{Callable, Wrapper};
 
-/// For one call, whose other arguments need room too.
+/// The limit on options set for one call, which leaves slots for its other arguments.
 const MOST_SWITCHES: usize = 12;
 
 enum Setter {
@@ -55,7 +55,7 @@ impl<'a> Builder<'_, 'a> {
             && !(function.header.is_unsafe || function.header.is_async)
             && !self.catalogue.is_generic(method.owner()?)
             && function.generics.params.is_empty()
-            // Each call would meet a documented panic before it met the entry point.
+            // A setter with a documented panic would end runs before they reached the entry point.
             && !method.item.docs.as_ref().is_some_and(|docs| docs.to_lowercase().contains("panic"));
         let is_own = |ty: &Type| match ty {
             Type::ResolvedPath(path) => Some(path.id) == method.owner(),

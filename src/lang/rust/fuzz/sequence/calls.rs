@@ -1,4 +1,4 @@
-//! A fixed sequence of calls: from and to the fuzzer's bytes.
+//! Converts a sequence of calls from and to the fuzzer's bytes.
 
 use super::Machine;
 use crate::lang::rust::fuzz::grammar::{
@@ -10,7 +10,7 @@ pub type Argument = grammar::Argument<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
-    /// The index of its step.
+    /// The index of the call's step in the machine.
     pub step: usize,
     pub arguments: Vec<Argument>,
 }
@@ -55,7 +55,8 @@ impl Codec {
         std::iter::from_fn(next).collect()
     }
 
-    /// `None` if some call is given a result that it may not have.
+    /// Encodes calls as fuzzer input. Returns `None` if a call uses an earlier result that is not available
+    /// to it.
     pub fn encode(&self, calls: &[Call]) -> Option<Vec<u8>> {
         let mut input = Vec::new();
         let mut results = Results::default();
@@ -93,7 +94,7 @@ impl Codec {
     }
 }
 
-/// Text or bytes as one argument.
+/// Encodes text or bytes as one argument.
 pub fn bytes_field(bytes: &[u8]) -> Vec<u8> {
     let length = bytes.len().min(u8::MAX.into());
     [&[IN_FULL, length as u8], &bytes[..length]].concat()
@@ -105,7 +106,8 @@ mod tests {
 
     use super::*;
 
-    /// A constructor, `add`, `remove`, `get`, `clear`, and one that takes and gives an integer.
+    /// A codec for a constructor, `add`, `remove`, `get`, `clear`, and a method that takes and returns an
+    /// integer.
     fn codec() -> Codec {
         let handle = |may_be_stale, retires| Parameter::Handle {
             pool: 0,

@@ -1,4 +1,4 @@
-//! Writes the harness that makes any sequence, and the reproducer that makes one.
+//! Generates the harness, which can run any sequence, and a reproducer, which runs one fixed sequence.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -20,7 +20,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::pattern(&format!(r"
 static BORROW: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"(&(?:mut )?)(\w+)(\[\.\.\]|[,)])"));
 
-/// Returns the source, and the number of the one line that each step has in it.
+/// Returns the harness's source, and each step's line number in it. Each step takes one line.
 pub fn harness(machine: &Machine) -> (String, Vec<usize>) {
     let Machine { variable, spelled, .. } = machine;
     let grammar = format!("{:?}", Codec::new(machine).grammar()).replace(": [", ": &[");
@@ -55,7 +55,7 @@ pub fn harness(machine: &Machine) -> (String, Vec<usize>) {
     (lines.join("\n"), numbers)
 }
 
-/// The variables of its setup that a call borrows.
+/// The variables from a step's setup that its call borrows.
 fn lent(step: &Step) -> impl Iterator<Item = &str> {
     let names = BORROW.captures_iter(&step.call).filter_map(|found| Some(found.get(2)?.as_str()));
     names.filter(|name| !name.starts_with(MARK))
@@ -123,7 +123,8 @@ fn usage(machine: &Machine, step: &Step) -> Vec<String> {
     }
 }
 
-/// The control leaves out the call at `omitted`, or else all calls. Unless `is_opaque`, the optimiser may drop unused results.
+/// Writes a reproducer. Its control leaves out the call at `omitted`, or else all calls. Unless `is_opaque`
+/// is set, the optimiser may drop unused results.
 pub fn reproducer(
     machine: &Machine,
     calls: &[Call],
@@ -185,7 +186,8 @@ fn letters(index: usize) -> String {
     char::from(b'a' + (index % 26) as u8).to_string().repeat(1 + index / 26)
 }
 
-/// Puts each argument in its place, or in a variable where it would not read well or keep its type.
+/// Substitutes each argument into the statements, or binds it to a variable if it would not read well or
+/// keep its type inline.
 fn fill_in(
     step: &Step,
     call: &Call,
@@ -240,7 +242,7 @@ fn fill_in(
     bindings
 }
 
-/// This side of what `arm` reads.
+/// An argument as a Rust literal. It must agree with how the code from `arm` reads that argument.
 fn literal(shape: &Shape, argument: &Argument) -> String {
     match (shape, argument) {
         (Shape::Number(number), Argument::Scalar(byte)) if number.is_float() => {

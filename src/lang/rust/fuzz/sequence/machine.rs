@@ -5,7 +5,7 @@ use crate::lang::rust::fuzz::entry::{Shape, Slot};
 use crate::lang::rust::fuzz::grammar::{Function, Parameter, SMALL_OTHERS, SMALL_USIZE};
 use crate::record::{Level, Location, Note, Statement};
 
-/// Starts the name of each slot and handle in a step's code.
+/// The prefix of each slot's and handle's name in a step's code.
 pub const MARK: &str = "__arg_";
 
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Machine {
     pub path: String,
     pub location: Location,
     pub priority: Level,
-    /// The type with its arguments.
+    /// The type with its generic arguments.
     pub spelled: String,
     pub variable: String,
     pub pools: Vec<Pool>,
@@ -26,7 +26,7 @@ pub struct Machine {
 /// The results of one type, which later calls may be given.
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// What a reproducer calls them.
+    /// The base name of these results' variables in a reproducer.
     pub variable: String,
     /// The name of the type, if it is an integer.
     pub integer: Option<&'static str>,
@@ -39,15 +39,15 @@ pub struct Step {
     pub docs: String,
     pub role: Role,
     pub effect: Effect,
-    /// It returns an `Option`, a `Result` or a `bool`, so it has a way to turn down its arguments.
+    /// Whether the call returns an `Option`, a `Result` or a `bool`, and so can reject its arguments.
     pub may_refuse: bool,
-    /// The compiler may not be able to tell the type of a bare `1`.
+    /// Whether literals need a type suffix, because the compiler may not infer the type of a bare `1`.
     pub needs_typed_literals: bool,
     pub slots: Vec<Slot>,
     pub handles: Vec<Handle>,
     /// Statements that build the arguments.
     pub setup: Vec<String>,
-    /// An expression.
+    /// The call, as an expression.
     pub call: String,
     pub wrapper: Wrapper,
     pub yields: Option<Yield>,
@@ -60,19 +60,19 @@ pub enum Role {
     Constructs,
     Reads,
     Changes,
-    /// It takes `self` and returns another.
+    /// The method consumes `self` and returns a new value of the same type.
     Replaces,
-    /// It takes `self` for good.
+    /// The method consumes `self`, which ends the sequence.
     Ends,
 }
 
-/// What a call does to handles, to go by its name.
+/// What a call does to handles, guessed from its name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     Keeps,
-    /// Those that it is given become stale.
+    /// The handles that are passed to the call become stale.
     Retires,
-    /// Any may.
+    /// Any handle may become stale.
     Clears,
 }
 
@@ -95,7 +95,7 @@ pub enum Passing {
 #[derive(Clone, Debug)]
 pub struct Yield {
     pub pool: usize,
-    /// Such as `.id`, where it is not the whole result that is kept.
+    /// The accessor of the field that is kept, such as `.id`. It is empty if the whole result is kept.
     pub part: String,
 }
 
@@ -140,7 +140,7 @@ impl Machine {
         }
     }
 
-    /// A step's slots, and then its handles.
+    /// A step's parameters: its slots, and then its handles.
     pub fn parameters(&self, step: &Step) -> Vec<Parameter> {
         let slots = step.slots.iter().map(|slot| match &slot.shape {
             Shape::Number(number) if number.is_float() => Parameter::Scalar(1),
@@ -160,7 +160,8 @@ impl Machine {
         });
         let handles = step.handles.iter().map(|handle| Parameter::Handle {
             pool: handle.pool,
-            // A call that adds something may take its other arguments on trust.
+            // Only a lookup or a removal gets a stale handle. A call that adds something may assume valid
+            // ones.
             may_be_stale: step.may_refuse
                 && (step.role == Role::Reads || step.effect == Effect::Retires),
             retires: step.effect == Effect::Retires,

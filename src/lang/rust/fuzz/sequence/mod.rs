@@ -28,7 +28,8 @@ use crate::work::Work;
 
 const LONGEST_INPUT: usize = 512;
 const RANDOM_SEEDS: usize = 64;
-/// The compiler reports errors of names, of types and of borrowing in turn.
+/// The limit on compile attempts. Several are needed, since rustc reports name, type and borrow errors in
+/// stages.
 const MOST_COMPILES: usize = 5;
 
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
@@ -90,7 +91,8 @@ pub fn hunt(
     Ok(work)
 }
 
-/// A call that does not compile there is new. It keeps its number, and a sequence that makes it is not handled.
+/// Builds the harness on the base. A call that does not compile there is new, and becomes
+/// `unimplemented!()` so that the other calls keep their numbers.
 fn build_on_base<'a>(
     machine: &Machine,
     sandbox: &'a Sandbox,
@@ -116,7 +118,8 @@ fn build_on_base<'a>(
     }
 }
 
-/// Takes out the calls that do not compile, so that one odd signature does not cost the whole type.
+/// Builds the harness, dropping the calls that do not compile so that one odd signature does not lose the
+/// whole type.
 fn build<'a>(
     machine: &mut Machine,
     context: &SearchContext<'a>,

@@ -15,7 +15,7 @@ const BATCH: usize = 32;
 
 /// Replays candidates in batches, within a time limit.
 pub struct Trials<'a, 'b> {
-    /// Where a candidate has to be handled too.
+    /// If set, a candidate is accepted only if the base handles it.
     pub base: Option<&'a Base<'b>>,
     pub binary: &'a Binary<'a>,
     pub codec: &'a Codec,
@@ -57,7 +57,8 @@ impl Trials<'_, '_> {
         }
     }
 
-    /// `still_fails` must insist on the same failure, or shrinking slides to a shallower bug.
+    /// Shrinks a sequence. `still_fails` must require the same failure, or shrinking drifts to a simpler
+    /// bug.
     pub fn shrink(
         &self,
         mut calls: Vec<Call>,
@@ -82,7 +83,7 @@ impl Trials<'_, '_> {
     }
 }
 
-/// The sequence without these calls, and without those that need their results.
+/// The sequence without the calls in `range`, and without those that need their results.
 pub fn without(calls: &[Call], range: Range<usize>) -> Vec<Call> {
     let mut moved_to: Vec<Option<usize>> = Vec::new();
     let mut rest = Vec::new();
@@ -99,10 +100,10 @@ pub fn without(calls: &[Call], range: Range<usize>) -> Vec<Call> {
     rest
 }
 
-/// Each is strictly simpler, so shrinking ends.
+/// Simpler variants of a sequence. Each is strictly simpler, so shrinking ends.
 fn simplifications(codec: &Codec, calls: &[Call]) -> Vec<Vec<Call>> {
     let methods = calls.len() - 1;
-    // The first to be tried is the last call alone.
+    // The first variant keeps only the constructor and the last call.
     let lengths = std::iter::successors(Some(methods.saturating_sub(1).max(1)), |length| {
         (*length > 1).then(|| length / 2)
     });
@@ -146,7 +147,7 @@ fn simplifications(codec: &Codec, calls: &[Call]) -> Vec<Vec<Call>> {
 
 fn simpler_arguments(argument: &Argument) -> Vec<Argument> {
     match argument {
-        // It is 1 and not 0 that is plainest, since 0 would look like the cause.
+        // The plainest number is 1, since a 0 would look like the cause.
         Argument::Scalar(1) => Vec::new(),
         Argument::Scalar(0) => vec![Argument::Scalar(1)],
         Argument::Scalar(bits) => {

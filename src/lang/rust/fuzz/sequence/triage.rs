@@ -22,9 +22,9 @@ use crate::lang::rust::fuzz::verdicts::{
 use crate::lang::rust::fuzz::write_up::{Class, Crash, HANG_SECONDS};
 use crate::toolchain::FailureKind;
 
-/// No honest size of this many items takes seconds or gigabytes.
+/// A size up to this cannot justify seconds of time or gigabytes of memory.
 const MODEST_SIZE: u128 = 8;
-/// A longer sequence can double a size until any call is slow.
+/// The longest sequence whose hang counts. A longer one can keep doubling a size until any call is slow.
 const LONGEST_HANGING: usize = 12;
 
 static BROKEN_INVARIANT: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +33,7 @@ static BROKEN_INVARIANT: LazyLock<Regex> = LazyLock::new(|| {
 
 struct Failing {
     crash: Crash,
-    /// They end with the one that fails, unless it is the value's drop that does.
+    /// The calls up to and including the one that fails, or all of them if dropping the value fails.
     calls: Vec<Call>,
     /// The index of the step that fails. `None` for the drop.
     step: Option<usize>,
@@ -45,7 +45,7 @@ pub struct Triage<'a, 'b> {
     base: Option<&'a Base<'b>>,
     context: &'a SearchContext<'a>,
     codec: Codec,
-    /// By identity and step.
+    /// The best sequence for each failure identity and failing step.
     failing: BTreeMap<(String, Option<usize>), Failing>,
     verdicts: Verdicts,
 }
@@ -66,7 +66,7 @@ impl Judge for Triage<'_, '_> {
         let exhausts = |one: &Failing| {
             matches!(one.crash.class, Class::Hang | Class::Memory | Class::Recursion)
         };
-        // With no failure it was only slow, or building an argument failed.
+        // If there is no failure, the input was only slow, or building an argument failed.
         if failing.as_ref().is_none_or(|one| exhausts(one) && !one.crash.is_brought_in()) {
             let (mut calls, mut sizes) = (calls, 0);
             for bit in [SMALL_USIZE, SMALL_OTHERS, NO_EARLIER_INTEGERS] {
@@ -86,7 +86,8 @@ impl Judge for Triage<'_, '_> {
                 }
             }
         }
-        // A constructor's failure belongs to its own hunt, but a generic one may have none.
+        // A constructor's failure is left to its own hunt, unless the change introduced it: a generic
+        // constructor may have no hunt.
         let is_own =
             |one: &Failing| one.step.is_none() || one.calls.len() > 1 || one.crash.is_brought_in();
         if let Some(failing) = failing.filter(is_own) {
@@ -145,7 +146,8 @@ impl<'a, 'b> Triage<'a, 'b> {
         Ok(Some(Failing { crash, calls, step }))
     }
 
-    /// A stack with no frame of the target lost one to a tail call.
+    /// Locates a failure that has no target frame at the failing call, since a tail call dropped that
+    /// frame.
     fn place(&self, calls: &[Call], mut answer: Answer) -> Replayed {
         if let (Replayed::Failed(failure), Some(call)) =
             (&mut answer.replayed, calls.get(answer.position))
@@ -156,7 +158,7 @@ impl<'a, 'b> Triage<'a, 'b> {
         answer.replayed
     }
 
-    /// Makes modest the integers that this bit reins in.
+    /// Reduces to `MODEST_SIZE` the integers that this bit of the `small` mask limits.
     fn clamp(&self, calls: &[Call], bit: u64) -> Vec<Call> {
         let mut calls = calls.to_vec();
         for call in &mut calls {
@@ -232,7 +234,7 @@ impl<'a, 'b> Triage<'a, 'b> {
         verdicts::excusing_condition(&failing.crash, (name, docs), self.base, self.context.checkout)
     }
 
-    /// Why a shrunk failure is its caller's fault, or no matter of a sequence.
+    /// Why a shrunk failure is the caller's fault, or does not depend on the sequence.
     fn misuse(&self, failing: &Failing, all: &[Failing]) -> Option<&'static str> {
         let may_be_a_check = |one: &Failing| {
             matches!(
@@ -270,7 +272,7 @@ impl<'a, 'b> Triage<'a, 'b> {
             {
                 Some("it panics on a number that is out of range, as it does on a new value")
             }
-            // Such as a write after `close`, or one push too many.
+            // A precondition check, such as for a write after `close` or one push too many.
             Class::Assertion if kinds_before.len() < 2 || source_line.contains("panic!") => {
                 Some("it checks that it may be called, and panics on purpose")
             }

@@ -14,7 +14,7 @@ const RLIMIT_STACK: c_int = 3;
 const SIGKILL: c_int = 9;
 pub const SIGPROF: c_int = 27;
 const WNOHANG: c_int = 1;
-/// A child may wait this many times longer than it may compute, since the machine may be busy.
+/// A child's wall-clock limit is this many times its CPU limit, since the machine may be busy.
 const WALL_FACTOR: u64 = 8;
 const COVER_PATIENCE_MS: u64 = 250;
 const COVER_TIME: Duration = Duration::from_secs(4);
@@ -48,7 +48,7 @@ pub fn limit_stack(bytes: u64) {
     }
 }
 
-/// Returns false if the child ran out of time.
+/// Runs one input in a child and writes its trace. Returns false if the child ran out of time.
 pub fn replay(call: Call, input: &str, patience_ms: u64) -> bool {
     let bytes = std::fs::read(input).expect("stakeout wrote the input");
     let trace = format!("{input}.trace");
@@ -111,7 +111,8 @@ pub fn cover(call: Call, folder: &str, smalls: &[u64], report: &str) {
     std::fs::write(report, blocks).expect("a writable folder");
 }
 
-/// Reads inputs that each follow their length in four bytes, and writes eight bytes for each.
+/// Runs a file of inputs, each prefixed by a four-byte length, and writes an eight-byte outcome code for
+/// each.
 pub fn sift(call: Call, file: &str, small: u64, report: &str) {
     let bytes = std::fs::read(file).expect("stakeout wrote the inputs");
     let (mut inputs, mut rest) = (Vec::new(), &bytes[..]);
@@ -140,7 +141,8 @@ fn in_children(count: usize, run: impl Fn(usize)) {
         assert!(child >= 0, "cannot fork");
         if child == 0 {
             record_sites();
-            // SAFETY: only the target would print there, and Rust takes a closed stream for a sink.
+            // SAFETY: only the target would print there, and Rust discards writes to a closed standard
+            // stream.
             unsafe { (close(1), close(2)) };
             while next.load(Relaxed) < count {
                 probe::set_timer(ITIMER_PROF, COVER_PATIENCE_MS, 0);
@@ -156,7 +158,7 @@ fn in_children(count: usize, run: impl Fn(usize)) {
     }
 }
 
-/// Zeroed atomics that outlive a child which dies.
+/// Allocates zeroed atomics in shared memory, so that their values survive a child's death.
 fn shared<T>(count: usize) -> &'static [T] {
     const READ_WRITE: c_int = 3;
     const SHARED_ANONYMOUS: c_int = 0x21;
@@ -169,7 +171,7 @@ fn shared<T>(count: usize) -> &'static [T] {
     }
 }
 
-/// The status as a shell reports it, or `None` if time ran out.
+/// Waits for a child. Returns its status as a shell reports it, or `None` if time ran out.
 fn wait_for(child: c_int, time: Duration) -> Option<c_int> {
     let started = Instant::now();
     let mut status = 0;

@@ -1,26 +1,26 @@
 //! How one fuzzer input is read as a sequence of calls. Harnesses and stakeout both compile this file.
 //!
-//! A call is a byte that picks the function, and then its arguments. Past the input's end all is 0.
+//! A call is a byte that picks the function, and then its arguments. Bytes past the input's end read as 0.
 
 use super::wire::{self, LARGEST_SMALL, MOST_FIELDS};
 
-/// A set of calls is the bits of a `u64`.
+/// The limit on a sequence's length, so that a set of calls fits in the bits of a `u64`.
 pub const MOST_CALLS: usize = 64;
 pub const MOST_POOLS: usize = 16;
 
-/// The bits that rein in integers, which may be sizes.
+/// The bits of the `small` mask, which limit integers that may be sizes.
 pub const SMALL_USIZE: u64 = 1;
 pub const SMALL_OTHERS: u64 = 2;
 pub const NO_EARLIER_INTEGERS: u64 = 4;
 
-/// From here up, an integer's first byte picks what an earlier call returned.
+/// An integer whose first byte is at least this takes the result of an earlier call.
 pub const EARLIER: u8 = 128;
-/// From here up, an integer's or a length's first byte says that its value follows.
+/// If the first byte of an integer or a length is at least this, the full value follows it.
 pub const IN_FULL: u8 = 192;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grammar<'a> {
-    /// The first `constructors` of them start a sequence.
+    /// The functions that can be called. The first `constructors` of them start a sequence.
     pub functions: &'a [Function],
     pub constructors: usize,
     pub parameters: &'a [Parameter],
@@ -28,19 +28,19 @@ pub struct Grammar<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Function {
-    /// The start and the end of its own in `Grammar::parameters`.
+    /// The range of this function's parameters in `Grammar::parameters`.
     pub parameters: (usize, usize),
     /// The pool that its result goes in.
     pub fills: Option<usize>,
-    /// It may make any handle stale.
+    /// Whether the call may make any handle stale.
     pub clears: bool,
-    /// It consumes the value.
+    /// Whether the call consumes the value.
     pub ends: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parameter {
-    /// `small` is the bit that reins it in.
+    /// An integer. `small` is the bit of the mask that keeps it small.
     Integer {
         width: usize,
         small: u64,
@@ -74,7 +74,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Choice 0 is the newest.
+    /// Picks the position of an earlier call whose result fits `parameter`. Choice 0 is the newest.
     pub fn pick(&self, parameter: Parameter, choice: u8) -> Option<usize> {
         let mut calls = match parameter {
             Parameter::Handle { pool, may_be_stale: false, .. } => self.pools[pool] & !self.stale,
@@ -114,7 +114,7 @@ pub struct Reader<'a> {
     has_ended: bool,
     /// How many calls have been read.
     pub count: usize,
-    /// Those of the last call read come first.
+    /// The arguments of the last call read. Entries past its parameter count are stale.
     pub arguments: [Argument<&'a [u8]>; MOST_FIELDS],
 }
 
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         Self { grammar, rest: input, small, results, has_ended: false, count: 0, arguments }
     }
 
-    /// The index of the next function to call. One that lacks a handle is passed over.
+    /// The index of the next function to call. A call that needs a handle is skipped if there is none.
     pub fn read_call(&mut self) -> Option<usize> {
         let Grammar { functions, constructors, parameters } = self.grammar;
         while self.count == 0
@@ -174,7 +174,7 @@ impl<'a> Reader<'a> {
                     Argument::Scalar(wire::number(self.take(width), self.small & small != 0))
                 }
                 value @ ..=LARGEST_SMALL => Argument::Scalar(value.into()),
-                // The smallest values are the likeliest, so that calls often meet on one key.
+                // Favour the smallest values, so that calls often use the same key.
                 other => {
                     let choice = other
                         .checked_sub(EARLIER)
@@ -197,12 +197,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// As much as is UTF-8. It borrows from the input, so the value under test may keep it.
+/// The longest prefix that is valid UTF-8. It borrows from the input, so the value under test may keep it.
 pub fn text(bytes: &[u8]) -> &str {
     bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
 
-/// Floats are modest, since most types take no NaN or infinity.
+/// Turns a byte into a small finite float, since most types accept no NaN or infinity.
 pub fn fraction(byte: u128) -> f32 {
     f32::from(byte as i8) / 4.0
 }

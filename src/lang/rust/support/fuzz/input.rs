@@ -17,7 +17,7 @@ impl<'a> Input<'a> {
         Self { fields: wire::split(bytes, widths), small }
     }
 
-    // Inlined in the harness, its bounds check would get coverage counters.
+    // If this were inlined in the harness, its bounds check would get coverage counters.
     #[inline(never)]
     pub fn bytes(&self, field: usize) -> &'a [u8] {
         self.fields[field]
@@ -25,7 +25,7 @@ impl<'a> Input<'a> {
 
     pub fn text(&self, field: usize) -> Cow<'a, str> {
         let bytes = self.fields[field];
-        // The strict check is much the faster.
+        // Try the strict conversion first, since it is much faster.
         std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 
@@ -57,7 +57,7 @@ impl<'a> Calls<'a> {
         Self { reader: Reader::new(grammar, bytes, small), function: 0 }
     }
 
-    /// The index of the next function. After the last, what is under test is the value's drop.
+    /// The index of the next function to call. After the last call, the value's drop is under test.
     pub fn advance(&mut self) -> Option<usize> {
         let next = self.reader.read_call();
         enter(if next.is_some() { SETUP } else { usize::MAX }, self.reader.count);

@@ -43,10 +43,10 @@ extern "C" {
     ) -> c_int;
 }
 
-/// Takes an input, and the bits that keep its integers small.
+/// The harness's function. It takes an input, and the mask of integers to keep small.
 type Call = fn(&[u8], u64);
 
-/// A panic that the target catches itself does not count.
+/// Whether the call panics on an input. A panic that the target catches itself does not count.
 fn panics_on(call: Call, bytes: &[u8], small: u64) -> bool {
     STAGE.store(SETUP, Relaxed);
     std::panic::catch_unwind(|| call(bytes, small)).is_err()
@@ -69,7 +69,7 @@ struct Site {
 }
 
 static SEARCH: OnceLock<Search> = OnceLock::new();
-/// `SETUP`, or a number for the function under test.
+/// The current stage: `SETUP`, or a number for the function under test.
 static STAGE: AtomicUsize = AtomicUsize::new(SETUP);
 static LAST_SITE: AtomicU64 = AtomicU64::new(0);
 
@@ -78,7 +78,7 @@ pub fn setup_is_done() {
     enter(SETUP + 1, 0);
 }
 
-/// `position` counts the calls of a sequence.
+/// Records the start of a stage. `position` is the call's index in a sequence.
 fn enter(stage: usize, position: usize) {
     STAGE.store(stage, Relaxed);
     match stage {
@@ -93,7 +93,7 @@ pub fn run(call: Call) {
     match args.as_slice() {
         [_, mode, patience, stack, inputs @ ..] if mode == "replay" => {
             children::limit_stack(number(stack));
-            // A child that had to be stopped was costly, so stakeout decides whether to go on.
+            // Stop at the first timeout. It was costly, so stakeout decides whether to go on.
             inputs.iter().all(|input| children::replay(call, input, number(patience)));
         }
         [_, mode, folder, report, smalls @ ..] if mode == "cover" => {
@@ -119,13 +119,13 @@ pub fn run(call: Call) {
     }
 }
 
-/// Has each panic leave a number for its place in `LAST_SITE`.
+/// Installs a panic hook that stores a hash of each panic's site in `LAST_SITE`.
 fn record_sites() {
     std::panic::set_hook(Box::new(|panic| {
         let mut site = DefaultHasher::new();
-        // What one method documents, another may reach by mistake.
+        // Include the stage, since one method may document a panic that another reaches by mistake.
         (panic.location(), STAGE.load(Relaxed)).hash(&mut site);
-        // One line of a library stands for every place in the target that calls it.
+        // A panic in a library has the same location for every caller in the target, so include the stack.
         if !panic.location().is_some_and(|place| place.file().starts_with("/target/")) {
             probe::Stack::capture(FRAMES_IN_SITE).addresses().hash(&mut site);
         }

@@ -16,7 +16,7 @@ const LONGEST_OVERRUN_MS: u64 = 1000;
 
 static LIMIT_MS: AtomicU64 = AtomicU64::new(0);
 static USED_MS: AtomicU64 = AtomicU64::new(0);
-/// When the input that is running was begun, or `u64::MAX` between two.
+/// When the running input began, or `u64::MAX` between inputs.
 static BEGUN_MS: AtomicU64 = AtomicU64::new(u64::MAX);
 
 extern "C" {

@@ -10,13 +10,13 @@ pub const MOST_FIELDS: usize = 32;
 pub const HAS_RUN: u8 = 1;
 pub const STARTS_FUNCTION: u8 = 2;
 
-/// How an input ended, in a harness's report of sifting. 0 is one that was not run, and any
-/// number above these stands for the place of a panic.
+/// The outcome codes in a `sift` report. 0 means that the input was not run, and any number above these
+/// identifies a panic site.
 pub const RETURNED: u64 = 1;
 pub const DIED: u64 = 2;
 
-/// Fixed fields come first, and are cut short if the input is. Then come the variable ones: the
-/// last takes the rest, and each other starts with its length in two bytes.
+/// Splits an input into fields. Fixed-width fields come first, and are cut short if the input is. The last
+/// variable field takes the rest, and each of the others starts with a two-byte length.
 pub fn split<'a>(mut input: &'a [u8], widths: &[usize]) -> [&'a [u8]; MOST_FIELDS] {
     let mut take = |length: usize| {
         let (field, rest) = input.split_at(length.min(input.len()));

@@ -10,22 +10,24 @@ use crate::lang::script::fuzz::value::Case;
 use crate::record::Reason;
 use crate::toolchain::Blocked;
 
-/// Longer than the search's, so that a call which was only just too slow is no news.
+/// The base's time limit is longer than the search's, so that a call which was only just too slow is not
+/// misjudged.
 const PATIENCE: Duration = Duration::from_millis(200);
 const REPLAY_TIME: Duration = Duration::from_secs(30);
 
 /// What the base does with a case that fails after the change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Before {
-    /// It returns, or refuses on purpose.
+    /// The call returns, or rejects the input on purpose.
     Handles,
     FailsAlike,
-    /// It lacks the function, fails in another way, or cannot be run.
+    /// The base lacks the function, fails in another way, or cannot be run.
     Unclear,
 }
 
 impl Before {
-    /// Names and lines may have changed, so only the sort of failure is compared.
+    /// Classifies the base's answer. Names and lines may have changed, so only the kind of failure is
+    /// compared.
     fn of(answer: Option<&Replayed>, now: &Failure) -> Self {
         let is_like = |old: &Failure| {
             old.record().is_like(&now.record()) && old.excuse.is_some() == now.excuse.is_some()
@@ -43,7 +45,7 @@ fn does_not_build(error: &anyhow::Error) -> bool {
 }
 
 impl Focus<'_> {
-    /// One answer for each case.
+    /// Replays the cases on the base, and returns one answer for each.
     pub fn before(&self, cases: &[(Case, Failure)], oracle: &Oracle) -> Result<Vec<Before>> {
         let how =
             Replay { oracle, wanted: None, patience: PATIENCE, time: REPLAY_TIME, traces: false };

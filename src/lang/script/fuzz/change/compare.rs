@@ -14,10 +14,11 @@ use crate::lang::script::fuzz::value::{Case, simpler_cases};
 use crate::lang::script::fuzz::verdicts::Verdicts;
 
 const MOST_REPLAYED: usize = 3000;
-/// One mistake is apt to break every method of a class, and each takes seconds to write up.
+/// The limit on new failures. One mistake often breaks every method of a class, and each takes seconds to
+/// write up.
 const MOST_NEW_FAILURES: usize = 3;
 const MOST_OLD_FAILURES: usize = 2;
-/// A target may choose at random, so a difference has to show this many times in a row.
+/// A target may be nondeterministic, so a difference has to show this many times in a row.
 const REPEATS: usize = 4;
 const MOST_CONFIRMED: usize = 4;
 const MOST_AT_ONCE: usize = 300;
@@ -31,7 +32,7 @@ pub struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    /// Hands in what fails only since the change, and leaves the rest to the rules of a plain audit.
+    /// Reports the failures that the change introduced, and triages the rest as a plain audit would.
     /// Returns whether it found a failure that is not an old one.
     pub fn sort(&self, suspects: Vec<Suspect>, verdicts: &mut Verdicts) -> Result<bool> {
         let mut places: BTreeMap<_, Vec<Suspect>> = BTreeMap::new();
@@ -81,7 +82,7 @@ impl Comparison<'_> {
         Ok(has_news)
     }
 
-    /// Whether a plain audit would make this call, and take its failure for an accident.
+    /// Whether a plain audit would make this call, and treat its failure as a bug.
     fn counts_anyway(&self, (case, failure): &Suspect) -> bool {
         failure.excuse.is_none() && self.triage.plan.is_ordinary(case)
     }
@@ -90,7 +91,7 @@ impl Comparison<'_> {
         self.focus.before(suspects, &self.triage.plan.oracle)
     }
 
-    /// Whether each of them fails in the same way again, in a process of its own.
+    /// For each suspect, whether it fails in the same way again in a fresh process.
     fn recur(&self, suspects: &[Suspect], verdicts: &Verdicts) -> Result<Vec<bool>> {
         let cases: Vec<Case> = suspects.iter().map(|(case, _)| case.clone()).collect();
         let answers = self.triage.replay_quickly(&cases, verdicts)?;
@@ -100,7 +101,8 @@ impl Comparison<'_> {
         Ok(suspects.iter().enumerate().map(recurs).collect())
     }
 
-    /// `handled` fail at one place, and the base handles them. Returns whether that settles it.
+    /// Confirms and writes up suspects that fail at one place but that the base handles. Returns whether
+    /// that place needs no further triage.
     fn follow_up(
         &self,
         handled: Vec<Suspect>,
@@ -140,7 +142,7 @@ impl Comparison<'_> {
         self.triage.write_up(vec![shrunk, found.0], &found.1, true, verdicts).map(|()| true)
     }
 
-    /// The first that fails each time, and that the base handles each time.
+    /// The first suspect that fails every time, and that the base handles every time.
     fn steady(&self, suspects: &[Suspect], verdicts: &Verdicts) -> Result<Option<Suspect>> {
         let recurring = suspects.iter().zip(self.recur(suspects, verdicts)?);
         let recurring = recurring.filter(|(_, recurs)| *recurs).take(MOST_CONFIRMED);
@@ -155,7 +157,8 @@ impl Comparison<'_> {
         Ok(None)
     }
 
-    /// A failure in the use of a cache shows only in a second call.
+    /// Whether a suspect fails when it is run twice, while the base does not. A bug in a cache shows only
+    /// on a second call.
     fn differs_when_repeated(&self, suspects: &[&Suspect], verdicts: &Verdicts) -> Result<bool> {
         let twice = suspects.iter().take(MOST_AT_ONCE).flat_map(|one| [*one, *one]);
         let twice: Vec<Suspect> = twice.cloned().collect();
@@ -163,7 +166,8 @@ impl Comparison<'_> {
             && self.before(&twice)?.iter().all(|before| *before == Before::Handles))
     }
 
-    /// Each step is to a case that the base handles too, or the shrinking would end at an old bug.
+    /// Shrinks a case through cases that the base also handles, since shrinking could otherwise end at an
+    /// old bug.
     fn shrink(&self, (mut case, failure): Suspect, verdicts: &Verdicts) -> Result<Case> {
         let until = self.triage.until.min(Instant::now() + SHRINKING_TIME);
         while Instant::now() < until {

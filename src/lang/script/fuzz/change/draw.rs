@@ -1,7 +1,7 @@
 //! Draws the cases from which the search of a change starts.
 //!
-//! A parameter with no declared type gets any sort of value now and then, since the code before
-//! the change is the judge of what it takes.
+//! A parameter with no declared type sometimes gets a value of any type, since the code before the change
+//! decides which values are valid.
 
 use fastrand::Rng;
 
@@ -26,11 +26,11 @@ pub struct CaseGenerator<'a> {
     pub plan: &'a Plan,
     /// The language's own types, such as dates.
     pub guesses: &'a [Shape],
-    /// Each list is drawn from as often as the next, however long it is.
+    /// Lists of strings to draw from. Each list is equally likely, however long it is.
     pub texts: Vec<&'a Vec<String>>,
     pub numbers: &'a [Vec<i64>],
     pub options: Vec<&'a str>,
-    /// The changed definitions. An option that they name is set more often.
+    /// The source of the changed definitions. An option that it names is set more often.
     pub code: &'a str,
 }
 
@@ -78,7 +78,7 @@ impl<'a> CaseGenerator<'a> {
         cases
     }
 
-    /// A call of one of these, likelier the nearer it is to the change. There must be one.
+    /// Draws a call of one of `all`, favouring those near the change. `all` must not be empty.
     fn one_of(&mut self, all: &[Signature]) -> Call {
         let furthest = [Some(0), Some(usize::MAX), None][self.random.usize(..3)];
         let is_near = |one: &&Signature| {
@@ -97,7 +97,7 @@ impl<'a> CaseGenerator<'a> {
             let given = given.find(|given| signature.parameter_for(given) == Some(at));
             let value = match given.and_then(|given| one.accept(&given.value)) {
                 None if one.optional => continue,
-                // Where the language allows it, a caller leaves out what no declaration asks for.
+                // Where the language allows it, callers often omit an argument that has no declared type.
                 None if one.guessed
                     && self.runtime().absent_value.is_some()
                     && self.random.u8(..4) > 0 =>
@@ -140,7 +140,7 @@ impl<'a> CaseGenerator<'a> {
         given
     }
 
-    /// Of many options only a few are set at once, as most mixtures are refused.
+    /// Whether to set an option. Only a few of many are set at once, since most combinations are rejected.
     fn sets(&mut self, name: &str, of: usize) -> bool {
         self.random.usize(..of.max(4)) < 2 || (self.random.u8(..4) == 0 && self.code.contains(name))
     }
@@ -282,7 +282,7 @@ impl<'a> CaseGenerator<'a> {
             Shape::Map(key, item) => Value::Map(self.several(|generator| {
                 (generator.value(key, DEEPEST), generator.value(item, depth + 1))
             })),
-            // This is all that TypeScript can tell from a default of `{}`.
+            // An empty record is all that TypeScript infers from a default of `{}`, so treat it as options.
             Shape::Record(fields) if fields.is_empty() => Value::Record(self.options(depth)),
             Shape::Record(fields) => Value::Record(self.arguments(fields, depth + 1)),
             Shape::Archive => {

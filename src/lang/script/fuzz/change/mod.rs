@@ -1,8 +1,8 @@
 //! The search of a change, under `--diff`.
 //!
-//! The target's `usage` and `patterns` show what its inputs look like. Cases are made by `draw`,
-//! and the driver changes those that come nearest to the changed lines. `compare` then sorts the
-//! failures by what the `base` does with the same input.
+//! The target's `usage` and `patterns` show what its inputs look like. `draw` generates cases, and the
+//! driver mutates those that get closest to the changed lines. `compare` then sorts the failures by what
+//! the `base` does with the same input.
 
 pub mod base;
 pub mod compare;
@@ -74,7 +74,7 @@ impl<'a> Focus<'a> {
     pub fn distance(&self, function: &Signature) -> Option<usize> {
         match &function.file {
             Some(file) => self.distance_at(file, function.line),
-            // Of a method that only examples show, the name is all that is known.
+            // For a method that is known only from examples, the name is all there is to go on.
             None => [&self.change.changed, &self.change.callers]
                 .iter()
                 .position(|names| names.contains(function.name.last())),
@@ -113,7 +113,7 @@ impl<'a> Focus<'a> {
         if pass > 1 { LONGEST_SECONDS } else { share.clamp(SHORTEST_SECONDS, LONGEST_SECONDS) }
     }
 
-    /// The nearest to the change come first, and then those in the files of the plan.
+    /// Up to `most` distinct texts: first those nearest to the change, and then those in the plan's files.
     fn nearest<'b>(&self, all: &'b [Spelled], plan: &Plan, most: usize) -> Vec<&'b str> {
         let mut all: Vec<&Spelled> = all.iter().collect();
         all.sort_by_cached_key(|Spelled { file, line, .. }| {

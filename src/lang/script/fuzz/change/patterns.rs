@@ -1,4 +1,4 @@
-//! Text that fits a regular expression of Python's or JavaScript's.
+//! Generates text that matches a Python or JavaScript regular expression.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -15,12 +15,13 @@ const LONGEST_MATCH: usize = 200;
 /// The start of the name of a group that stands in for a look-around, and so adds no text.
 const LOOK_AROUND: &str = "look_around_";
 
-/// What Rust's syntax lacks or reads otherwise. The last choice steps over any other escape.
+/// Matches syntax that Rust's regexes lack or read differently. The last alternative skips any other
+/// escape.
 static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r"(\(\?<?[=!])|(\\[1-9Z]|\(\?P=\w+\)|\\k<\w+>)|(\[\^\])|(\\0)|\\.")
 });
 
-/// A pattern that cannot be read gives none.
+/// Sample strings that match `pattern`. There are none if the pattern cannot be parsed.
 pub fn matches(pattern: &str, random: &mut Rng) -> BTreeSet<String> {
     let translated = FOREIGN.replace_all(pattern, |parts: &Captures| {
         match (1..parts.len()).find_map(|at| Some((at, parts.get(at)?.start()))) {
@@ -41,7 +42,7 @@ pub fn matches(pattern: &str, random: &mut Rng) -> BTreeSet<String> {
     (0..SAMPLES).map(sample).collect()
 }
 
-/// `steps` bounds the work, since nested repetitions multiply.
+/// Appends a random match of `tree` to `text`. `steps` bounds the work, since nested repetitions multiply.
 fn write(tree: &Hir, random: &mut Rng, text: &mut String, steps: &mut usize) {
     if text.len() >= LONGEST_MATCH || *steps == 0 {
         return;
@@ -67,7 +68,8 @@ fn write(tree: &Hir, random: &mut Rng, text: &mut String, steps: &mut usize) {
     }
 }
 
-/// Printable ASCII where the class has some, since that is what `\d` and `\w` mean in JavaScript.
+/// Picks a character from a class. It prefers printable ASCII, since `\d` and `\w` are ASCII-only in
+/// JavaScript.
 fn member(ranges: &[ClassUnicodeRange], random: &mut Rng) -> Option<char> {
     let plain = ranges.iter().map(|range| range.start().max(' ')..=range.end().min('~'));
     let plain: Vec<_> = plain.take(100).filter(|range| !range.is_empty()).collect();

@@ -10,18 +10,19 @@ use crate::lang::script::fuzz::shape::{Parameter, Shape, Signature};
 use crate::lang::script::fuzz::value::{Argument, Call, Case, Name, Value};
 
 const MOST_EXAMPLES: usize = 150;
-/// Every hunt reads them all. Each function keeps its share, and at least `FEWEST_CASES`.
+/// The limit on examples, since every hunt reads them all. Each function keeps an equal share, and at least
+/// `FEWEST_CASES`.
 const MOST_CASES: usize = 3000;
 const FEWEST_CASES: usize = 25;
 const LONGEST_CASE: usize = 8000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Usage {
-    /// Their arguments are as they were written: each has a position or a name, but not both.
+    /// Example calls, with their arguments as written: each has a position or a name, but not both.
     pub examples: Vec<Case>,
     /// The regular expressions in the target's code.
     pub patterns: Vec<Spelled>,
-    /// The names that its code looks up in tables of options.
+    /// The option names that the target's code looks up.
     pub options: Vec<Spelled>,
 }
 
@@ -57,10 +58,11 @@ impl Usage {
         usage
     }
 
-    /// The signature with each parameter's examples, and with the parameters that only they show.
+    /// The signature with each parameter's examples added, and with any parameters that only the examples
+    /// reveal.
     pub fn widen(&self, signature: &Signature) -> Signature {
         let mut wide = signature.clone();
-        // A longer case repeats the calls of a shorter one.
+        // Use only each case's last call, since its earlier calls are also cases of their own.
         let calls = self.examples.iter().flat_map(|case| case.last());
         for given in calls.filter(|call| call.name == signature.name).flat_map(|one| &one.arguments)
         {
@@ -107,7 +109,7 @@ impl Signature {
 
     fn may_take(&self, given: &Argument) -> bool {
         match given.position {
-            // Python refuses a further argument unless the last parameter takes the rest.
+            // Python rejects an extra positional argument unless the function takes `*args`.
             Some(at) if !self.order.is_empty() => {
                 let rest = Some(self.order.len() as u8);
                 Some(at) > rest && self.parameters.iter().any(|one| one.position == rest)
@@ -130,7 +132,7 @@ impl Parameter {
         }
     }
 
-    /// An example's value, unless it breaks the declared type, as a test of a type check does.
+    /// An example's value, unless it violates the declared type, as it does in a test of a type check.
     pub fn accept(&self, value: &Value) -> Option<Value> {
         let fixed = Value::Fixed(value.clone().into());
         match self.guessed || may_hold(&self.shape, value) {

@@ -22,12 +22,12 @@ abstract contract Arguments is Kit {
         uint256 used;
         address sender;
         uint256 lastAmount;
-        /// Of every eight values, how many come from the whole range of their type, and from its limits.
+        /// Out of every eight values, how many are drawn from their type's whole range or its limits.
         uint256 unusual;
     }
 
     Balance[] internal balances;
-    /// The literals in the code that is searched most.
+    /// The literals in and around the changed code, under `--diff`.
     uint256[] internal numbers;
     bytes[] internal texts;
 
@@ -36,12 +36,12 @@ abstract contract Arguments is Kit {
         return used < 3 ? draw.seeds[used] : uint256(keccak256(abi.encode(draw.seeds[used % 3], used)));
     }
 
-    /// Forge favours a few numbers, so a choice is made by a seed's hash.
+    /// Picks a number below `among` from the seed's hash, since forge favours a few seeds.
     function choose(uint256 seed, uint256 among) internal pure returns (uint256) {
         return uint256(keccak256(abi.encode(seed, among))) % among;
     }
 
-    /// Evenly spread, and another each time.
+    /// A uniform random number, which differs on each call.
     function random(Draw memory draw) private pure returns (uint256) {
         return uint256(keccak256(abi.encode(draw.seeds, draw.used++)));
     }
@@ -93,7 +93,7 @@ abstract contract Arguments is Kit {
         return kind == 14 ? target : address(0);
     }
 
-    /// The ABI's encoding of the next value in the shape, and whether it goes behind an offset.
+    /// The ABI encoding of the next value in the shape, and whether its type is dynamic.
     function encode(Draw memory draw) internal view returns (bytes memory, bool) {
         bytes1 letter = draw.shape[draw.cursor++];
         if (letter == "(") return tuple(draw);
@@ -127,7 +127,7 @@ abstract contract Arguments is Kit {
 
     function text(Draw memory draw, bool isReadable) private view returns (bytes memory) {
         bytes memory letters = isUnusual(draw) ? unusualText(draw) : plainText(next(draw), isReadable);
-        // A number that follows is often an index into it.
+        // A number that follows a text is often an index into it.
         if (draw.unusual > 0) draw.lastAmount = letters.length;
         return abi.encodePacked(letters.length, letters, new bytes((32 - letters.length % 32) % 32));
     }
@@ -140,7 +140,7 @@ abstract contract Arguments is Kit {
         }
     }
 
-    /// Letters of one small alphabet, so that parsers accept them and searches match, around a literal.
+    /// Text from one small alphabet, so that parsers accept it and searches match. It may include a literal.
     function unusualText(Draw memory draw) private view returns (bytes memory letters) {
         uint256 seed = random(draw);
         bytes memory alphabet =

@@ -7,15 +7,15 @@ import {Arguments} from "./Arguments.sol";
 ///
 /// A crash is a panic's code, or `OUT_OF_GAS`. It is 0 for a call that returns or that is refused.
 abstract contract Comparison is Arguments {
-    /// The target crashes as it is deployed in this way, and the base does not.
+    /// The target crashes as it is deployed by this plan, and the base does not.
     event CannotStart(uint256 plan, uint256 crash);
     event NoBase();
 
-    /// Also an invalid opcode, which takes all the gas.
+    /// The crash code for running out of gas. It also covers an invalid opcode, which takes all the gas.
     uint256 internal constant OUT_OF_GAS = 0xff;
     uint256 private constant DEPLOYMENT_GAS = 100_000_000;
 
-    /// 0 if there is none.
+    /// The contract as it was before the change, or 0 if there is none.
     address internal base;
 
     /// Makes `target` from the target's code or the base's, by one of the plans.
@@ -33,7 +33,8 @@ abstract contract Comparison is Arguments {
         else emit NoBase();
     }
 
-    /// It reverts, which undoes the deployments. Forge lists its event all the same.
+    /// Emits `CannotStart` if only the target crashes. It reverts to undo the deployments, but forge still lists the
+    /// event.
     function compareDeployments(uint256 plan) external {
         (, uint256 crash) = tryPlan(plan, false);
         require(crash != 0);
@@ -58,11 +59,11 @@ abstract contract Comparison is Arguments {
         (done, answer) = to.call{value: value, gas: limit}(data);
         if (done) return (true, answer, 0);
         if (answer.length == 36 && bytes4(answer) == 0x4e487b71) crash = uint8(answer[35]);
-        // Each call on the way down keeps back a little of its gas.
+        // Each nested call keeps back a little of its gas, so running out does not use all of `limit`.
         if (answer.length == 0 && before - gasleft() > limit / 8 * 7) crash = OUT_OF_GAS;
     }
 
-    /// A copy in which the target's address is the base's.
+    /// A copy of the calldata with the target's address replaced by the base's.
     function forBase(bytes memory data) internal view returns (bytes memory copy) {
         copy = abi.encodePacked(data);
         for (uint256 position = copy.length / 32; position > 0; position--) {

@@ -25,7 +25,7 @@ abstract contract Handler is Comparison {
         Regression
     }
 
-    /// How far the names say that a total is the sum of a balance.
+    /// How sure the names make it that a total is the sum of a balance.
     enum Bond {
         Guessed,
         AtLeast,
@@ -39,18 +39,18 @@ abstract contract Handler is Comparison {
     }
 
     struct Method {
-        /// Empty for plain ether.
+        /// The selector, which is empty for a plain transfer of ether.
         bytes selector;
         bytes shape;
         bool isPayable;
         bool changesState;
-        /// A bit for each code of a panic that cannot be a refusal.
+        /// A mask of the panic codes that count as bugs.
         uint256 panics;
-        /// For what may be a transfer, the positions from 1 of its arguments. No `from` means the sender.
+        /// For a possible transfer, the 1-based positions of its arguments. A `from` of 0 means the sender.
         uint8[3] fromToAmount;
-        /// The selector of the function that should undo it.
+        /// The selector of the function that should undo this one.
         bytes inverse;
-        /// The code before the change has it too.
+        /// Whether the code before the change has this method too.
         bool isOld;
     }
 
@@ -62,19 +62,19 @@ abstract contract Handler is Comparison {
         bytes data;
     }
 
-    /// What stakeout reads back, to write the plain test.
+    /// stakeout reads these events to write the plain test.
     event Called(Call call);
     event Broke(Oracle oracle, uint256 detail, uint256 cause);
 
     uint256 private constant ASSERT = 1;
     uint256 private constant CALL_GAS = 5_000_000;
-    /// A search of a change gives huge amounts to loops, so calls that only compute get less.
+    /// Under `--diff` loops get huge arguments, so calls that change no state get less gas.
     uint256 private constant COMPUTING_GAS = 600_000;
-    /// Balances that are worked out from shares are each rounded.
+    /// The tolerance for rounding, since balances that are computed from shares are each rounded.
     uint256 private constant ROUNDING = 16;
-    /// All transfers to oneself are one cause.
+    /// The cause that all failed transfers to oneself share.
     uint256 internal constant TO_ONESELF = 1;
-    /// Muted once the target is seen to credit accounts that no call names.
+    /// The cause that is muted once the target is seen to credit accounts that no call names.
     uint256 private constant SHORTFALLS = 2;
     /// Set in the cause of a crash that is new, so that muting an old one does not hide it.
     uint256 private constant NEW = 1 << 64;
@@ -83,7 +83,7 @@ abstract contract Handler is Comparison {
     Sum[] internal sums;
     mapping(uint256 => bool) private isMuted;
     uint256 private time = START;
-    /// Not 0 once an oracle has failed.
+    /// The cause of the failure once an oracle has failed, and 0 until then.
     uint256 public brokenBy;
 
     constructor() {
@@ -93,7 +93,7 @@ abstract contract Handler is Comparison {
         }
     }
 
-    /// A total that is not the sum to begin with counts something else as well.
+    /// Weakens the check of any total that differs from its sum at the start, since it counts something else too.
     function calibrate() internal {
         for (uint256 i; i < sums.length; i++) {
             (uint256 sum, uint256 stated) = (sumOf(sums[i]), total(sums[i].total));
@@ -110,7 +110,7 @@ abstract contract Handler is Comparison {
         time += [uint256(12), 1 hours, 1 days, 8 days, 31 days, 366 days][choose(seed, 6)];
     }
 
-    /// Forge's count of its calls shows whether the books were ever more than zeros.
+    /// Reverts if the accounts hold nothing, so forge's count of successes shows whether balances were ever tested.
     function hasHolder() external {
         moveTo(time);
         require(hasAny(balancesOf(owner)) || hasAny(balancesOf(alice)));
@@ -143,7 +143,7 @@ abstract contract Handler is Comparison {
         (Oracle oracle, uint256 detail) = checkMoved(method, call, moved);
         if (oracle == Oracle.None && method.changesState) (oracle, detail) = checkSums(guesses);
         if (oracle == Oracle.None && !comesBack(method, call.data, answer)) oracle = Oracle.RoundTrip;
-        // The base follows each change of state. A call that crashes it would stop a replay there, so it is undone.
+        // Repeat each state change on the base. If the base crashes, undo the call, which would stop a replay there.
         if (oracle == Oracle.None && method.changesState && hasBase(method)) require(baseHandles(method, call, 0));
         report(call, oracle, detail, isToOneself ? TO_ONESELF : (call.method + 1) << 8);
     }
@@ -156,7 +156,7 @@ abstract contract Handler is Comparison {
         return base == address(0) || method.changesState ? CALL_GAS : COMPUTING_GAS;
     }
 
-    /// Makes the call on the code before the change. It must do with far less gas what the target ran out of gas on.
+    /// Whether the base handles the call. If the target ran out of gas, the base must manage with a quarter of it.
     function baseHandles(Method memory method, Call memory call, uint256 crash) private returns (bool) {
         uint256 limit = gasFor(method) / (crash == OUT_OF_GAS ? 4 : 1);
         (,, crash) = callAs(call.sender, base, call.value, forBase(call.data), limit);
@@ -172,7 +172,8 @@ abstract contract Handler is Comparison {
         report(call, Oracle.Panic, crash, cause);
     }
 
-    /// A call with a muted cause is undone, so that what follows from it is not taken for another bug.
+    /// Emits the call and any failure. A call with a muted cause is undone, so that its effects are not taken for
+    /// another bug.
     function report(Call memory call, Oracle oracle, uint256 detail, uint256 cause) private {
         require(oracle == Oracle.None || !isMuted[cause]);
         emit Called(call);
@@ -209,8 +210,8 @@ abstract contract Handler is Comparison {
         }
     }
 
-    /// The holder's balances that the same call would move to another account, and 0 for the others.
-    /// So a transfer and a balance are known by what they do, whatever their names.
+    /// The holder's balances that the same call would move to another account, and 0 for the others. Transfers and
+    /// balances are thus recognised by what they do, whatever their names.
     function balancesThatMove(Method memory method, Call memory call) private returns (uint256[] memory moved) {
         try this.rehearse(method, call) {}
         catch (bytes memory answer) {
@@ -218,7 +219,7 @@ abstract contract Handler is Comparison {
         }
     }
 
-    /// It reverts with its answer, which undoes the call.
+    /// Tries the transfer with another recipient. It returns its result by reverting, which undoes the call.
     function rehearse(Method memory method, Call memory call) external {
         address from = holder(method, call);
         address to = from == bob ? carol : bob;
@@ -241,7 +242,7 @@ abstract contract Handler is Comparison {
         }
     }
 
-    /// A fee may be taken, but the sender neither gains nor loses all that was sent.
+    /// Checks a transfer to oneself. A fee may be taken, but the sender must not gain, or lose the whole amount.
     function checkMoved(Method memory method, Call memory call, uint256[] memory before)
         private
         view

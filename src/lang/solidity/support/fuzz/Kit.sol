@@ -124,7 +124,7 @@ abstract contract Kit {
         }
     }
 
-    /// One of the numbers that a getter of the target returns, or 0 if it refuses.
+    /// One of the numbers that a getter of the target returns, or 0 if it reverts.
     function read(bytes memory data, uint256 position) internal view returns (uint256 result) {
         (bool done, bytes memory answer) = target.staticcall{gas: 3_000_000}(data);
         if (!done || answer.length < 32 * (position + 1)) return 0;

@@ -3,11 +3,11 @@ pragma solidity >=0.8.0;
 
 import {Handler, Settings} from "./Handler.sol";
 
-/// Shrinks the target's own calls. Forge shrinks only the seeds that they were made from, and a seed
-/// gives another call once an earlier one is left out.
+/// Shrinks the calls made to the target. Forge shrinks only the seeds that they were made from, and a seed gives a
+/// different call once an earlier call is left out.
 abstract contract Shrinker is Handler {
     event Placed(uint256 plan, address target, address[] tokens);
-    /// The harmless twin leaves this call out, or makes it with other data.
+    /// The control leaves out the call at `index`, or makes it with other data.
     event Control(uint256 index, bool isLeftOut, bytes data);
 
     uint256 private constant REFUSED = type(uint256).max;
@@ -26,7 +26,7 @@ abstract contract Shrinker is Handler {
         calls = roundNumbers(fewest(calls, cause), cause);
         calls = leastPower(leastWaiting(fewest(calls, cause), cause), cause);
         findControl(calls, cause);
-        // Forge also lists the events of calls that were undone. The shrunk calls follow this one.
+        // Forge also lists the events of calls that were undone, so this event marks where the shrunk calls begin.
         emit Placed(plan, target, tokens);
         makeAll(calls);
     }
@@ -38,7 +38,7 @@ abstract contract Shrinker is Handler {
         }
     }
 
-    /// It reverts with the cause, which undoes the calls.
+    /// Makes the calls, and returns the failure's cause by reverting, which undoes them.
     function attempt(Call[] memory calls) external {
         makeAll(calls);
         /// @solidity memory-safe-assembly
@@ -71,7 +71,7 @@ abstract contract Shrinker is Handler {
             Call[] memory rest = without(calls, i - 1, i - 1);
             if (outcome(rest) == cause) calls = rest;
         }
-        // A call and the one that undoes it can only go together.
+        // Also try removing pairs, since a call and the one that undoes it can only be removed together.
         for (uint256 i; i < calls.length && calls.length <= 8; i++) {
             for (uint256 j = i; j < calls.length; j++) {
                 if (outcome(without(calls, i, j)) == cause) return fewest(without(calls, i, j), cause);
@@ -92,7 +92,7 @@ abstract contract Shrinker is Handler {
         return calls;
     }
 
-    /// The owner is left only with the calls that no one else can make.
+    /// Gives the owner's calls to an ordinary account, wherever the failure still happens.
     function leastPower(Call[] memory calls, uint256 cause) private returns (Call[] memory) {
         for (uint256 i; i < calls.length; i++) {
             if (calls[i].sender != owner) continue;
@@ -102,12 +102,12 @@ abstract contract Shrinker is Handler {
         return calls;
     }
 
-    /// Other words may be offsets, accounts, addresses or bytes.
+    /// Whether a word looks like an amount, and not like an offset, an account, an address or bytes.
     function isAmount(uint256 number) private pure returns (bool) {
         return number > 1024 && number <= WEALTH && (number > uint160(carol) || number & 0xffff != 0);
     }
 
-    /// Gives all amounts one round value if that will do, and else each in turn.
+    /// Gives all amounts one round value if the failure remains, and otherwise rounds each in turn.
     function roundNumbers(Call[] memory calls, uint256 cause) private returns (Call[] memory) {
         Call[] memory rounded = replace(calls, 0, 100);
         if (outcome(rounded) == cause) return rounded;
@@ -124,7 +124,7 @@ abstract contract Shrinker is Handler {
         return calls;
     }
 
-    /// An `old` of 0 stands for every amount.
+    /// A copy of the calls with the amount `old` replaced by `round`. An `old` of 0 matches every amount.
     function replace(Call[] memory calls, uint256 old, uint256 round) private pure returns (Call[] memory) {
         calls = copy(calls);
         for (uint256 i; i < calls.length; i++) {
@@ -137,7 +137,7 @@ abstract contract Shrinker is Handler {
         return calls;
     }
 
-    /// The nearest calls that all succeed: a transfer to someone else, one call fewer, or another number.
+    /// Finds the nearest calls that all succeed: a transfer to someone else, one call fewer, or another number.
     function findControl(Call[] memory calls, uint256 cause) private {
         uint256 last = calls.length - 1;
         if (cause == TO_ONESELF) {
