@@ -16,7 +16,7 @@ pub struct CommandAgent {
 impl CommandAgent {
     pub(super) fn work(&self, mut session: Session, sandbox: &Sandbox) -> Result<Work> {
         session.job = session.job.program("sh").args(["-c", &self.shell_text]);
-        session.conduct(&Redactor::new(&self.grants.variables), |job| {
+        session.run_agent(&Redactor::new(&self.grants.variables), |job| {
             let run = sandbox.run(job)?;
             let (log, account) = (run.output(), account(&run));
             Ok(Reply { end: run.end, log, account, failure: None, has_looked: None })

@@ -43,7 +43,7 @@ pub fn work(
     match brief {
         EngineBrief::Recon => {
             let mut work = engine.recon(&task.subject, &search)?;
-            fuzz::separate_twins(&mut work.hypotheses);
+            fuzz::number_duplicate_keys(&mut work.hypotheses);
             Ok(work)
         }
         EngineBrief::GapFill(coverage) => {

@@ -111,7 +111,7 @@ impl<'a> Session<'a> {
             Some(work_dir) => work_dir,
             None => context.work_dirs.make(context.sandbox, context.checkout)?,
         };
-        work_dir.lay()?;
+        work_dir.populate()?;
         let [out, home, given] =
             [work_dir::OUT, work_dir::HOME, work_dir::GIVEN].map(|name| work_dir.path(name));
         describe_task(&given, task, brief)?;
@@ -141,7 +141,11 @@ impl<'a> Session<'a> {
     }
 
     /// Runs the agent and collects its result. The result file decides the outcome, whatever the exit status.
-    pub fn conduct(self, redactor: &Redactor, run: impl Fn(&Job) -> Result<Reply>) -> Result<Work> {
+    pub fn run_agent(
+        self,
+        redactor: &Redactor,
+        run: impl Fn(&Job) -> Result<Reply>,
+    ) -> Result<Work> {
         let (context, role, out) =
             (self.context, self.task.role, self.work_dir.path(work_dir::OUT));
         let collector = Collector { out: &out, checkout: context.checkout, redactor };
@@ -171,7 +175,7 @@ impl<'a> Session<'a> {
         }
 
         let mut work = match collected {
-            Ok(work) => weigh(work, &last, self.task, &required),
+            Ok(work) => settle_outcome(work, &last, self.task, &required),
             Err(complaint) => {
                 let failure = explain(&last, context, has_result().then_some(complaint));
                 let artifacts = collector.artifacts(|_| false);
@@ -210,7 +214,7 @@ fn did_not_look(reply: &Reply) -> AttemptFailure {
 
 /// Settles the outcome of a valid result.
 /// An empty answer means "nothing here" only if the agent looked at the code and was not cut short.
-fn weigh(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) -> Work {
+fn settle_outcome(mut work: Work, reply: &Reply, task: &Task, required: &RequiredOutput) -> Work {
     let has_substance = !work.hypotheses.is_empty()
         || !work.candidates.is_empty()
         || work.vote.is_some()

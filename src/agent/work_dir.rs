@@ -85,7 +85,7 @@ impl WorkDir {
     }
 
     /// Creates the folders and copies the target's files, wherever they are missing.
-    pub fn lay(&mut self) -> Result<()> {
+    pub fn populate(&mut self) -> Result<()> {
         if self.is_whole {
             return Ok(());
         }
@@ -124,12 +124,12 @@ impl WorkDir {
             latest = latest.max(stamp.file.unwrap_or_default().1);
             self.stamps.insert(name, stamp);
         }
-        self.outwait(latest)
+        self.wait_past(latest)
     }
 
     /// Waits until the file system's clock has passed `tick`, since a change within the same tick
     /// would not show.
-    fn outwait(&self, tick: Changed) -> Result<()> {
+    fn wait_past(&self, tick: Changed) -> Result<()> {
         let folder = self.folder.path();
         loop {
             fs::set_permissions(folder, folder.metadata()?.permissions())?;
@@ -223,7 +223,7 @@ mod tests {
             "find . -printf '%p %y %m %l\n' -type f -exec cat {} ';' | sort; cat ../outside/*";
         let mut work_dir =
             WorkDir::new(Scratch::new_in(temporary.path()).unwrap(), &checkout, false);
-        work_dir.lay().unwrap();
+        work_dir.populate().unwrap();
         let fresh = shell(&work_dir.path(""), listing);
         for mischief in [
             "cp -p src/a ../tmp/a; echo eno > src/a; touch -r ../tmp/a src/a",
@@ -239,14 +239,14 @@ mod tests {
             work_dirs.put_back(work_dir);
             work_dir = work_dirs.take(&checkout).unwrap();
             assert!(!old_out.exists());
-            work_dir.lay().unwrap();
+            work_dir.populate().unwrap();
             assert_eq!(shell(&work_dir.path(""), listing), fresh, "after `{mischief}`");
         }
         let mark = |work_dir: &WorkDir, flags| {
             rustix::fs::setxattr(work_dir.path(OUT), "user.a", b"", flags)
         };
         mark(&work_dir, rustix::fs::XattrFlags::CREATE).unwrap();
-        work_dir.clear().and_then(|()| work_dir.lay()).unwrap();
+        work_dir.clear().and_then(|()| work_dir.populate()).unwrap();
         mark(&work_dir, rustix::fs::XattrFlags::REPLACE).unwrap_err();
 
         work_dirs.put_back(work_dir);

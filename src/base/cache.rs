@@ -26,7 +26,7 @@ const GROWTH: &str = "growth";
 /// mirror may hold the only copy of commits that a rewind removed.
 const NOT_ENTRIES: [&str; 3] = [LOCKS, "scratch", "hubs"];
 /// Pruning starts when the cache has grown by `1 / SLACK` of its limit, and leaves that much free.
-const SLACK: u64 = 10;
+const HEADROOM_DIVISOR: u64 = 10;
 const MOST_NEIGHBOURS: usize = 4;
 
 static LIMIT: OnceLock<u64> = OnceLock::new();
@@ -123,7 +123,8 @@ pub fn share_unchanged(folder: &Path) {
     let all = WalkDir::new(folder).into_iter().flatten();
     for own in all.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path) {
         let Ok(name) = own.strip_prefix(folder) else { continue };
-        let twin = others.iter().map(|other| other.join(name)).find(|twin| is_twin(&own, twin));
+        let twin =
+            others.iter().map(|other| other.join(name)).find(|twin| is_identical_file(&own, twin));
         // A file that cannot be shared only takes more room.
         if twin.is_some_and(|twin| fs::hard_link(twin, &spare).is_ok()) {
             fs::rename(&spare, &own).ok();
@@ -132,7 +133,7 @@ pub fn share_unchanged(folder: &Path) {
     }
 }
 
-fn is_twin(own: &Path, other: &Path) -> bool {
+fn is_identical_file(own: &Path, other: &Path) -> bool {
     let facts = |path: &Path| path.symlink_metadata().ok().map(|file| (file.mode(), file.len()));
     let hash = |path: &Path| {
         Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize())
@@ -158,9 +159,11 @@ fn note_growth(folder: &Path) -> Result<()> {
     let mut log = File::options().append(true).create(true).open(&path)?;
     log.write_all(format!("{}\n", files::disk_usage(folder)).as_bytes())?;
     let growth: u64 = fs::read_to_string(&path)?.lines().flat_map(str::parse::<u64>).sum();
-    if (is_first || growth > limit / SLACK) && fs2::FileExt::try_lock_exclusive(&log).is_ok() {
+    if (is_first || growth > limit / HEADROOM_DIVISOR)
+        && fs2::FileExt::try_lock_exclusive(&log).is_ok()
+    {
         log.set_len(0)?;
-        prune(&cache, limit - limit / SLACK)?;
+        prune(&cache, limit - limit / HEADROOM_DIVISOR)?;
     }
     Ok(())
 }

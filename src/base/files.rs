@@ -181,7 +181,7 @@ impl Drop for Scratch {
 }
 
 /// False when the disk that holds `path` is almost full.
-pub fn has_room(path: &Path) -> bool {
+pub fn has_free_space(path: &Path) -> bool {
     const LEAST_FREE_BYTES: u64 = 4 << 20;
     let Ok(disk) = rustix::fs::statvfs(path) else { return true };
     // Some file systems report no size at all.
@@ -192,10 +192,10 @@ pub fn is_full_disk(cause: &(dyn std::error::Error + 'static)) -> bool {
     let kind = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
     // Git's errors come as text.
     matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
-        || tells_of_full_disk(&cause.to_string())
+        || mentions_full_disk(&cause.to_string())
 }
 
-pub fn tells_of_full_disk(words: &str) -> bool {
+pub fn mentions_full_disk(words: &str) -> bool {
     let phrases = ["No space left on device", "Out of diskspace", "Disk quota exceeded"];
     phrases.iter().any(|phrase| words.contains(phrase))
 }

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 use super::linux::{self, memory_file};
 use super::text;
 
-const LONGEST_COMPLAINT: usize = 2000;
+const LONGEST_STDERR: usize = 2000;
 
 /// Finds a program on the user's PATH, and resolves its symlinks.
 pub fn find(program: &str) -> Option<PathBuf> {
@@ -24,14 +24,15 @@ pub fn find(program: &str) -> Option<PathBuf> {
 
 /// Returns the command's standard output, or an error that quotes its standard error.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
-    let done = command.stdin(Stdio::null()).output().map_err(|cause| no_start(command, &cause))?;
+    let done =
+        command.stdin(Stdio::null()).output().map_err(|cause| spawn_error(command, &cause))?;
     if !done.status.success() {
-        bail!("{}", text::clip(String::from_utf8_lossy(&done.stderr).trim(), LONGEST_COMPLAINT));
+        bail!("{}", text::clip(String::from_utf8_lossy(&done.stderr).trim(), LONGEST_STDERR));
     }
     Ok(done.stdout)
 }
 
-fn no_start(command: &Command, cause: &std::io::Error) -> anyhow::Error {
+fn spawn_error(command: &Command, cause: &std::io::Error) -> anyhow::Error {
     let program = command.get_program().to_string_lossy().into_owned();
     match cause.kind() {
         ErrorKind::NotFound => anyhow!(MissingTool(program)),
@@ -43,18 +44,18 @@ fn no_start(command: &Command, cause: &std::io::Error) -> anyhow::Error {
 #[error("{0} is not installed, or not on PATH")]
 pub struct MissingTool(pub String);
 
-pub struct Ran {
+pub struct CommandOutput {
     pub succeeded: bool,
     /// Whether the command was killed because it printed nothing for too long.
-    pub went_silent: bool,
+    pub hit_idle_timeout: bool,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn stdout_if_successful(self) -> Result<String> {
         if !self.succeeded {
-            bail!("{}", text::clip(self.stderr.trim(), LONGEST_COMPLAINT));
+            bail!("{}", text::clip(self.stderr.trim(), LONGEST_STDERR));
         }
         Ok(self.stdout)
     }
@@ -65,13 +66,13 @@ pub fn unattended(
     command: &mut Command,
     input: impl Into<Stdio>,
     longest_silence: Duration,
-) -> Result<Ran> {
+) -> Result<CommandOutput> {
     // Output goes to files, because a shared ssh connection would keep a pipe open after the command ends.
     let (stdout, stderr) = (memory_file(b"")?, memory_file(b"")?);
     // SAFETY: the closure makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command.stdin(input).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let mut child = command.spawn().map_err(|cause| no_start(command, &cause))?;
+    let mut child = command.spawn().map_err(|cause| spawn_error(command, &cause))?;
     let leader = Pid::from_child(&child);
     let ends_within_a_second = linux::exit_watch(leader)?;
 
@@ -95,9 +96,9 @@ pub fn unattended(
         file.read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
-    Ok(Ran {
+    Ok(CommandOutput {
         succeeded: child.wait()?.success(),
-        went_silent: silent_seconds >= longest_silence.as_secs(),
+        hit_idle_timeout: silent_seconds >= longest_silence.as_secs(),
         stdout: read(stdout)?,
         stderr: read(stderr)?,
     })

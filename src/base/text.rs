@@ -97,7 +97,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Parses a date, a date and time, or a duration before now. With no offset it is in UTC, as in `log`.
-pub fn parse_moment(text: &str) -> Result<jiff::Timestamp, String> {
+pub fn parse_timestamp(text: &str) -> Result<jiff::Timestamp, String> {
     let text = text.trim();
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.replace('/', "-").parse().ok()?).ok();
     let ago = || Some(jiff::Timestamp::now() - parse_duration(text.trim_end_matches("ago")).ok()?);
@@ -106,9 +106,9 @@ pub fn parse_moment(text: &str) -> Result<jiff::Timestamp, String> {
     })
 }
 
-/// Like [`parse_moment`], but a date alone means the end of that day.
-pub fn parse_last_moment(text: &str) -> Result<jiff::Timestamp, String> {
-    parse_moment(&format!("{} 23:59:59", text.trim())).or_else(|_| parse_moment(text))
+/// Like [`parse_timestamp`], but a date alone means the end of that day.
+pub fn parse_end_timestamp(text: &str) -> Result<jiff::Timestamp, String> {
+    parse_timestamp(&format!("{} 23:59:59", text.trim())).or_else(|_| parse_timestamp(text))
 }
 
 pub fn show_duration(duration: Duration) -> String {
@@ -153,14 +153,17 @@ mod tests {
     #[test]
     fn moments() {
         for text in ["2026-12-25", "2026/12/25", "2026-12-25 00:00", "2026-12-25T01:00+01:00"] {
-            assert_eq!(parse_moment(text).unwrap().to_string(), "2026-12-25T00:00:00Z");
+            assert_eq!(parse_timestamp(text).unwrap().to_string(), "2026-12-25T00:00:00Z");
         }
-        assert!(parse_moment("2h ago").unwrap() < parse_moment("90m").unwrap());
-        assert!(parse_last_moment("2d").unwrap() < parse_moment("47h").unwrap());
+        assert!(parse_timestamp("2h ago").unwrap() < parse_timestamp("90m").unwrap());
+        assert!(parse_end_timestamp("2d").unwrap() < parse_timestamp("47h").unwrap());
         for (text, time) in [("2026-12-25", "23:59:59"), ("2026-12-25 09:30", "09:30:00")] {
-            assert_eq!(parse_last_moment(text).unwrap().to_string(), format!("2026-12-25T{time}Z"));
+            assert_eq!(
+                parse_end_timestamp(text).unwrap().to_string(),
+                format!("2026-12-25T{time}Z")
+            );
         }
-        assert!(parse_moment("12/11/2026").is_err());
+        assert!(parse_timestamp("12/11/2026").is_err());
     }
 
     #[test]

@@ -42,7 +42,7 @@ pub struct PromptContext {
     /// The artifacts of each node or group that the prompt asks for.
     pub handoffs: BTreeMap<String, String>,
     /// The text that `--diff` adds to the scope.
-    pub confinement: String,
+    pub diff_scope: String,
 }
 
 /// What the prompts say about the target's language. A template has it as `language`.
@@ -174,7 +174,7 @@ impl Prompts {
 
     pub fn render(&self, name: &str, scope: &str, values: &PromptContext) -> Result<String> {
         let variables = context! {
-            scope => format!("{}{}", scope.trim(), values.confinement),
+            scope => format!("{}{}", scope.trim(), values.diff_scope),
             attempt => values.attempt + 1,
             handoffs => values.handoffs.clone(),
             target => values.target.as_str(),

@@ -15,7 +15,7 @@ use super::outside::{ClaimArgs, SubmitArgs, TokenArgs};
 use super::report::ReportArgs;
 use super::ui::UiArgs;
 use super::worker_args::WorkerArgs;
-use crate::base::text::{parse_last_moment, parse_moment};
+use crate::base::text::{parse_end_timestamp, parse_timestamp};
 use crate::campaign::Side;
 use crate::plan::State;
 use crate::record::{DecisionKind, EventKind, Level, Role};
@@ -133,7 +133,7 @@ pub enum Command {
     Reproduce(ReproduceArgs),
     /// Write a finding as a folder that runs with no stakeout, with a regression test
     Export(ExportArgs),
-    /// Record your call on a finding
+    /// Record your decision on a finding
     Decide(DecideArgs),
     /// Import or list the bugs that are known, fixed or turned down
     #[command(subcommand)]
@@ -169,10 +169,10 @@ pub struct LogArgs {
     #[arg(long, value_parser = Role::from_str, value_delimiter = ',')]
     pub role: Vec<Role>,
     /// Only from this time on: 2026-12-25, 2026-12-25T09:30Z, or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_timestamp)]
     pub since: Option<Timestamp>,
     /// Only up to this time, or to the end of this day
-    #[arg(long, value_name = "TIME", value_parser = parse_last_moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_end_timestamp)]
     pub until: Option<Timestamp>,
     /// Only the last N events
     #[arg(short = 'n', long, value_name = "N")]
@@ -379,8 +379,9 @@ pub struct ExportArgs {
 pub struct DecideArgs {
     /// The finding's id, or enough of the start to tell it apart
     pub id: String,
-    /// accept, dismiss, duplicate, distinct, or reopen to take the earlier calls back
+    /// accept, dismiss, duplicate, distinct, or reopen to take the earlier decisions back
     #[arg(value_parser = DecisionKind::from_str)]
+    #[arg(value_name = "DECISION")]
     pub call: DecisionKind,
     /// For duplicate and distinct: the other finding, or an entry of the known list
     #[arg(long, value_name = "ID")]
@@ -388,7 +389,7 @@ pub struct DecideArgs {
     /// Your reason. Hunters are shown why a finding was dismissed
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub why: Option<String>,
-    /// Take back the earlier calls that this one contradicts by way of a link
+    /// Take back the earlier decisions that this one contradicts by way of a link
     #[arg(long)]
     pub replace: bool,
 }

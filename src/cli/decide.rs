@@ -20,7 +20,7 @@ pub fn decide(context: &Context, args: DecideArgs) -> Result<Exit> {
         ops::decide(&mut hub, request, &decider(), replace)?;
     let is_changed = effect == Effect::Recorded;
     for earlier in contradicted {
-        console::say(&format!("It replaces the call on {}", earlier.about));
+        console::say(&format!("It replaces the decision on {}", earlier.about));
     }
 
     let plan = hub.view().plan();
@@ -39,7 +39,7 @@ pub fn decide(context: &Context, args: DecideArgs) -> Result<Exit> {
                 "\nThe gate has not reproduced it at this revision.\n"
             }
             (DecisionKind::Reopen, _) if !is_changed => "\nThere was no decision to take back.\n",
-            _ if !is_changed => "\nThat call stands already.\n",
+            _ if !is_changed => "\nThat decision stands already.\n",
             _ => "",
         };
         console::wrap(&(report::list_text(&[standing]) + remark))
@@ -52,7 +52,7 @@ pub fn decider() -> String {
     ops::git_identity().unwrap_or_else(|| {
         let name = ops::person().worker;
         console::say(&format!(
-            "warning: git has no user.name and user.email, so calls are recorded as by {name}"
+            "warning: git has no user.name and user.email, so decisions are recorded as by {name}"
         ));
         name
     })

@@ -125,7 +125,7 @@ fn folders() -> Result<String> {
     let (cache, state) = (dirs::cache()?, dirs::state()?);
     for folder in [&cache, &state] {
         anyhow::ensure!(
-            files::has_room(folder),
+            files::has_free_space(folder),
             "the disk of {} is full; make room",
             folder.display()
         );

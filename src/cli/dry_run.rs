@@ -29,7 +29,7 @@ pub fn dry_run(
             if args.pin.diff.is_some()
                 || !init::exists(&context.hub().address, source, &args.pin)? =>
         {
-            passing_hub(context, args, source, workspace)?
+            temporary_hub(context, args, source, workspace)?
         }
         _ => context.open_hub()?,
     };
@@ -96,7 +96,7 @@ pub fn dry_run(
 }
 
 /// Creates a temporary hub in the workspace, with the campaign files that a real hub would have.
-fn passing_hub(
+fn temporary_hub(
     context: &Context,
     args: &RunArgs,
     source: &Source,

@@ -9,7 +9,6 @@ use super::notice;
 use crate::base::owned::Workspace;
 use crate::campaign::Recipe;
 use crate::gate::{self, Revision};
-use crate::lang::Project;
 use crate::ops;
 use crate::record::{GateReport, Reproducer, Verdict, resolve};
 use crate::report;

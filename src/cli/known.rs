@@ -28,8 +28,8 @@ pub fn import(context: &Context, sources: &[std::ffi::OsString]) -> Result<Exit>
     let pin = hub.view().pin.clone();
     let mut import = Import::new(&pin);
     sources.iter().try_for_each(|source| read(context, &hub, source, &mut import))?;
-    if !import.odd_statuses.is_empty() {
-        let words = one_line(&Vec::from_iter(import.odd_statuses).join(", "), 200);
+    if !import.unknown_statuses.is_empty() {
+        let words = one_line(&Vec::from_iter(import.unknown_statuses).join(", "), 200);
         console::say(&format!(
             "warning: these statuses are taken as `open`: {words}. The others are `fixed` and `rejected`"
         ));

@@ -31,7 +31,7 @@ show 3f2a
 report --finding 3f2a             # Draft a disclosure
 *reproduce 3f2a                   # Run one finding again
 reproduce 3f2a --target .         # Does your fix cure it?
-*decide 3f2a accept               # Make the call on it
+*decide 3f2a accept               # Record your decision
 decide 3f2a dismiss --why 'callers check this'
 decide 3f2a duplicate --of 85df
 *retarget .                       # See what your changes have fixed

@@ -24,7 +24,7 @@ const INSTRUCTIONS: &str = "Work on a stakeout audit of the user's own code. Cal
     context if you can.";
 const TOKEN: (&str, &str) = ("token", "From `claim`");
 
-struct Verb {
+struct ToolSpec {
     name: &'static str,
     about: &'static str,
     /// Each parameter's name and description. All are strings, named after the command's flags.
@@ -32,8 +32,8 @@ struct Verb {
     uses_sandbox: bool,
 }
 
-const VERBS: [Verb; 5] = [
-    Verb {
+const TOOLS: [ToolSpec; 5] = [
+    ToolSpec {
         name: "claim",
         about: "Take one task. Returns its token, its folders and its prompt. A null token means that nothing is left for you, and `why` gives the reason.",
         parameters: &[
@@ -49,25 +49,25 @@ const VERBS: [Verb; 5] = [
         ],
         uses_sandbox: true,
     },
-    Verb {
+    ToolSpec {
         name: "check",
         about: "Say whether result.json is valid, and run its reproducers through the gate. Writes nothing.",
         parameters: &[TOKEN],
         uses_sandbox: true,
     },
-    Verb {
+    ToolSpec {
         name: "renew",
         about: "Keep the task for another lease.",
         parameters: &[TOKEN],
         uses_sandbox: false,
     },
-    Verb {
+    ToolSpec {
         name: "submit",
         about: "Hand in result.json, and end the task.",
         parameters: &[TOKEN],
         uses_sandbox: true,
     },
-    Verb {
+    ToolSpec {
         name: "release",
         about: "Give the task back undone.",
         parameters: &[TOKEN],
@@ -87,7 +87,7 @@ pub fn serve(context: &Context, sandbox: &SandboxArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-impl Verb {
+impl ToolSpec {
     fn tool(&self) -> Tool {
         let property = |(name, about): &(&str, &str)| {
             ((*name).to_owned(), json!({"type": "string", "description": about}))
@@ -105,7 +105,7 @@ impl Verb {
 }
 
 impl Server {
-    async fn call(&self, verb: &Verb, given: &JsonObject) -> Result<CallToolResult> {
+    async fn call(&self, verb: &ToolSpec, given: &JsonObject) -> Result<CallToolResult> {
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args([verb.name, "--json"])
@@ -148,7 +148,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(VERBS.iter().map(Verb::tool).collect()))
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(ToolSpec::tool).collect()))
     }
 
     async fn call_tool(
@@ -156,7 +156,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let verb = VERBS.iter().find(|verb| verb.name == request.name);
+        let verb = TOOLS.iter().find(|verb| verb.name == request.name);
         let verb = verb.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
         let given = request.arguments.unwrap_or_default();
         // Cancelling kills the command, since it could otherwise claim a task that nobody would work on.

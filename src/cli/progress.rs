@@ -18,7 +18,7 @@ use crate::worker::WorkerEvent;
 
 const MOST_CLAIMS_SHOWN: usize = 8;
 const LINE_WIDTH: usize = 200;
-const ECHO_TIME: Duration = Duration::from_mins(1);
+const REPEAT_WINDOW: Duration = Duration::from_mins(1);
 
 pub struct Progress {
     /// The live panel, which is hidden unless standard error is a terminal.
@@ -85,7 +85,7 @@ impl Progress {
 
     /// Shows a worker's message, unless the same message was shown recently.
     pub fn relay(&mut self, message: String) {
-        if self.relayed.get(&message).is_none_or(|at| at.elapsed() > ECHO_TIME) {
+        if self.relayed.get(&message).is_none_or(|at| at.elapsed() > REPEAT_WINDOW) {
             self.say(&message);
             self.relayed.insert(message, Instant::now());
         }
@@ -107,7 +107,7 @@ impl Progress {
     pub fn update(&mut self, hub: &mut Hub) -> Result<()> {
         let now = Instant::now();
         if now >= self.next_look && hub.refresh()? {
-            self.tell_news(hub)?;
+            self.report_new_events(hub)?;
             self.next_look = now + 10 * now.elapsed();
         }
         self.live.set_message(self.panel());
@@ -122,7 +122,7 @@ impl Progress {
         Ok(())
     }
 
-    fn tell_news(&mut self, hub: &Hub) -> Result<()> {
+    fn report_new_events(&mut self, hub: &Hub) -> Result<()> {
         // After a rewind the whole history would look new, so none of it is shown.
         let news =
             if hub.check_not_rewound().is_ok() { hub.news(self.shown_up_to)? } else { Vec::new() };

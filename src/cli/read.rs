@@ -9,7 +9,7 @@ use super::{Exit, console};
 use crate::base::text::{count, one_line};
 
 use crate::plan::{Plan, Progress, State};
-use crate::record::{Files, Id, Ledger, Outline, Role, Subject, Task, resolve};
+use crate::record::{Files, Id, Ledger, ResultSummary, Role, Subject, Task, resolve};
 use crate::report::{self, Cost, FindingView, Liveness, Status, Summary};
 
 pub fn status(context: &Context, at: Option<&str>) -> Result<Exit> {
@@ -37,7 +37,7 @@ pub fn tasks(context: &Context) -> Result<Exit> {
     let plan = hub.view().plan();
     let status = Status::now(&hub, &plan, None);
     let state = |task: &Task| status.progress(&hub.view().ledger, task);
-    let tasks = plan.tasks.iter().filter(|task| status.takes_in(task));
+    let tasks = plan.tasks.iter().filter(|task| status.has_agent_for(task));
     let data: Vec<_> = tasks.clone().map(|task| task_json(task, state(task))).collect();
     let line = |task: &Task| {
         let subject = one_line(&task.title(), 120);
@@ -62,7 +62,7 @@ pub fn findings(context: &Context, states: &[State]) -> Result<Exit> {
         findings.iter().map(|finding| FindingView::new(finding)).collect();
     context.answer(&views, || match (states.is_empty(), findings.is_empty()) {
         (true, _) => {
-            let is_hunt = |one: &Outline| {
+            let is_hunt = |one: &ResultSummary| {
                 one.role == Role::Hunt && one.finishes_task() && one.revision == plan.revision
             };
             let mut text =

@@ -297,8 +297,8 @@ fn next_steps(context: &Context, args: &RunArgs, summary: &Summary, ending: Endi
     if let Some(first) = summary.standings.iter().find(|one| one.state.counts()) {
         steps.push(("Read a finding", format!("show {}", first.id.short())));
         steps.push(("Run it again", format!("reproduce {}", first.id.short())));
-        steps.push(("Or dismiss it", format!("decide {} accept", first.id.short())));
-        steps.push(("Judge them in a browser", "ui".to_owned()));
+        steps.push(("Accept it, or dismiss it", format!("decide {} accept", first.id.short())));
+        steps.push(("Decide on them in a browser", "ui".to_owned()));
     }
     if ending == Ending::Stopped {
         steps.push(("Allow work again", "resume".to_owned()));

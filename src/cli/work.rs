@@ -36,7 +36,7 @@ pub fn work(context: &Context, args: &WorkArgs) -> Result<Exit> {
     }
     let options = Options {
         agent_set,
-        minds_only_own_roles: false,
+        ignores_other_roles: false,
         slots: args.jobs.into(),
         roles: args.role.iter().copied().collect(),
         until_idle: args.until_idle,

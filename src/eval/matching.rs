@@ -92,7 +92,7 @@ struct Candidate<'a> {
     project: OnceCell<Result<Arc<dyn Project>>>,
 }
 
-struct Examiner<'a> {
+struct Matcher<'a> {
     hub: &'a Hub,
     plan: &'a Plan<'a>,
     sandbox: &'a Sandbox,
@@ -108,7 +108,7 @@ impl Run {
         let candidates: Vec<_> =
             bugs.map(|bug| Candidate { bug, project: OnceCell::new() }).collect();
         let mut examiner =
-            Examiner { hub, plan: &plan, sandbox, scratch, problems: BTreeSet::new() };
+            Matcher { hub, plan: &plan, sandbox, scratch, problems: BTreeSet::new() };
         let mut standings = report::in_reading_order(&plan);
         standings.retain(|one| {
             // A fixed bug that is back counts through its duplicate.
@@ -141,7 +141,7 @@ impl Run {
     }
 }
 
-impl Examiner<'_> {
+impl Matcher<'_> {
     fn judge(&mut self, standing: &Standing, candidates: &[Candidate]) -> Judged {
         let witnesses = [&[standing.id], &standing.twins[..]].concat();
         let group = witnesses.iter().filter_map(|id| self.plan.findings.get(id));

@@ -26,7 +26,18 @@ pub const FIRST_PASS: Duration = Duration::from_secs(15);
 /// A suite is searched only once, with the budget of this pass.
 pub const SUITE_PASS: u32 = 2;
 /// How long shrinking may go on after the run's time is up.
-pub const GRACE: Duration = Duration::from_secs(10);
+pub const GRACE_PERIOD: Duration = Duration::from_secs(10);
+
+/// The word in an encoder's name, and the word in its place in the decoder's.
+pub const CODEC_NAMES: [(&str, &str); 7] = [
+    ("encode", "decode"),
+    ("compress", "decompress"),
+    ("deflate", "inflate"),
+    ("escape", "unescape"),
+    ("quote", "unquote"),
+    ("pack", "unpack"),
+    ("serialize", "deserialize"),
+];
 
 /// Searches one toolchain's targets for inputs and call sequences that fail.
 pub trait Engine {
@@ -92,7 +103,7 @@ impl SearchContext<'_> {
 
     /// When the shrinking and checking that start now must end.
     pub fn finish_by(&self) -> Instant {
-        let last = self.deadline.map(|deadline| deadline + GRACE);
+        let last = self.deadline.map(|deadline| deadline + GRACE_PERIOD);
         last.into_iter().fold(Instant::now() + self.time / 2, Instant::min)
     }
 }
@@ -104,7 +115,7 @@ pub fn growth(pass: u32) -> u32 {
 
 /// Writes the summary of a recon result. If it has no entry points, it is marked `Unable`, with `nothing`
 /// as the reason.
-pub fn sum_up(mut recon: Work, nothing: &str) -> Work {
+pub fn summarize_recon(mut recon: Work, nothing: &str) -> Work {
     recon.notes.summary = format!(
         "{} can be fuzzed, and {} cannot.",
         text::count(recon.hypotheses.len(), "entry point", "entry points"),
@@ -118,7 +129,7 @@ pub fn sum_up(mut recon: Work, nothing: &str) -> Work {
 
 /// Numbers the hypotheses whose keys collide. Keys ignore letter case, so `Url` and `URL` would share a
 /// key.
-pub fn separate_twins(hypotheses: &mut [Statement]) {
+pub fn number_duplicate_keys(hypotheses: &mut [Statement]) {
     let mut seen: BTreeMap<String, u32> = BTreeMap::new();
     for statement in hypotheses {
         let times = seen.entry(statement.key()).and_modify(|times| *times += 1).or_insert(1);

@@ -47,12 +47,12 @@ pub struct Mutant {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trial {
     /// One of the suite's own checks failed.
-    Noticed,
+    Killed,
     /// The target itself failed, which says nothing of the checks.
     Crashed,
     Survived,
     /// The mutant does not build, or the suite could not be run on it.
-    Void,
+    Unviable,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,9 +60,9 @@ pub enum MutationResult {
     /// The suite failed on this mutant.
     Shown(String),
     /// The suite is vacuous, for this reason.
-    Lacking(String),
+    Vacuous(String),
     /// The suite has only been shown to detect crashes, for this reason.
-    Doubtful(&'static str),
+    Inconclusive(&'static str),
 }
 
 impl MutationResult {
@@ -71,8 +71,8 @@ impl MutationResult {
         let effort = notes.effort.get_or_insert_default();
         match self {
             Self::Shown(mutant) => effort.mutant = Some(mutant),
-            Self::Lacking(why) => (effort.vacuous, effort.still_growing) = (Some(why), false),
-            Self::Doubtful(why) => {
+            Self::Vacuous(why) => (effort.vacuous, effort.still_growing) = (Some(why), false),
+            Self::Inconclusive(why) => {
                 notes.classes = vec![BugClass::Crash, BugClass::Resources];
                 notes.not_examined.push(Note::new(
                     what,
@@ -91,29 +91,31 @@ pub fn test(
     mut run: impl FnMut(&Mutant) -> Result<Trial>,
 ) -> Result<MutationResult> {
     let (mut survivors, mut has_crashed) = (0, false);
-    for mutant in plant(checkout, lines) {
+    for mutant in generate_mutants(checkout, lines) {
         if Instant::now() >= until {
             survivors = if survivors < FEWEST_SURVIVORS { 0 } else { survivors };
             break;
         }
         match run(&mutant)? {
-            Trial::Noticed => return Ok(MutationResult::Shown(mutant.name)),
+            Trial::Killed => return Ok(MutationResult::Shown(mutant.name)),
             Trial::Crashed => has_crashed = true,
             Trial::Survived => survivors += 1,
-            Trial::Void => {}
+            Trial::Unviable => {}
         }
     }
     Ok(match survivors {
-        _ if has_crashed => MutationResult::Doubtful("it fails only on mutants that crash"),
-        0 => MutationResult::Doubtful("too few mutants could be tried to show that it can fail"),
-        _ => MutationResult::Lacking(format!(
+        _ if has_crashed => MutationResult::Inconclusive("it fails only on mutants that crash"),
+        0 => {
+            MutationResult::Inconclusive("too few mutants could be tried to show that it can fail")
+        }
+        _ => MutationResult::Vacuous(format!(
             "it fails on no mutant of the lines that it runs ({survivors} tried)"
         )),
     })
 }
 
 /// Generates the mutants. Each kind of operator swap is used once before any is used twice.
-fn plant(checkout: &Path, lines: &Lines) -> Vec<Mutant> {
+fn generate_mutants(checkout: &Path, lines: &Lines) -> Vec<Mutant> {
     let read = |file: &str| {
         String::from_utf8(files::read_inside(checkout, file, LARGEST_SOURCE).ok()?).ok()
     };
@@ -152,7 +154,7 @@ fn only_code_that_ran_is_changed() {
     let source = "fn f() { a+=1; // x + y\nb = \"p - q\" + c;\nd = e * f; }\n";
     std::fs::write(folder.path().join("a.rs"), source).unwrap();
     let lines = Lines::of([("a.rs".to_owned(), vec![(1, true), (2, true), (3, false)])]);
-    let planted = plant(folder.path(), &lines);
+    let planted = generate_mutants(folder.path(), &lines);
     let names: Vec<&str> = planted.iter().map(|mutant| mutant.name.as_str()).collect();
     assert_eq!(names, ["a.rs:1, `+=` to `-=`", "a.rs:2, `+` to `-`"]);
     assert_eq!(planted[1].contents, source.replace("+ c", "- c"));
@@ -160,14 +162,14 @@ fn only_code_that_ran_is_changed() {
     let later = Instant::now() + std::time::Duration::from_hours(1);
     let mutation =
         |trial: fn() -> Trial| test(folder.path(), &lines, later, |_| Ok(trial())).unwrap();
-    assert_eq!(mutation(|| Trial::Noticed), MutationResult::Shown(names[0].to_owned()));
+    assert_eq!(mutation(|| Trial::Killed), MutationResult::Shown(names[0].to_owned()));
     assert!(
-        matches!(mutation(|| Trial::Survived), MutationResult::Lacking(why) if why.contains("2 tried"))
+        matches!(mutation(|| Trial::Survived), MutationResult::Vacuous(why) if why.contains("2 tried"))
     );
     assert!(
-        matches!(mutation(|| Trial::Void), MutationResult::Doubtful(why) if why.contains("too few"))
+        matches!(mutation(|| Trial::Unviable), MutationResult::Inconclusive(why) if why.contains("too few"))
     );
     assert!(
-        matches!(mutation(|| Trial::Crashed), MutationResult::Doubtful(why) if why.contains("crash"))
+        matches!(mutation(|| Trial::Crashed), MutationResult::Inconclusive(why) if why.contains("crash"))
     );
 }

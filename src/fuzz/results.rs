@@ -57,14 +57,14 @@ impl Results {
     }
 
     /// Records why the search may have missed something.
-    pub fn leave_unfinished(&mut self, why: impl AsRef<str>) {
+    pub fn note_unfinished(&mut self, why: impl AsRef<str>) {
         self.not_examined.insert(self.note("", why.as_ref()));
     }
 
     /// Records a failure that could be neither confirmed nor cleared.
-    pub fn leave_missing(&mut self, why: impl AsRef<str>) {
+    pub fn note_missing(&mut self, why: impl AsRef<str>) {
         self.missing.insert(self.note("", why.as_ref()));
-        self.leave_unfinished(why);
+        self.note_unfinished(why);
     }
 
     /// Whether neither a finding nor a candidate has this key. A match with a finding adds to

@@ -1,6 +1,7 @@
 //! Whether a wrong result's patch breaks the target's own tests. If it does, the answer that the
 //! reproducer expects is not the one that the project expects.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -51,12 +52,8 @@ pub fn check(case: Case, patch: &[u8], cure: &str, checks: &mut Checks) -> Resul
 
 /// How many tests pass without the patch, and those of them that fail twice with it.
 fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), String>> {
-    let mut suspects: Vec<String> = match unpatched(case)? {
-        Ok(results) => {
-            results.into_iter().filter_map(|(name, passed)| passed.then_some(name)).collect()
-        }
-        Err(why) => return Ok(Err(why)),
-    };
+    let passed = unpatched(case)?.into_iter().filter(|(_, has_passed)| *has_passed);
+    let mut suspects: Vec<String> = passed.map(|(name, _)| name).collect();
     if suspects.is_empty() {
         return Ok(Err("none of them passes here without the patch".to_owned()));
     }
@@ -88,12 +85,14 @@ fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), Stri
 }
 
 /// Returns the test results without a patch. They are cached for each revision and machine.
-fn unpatched(case: Case) -> Result<TestResults> {
+fn unpatched(case: Case) -> Result<BTreeMap<String, bool>> {
     let project = case.project;
     let tools = format!("{} {:?}", project.toolchain(), project.versions());
     let key = [&tools, &*project.checkout().to_string_lossy()];
-    let folder = cached("tests", &key, case.sandbox, |folder| {
-        files::write(&folder.join(RESULTS), serde_json::to_vec(&run(case, None)?)?)
+    let folder = cached("passing-tests", &key, case.sandbox, |folder| {
+        // A run that failed is not cached, since the cause may be a busy machine.
+        let results = run(case, None)?.map_err(anyhow::Error::msg)?;
+        files::write(&folder.join(RESULTS), serde_json::to_vec(&results)?)
     })?;
     Ok(serde_json::from_slice(&std::fs::read(folder.join(RESULTS))?)?)
 }

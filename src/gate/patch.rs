@@ -48,7 +48,7 @@ impl<'a> Patched<'a> {
             Subject::as_shipped(case, Some(&copy)).map_err(|error| {
                 match Blocked::behind(&error) {
                     Some(blocked) if blocked.reason == Reason::TargetDoesNotBuild => {
-                        unfit("the target does not build", &blocked.detail).into()
+                        bad_patch("the target does not build", &blocked.detail).into()
                     }
                     _ => error,
                 }
@@ -57,17 +57,20 @@ impl<'a> Patched<'a> {
     }
 }
 
-fn unfit(detail: &str, output: &str) -> Refusal {
+fn bad_patch(detail: &str, output: &str) -> Refusal {
     Refusal::new(Reason::FixDoesNotCure, detail, output)
 }
 
 /// Makes `copy` a patched copy of the target, and returns the files that the patch changes.
 pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
     require_system_tool("git", "git")?;
-    let patch = text::decode(patch, "the patch").map_err(|cause| unfit(&cause.to_string(), ""))?;
+    let patch =
+        text::decode(patch, "the patch").map_err(|cause| bad_patch(&cause.to_string(), ""))?;
     let patch = for_git(&patch);
     if patch.lines().any(|line| line.starts_with("new ") && line.ends_with(LINK_MODE)) {
-        return Err(unfit("the target would have a link, which could lead out of it", "").into());
+        return Err(
+            bad_patch("the target would have a link, which could lead out of it", "").into()
+        );
     }
 
     files::copy_tree(case.project.checkout(), copy)?;
@@ -79,7 +82,7 @@ pub fn apply(case: Case, patch: &[u8], copy: &Path) -> Result<Vec<String>> {
         ["--recount", "--ignore-whitespace", "--unidiff-zero", "--numstat", "-z", "--apply"];
     let git = case.sandbox.run(&job.arg("apply").args(flags))?;
     if !git.succeeded() {
-        return Err(unfit(
+        return Err(bad_patch(
             "the target cannot be patched; give a unified diff of its own files, -p1",
             &git.stderr,
         )
@@ -141,14 +144,14 @@ fn effect_of(case: Case, patch: &[u8], was: Option<&Failure>) -> Result<Effect> 
 
 /// Whether a patch cures the reproducer. `None` if it then fails in some other way. The error is a
 /// [`Refusal`] if the patch does not fit or build.
-pub fn cures(patient: Case, patch: &[u8]) -> Result<Option<bool>> {
-    Ok(match effect_of(patient, patch, None)? {
+pub fn cures(tested: Case, patch: &[u8]) -> Result<Option<bool>> {
+    Ok(match effect_of(tested, patch, None)? {
         Effect::Cured { .. } => Some(true),
         // A loose pattern may also match a refusal, or a later failure that the patch has only uncovered.
         Effect::StillFails(run) if run.is_in_target() => {
-            let before = Subject::as_shipped(patient, None)?.run_input()?;
+            let before = Subject::as_shipped(tested, None)?.run_input()?;
             match stated::is_refusal(
-                patient.reproducer,
+                tested.reproducer,
                 &run,
                 Revision::Other(before.failure.as_ref()),
             ) {
@@ -163,8 +166,8 @@ pub fn cures(patient: Case, patch: &[u8]) -> Result<Option<bool>> {
 
 /// Tries each reproducer with the other's witness patch.
 pub fn compare(one: Case, other: Case) -> Result<Comparison> {
-    let treat = |donor: Case, patient: Case| match &donor.reproducer.spec.fix {
-        Some(name) => cures(patient, donor.reproducer.file(name))
+    let treat = |donor: Case, tested: Case| match &donor.reproducer.spec.fix {
+        Some(name) => cures(tested, donor.reproducer.file(name))
             .or_else(|error| error.downcast::<Refusal>()?.unless_machine_failed().map(|_| None)),
         None => Ok(None),
     };

@@ -13,18 +13,18 @@ use crate::toolchain::{Failure, FailureKind, Launch, Program, Refusal, Run};
 
 const STARTING_TIME: Duration = Duration::from_secs(30);
 /// A service may answer first and die afterwards.
-const DYING_TIME: Duration = Duration::from_secs(1);
+const CRASH_WAIT: Duration = Duration::from_secs(1);
 const SAMPLING_TIME: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(5);
 
 /// The private loopback network and port of one run.
-struct Site<'a> {
+struct Loopback<'a> {
     subject: &'a Subject<'a>,
     network: Arc<Network>,
     port: u16,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Loopback<'a> {
     fn new(subject: &'a Subject) -> Result<Self> {
         let network = subject.case.sandbox.network()?;
         let port = subject.case.reproducer.spec.port.map_or_else(|| network.free_port(), Ok)?;
@@ -49,11 +49,11 @@ impl<'a> Site<'a> {
 }
 
 /// What the client saw during a run.
-enum Visit {
+enum ClientOutcome {
     NeverListened,
     Made(Run),
     /// After the request, the service no longer answers the control request.
-    Silenced(Run),
+    Unresponsive(Run),
 }
 
 /// Runs the client against the service.
@@ -64,7 +64,7 @@ pub fn run(
     client: &dyn Program,
     options: RunOptions,
 ) -> Result<Run> {
-    let (site, sandbox) = (Site::new(subject)?, subject.case.sandbox);
+    let (site, sandbox) = (Loopback::new(subject)?, subject.case.sandbox);
     let args = subject.case.reproducer.spec.service_args.clone();
     let (input, traces) = (site.with_port(&Input { args, ..Input::default() }), sandbox.scratch()?);
     let mut launch = subject.launch(RunOptions { input: &input, ..options }, traces.path());
@@ -72,19 +72,19 @@ pub fn run(
     // mislocate its hang.
     launch.patience = launch.patience.map(|_| options.time + SAMPLING_TIME);
     launch.time = STARTING_TIME + 3 * options.time + 5 * SAMPLING_TIME;
-    let dismissal = Cancel::default();
-    let job = site.job(service, &launch)?.until(&dismissal);
+    let stop_signal = Cancel::default();
+    let job = site.job(service, &launch)?.until(&stop_signal);
 
     let (visit, has_ended, finished) = std::thread::scope(|threads| {
         let serving = threads.spawn(|| sandbox.run(&job));
         let visit = visit(&site, client, options, &|| serving.is_finished());
         let has_ended = serving.is_finished();
-        dismissal.cancel();
+        stop_signal.cancel();
         (visit, has_ended, serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let mut served = Run { is_own_program: true, ..service.observe(finished?, traces.path())? };
     let request = match visit? {
-        Visit::NeverListened => {
+        ClientOutcome::NeverListened => {
             let how = if has_ended { served.describe() } else { "is still running".to_owned() };
             let detail = format!(
                 "the service {how}, and never listened on port {}; see `service_args` and `port`",
@@ -97,8 +97,8 @@ pub fn run(
                 .into());
         }
         // A service that exits with status 0 was told to stop, and has not crashed.
-        Visit::Made(request) if !has_ended || served.passed() => return Ok(request),
-        Visit::Made(request) | Visit::Silenced(request) => request,
+        ClientOutcome::Made(request) if !has_ended || served.passed() => return Ok(request),
+        ClientOutcome::Made(request) | ClientOutcome::Unresponsive(request) => request,
     };
     if let (None, End::Exited(_)) = (&served.failure, served.finished.end) {
         served.failure = Some(Failure::new(FailureKind::Exit, "", served.finished.end.to_string()));
@@ -108,11 +108,11 @@ pub fn run(
 }
 
 fn visit(
-    site: &Site,
+    site: &Loopback,
     client: &dyn Program,
     options: RunOptions,
     has_ended: &dyn Fn() -> bool,
-) -> Result<Visit> {
+) -> Result<ClientOutcome> {
     let (reproducer, started) = (site.subject.case.reproducer, Instant::now());
     let wait = |time: Duration, is_over: &dyn Fn() -> bool| {
         let until = Instant::now() + time;
@@ -123,7 +123,7 @@ fn visit(
     let listens = || site.network.has_listener(site.port);
     wait(STARTING_TIME, &listens);
     if !listens() {
-        return Ok(Visit::NeverListened);
+        return Ok(ClientOutcome::NeverListened);
     }
     let request = site.request(client, options)?;
     if reproducer.spec.expect == Expect::Hang && !options.is_control {
@@ -131,17 +131,17 @@ fn visit(
             site.request(client, RunOptions::of_control(&reproducer.control(), options.time))?;
         if !harmless.passed() && listens() {
             wait((options.time + 2 * SAMPLING_TIME).saturating_sub(started.elapsed()), &|| false);
-            return Ok(Visit::Silenced(request));
+            return Ok(ClientOutcome::Unresponsive(request));
         }
     }
     let is_meant_to_die = !options.is_control
         && !matches!(reproducer.spec.expect, Expect::WrongResult | Expect::Holds);
-    wait(if is_meant_to_die || !listens() { DYING_TIME } else { DYING_TIME / 20 }, &|| false);
-    Ok(Visit::Made(request))
+    wait(if is_meant_to_die || !listens() { CRASH_WAIT } else { CRASH_WAIT / 20 }, &|| false);
+    Ok(ClientOutcome::Made(request))
 }
 
 /// Whether the client's failure depends on the service.
 /// It does not if the client fails as stated without one.
 pub fn is_needed(subject: &Subject, client: &dyn Program, options: RunOptions) -> Result<bool> {
-    Ok(!subject.fails_as_stated(&Site::new(subject)?.request(client, options)?))
+    Ok(!subject.fails_as_stated(&Loopback::new(subject)?.request(client, options)?))
 }

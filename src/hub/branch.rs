@@ -22,7 +22,7 @@ pub const SNAPSHOTS: &str = "refs/heads/target/";
 
 const SWAPS: &str = "stakeout-swaps";
 /// A ref lock this old may be stale, since git holds one for only milliseconds.
-const STRANDED_AFTER: Duration = Duration::from_secs(1);
+const STALE_LOCK_AGE: Duration = Duration::from_secs(1);
 const WAIT_FOR_GIT: Duration = Duration::from_secs(10);
 
 pub fn of_snapshot(revision: Id) -> String {
@@ -60,7 +60,7 @@ pub fn swap(
         let mut file = File::create_new(&own)?;
         file.write_all(format!("{new}\n").as_bytes())?;
         file.sync_all()?;
-        keep_git_out(repo.git_dir(), &lock)?;
+        take_ref_lock(repo.git_dir(), &lock)?;
         for other in fs::read_dir(&swaps)? {
             let other = other?.path();
             if other != own {
@@ -95,11 +95,11 @@ fn was_there(done: std::io::Result<()>) -> std::io::Result<bool> {
 }
 
 /// Takes git's ref lock. It is created as a symlink, which tells other stakeout writers that they may share it.
-fn keep_git_out(repo: &Path, lock: &Path) -> Result<()> {
+fn take_ref_lock(repo: &Path, lock: &Path) -> Result<()> {
     loop {
         match symlink(SWAPS, lock) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists && !lock.is_symlink() => {
-                outwait_git(repo, lock)?;
+                wait_for_git_lock(repo, lock)?;
             }
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(()),
             made => return made.with_context(|| format!("cannot create {}", lock.display())),
@@ -108,12 +108,12 @@ fn keep_git_out(repo: &Path, lock: &Path) -> Result<()> {
 }
 
 /// Waits for a lock file to go, and removes it if the git that made it was killed.
-pub fn outwait_git(repo: &Path, lock: &Path) -> Result<()> {
+pub fn wait_for_git_lock(repo: &Path, lock: &Path) -> Result<()> {
     let identity = || lock.symlink_metadata().ok().map(|file| (file.ino(), file.ctime_nsec()));
     let (first_seen, started) = (identity(), Instant::now());
     let is_held = || linux::is_running_in(repo, &["receive-pack", "update-ref", "pack-refs"]);
     while first_seen.is_some() && identity() == first_seen {
-        if started.elapsed() > STRANDED_AFTER && !is_held() && identity() == first_seen {
+        if started.elapsed() > STALE_LOCK_AGE && !is_held() && identity() == first_seen {
             was_there(fs::remove_file(lock))?;
         } else if started.elapsed() > WAIT_FOR_GIT {
             return Err(HubError::Locked(lock.display().to_string()).into());

@@ -71,9 +71,9 @@ impl Hub {
                 supersedes: Vec::new(),
                 provenance: Provenance { revision, pin, ..person.clone() },
             };
-            let calls = Decisions::of(&view.ledger);
-            let restated = calls.restated_by(finding, &decision);
-            let contradicted = calls.contradicted_by(finding, call, of);
+            let decisions = Decisions::of(&view.ledger);
+            let restated = decisions.restated_by(finding, &decision);
+            let contradicted = decisions.contradicted_by(finding, call, of);
             let says_the_same = |earlier: &InForce| {
                 let Decision { provenance, why: reason, .. } = earlier.decision;
                 (earlier.finding, earlier.decision.call, provenance.pin) == (finding, call, pin)

@@ -27,7 +27,7 @@ pub enum HubError {
 
 impl HubError {
     /// Whether `error` may be transient, so that waiting and retrying could succeed.
-    pub fn may_pass(error: &anyhow::Error) -> bool {
+    pub fn is_transient(error: &anyhow::Error) -> bool {
         matches!(error.downcast_ref(), Some(Self::OutOfReach { .. } | Self::Locked(_)))
             || error.chain().any(files::is_full_disk)
     }

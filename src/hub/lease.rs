@@ -8,7 +8,7 @@ use crate::plan::Progress;
 use crate::record::layout::{self, claim_path};
 use crate::record::{
     Attempt, Claim, ComparisonRecord, Event, EventKind, Files, Finding, GateRecord, Hypothesis, Id,
-    Ledger, Outcome, Outline, Provenance, Subject, VoteRecord,
+    Ledger, Outcome, Provenance, ResultSummary, Subject, VoteRecord,
 };
 
 /// Everything that one attempt at a task produced.
@@ -52,12 +52,12 @@ pub fn release(ledger: &Ledger, batch: &mut Batch, claim: &Claim) {
 }
 
 /// Ends the claim of a worker that died or let its lease expire. Returns whether the task went to
-/// `heir`, which it does if there is one and the task has tries left.
+/// `successor`, which it does if there is one and the task has tries left.
 pub fn take_over(
     ledger: &Ledger,
     batch: &mut Batch,
     stale: &Claim,
-    heir: Option<&Claim>,
+    successor: Option<&Claim>,
     provenance: &Provenance,
 ) -> bool {
     let detail = format!("{} died or let its lease run out", stale.worker);
@@ -69,10 +69,10 @@ pub fn take_over(
     };
     let hub = ledger.manifest.as_ref().map_or("", |manifest| &manifest.hub);
     batch.edits.add_attempt(&abandoned.charged_to(hub, stale.reserved), &Files::new());
-    match heir.filter(|_| !Progress::fails_if_abandoned(ledger, stale.task.id)) {
-        Some(heir) => {
-            batch.edits.put_claim(heir);
-            batch.events.push(Event::on_task(EventKind::TakeOver, &heir.task, &detail));
+    match successor.filter(|_| !Progress::fails_if_abandoned(ledger, stale.task.id)) {
+        Some(successor) => {
+            batch.edits.put_claim(successor);
+            batch.events.push(Event::on_task(EventKind::TakeOver, &successor.task, &detail));
             true
         }
         None => {
@@ -89,7 +89,8 @@ pub fn deliver(ledger: &Ledger, batch: &mut Batch, delivery: &Delivery, now: Tim
     let mut attempt = delivery.attempt.clone();
     let task = &delivery.attempt.task;
     let claim = Id::of(&attempt.nonce);
-    let is_this = |stored: &Outline| stored.claim == claim && stored.outcome != Outcome::Abandoned;
+    let is_this =
+        |stored: &ResultSummary| stored.claim == claim && stored.outcome != Outcome::Abandoned;
     if ledger.results_of(task.id).iter().any(is_this) {
         return;
     }

@@ -13,7 +13,7 @@ use crate::base::{files, host};
 
 const LOCK: &str = "stakeout-upkeep.lock";
 const DAMAGED: &str = "stakeout-damaged";
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const AFTER_A_FAILURE: Duration = Duration::from_mins(1);
 /// The most loose objects allowed in one of the 256 object folders, which is sampled in place of all.
 const MOST_LOOSE_IN_SAMPLE: usize = 8;
@@ -28,13 +28,13 @@ const STALE_FILE_AGE: Duration = Duration::from_mins(10);
 
 pub struct Maintenance {
     repo: PathBuf,
-    next_look: Instant,
+    next_check: Instant,
     running: Option<JoinHandle<Result<()>>>,
 }
 
 impl Maintenance {
     pub fn of(repo: &Path) -> Self {
-        Self { repo: repo.to_owned(), next_look: Instant::now(), running: None }
+        Self { repo: repo.to_owned(), next_check: Instant::now(), running: None }
     }
 
     /// Starts a repack if one is due and no other process is running one.
@@ -43,12 +43,12 @@ impl Maintenance {
             self.running.take_if(|job| job.is_finished()).map(JoinHandle::join)
         {
             tracing::warn!("warning: cannot repack {}: {error:#}", self.repo.display());
-            self.next_look = Instant::now() + AFTER_A_FAILURE;
+            self.next_check = Instant::now() + AFTER_A_FAILURE;
         }
-        if self.running.is_some() || Instant::now() < self.next_look {
+        if self.running.is_some() || Instant::now() < self.next_check {
             return;
         }
-        self.next_look = Instant::now() + LOOK_EVERY;
+        self.next_check = Instant::now() + CHECK_INTERVAL;
         let count = |folder: &str, ending: &str| {
             let names = entries(&self.repo.join(folder)).map(PathBuf::into_os_string);
             names.filter(|name| name.to_string_lossy().ends_with(ending)).count()
@@ -72,7 +72,7 @@ impl Maintenance {
     }
 
     fn start(&mut self) {
-        if files::has_room(&self.repo)
+        if files::has_free_space(&self.repo)
             && let Ok(lock) = files::open_lock_file(&self.repo.join(LOCK))
             && fs2::FileExt::try_lock_exclusive(&lock).is_ok()
         {

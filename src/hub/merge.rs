@@ -8,7 +8,7 @@ use gix::ObjectId;
 use super::commit::CommitWriter;
 use super::objects::{self, Change, Trees};
 use super::remote::Remote;
-use super::transact::persist;
+use super::transact::retry_until_won;
 use super::view::Reader;
 use super::{Address, Hub, HubError, View, branch, fsck, repository, rewind};
 use crate::base::error::bad_input;
@@ -112,7 +112,7 @@ impl Hub {
         for (name, commit) in &source.snapshots {
             self.transport.publish_snapshot(name, *commit)?;
         }
-        let merged = persist(|| self.try_commit(|hub| hub.write_merge(source, author)))?;
+        let merged = retry_until_won(|| self.try_commit(|hub| hub.write_merge(source, author)))?;
         if source.quarantine.is_none() && self.transport.lost.is_empty() {
             rewind::forget(&self.transport.repo)?;
         }

@@ -85,7 +85,7 @@ impl Mirror {
         match pushed {
             Ok(true) => self.advance(Some(old), new).map(|()| true),
             // The push may have succeeded with only its reply lost, so fetch and check.
-            Err(error) if HubError::may_pass(&error) => {
+            Err(error) if HubError::is_transient(&error) => {
                 let tip = self.fetch().and_then(|()| branch::tip(&self.repo, branch::SHARED));
                 match tip {
                     Ok(Some(tip)) if tip != old => {

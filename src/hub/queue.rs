@@ -13,17 +13,17 @@ use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
 use crate::base::files;
 
 const LOCK: &str = "stakeout-writers.lock";
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// After this many polls with no heartbeat, the writer that holds the lock is taken to be frozen.
-const PATIENCE: u32 = 30;
+const POLLS_UNTIL_FROZEN: u32 = 30;
 /// After this many polls a waiter returns, so that it can handle signals and its running tasks.
 const LONGEST_WAIT: u32 = 100;
 
 /// The lock of the writer at the head of the queue. The kernel releases it if the holder dies.
 pub struct QueueGuard {
     lock: Arc<File>,
-    _heart_beats_while_this_lives: Sender<()>,
+    _heartbeat_guard: Sender<()>,
 }
 
 impl QueueGuard {
@@ -51,16 +51,16 @@ impl QueueGuard {
         };
         let (mut last_signs, mut still) = (None, 0);
         for _ in 0..LONGEST_WAIT {
-            if let Ok(locked) = granted.recv_timeout(GLANCE) {
+            if let Ok(locked) = granted.recv_timeout(POLL_INTERVAL) {
                 locked.with_context(|| format!("cannot lock {}", path.display()))?;
-                return Ok(Some(Self { lock, _heart_beats_while_this_lives: alive }));
+                return Ok(Some(Self { lock, _heartbeat_guard: alive }));
             }
             let signs = signs_of_life();
             still = if signs == last_signs { still + 1 } else { 0 };
             last_signs = signs;
             if signs.is_none() {
                 break;
-            } else if still >= PATIENCE {
+            } else if still >= POLLS_UNTIL_FROZEN {
                 // Deleting the lock file makes all waiters queue on a new one, without the frozen writer.
                 fs::remove_file(&path).ok();
                 break;

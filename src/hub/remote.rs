@@ -12,13 +12,13 @@ use gix::ObjectId;
 use super::git_output::{self, Failure};
 use super::{Address, HubError, branch, repository};
 use crate::base::error::bad_input;
-use crate::base::host::{self, Ran};
+use crate::base::host::{self, CommandOutput};
 use crate::base::{files, text};
 
 /// The ref prefix for fetches. Each uses its own folder under it, so that no two share a ref lock
 /// and a killed fetch blocks no other.
 pub const INCOMING: &str = "refs/incoming";
-const LEAST_PATIENCE: Duration = Duration::from_secs(15);
+const LEAST_IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A branch is to move from `old` to `new`.
 pub struct Update<'a> {
@@ -33,12 +33,12 @@ pub struct Remote {
     local: PathBuf,
     /// The number of recent time-outs. The server may only be slow, so git's time limit doubles
     /// after every two.
-    silences: u32,
+    timeouts: u32,
 }
 
 impl Remote {
     pub fn new(address: &Address, local: &Path) -> Self {
-        Self { address: address.clone(), local: local.to_owned(), silences: 0 }
+        Self { address: address.clone(), local: local.to_owned(), timeouts: 0 }
     }
 
     /// The branches and tags that the remote has. This writes nothing.
@@ -87,39 +87,40 @@ impl Remote {
             let ran = self.git(&push, &refspecs)?;
             match (!ran.succeeded).then(|| git_output::classify(&ran.stdout, &ran.stderr)) {
                 Some(Failure::LostRace) => break,
-                Some(Failure::Locked) if tries < 3 => self.outwait_locks(updates)?,
+                Some(Failure::Locked) if tries < 3 => self.wait_for_locks(updates)?,
                 _ => return self.succeed(ran).map(|_| true),
             }
         }
         Ok(false)
     }
 
-    fn outwait_locks(&self, updates: &[Update]) -> Result<()> {
+    fn wait_for_locks(&self, updates: &[Update]) -> Result<()> {
         let Some(folder) = self.address.folder().and_then(|path| fs::canonicalize(path).ok())
         else {
             std::thread::sleep(Duration::from_millis(fastrand::u64(100..500)));
             return Ok(());
         };
         let mut locked = updates.iter().map(|update| update.branch).chain(["HEAD"]);
-        locked
-            .try_for_each(|name| branch::outwait_git(&folder, &folder.join(format!("{name}.lock"))))
+        locked.try_for_each(|name| {
+            branch::wait_for_git_lock(&folder, &folder.join(format!("{name}.lock")))
+        })
     }
 
-    fn git(&mut self, command: &[impl AsRef<OsStr>], refspecs: &[String]) -> Result<Ran> {
+    fn git(&mut self, command: &[impl AsRef<OsStr>], refspecs: &[String]) -> Result<CommandOutput> {
         let mut git = repository::git(&self.local);
         git.args(command).arg("--").arg(self.address.in_full()).args(refspecs);
-        let patience = LEAST_PATIENCE * (1 << (self.silences / 2).min(5));
+        let patience = LEAST_IDLE_TIMEOUT * (1 << (self.timeouts / 2).min(5));
         let mut ran = host::unattended(&mut git, Stdio::null(), patience)?;
-        if ran.went_silent {
-            self.silences += 1;
+        if ran.hit_idle_timeout {
+            self.timeouts += 1;
             ran.stderr = format!("no answer for {}", text::show_duration(patience));
         } else if command.iter().any(|word| word.as_ref() == "push") {
-            self.silences = self.silences.saturating_sub(1);
+            self.timeouts = self.timeouts.saturating_sub(1);
         }
         Ok(ran)
     }
 
-    fn succeed(&self, ran: Ran) -> Result<String> {
+    fn succeed(&self, ran: CommandOutput) -> Result<String> {
         if ran.succeeded {
             return Ok(ran.stdout);
         }

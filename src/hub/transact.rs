@@ -48,7 +48,7 @@ impl Hub {
         author: &str,
         mut decide: impl FnMut(&View, &mut Batch) -> T,
     ) -> Result<T> {
-        persist(|| self.try_transact(author, &mut decide))
+        retry_until_won(|| self.try_transact(author, &mut decide))
     }
 
     /// Tries a transaction once. `None` after a lost race, or a long wait for other writers.
@@ -109,7 +109,7 @@ impl Hub {
 }
 
 /// Retries until `attempt` wins its race, with random pauses so that the losers do not collide again.
-pub(super) fn persist<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+pub(super) fn retry_until_won<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     loop {
         let started = Instant::now();
         if let Some(value) = attempt()? {

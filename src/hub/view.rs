@@ -142,7 +142,7 @@ fn read_whole(
         );
     };
     ledger.index = saved.index;
-    saved.damaged.into_iter().for_each(|(path, why)| ledger.pass_over(&path, why));
+    saved.damaged.into_iter().for_each(|(path, why)| ledger.mark_damaged(&path, why));
 
     let mut unsaved = 0;
     let root = objects::read(repo, tree, Kind::Tree)?;
@@ -150,7 +150,7 @@ fn read_whole(
         let name = entry.filename.to_string();
         let indexed = INDEXED.iter().position(|folder| *folder == name);
         if !entry.mode.is_tree() {
-            take_in(repo, &mut ledger, &name, entry.oid.to_owned())?;
+            load_file(repo, &mut ledger, &name, entry.oid.to_owned())?;
             continue;
         }
         let old = indexed.and_then(|folder| saved.trees[folder]).map(|tree| tree.0.into());
@@ -177,7 +177,7 @@ fn read_changes(
         can_follow &= change.old.is_none() || layout::may_change(&path);
         match change.new {
             _ if !can_follow => {}
-            Some(file) => take_in(repo, ledger, &path, file.id)?,
+            Some(file) => load_file(repo, ledger, &path, file.id)?,
             None => Place::of(&path).into_iter().for_each(|place| ledger.remove(&path, &place)),
         }
         read += usize::from(!path.starts_with(layout::CLAIMS));
@@ -190,16 +190,16 @@ fn read_changes(
         return Ok(None);
     }
     for folder in unreadable {
-        ledger.pass_over(&folder.to_string(), UNREADABLE.to_owned());
+        ledger.mark_damaged(&folder.to_string(), UNREADABLE.to_owned());
     }
     Ok(Some(read))
 }
 
-fn take_in(repo: &gix::Repository, ledger: &mut Ledger, path: &str, id: ObjectId) -> Result<()> {
+fn load_file(repo: &gix::Repository, ledger: &mut Ledger, path: &str, id: ObjectId) -> Result<()> {
     let Some(place) = Place::of(path) else { return Ok(()) };
     let Ok(bytes) = objects::read(repo, id, Kind::Blob) else {
         ledger.remove(path, &place);
-        ledger.pass_over(path, UNREADABLE.to_owned());
+        ledger.mark_damaged(path, UNREADABLE.to_owned());
         return Ok(());
     };
     if place == Place::Manifest {

@@ -35,12 +35,12 @@ pub struct Import<'a> {
     pin: &'a Pin,
     pub entries: Vec<Known>,
     /// Unrecognised status words, which were taken to mean "open".
-    pub odd_statuses: BTreeSet<String>,
+    pub unknown_statuses: BTreeSet<String>,
 }
 
 impl<'a> Import<'a> {
     pub fn new(pin: &'a Pin) -> Self {
-        Self { pin, entries: Vec::new(), odd_statuses: BTreeSet::new() }
+        Self { pin, entries: Vec::new(), unknown_statuses: BTreeSet::new() }
     }
 
     /// Reads one file's entries. The format is detected from the contents, not from the name.
@@ -68,7 +68,7 @@ impl<'a> Import<'a> {
         } else if let Some(list) = inner_list(value) {
             Err(format!("this is a report in an unknown format, with its entries under `{list}`"))
         } else {
-            let entry = row::read(value, &mut self.odd_statuses)?;
+            let entry = row::read(value, &mut self.unknown_statuses)?;
             self.add(entry)
         }
     }

@@ -55,7 +55,7 @@ pub const COLUMNS: Columns = Columns {
     wanted: "a `title` or `dedup`",
 };
 
-pub fn read(entry: &Value, odd_statuses: &mut BTreeSet<String>) -> Result<Known, String> {
+pub fn read(entry: &Value, unknown_statuses: &mut BTreeSet<String>) -> Result<Known, String> {
     let fields = Fields::of(entry)?;
     let (dedup, detail) = (fields.text(DEDUP), fields.text(DETAIL));
     let title = fields.text(TITLE).or(dedup.clone()).or(detail.clone());
@@ -64,7 +64,7 @@ pub fn read(entry: &Value, odd_statuses: &mut BTreeSet<String>) -> Result<Known,
         STATUS_WORDS.iter().find(|(_, words)| words.split(' ').any(|own| own == plain(&word)))
     };
     let status = fields.all(STATUS).find_map(meaning).map(|(status, _)| *status);
-    odd_statuses
+    unknown_statuses
         .extend(fields.text(STATUS).filter(|_| status.is_none()).map(|word| one_line(&word, 40)));
     Ok(Known {
         reference: fields.text(REFERENCE),

@@ -50,7 +50,7 @@ pub fn bisect(
     let mut mark = |commit: &str| {
         let report = gate::run(&reproducer, revision, || {
             let snapshot = repository.snapshot(commit, scratch)?.following(pin);
-            let pin = snapshot.pin_for_now(recipe, person(), scratch)?;
+            let pin = snapshot.temporary_pin(recipe, person(), scratch)?;
             Ok((sandbox.clone(), lang::open(&pin, &snapshot.checkout, recipe, &Cancel::default())?))
         });
         let report = match report {

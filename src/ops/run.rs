@@ -64,7 +64,7 @@ pub fn retry_failed(hub: &mut Hub) -> Result<()> {
         if !failed.is_empty() {
             let supersedes = failed
                 .iter()
-                .flat_map(|task| Progress::setbacks(ledger, *task))
+                .flat_map(|task| Progress::failed_attempts(ledger, *task))
                 .map(|result| result.id)
                 .collect();
             batch

@@ -26,7 +26,7 @@ pub struct Backlog {
 
 #[derive(Default)]
 struct Queue {
-    leads_seen: usize,
+    groups_seen: usize,
     /// The index in the ledger of each hypothesis group that has unfinished hunts.
     unfinished: BTreeMap<Rank<Box<str>>, usize>,
 }
@@ -46,13 +46,13 @@ impl Backlog {
         let queue = self.queues.entry((kind, node.to_owned())).or_default();
         let leads = &ledger.index.leads;
         for (position, ((its_kind, key), lead)) in
-            (queue.leads_seen..).zip(&leads[queue.leads_seen..])
+            (queue.groups_seen..).zip(&leads[queue.groups_seen..])
         {
             if *its_kind == kind {
                 queue.unfinished.insert(rank(key.clone(), lead, distance(lead)), position);
             }
         }
-        queue.leads_seen = leads.len();
+        queue.groups_seen = leads.len();
 
         let (mut hunts, mut finished) = (Vec::new(), Vec::new());
         // Open hunts are counted by profile, so that a slow profile does not fill the window for the others.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::campaign::Campaign;
 use crate::record::{
-    AgentKind, Amount, Attempt, Claim, Id, Ledger, Limits, Outcome, Outline, Reservation, Role,
-    Spend, Task, Unit, dollars, microdollars,
+    AgentKind, Amount, Attempt, Claim, Id, Ledger, Limits, Outcome, Reservation, ResultSummary,
+    Role, Spend, Task, Unit, dollars, microdollars,
 };
 
 const USUAL_TASK_USD: f64 = 2.0;
@@ -124,7 +124,7 @@ impl RemainingBudget {
     /// The over-budget results whose tasks would get a larger share under the new `limits`.
     pub fn would_give_more(mut self, limits: Limits, ledger: &Ledger) -> Vec<Id> {
         self.limits = limits;
-        let gets_more = |result: &Outline| {
+        let gets_more = |result: &ResultSummary| {
             let attempt = ledger.attempt(result)?;
             let then = attempt.reserved?;
             let now = self.reserve(&attempt.task, Duration::from_secs(then.seconds)).ok()?;
@@ -133,9 +133,9 @@ impl RemainingBudget {
                 then.tokens.is_some_and(|then| now.tokens.is_none_or(|now| now > then));
             (has_more_usd || has_more_tokens).then_some(result.id)
         };
-        let starved = ledger
-            .all_results()
-            .filter(|one| one.outcome == Outcome::OverBudget && !ledger.forgiven.contains(&one.id));
+        let starved = ledger.all_results().filter(|one| {
+            one.outcome == Outcome::OverBudget && !ledger.retried_results.contains(&one.id)
+        });
         starved.filter_map(gets_more).collect()
     }
 

@@ -21,9 +21,9 @@ pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<
     });
     let mut findings: Findings = alone.map(|one| (one.id, one)).collect();
 
-    let order = by_seniority(&findings);
+    let order = originals_first(&findings);
     for (twin, (original, basis)) in link(&findings, &order, triage.quorum) {
-        adopt(&mut findings, original, twin, basis);
+        mark_duplicate(&mut findings, original, twin, basis);
     }
     let originals: Vec<Id> =
         order.into_iter().filter(|id| findings[id].duplicate_of.is_none()).collect();
@@ -38,9 +38,9 @@ pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<
             original.resembles = resembles;
         });
     }
-    findings.values_mut().for_each(|one| one.obey_calls(&pins));
+    findings.values_mut().for_each(|one| one.apply_decisions(&pins));
     for id in &originals {
-        settle_twins(&mut findings, *id);
+        update_duplicate_states(&mut findings, *id);
     }
     for (id, pair) in comparisons::wanted(&findings, &originals) {
         findings.entry(id).and_modify(|one| one.to_compare.push(pair));
@@ -50,7 +50,7 @@ pub fn standings<'a>(ledger: &'a Ledger, pin: &Pin, triage: Triage) -> Findings<
 
 /// Orders the findings so that the first of each bug is its original. A person's decision or a panel's votes
 /// take precedence over timestamps, so the original does not change once judging has begun.
-fn by_seniority(findings: &Findings) -> Vec<Id> {
+fn originals_first(findings: &Findings) -> Vec<Id> {
     let mut all: Vec<&Standing> = findings.values().collect();
     all.sort_by_cached_key(|one| {
         let has_begun = !one.votes.is_empty() || !one.contested.is_empty();
@@ -135,9 +135,9 @@ fn mark(finding: &Standing) -> (Basis, String) {
     }
 }
 
-fn adopt(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {
+fn mark_duplicate(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {
     let (of_twin, of_original) = (findings[&twin].clone(), findings[&original].state);
-    findings.entry(original).and_modify(|original| original.take_twin(&of_twin));
+    findings.entry(original).and_modify(|original| original.add_duplicate(&of_twin));
     findings.entry(twin).and_modify(|twin| {
         (twin.duplicate_of, twin.basis) = (Some(original), Some(basis));
         let is_back = of_original == State::Fixed && twin.passed_gate();
@@ -146,7 +146,7 @@ fn adopt(findings: &mut Findings, original: Id, twin: Id, basis: Basis) {
 }
 
 /// Updates the states of a finding's duplicates. If it is known, dismissed or rejected, they become known.
-fn settle_twins(findings: &mut Findings, original: Id) {
+fn update_duplicate_states(findings: &mut Findings, original: Id) {
     let Standing { state, known_as, ref twins, .. } = findings[&original];
     let is_known = matches!(state, State::Rejected | State::Dismissed | State::Known);
     for twin in twins.clone() {

@@ -35,20 +35,20 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
             one.comparisons.iter().any(|record| record.other == other.id)
         };
         one.id != other.id
-            && (one.has_cure() || other.has_cure())
+            && (one.has_fix() || other.has_fix())
             && !has_met(one, other)
             && !has_met(other, one)
     };
     let (mut wanted, mut seen) = (Vec::new(), Seen::default());
     let mut representatives: Vec<&Standing> = Vec::new();
     let mut by_signature: BTreeMap<_, (Vec<&Standing>, Vec<_>)> = BTreeMap::new();
-    let any_cure = findings.values().any(Standing::has_cure);
+    let any_cure = findings.values().any(Standing::has_fix);
     for original in
         originals.iter().map(|id| &findings[id]).filter(|one| any_cure && one.passed_gate())
     {
         let twins = original.twins.iter().map(|id| &findings[id]).filter(|twin| twin.passed_gate());
         let bug: Vec<&Standing> = [original].into_iter().chain(twins).collect();
-        let representative = bug.iter().copied().find(|one| one.has_cure()).unwrap_or(original);
+        let representative = bug.iter().copied().find(|one| one.has_fix()).unwrap_or(original);
 
         // One line can fail for two reasons, and one key can be given to two bugs.
         let unproven = bug.iter().filter(|one| one.basis.is_none_or(|basis| basis > Basis::Patch));
@@ -66,7 +66,7 @@ pub fn wanted(findings: &BTreeMap<Id, Standing>, originals: &[Id]) -> Vec<(Id, [
             if one.basis == Some(Basis::Signature) {
                 guessed.push((*one, representative.id));
             }
-            if representative.has_cure()
+            if representative.has_fix()
                 && cured.last().is_none_or(|last| last.id != representative.id)
             {
                 cured.push(representative);
@@ -112,7 +112,7 @@ impl<'a> Seen<'a> {
     }
 }
 
-fn likeness<'a>(finding: &Standing<'a>) -> impl Iterator<Item = Tag<'a>> + use<'a> {
+fn identity_tags<'a>(finding: &Standing<'a>) -> impl Iterator<Item = Tag<'a>> + use<'a> {
     finding
         .signature()
         .map(Tag::Signature)
@@ -122,12 +122,17 @@ fn likeness<'a>(finding: &Standing<'a>) -> impl Iterator<Item = Tag<'a>> + use<'
 
 /// The tags for the code that a finding's patch affects. Empty if it has no patch.
 fn patched_by<'a>(finding: &Standing<'a>) -> BTreeSet<Tag<'a>> {
-    let Some(gate) = finding.gate.filter(|_| finding.has_cure()) else { return BTreeSet::new() };
+    let Some(gate) = finding.gate.filter(|_| finding.has_fix()) else { return BTreeSet::new() };
     let footprint = &gate.report.footprint;
     let changed =
         if footprint.patched.is_empty() { &gate.report.cured_in } else { &footprint.patched };
     let callers = footprint.users.iter().map(|name| Tag::Caller(name));
-    changed.iter().map(|name| Tag::Code(name)).chain(callers).chain(likeness(finding)).collect()
+    changed
+        .iter()
+        .map(|name| Tag::Code(name))
+        .chain(callers)
+        .chain(identity_tags(finding))
+        .collect()
 }
 
 /// The tags for the code that a bug's reproducers run: their stacks, the names in them, and the patched code.
@@ -146,7 +151,7 @@ fn run_by<'a>(bug: &[&Standing<'a>]) -> BTreeSet<Tag<'a>> {
             .flat_map(|frame| crate::syntax::words(&frame.function).chain([frame.file.as_str()]));
         let cured = footprint.patched.iter().map(String::as_str);
         tags.extend(on_stack.chain(named).chain(cured).chain(one.files()).map(Tag::Code));
-        tags.extend(likeness(one));
+        tags.extend(identity_tags(one));
     }
     tags
 }

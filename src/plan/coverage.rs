@@ -81,7 +81,7 @@ impl Coverage {
                 && !was_for_another_change(ledger, plan, &attempt)
             {
                 overlap.add(&attempt);
-                coverage.take_in(ledger, plan, &mut map, attempt);
+                coverage.add_attempt(ledger, plan, &mut map, attempt);
             }
         }
         let due = plan.tasks.iter().map(|task| (task, None));
@@ -141,7 +141,7 @@ impl Coverage {
             .filter(|(_, hunt)| hunt.effort.as_ref().is_some_and(|effort| effort.still_growing))
     }
 
-    fn take_in(&mut self, ledger: &Ledger, plan: &Plan, map: &mut Map, attempt: Attempt) {
+    fn add_attempt(&mut self, ledger: &Ledger, plan: &Plan, map: &mut Map, attempt: Attempt) {
         let is_done = attempt.finishes_task();
         let is_hunt = attempt.task.role == Role::Hunt && is_done;
         let Attempt { task, mut notes, findings, .. } = attempt;
@@ -183,7 +183,7 @@ impl Coverage {
             let said = notes.examined.iter().filter(|_| named.is_none());
             let searched: BTreeSet<&String> = match lines.is_empty() {
                 false => run.collect(),
-                true if notes.effort.is_none() && owes_suite(plan, &task) => BTreeSet::new(),
+                true if notes.effort.is_none() && requires_suite(plan, &task) => BTreeSet::new(),
                 true => said.chain(named).filter(|file| !is_left_out(file)).collect(),
             };
             let mut states = findings.iter().filter_map(|id| Some(plan.findings.get(id)?.state));
@@ -217,7 +217,7 @@ fn was_for_another_change(ledger: &Ledger, plan: &Plan, attempt: &Attempt) -> bo
         && ledger.base_of(&attempt.provenance).is_some_and(|base| Some(base) != plan.pin.base())
 }
 
-fn owes_suite(plan: &Plan, task: &Task) -> bool {
+fn requires_suite(plan: &Plan, task: &Task) -> bool {
     let node = plan.campaign.node(&task.node).filter(|_| plan.pin.toolchain.has_engine());
     node.is_some_and(|node| plan.campaign.asks_for_suite(node))
 }

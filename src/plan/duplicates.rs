@@ -98,8 +98,8 @@ impl Bugs {
     }
 
     fn hold_apart(&mut self, one: usize, other: usize) {
-        for (set, access_check) in [(self.first(one), other), (self.first(other), one)] {
-            self.barred[set].push(access_check);
+        for (set, excluded) in [(self.first(one), other), (self.first(other), one)] {
+            self.barred[set].push(excluded);
         }
     }
 
@@ -109,7 +109,7 @@ impl Bugs {
         let (first, later) = (sets[0].min(sets[1]), sets[0].max(sets[1]));
         if first == later {
             return true;
-        } else if self.barred[later].iter().any(|access_check| self.first(*access_check) == first) {
+        } else if self.barred[later].iter().any(|excluded| self.first(*excluded) == first) {
             return false;
         }
         self.earlier[later] = first;

@@ -21,7 +21,7 @@ impl Held {
 }
 
 /// Whether a task keeps dependent nodes waiting. A blocked task does so only if they need its artifacts.
-pub fn holds_up(ledger: &Ledger, node: &Node, task: &Task) -> bool {
+pub fn blocks_dependents(ledger: &Ledger, node: &Node, task: &Task) -> bool {
     match Progress::of(ledger, task.id) {
         Progress::Open | Progress::Claimed => true,
         Progress::Blocked => !node.required_artifacts.is_empty(),
@@ -40,7 +40,7 @@ pub fn has_failed_to_deliver(ledger: &Ledger, node: &Node, tasks: &[Task]) -> bo
 }
 
 /// Splits tasks into those that may run now and those that wait for an earlier attempt in their series.
-pub fn in_turn(ledger: &Ledger, node: &Node, tasks: Vec<Task>) -> (Vec<Task>, Vec<Task>) {
+pub fn split_runnable(ledger: &Ledger, node: &Node, tasks: Vec<Task>) -> (Vec<Task>, Vec<Task>) {
     if node.loop_mode == LoopMode::Parallel {
         return (tasks, Vec::new());
     }

@@ -12,7 +12,7 @@ use crate::record::{
 };
 
 /// A shorter error message, such as `'a'`, could appear in an entry's text by chance.
-const SHORTEST_TELLING_MESSAGE: usize = 12;
+const SHORTEST_DISTINCTIVE_MESSAGE: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Match<'a> {
@@ -172,7 +172,7 @@ fn is_same_place(theirs: &Location, ours: &Location) -> bool {
 fn names_error(entry: &Known, failure: &Failure) -> bool {
     let words = format!("{}\n{}", entry.title, entry.detail).to_lowercase();
     let message = failure.message.lines().next().unwrap_or_default();
-    let message = Some(message).filter(|message| message.len() >= SHORTEST_TELLING_MESSAGE);
+    let message = Some(message).filter(|message| message.len() >= SHORTEST_DISTINCTIVE_MESSAGE);
     let kind: &[&str] = match failure.kind {
         FailureKind::Panic => &["panicked", "panics", "panic in", "panic on", "panic when"],
         FailureKind::StackOverflow => {

@@ -1,6 +1,6 @@
 //! How far one task has come.
 
-use crate::record::{Id, Ledger, Outcome, Outline, keyword_enum};
+use crate::record::{Id, Ledger, Outcome, ResultSummary, keyword_enum};
 
 /// A task fails after this many attempts end in bad output, a time-out or an error.
 const MOST_FAILURES: usize = 3;
@@ -20,14 +20,14 @@ keyword_enum! {
 
 impl Progress {
     pub fn of(ledger: &Ledger, task: Id) -> Self {
-        if ledger.results_of(task).iter().any(Outline::finishes_task) {
+        if ledger.results_of(task).iter().any(ResultSummary::finishes_task) {
             Self::Done
         } else if ledger.unreadable_tasks.values().any(|unreadable| *unreadable == task) {
             // The unreadable record may be a claim or a finish, so nobody may claim the task.
             Self::Failed
         } else if ledger.claims.contains_key(&task) {
             Self::Claimed
-        } else if is_exhausted(Self::setbacks(ledger, task).map(|result| result.outcome)) {
+        } else if is_exhausted(Self::failed_attempts(ledger, task).map(|result| result.outcome)) {
             Self::Failed
         } else if Self::last_failure(ledger, task)
             .is_some_and(|last| last.outcome == Outcome::Blocked)
@@ -43,13 +43,13 @@ impl Progress {
     }
 
     /// Whether the task failed because its agent has no way to do it, so that a retry would change nothing.
-    pub fn is_beyond_agent(ledger: &Ledger, task: Id) -> bool {
+    pub fn is_unsupported_by_agent(ledger: &Ledger, task: Id) -> bool {
         Self::of(ledger, task) == Self::Failed
-            && Self::setbacks(ledger, task).any(|one| one.outcome == Outcome::Unable)
+            && Self::failed_attempts(ledger, task).any(|one| one.outcome == Outcome::Unable)
     }
 
     /// The attempts that still count against a task.
-    pub fn setbacks(ledger: &Ledger, task: Id) -> impl Iterator<Item = &Outline> {
+    pub fn failed_attempts(ledger: &Ledger, task: Id) -> impl Iterator<Item = &ResultSummary> {
         let results = ledger.results_of(task);
         // A worker that delivers late was only slow or disconnected, so its attempt does not count as a death.
         let has_survived =
@@ -57,12 +57,12 @@ impl Progress {
         results.iter().filter(move |result| {
             result.outcome != Outcome::Done
                 && !has_survived(result.claim)
-                && !ledger.forgiven.contains(&result.id)
+                && !ledger.retried_results.contains(&result.id)
         })
     }
 
-    pub fn last_failure(ledger: &Ledger, task: Id) -> Option<&Outline> {
-        Self::setbacks(ledger, task).max_by_key(|result| result.at_microsecond)
+    pub fn last_failure(ledger: &Ledger, task: Id) -> Option<&ResultSummary> {
+        Self::failed_attempts(ledger, task).max_by_key(|result| result.at_microsecond)
     }
 
     /// Why a task is blocked or has failed.
@@ -73,7 +73,7 @@ impl Progress {
 
     /// Whether the task would reach its retry limit if its present owner died.
     pub fn fails_if_abandoned(ledger: &Ledger, task: Id) -> bool {
-        let outcomes = Self::setbacks(ledger, task).map(|result| result.outcome);
+        let outcomes = Self::failed_attempts(ledger, task).map(|result| result.outcome);
         is_exhausted(outcomes.chain([Outcome::Abandoned]))
     }
 }

@@ -158,7 +158,7 @@ impl<'a> Standing<'a> {
         self.passed_gate() && matches!(self.state, State::Validated | State::Rejected)
     }
 
-    pub(super) fn take_twin(&mut self, twin: &Self) {
+    pub(super) fn add_duplicate(&mut self, twin: &Self) {
         self.twins.push(twin.id);
         // If the change opened a new path to an old failure, the bug is attributed to the change.
         let is_either = |origin: &Origin| [self.origin, twin.origin].contains(&Some(*origin));
@@ -187,7 +187,7 @@ impl<'a> Standing<'a> {
         }
     }
 
-    pub(super) fn obey_calls(&mut self, pins: &Pins) {
+    pub(super) fn apply_decisions(&mut self, pins: &Pins) {
         // An acceptance applies to the bug as it was then, so a later fix or regression overrides it.
         let is_current = |decision: &Decision| {
             let age = pins.iter().position(|(pin, _)| Some(*pin) == decision.provenance.pin);
@@ -198,7 +198,7 @@ impl<'a> Standing<'a> {
         let is_accepted = self.called(DecisionKind::Accept).any(is_current);
         let dismissal = self.called(DecisionKind::Dismiss).next();
         self.state = match dismissal {
-            _ if self.has_opposite_calls() => State::Undecided,
+            _ if self.has_conflicting_decisions() => State::Undecided,
             Some(_) => State::Dismissed,
             None if is_accepted && !self.is_unclear() => State::Accepted,
             None => self.state,
@@ -206,7 +206,7 @@ impl<'a> Standing<'a> {
     }
 
     /// Whether the finding is both accepted and dismissed, which can happen when hubs are merged.
-    pub fn has_opposite_calls(&self) -> bool {
+    pub fn has_conflicting_decisions(&self) -> bool {
         [DecisionKind::Accept, DecisionKind::Dismiss]
             .iter()
             .all(|call| self.called(*call).next().is_some())
@@ -288,7 +288,7 @@ impl<'a> Standing<'a> {
         self.gate.is_some_and(|gate| gate.report.verdict == Verdict::Reproduced)
     }
 
-    pub(super) fn has_cure(&self) -> bool {
+    pub(super) fn has_fix(&self) -> bool {
         self.gate.is_some_and(|gate| !gate.report.cured_in.is_empty())
     }
 

@@ -22,7 +22,7 @@ pub struct Plan<'a> {
     /// The tasks that wait for others.
     pub held: Vec<Held>,
     /// The kinds of agent whose round has no work left.
-    pub at_rest: Vec<AgentKind>,
+    pub idle_kinds: Vec<AgentKind>,
     pub findings: BTreeMap<Id, Standing<'a>>,
 }
 
@@ -68,8 +68,8 @@ impl<'a> Plan<'a> {
     ) -> Self {
         let findings = super::standings(ledger, pin, campaign.settings.triage);
         let (mut tasks, mut held) = (Vec::new(), Vec::new());
-        let mut at_rest = vec![AgentKind::Engine, AgentKind::Reasoner];
-        at_rest.retain(|&kind| {
+        let mut idle_kinds = vec![AgentKind::Engine, AgentKind::Reasoner];
+        idle_kinds.retain(|&kind| {
             let agent_plan = AgentPlan { ledger, campaign, pin, findings: &findings, kind };
             agent_plan.derive(backlog.as_deref_mut(), &mut tasks, &mut held)
         });
@@ -80,7 +80,7 @@ impl<'a> Plan<'a> {
             let judges = task.role.judges();
             (!judges, !is_listing, task.role, if judges { 0 } else { task.attempt })
         });
-        Self { revision: pin.revision, campaign, pin, tasks, held, at_rest, findings }
+        Self { revision: pin.revision, campaign, pin, tasks, held, idle_kinds, findings }
     }
 
     /// How many votes findings may still need: the rest of a panel for each that is still being judged.
@@ -103,7 +103,9 @@ impl<'a> Plan<'a> {
 
     /// The round that is ready to be closed, if there is one.
     pub fn closing(&self, ledger: &Ledger, kind: AgentKind) -> Option<RoundToClose> {
-        self.at_rest.contains(&kind).then(|| Rounds::new(ledger, kind, self.revision).closing())?
+        self.idle_kinds
+            .contains(&kind)
+            .then(|| Rounds::new(ledger, kind, self.revision).closing())?
     }
 }
 
@@ -136,13 +138,14 @@ impl AgentPlan<'_> {
                 stuck.insert(&node.id, cause);
             } else if held::has_failed_to_deliver(self.ledger, node, &tasks) {
                 stuck.insert(&node.id, &node.id);
-            } else if is_ready && !tasks.iter().any(|task| held::holds_up(self.ledger, node, task))
+            } else if is_ready
+                && !tasks.iter().any(|task| held::blocks_dependents(self.ledger, node, task))
             {
                 idle.insert(&node.id);
             }
             // A round only closes when its gap-fill may start, and later work joins the next round.
             let (now, later) = match is_ready || node.for_each == Some(ForEach::Round) {
-                true => held::in_turn(self.ledger, node, tasks),
+                true => held::split_runnable(self.ledger, node, tasks),
                 false => (Vec::new(), tasks),
             };
             due.extend(now);

@@ -49,7 +49,7 @@ fn unfinished_tasks(ledger: &Ledger, plan: &Plan, kind: AgentKind) -> Vec<Note> 
         match Progress::of(ledger, task.id) {
             Progress::Done => {}
             // The coverage says what such a task leaves unexamined.
-            Progress::Failed if Progress::is_beyond_agent(ledger, task.id) => {}
+            Progress::Failed if Progress::is_unsupported_by_agent(ledger, task.id) => {}
             Progress::Failed | Progress::Blocked => {
                 let what = format!("{} of {}", task.node, task.subject);
                 missing.push(Note::new(what, Progress::obstacle(ledger, task.id)));

@@ -19,7 +19,7 @@ pub struct Index {
     /// reader can resume where it stopped.
     pub leads: IndexMap<(AgentKind, Box<str>), HypothesisGroup, RandomState>,
     /// The results of each task.
-    pub results: IndexMap<Id, Vec<Outline>, RandomState>,
+    pub results: IndexMap<Id, Vec<ResultSummary>, RandomState>,
     /// The candidates of each result that has any.
     pub candidates: BTreeMap<Id, Vec<Id>>,
     pub accounts: Accounts,
@@ -36,7 +36,7 @@ pub struct HypothesisGroup {
 
 /// The indexed part of one result.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct ResultSummary {
     pub id: Id,
     pub blob: Blob,
     pub role: Role,
@@ -49,7 +49,7 @@ pub struct Outline {
     pub at_microsecond: i64,
 }
 
-impl Outline {
+impl ResultSummary {
     pub fn finishes_task(&self) -> bool {
         self.outcome == Outcome::Done && !self.late
     }
@@ -81,7 +81,7 @@ impl Index {
     }
 
     pub(super) fn add_result(&mut self, id: Id, blob: Blob, attempt: Attempt) {
-        let outline = Outline {
+        let outline = ResultSummary {
             id,
             blob,
             role: attempt.task.role,

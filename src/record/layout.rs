@@ -123,7 +123,7 @@ pub enum Record {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum DecodeError {
     #[error("its contents do not have the hash that names it")]
     Hash,
     #[error("it is about another task than its name says")]
@@ -168,7 +168,7 @@ impl Place {
         })
     }
 
-    pub fn decode(&self, bytes: &[u8]) -> Result<Record, Flaw> {
+    pub fn decode(&self, bytes: &[u8]) -> Result<Record, DecodeError> {
         let record = match *self {
             Self::Manifest => Record::Manifest(serde_json::from_slice(bytes)?),
             Self::Campaign(ref name) => Record::Campaign(name.clone(), bytes.to_vec()),
@@ -192,16 +192,16 @@ impl Place {
             | (Self::Attempt { task: named, .. }, Record::Attempt(_, Attempt { task, .. }))
                 if task.id != *named =>
             {
-                Err(Flaw::Task)
+                Err(DecodeError::Task)
             }
             _ => Ok(record),
         }
     }
 }
 
-fn named<T: DeserializeOwned>(id: Id, bytes: &[u8]) -> Result<T, Flaw> {
+fn named<T: DeserializeOwned>(id: Id, bytes: &[u8]) -> Result<T, DecodeError> {
     if Id::of(bytes) != id {
-        return Err(Flaw::Hash);
+        return Err(DecodeError::Hash);
     }
     Ok(serde_json::from_slice(bytes)?)
 }

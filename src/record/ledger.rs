@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use super::layout::{self, Place, Record};
 use super::{
     AgentKind, Attempt, Blob, Budget, Claim, ComparisonRecord, Control, Decision, Files, Finding,
-    GateRecord, Hypothesis, Id, Index, KnownRecord, Limits, Manifest, Order, Outline, Pin, Round,
-    Steer, VoteRecord,
+    GateRecord, Hypothesis, Id, Index, KnownRecord, Limits, Manifest, Order, Pin, ResultSummary,
+    Round, Steer, VoteRecord,
 };
 
 type Archive = Box<dyn Fn(Blob) -> Option<Vec<u8>>>;
@@ -22,7 +22,7 @@ pub struct Ledger {
     pub orders: BTreeMap<Id, Order>,
     pub budgets: BTreeMap<Id, Budget>,
     /// Results that no longer count against their tasks.
-    pub forgiven: BTreeSet<Id>,
+    pub retried_results: BTreeSet<Id>,
     pub index: Index,
     pub findings: BTreeMap<Id, FindingRecords>,
     pub known: BTreeMap<Id, KnownRecord>,
@@ -69,7 +69,7 @@ impl Ledger {
             rounds: BTreeMap::new(),
             orders: BTreeMap::new(),
             budgets: BTreeMap::new(),
-            forgiven: BTreeSet::new(),
+            retried_results: BTreeSet::new(),
             index: Index::default(),
             findings: BTreeMap::new(),
             known: BTreeMap::new(),
@@ -85,7 +85,7 @@ impl Ledger {
         self.remove(path, place);
         match place.decode(bytes) {
             Ok(record) => self.file(record, blob),
-            Err(flaw) => self.pass_over(path, flaw.to_string()),
+            Err(flaw) => self.mark_damaged(path, flaw.to_string()),
         }
     }
 
@@ -106,7 +106,7 @@ impl Ledger {
         }
     }
 
-    pub fn pass_over(&mut self, path: &str, why: String) {
+    pub fn mark_damaged(&mut self, path: &str, why: String) {
         self.damaged.insert(path.to_owned(), why);
         self.unreadable_tasks.extend(layout::task_of(path).map(|task| (path.to_owned(), task)));
     }
@@ -129,7 +129,7 @@ impl Ledger {
             }
             Record::Control(_, Control::Retry(retry)) => {
                 changes.invalidations += 1;
-                self.forgiven.extend(retry.supersedes);
+                self.retried_results.extend(retry.supersedes);
             }
             Record::Hypothesis(id, hypothesis) => {
                 changes.leads += 1;
@@ -206,7 +206,7 @@ impl Ledger {
         self.budget().is_some_and(|budget| budget.is_lifted)
     }
 
-    pub fn results_of(&self, task: Id) -> &[Outline] {
+    pub fn results_of(&self, task: Id) -> &[ResultSummary] {
         self.index.results.get(&task).map_or(&[], Vec::as_slice)
     }
 
@@ -215,11 +215,11 @@ impl Ledger {
         self.results_of(lock.task.id).iter().any(|result| result.claim == Id::of(&lock.nonce))
     }
 
-    pub fn all_results(&self) -> impl Iterator<Item = &Outline> {
+    pub fn all_results(&self) -> impl Iterator<Item = &ResultSummary> {
         self.index.results.values().flatten()
     }
 
-    pub fn attempt(&self, result: &Outline) -> Option<Attempt> {
+    pub fn attempt(&self, result: &ResultSummary) -> Option<Attempt> {
         self.read(result.blob)
     }
 

@@ -49,7 +49,7 @@ pub use finding::{Finding, Level, Vote, VoteRecord};
 pub use handin::{Candidate, HandIn};
 pub use hypothesis::{Harness, Hypothesis, Location, Statement, key as dedup_key};
 pub use id::{Id, resolve};
-pub use index::{Blob, HypothesisGroup, Index, Outline};
+pub use index::{Blob, HypothesisGroup, Index, ResultSummary};
 pub(crate) use keyword::keyword_enum;
 pub use known::{Known, KnownRecord, KnownStatus, Release};
 pub use ledger::{Changes, FindingRecords, Ledger};

@@ -29,11 +29,11 @@ pub struct Anonymiser {
 impl Anonymiser {
     pub fn of(standing: &Standing, pin: &Pin) -> Self {
         let votes = standing.votes.iter().map(|vote| &vote.provenance);
-        let calls = standing.decisions.iter().map(|decision| &decision.provenance);
+        let deciders = standing.decisions.iter().map(|decision| &decision.provenance);
         let records: Vec<&Provenance> = [&pin.provenance, &standing.finding.provenance]
             .into_iter()
             .chain(standing.gate.map(|gate| &gate.provenance))
-            .chain(votes.chain(calls))
+            .chain(votes.chain(deciders))
             .collect();
         let people = standing.decisions.iter().flat_map(|decision| decision.by.split(['<', '>']));
         let names = records.iter().map(|one| one.worker.as_str()).chain(people);

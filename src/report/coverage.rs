@@ -41,7 +41,7 @@ impl<'a> CoverageView<'a> {
             classes: BugClass::ALL,
             examined: examined_text(coverage),
             not_examined: by_reason(&not_examined(coverage)),
-            caveat: match is_keyless(coverage) {
+            caveat: match is_fuzz_only(coverage) {
                 true => FUZZERS_LIMIT,
                 false => "What no hypothesis or strategy named was not examined.",
             },
@@ -60,14 +60,14 @@ fn subjects(coverage: &Coverage) -> BTreeSet<&str> {
     coverage.examined.iter().map(|hunt| hunt.what.as_str()).collect()
 }
 
-fn is_keyless(coverage: &Coverage) -> bool {
+fn is_fuzz_only(coverage: &Coverage) -> bool {
     coverage.examined.iter().all(|hunt| hunt.harness().is_some())
         && efforts(coverage).any(|effort| effort.executions > 0)
 }
 
 pub fn not_examined(coverage: &Coverage) -> BTreeSet<Note> {
     let not_yet = coverage.not_yet.iter().map(|what| Note::new(what, "not done yet"));
-    let fuzzed_areas = if is_keyless(coverage) { &coverage.map[..] } else { &[] };
+    let fuzzed_areas = if is_fuzz_only(coverage) { &coverage.map[..] } else { &[] };
     let unsearched = fuzzed_areas.iter().filter(|area| area.unsearched_files() > 0).map(|area| {
         let files = count(area.unsearched_files(), "source file", "source files");
         let why = match coverage.not_yet.is_empty() {
@@ -82,7 +82,7 @@ pub fn not_examined(coverage: &Coverage) -> BTreeSet<Note> {
 fn examined_text(coverage: &Coverage) -> String {
     let runs = efforts(coverage).map(|effort| effort.executions).fold(0, u64::saturating_add);
     let (one, many) = match coverage.examined.iter().all(|hunt| hunt.hypothesis.is_some()) {
-        _ if is_keyless(coverage) => ("entry point", "entry points"),
+        _ if is_fuzz_only(coverage) => ("entry point", "entry points"),
         true => ("hypothesis", "hypotheses"),
         false => ("strategy or hypothesis", "strategies and hypotheses"),
     };
@@ -95,7 +95,7 @@ fn examined_text(coverage: &Coverage) -> String {
 
 /// Describes the coverage, with at most `most` entries of each list.
 pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
-    let (subjects, is_keyless) = (subjects(coverage), is_keyless(coverage));
+    let (subjects, is_fuzz_only) = (subjects(coverage), is_fuzz_only(coverage));
     let mut text = format!("Examined: {}\n", examined_text(coverage));
     if most > SHORT {
         text.extend(coverage.examined.iter().map(hunt_text));
@@ -120,11 +120,11 @@ pub fn coverage_text(coverage: &Coverage, most: usize) -> String {
 
     let not_examined = not_examined(coverage);
     text += &match not_examined.len() {
-        0 if is_keyless => all_fuzzed_text(coverage),
+        0 if is_fuzz_only => all_fuzzed_text(coverage),
         0 => "\nNot examined: whatever no hypothesis named\n".to_owned(),
         number => format!("\nNot examined: {number}\n{}", notes_text(&not_examined, most)),
     };
-    if is_keyless {
+    if is_fuzz_only {
         text += &format!("  {FUZZERS_LIMIT}\n");
     }
     if most > SHORT || coverage.remaining.attempts > 1 {

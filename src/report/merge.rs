@@ -191,7 +191,7 @@ fn judgment_conflict(standing: &Standing, plan: &Plan, ledger: &Ledger) -> Optio
     let gates = ledger.findings.get(&standing.id)?.gates.values();
     let gates = gates.filter(|gate| gate.provenance.revision == Some(plan.revision));
     let verdicts: BTreeSet<Verdict> = gates.map(|gate| gate.report.verdict).collect();
-    let (about, detail) = if standing.has_opposite_calls() {
+    let (about, detail) = if standing.has_conflicting_decisions() {
         (About::Decisions, format!("one person accepted {id} and one dismissed it; decide again"))
     } else if standing.has_opposite_panels {
         (About::Panels, format!("the panels on {id} disagree, so it is {}", standing.state))

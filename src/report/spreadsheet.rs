@@ -53,12 +53,14 @@ pub fn table(findings: &[&Standing]) -> Result<String> {
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
     table.write_record(COLUMNS.map(|(name, _)| name))?;
     for finding in findings {
-        table.write_record(COLUMNS.map(|(_, cell)| inert(&cell(finding).unwrap_or_default())))?;
+        table.write_record(
+            COLUMNS.map(|(_, cell)| escape_formula(&cell(finding).unwrap_or_default())),
+        )?;
     }
     Ok(String::from_utf8(table.into_inner()?)?)
 }
 
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     FORMULA.replace_all(&one_line(text, usize::MAX), "$1'$2").into_owned()
 }
 
@@ -71,6 +73,6 @@ fn no_cell_starts_a_formula() {
         ("a\n=b", "a =b"),
         ("x - 1", "x - 1"),
     ] {
-        assert_eq!(inert(text), cell);
+        assert_eq!(escape_formula(text), cell);
     }
 }

@@ -15,7 +15,8 @@ use crate::base::text::{self, one_line};
 use crate::hub::{Hub, View};
 use crate::plan::{BudgetShortfall, Plan, Progress, State};
 use crate::record::{
-    AgentKind, Claim, Id, Ledger, Order, Outcome, Outline, Provenance, Role, Steer, Subject, Task,
+    AgentKind, Claim, Id, Ledger, Order, Outcome, Provenance, ResultSummary, Role, Steer, Subject,
+    Task,
 };
 
 /// The task time assumed when checking whether the time cap is used up, since each worker has its
@@ -92,7 +93,7 @@ impl Status {
         let workers = workers(ledger, liveness);
         let live: BTreeSet<Id> =
             workers.iter().flat_map(|worker| &worker.claims).map(|claim| claim.task.id).collect();
-        let is_done = |results: &&Vec<Outline>| {
+        let is_done = |results: &&Vec<ResultSummary>| {
             results.iter().any(|result| result.finishes_task() && result.revision == plan.revision)
         };
         let done = ledger.index.results.values().filter(is_done).count();
@@ -122,12 +123,13 @@ impl Status {
         let mut left: BTreeMap<(Role, String, bool), usize> = BTreeMap::new();
         for task in plan.tasks.iter().filter(|task| !live.contains(&task.id)) {
             if let Some(why) = status.count(ledger, task, liveness.runs) {
-                let is_gap = !task.role.judges() && Progress::is_beyond_agent(ledger, task.id);
+                let is_gap =
+                    !task.role.judges() && Progress::is_unsupported_by_agent(ledger, task.id);
                 *left.entry((task.role, why, is_gap)).or_default() += 1;
             }
         }
         for held in plan.held.iter().filter(|held| !Progress::of(ledger, held.task.id).is_over()) {
-            if let Some(why) = held.obstacle().filter(|_| status.takes_in(&held.task)) {
+            if let Some(why) = held.obstacle().filter(|_| status.has_agent_for(&held.task)) {
                 *left.entry((held.task.role, why, false)).or_default() += 1;
             }
         }
@@ -155,7 +157,7 @@ impl Status {
     }
 
     /// Whether the task is for the gate, or for a kind of agent that takes part.
-    pub fn takes_in(&self, task: &Task) -> bool {
+    pub fn has_agent_for(&self, task: &Task) -> bool {
         task.kind.is_none_or(|kind| self.kinds.contains(&kind))
     }
 
@@ -176,13 +178,13 @@ impl Status {
         task: &Task,
         running: Option<AgentKind>,
     ) -> Option<String> {
-        let takes_part = self.takes_in(task);
+        let takes_part = self.has_agent_for(task);
         let failure = || Progress::obstacle(ledger, task.id);
         let why = match Progress::of(ledger, task.id) {
             Progress::Done => return None,
             Progress::Failed => {
                 self.tasks.failed += 1;
-                self.tasks.retriable += usize::from(!Progress::is_beyond_agent(ledger, task.id));
+                self.tasks.retriable += usize::from(!Progress::is_unsupported_by_agent(ledger, task.id));
                 let node =
                     if task.node == task.role.as_str() { "" } else { &format!("`{}` ", task.node) };
                 return Some(format!("{node}failed: {}", failure()));

@@ -75,7 +75,7 @@ pub fn reasons(standing: &Standing) -> Vec<(&'static str, String)> {
     lines.extend(standing.decisions.iter().map(|decision| ("decided", decision.to_string())));
     let remarks = [
         (
-            standing.has_opposite_calls(),
+            standing.has_conflicting_decisions(),
             "two people decided in opposite ways; decide again to settle it",
         ),
         (

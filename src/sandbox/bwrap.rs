@@ -15,7 +15,7 @@ const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 const SYSTEM_SETTINGS: [&str; 4] =
     ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
 
-const WAY_OUT: &str = "or pass `--sandbox none` if you trust the target and the agent";
+const NO_SANDBOX_HINT: &str = "or pass `--sandbox none` if you trust the target and the agent";
 
 pub fn check(sandbox: &Sandbox) -> Result<()> {
     let scratch = sandbox.scratch()?;
@@ -24,7 +24,7 @@ pub fn check(sandbox: &Sandbox) -> Result<()> {
         return Ok(());
     }
     Err(NoSandbox(format!(
-        "bubblewrap cannot start ({}). {}, {WAY_OUT}",
+        "bubblewrap cannot start ({}). {}, {NO_SANDBOX_HINT}",
         trial.stderr.trim(),
         cure(|path| fs::read_to_string(path).ok())
     )))?
@@ -126,7 +126,7 @@ fn private_system_folders() -> impl Iterator<Item = PathBuf> {
 pub fn locate() -> Result<PathBuf, NoSandbox> {
     host::find("bwrap").ok_or_else(|| {
         NoSandbox(format!(
-            "bubblewrap is not installed. Run `apt-get install bubblewrap`, {WAY_OUT}"
+            "bubblewrap is not installed. Run `apt-get install bubblewrap`, {NO_SANDBOX_HINT}"
         ))
     })
 }

@@ -69,9 +69,9 @@ pub struct Job {
     memory: u64,
     kept_output: usize,
     totals: Option<Totals>,
-    has_last_words: bool,
+    dumps_stack_on_timeout: bool,
     network: Option<Arc<Network>>,
-    dismissal: Cancel,
+    stop_signal: Cancel,
 }
 
 /// A writable overlay mount of a folder, which needs no copying. Not every machine supports it.
@@ -247,9 +247,9 @@ impl Job {
             memory: 8192 * MIB,
             kept_output: 128 * 1024,
             totals: None,
-            has_last_words: false,
+            dumps_stack_on_timeout: false,
             network: None,
-            dismissal: Cancel::default(),
+            stop_signal: Cancel::default(),
         }
     }
 
@@ -333,17 +333,17 @@ impl Job {
     }
 
     /// Sends SIGQUIT before killing a job that times out, since some runtimes then print their stacks.
-    pub fn with_last_words(self) -> Self {
-        Self { has_last_words: true, ..self }
+    pub fn with_stack_dump(self) -> Self {
+        Self { dumps_stack_on_timeout: true, ..self }
     }
 
     pub fn network(self, network: &Arc<Network>) -> Self {
         Self { network: Some(network.clone()), ..self }
     }
 
-    /// Also stops the job, as if it had timed out, when `dismissal` is cancelled.
-    pub fn until(self, dismissal: &Cancel) -> Self {
-        Self { dismissal: dismissal.clone(), ..self }
+    /// Also stops the job, as if it had timed out, when `stop_signal` is cancelled.
+    pub fn until(self, stop_signal: &Cancel) -> Self {
+        Self { stop_signal: stop_signal.clone(), ..self }
     }
 
     /// Keeps all output, for a caller that parses it. By default the middle of a long output is dropped.

@@ -13,7 +13,7 @@ const PAGE: u64 = 4096;
 const INTERVAL: Duration = Duration::from_millis(40);
 const DISK_INTERVAL: Duration = Duration::from_millis(500);
 /// Measuring disk usage takes at most `1 / SPARING` of the time, however much the job has written.
-const SPARING: u32 = 20;
+const DISK_SAMPLE_BACKOFF: u32 = 20;
 
 /// The limits on all of a job's processes together.
 #[derive(Clone, Copy, Debug)]
@@ -41,21 +41,21 @@ impl Totals {
 }
 
 /// Lists `leader` and its descendants, and stops once there are more than `most`.
-pub fn family(leader: Pid, most: usize) -> Vec<Pid> {
-    let mut family = vec![leader];
+pub fn process_tree(leader: Pid, most: usize) -> Vec<Pid> {
+    let mut process_tree = vec![leader];
     let mut next = 0;
-    while let Some(parent) = family.get(next).filter(|_| family.len() <= most) {
+    while let Some(parent) = process_tree.get(next).filter(|_| process_tree.len() <= most) {
         let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
         for children in
             threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")))
         {
-            family.extend(
+            process_tree.extend(
                 children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)),
             );
         }
         next += 1;
     }
-    family
+    process_tree
 }
 
 /// Watches one job.
@@ -65,8 +65,8 @@ pub struct UsageMonitor<'a> {
     /// Only a sandbox has a `/tmp` of its own.
     is_sandboxed: bool,
     writable: Vec<&'a Path>,
-    next_look: Instant,
-    next_look_at_disk: Instant,
+    next_sample: Instant,
+    next_disk_sample: Instant,
 }
 
 impl<'a> UsageMonitor<'a> {
@@ -78,20 +78,20 @@ impl<'a> UsageMonitor<'a> {
     ) -> Self {
         writable.sort();
         writable.dedup_by(|inner, outer| inner.starts_with(outer));
-        let (next_look, next_look_at_disk) =
+        let (next_sample, next_disk_sample) =
             (Instant::now() + INTERVAL, Instant::now() + DISK_INTERVAL);
-        Self { leader, totals, is_sandboxed, writable, next_look, next_look_at_disk }
+        Self { leader, totals, is_sandboxed, writable, next_sample, next_disk_sample }
     }
 
     /// Samples the job's usage if a sample is due, and returns the limit that it has exceeded, if any.
     pub fn excess(&mut self) -> Option<End> {
         let now = Instant::now();
-        if now >= self.next_look_at_disk {
+        if now >= self.next_disk_sample {
             let used: u64 = self.writable.iter().map(|folder| files::disk_usage(folder)).sum();
-            self.next_look_at_disk = now + DISK_INTERVAL.max(SPARING * now.elapsed());
+            self.next_disk_sample = now + DISK_INTERVAL.max(DISK_SAMPLE_BACKOFF * now.elapsed());
             (used > self.totals.disk).then_some(End::TooMuchWritten(self.totals.disk))
-        } else if now >= self.next_look {
-            self.next_look = now + INTERVAL;
+        } else if now >= self.next_sample {
+            self.next_sample = now + INTERVAL;
             self.excess_in_memory()
         } else {
             None
@@ -100,21 +100,21 @@ impl<'a> UsageMonitor<'a> {
 
     fn excess_in_memory(&self) -> Option<End> {
         let Totals { processes, memory, temporary, .. } = self.totals;
-        let family = family(self.leader, processes);
+        let process_tree = process_tree(self.leader, processes);
         let private_bytes = |process: &Pid| {
             let sizes = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
             let mut pages = sizes.split(' ').skip(1).flat_map(str::parse::<u64>);
             Some(pages.next()?.saturating_sub(pages.next()?) * PAGE)
         };
         // The first two processes are bubblewrap's, and start outside the sandbox. The third is the job's.
-        let inside = family.get(2).filter(|_| self.is_sandboxed);
+        let inside = process_tree.get(2).filter(|_| self.is_sandboxed);
         let in_memory = ["tmp", "dev"].into_iter().filter_map(|folder| {
             let disk = rustix::fs::statvfs(format!("/proc/{}/root/{folder}", inside?)).ok()?;
             Some(disk.f_blocks.saturating_sub(disk.f_bfree) * disk.f_frsize)
         });
-        if family.len() > processes {
+        if process_tree.len() > processes {
             Some(End::TooManyProcesses(processes))
-        } else if family.iter().filter_map(private_bytes).sum::<u64>() > memory {
+        } else if process_tree.iter().filter_map(private_bytes).sum::<u64>() > memory {
             Some(End::TooMuchMemory(memory))
         } else {
             (in_memory.sum::<u64>() > temporary).then_some(End::TooMuchWritten(temporary))

@@ -13,7 +13,8 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::{SandboxKind, bwrap, spawn};
 
 /// The state code of a listening socket in each table of `/proc/net`.
-const WAITING: [(&str, &str); 4] = [("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
+const LISTENING_STATES: [(&str, &str); 4] =
+    [("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
 
 /// A private network namespace, or the machine's own network when there is no sandbox.
 #[derive(Debug)]
@@ -81,7 +82,7 @@ impl Network {
     /// Whether something listens on `port`. This does not connect, since a service may take that for a request.
     pub fn has_listener(&self, port: u16) -> bool {
         let process = self.0.as_ref().map_or("/proc/self", |held| &held.in_proc);
-        WAITING.iter().any(|(table, waiting)| {
+        LISTENING_STATES.iter().any(|(table, waiting)| {
             let sockets = fs::read_to_string(format!("{process}/net/{table}")).unwrap_or_default();
             sockets.lines().any(|socket| {
                 matches!(socket.split_whitespace().collect::<Vec<_>>()[..], [_, local, _, state, ..]

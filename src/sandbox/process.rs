@@ -62,17 +62,18 @@ pub fn supervise(command: &Command, job: &Job, sandbox: &Sandbox) -> Result<Fini
             break None;
         } else if streams.iter().any(|stream| stream.capture.overflowed()) {
             break Some(End::TooMuchOutput);
-        } else if started.elapsed() > job.time || job.dismissal.is_cancelled() {
+        } else if started.elapsed() > job.time || job.stop_signal.is_cancelled() {
             break Some(End::TimedOut);
         } else if let Some(excess) = monitor.excess() {
             break Some(excess);
         }
     };
     let elapsed = started.elapsed();
-    if job.has_last_words && stopped_by == Some(End::TimedOut) {
+    if job.dumps_stack_on_timeout && stopped_by == Some(End::TimedOut) {
         // Signal only the leaf processes: a parent shell would exit before the program had printed its stack.
-        let family = monitor::family(group.leader, totals.processes).into_iter();
-        for process in family.filter(|process| monitor::family(*process, 1).len() == 1) {
+        let process_tree = monitor::process_tree(group.leader, totals.processes).into_iter();
+        for process in process_tree.filter(|process| monitor::process_tree(*process, 1).len() == 1)
+        {
             rustix::process::kill_process(process, Signal::QUIT).ok();
         }
         while !pump(&mut streams, Some(&exit))? && started.elapsed() < elapsed + WAIT_FOR_PIPES {}

@@ -66,25 +66,26 @@ struct Removal {
 
 pub fn differences(old: &File, new: &File) -> Vec<Difference> {
     let Alignment { changed, removed, moved } = align(old, new);
-    let witnesses = new.witnesses();
+    let coverage_proxies = new.coverage_proxies();
     let mut found: Vec<Difference> = Vec::new();
     let used_at = |from: usize, names: &HashSet<&str>| {
         let user = new.last_use(from, names).filter(|user| !changed.contains_key(user))?;
-        match new.tried_by(user, &witnesses) {
+        match new.tried_by(user, &coverage_proxies) {
             TriedBy::Lines(lines) => Some(lines),
             _ => None,
         }
     };
     let mut last_plain = None;
     for (&index, &before) in &changed {
-        let mut difference = new.describe(index, before.map(|before| (old, before)), &witnesses);
+        let mut difference =
+            new.describe(index, before.map(|before| (old, before)), &coverage_proxies);
         let mut names = new.names_set(index);
         names.extend(before.iter().flat_map(|before| old.names_set(*before)));
         difference.used_at = used_at(index, &names);
         let statement = &new.statements[index];
         let parent = &new.statements[statement.parent];
         let is_plain = statement.is_in_function
-            && witnesses[index] == Some(index)
+            && coverage_proxies[index] == Some(index)
             && !statement.is(BRANCH)
             && parent.roles & (BLOCK | BRANCH | CHOICE) == BLOCK;
         // Merge adjacent changed statements of a block: if the later one ran, so did the earlier.
@@ -102,7 +103,7 @@ pub fn differences(old: &File, new: &File) -> Vec<Difference> {
     }
     found.extend(removed.iter().map(|removal| Difference {
         used_at: used_at(removal.near, &old.names_set(removal.gone)),
-        ..new.describe_removal(old, removal, &witnesses)
+        ..new.describe_removal(old, removal, &coverage_proxies)
     }));
     if new.tree.language.table.runs_on_load {
         found.extend(moved.iter().map(|&index| Difference {
@@ -233,7 +234,7 @@ impl File<'_> {
 
     /// For each statement, the nearest one that line coverage reports whenever it runs: itself, the first
     /// inside it, the next in its block, the one before it, or the one chosen for the enclosing statement.
-    fn witnesses(&self) -> Vec<Option<usize>> {
+    fn coverage_proxies(&self) -> Vec<Option<usize>> {
         let all = &self.statements;
         let mut first: Vec<Option<usize>> = vec![None; all.len()];
         for (index, statement) in all.iter().enumerate().rev() {
@@ -259,8 +260,8 @@ impl File<'_> {
         nearest
     }
 
-    fn tried_by(&self, index: usize, witnesses: &[Option<usize>]) -> TriedBy {
-        let Some(witness) = witnesses[index] else { return TriedBy::Users };
+    fn tried_by(&self, index: usize, coverage_proxies: &[Option<usize>]) -> TriedBy {
+        let Some(witness) = coverage_proxies[index] else { return TriedBy::Users };
         let statement = &self.statements[witness];
         // Some tools report only the line on which a statement starts.
         let start = self.tree.nodes[statement.node].first_line;
@@ -285,13 +286,13 @@ impl File<'_> {
         &self,
         index: usize,
         before: Option<(&File, usize)>,
-        witnesses: &[Option<usize>],
+        coverage_proxies: &[Option<usize>],
     ) -> Difference {
         let (tree, statement) = (&self.tree, &self.statements[index]);
         let body = definitions::body_lines(tree, &self.statements, statement);
         let is_frame = statement.is(BLOCK) && statement.code_lines(tree).is_empty();
         let has_parts =
-            !body.is_empty() || (statement.is_in_function && witnesses[index] > Some(index));
+            !body.is_empty() || (statement.is_in_function && coverage_proxies[index] > Some(index));
         let mut difference = Difference {
             definition: self.holders[index],
             lines: statement.lines(tree),
@@ -302,7 +303,7 @@ impl File<'_> {
         difference.tried_by = match () {
             _ if before.is_none() && (is_frame || has_parts) => TriedBy::Nothing,
             _ if !body.is_empty() => TriedBy::Lines(body),
-            _ => self.tried_by(index, witnesses),
+            _ => self.tried_by(index, coverage_proxies),
         };
         if statement.is_in_function || (is_frame && before.is_none()) {
             return difference;
@@ -359,7 +360,7 @@ impl File<'_> {
         &self,
         old: &File,
         &Removal { gone, near, around }: &Removal,
-        witnesses: &[Option<usize>],
+        coverage_proxies: &[Option<usize>],
     ) -> Difference {
         let end = old.tree.nodes[old.statements[gone].node].end;
         let inner =
@@ -370,7 +371,7 @@ impl File<'_> {
         if old.statements[gone].is_in_function {
             difference.definition = self.holders[around];
             difference.assigned = inner.flat_map(|index| old.assigned(index)).collect();
-            difference.tried_by = self.tried_by(near, witnesses);
+            difference.tried_by = self.tried_by(near, coverage_proxies);
             return difference;
         }
         let declared = inner.filter(|index| !old.statements[*index].is_in_function);

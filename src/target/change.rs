@@ -307,11 +307,11 @@ impl<'a> Comparison<'a> {
         let span = |one: &Definition| vec![(one.first_line, one.last_line)];
         let mut reach = graph.lines(reached(), span);
         // A sequence of calls on a subclass runs the methods that it inherits.
-        for (path, heirs) in
-            graph.lines(graph.heirs(reached()).into_iter(), |one| vec![(one.line, one.line)])
+        for (path, subtypes) in
+            graph.lines(graph.subtypes(reached()).into_iter(), |one| vec![(one.line, one.line)])
         {
             let lines = reach.entry(path).or_default();
-            *lines = LineSet::of([lines.ranges(), heirs.ranges()].concat());
+            *lines = LineSet::of([lines.ranges(), subtypes.ranges()].concat());
         }
         let named = reached().map(|index| &graph.definitions[index]).filter(|one| is_named(one));
         let callers =

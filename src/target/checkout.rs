@@ -22,7 +22,7 @@ pub fn from_folder(root: &Path, names: &BTreeSet<PathBuf>) -> Result<(Id, PathBu
     let revision = revision_of(root, names)?;
     let copy =
         |to: &Path| names.iter().try_for_each(|name| copy_file(&root.join(name), &to.join(name)));
-    let checkout = materialise(
+    let checkout = create_checkout(
         revision,
         &Cancel::default(),
         copy,
@@ -33,7 +33,7 @@ pub fn from_folder(root: &Path, names: &BTreeSet<PathBuf>) -> Result<(Id, PathBu
 
 pub fn from_hub(hub: &Path, revision: Id, cancel: &Cancel) -> Result<PathBuf> {
     let export = |to: &Path| snapshot::export(hub, revision, to);
-    materialise(
+    create_checkout(
         revision,
         cancel,
         export,
@@ -41,7 +41,7 @@ pub fn from_hub(hub: &Path, revision: Id, cancel: &Cancel) -> Result<PathBuf> {
     )
 }
 
-fn materialise(
+fn create_checkout(
     revision: Id,
     cancel: &Cancel,
     fill: impl FnOnce(&Path) -> Result<()>,

@@ -136,7 +136,7 @@ impl Snapshot {
     }
 
     /// Makes a temporary pin that no hub stores. Its dependencies are resolved once per machine.
-    pub fn pin_for_now(
+    pub fn temporary_pin(
         &self,
         recipe: &Recipe,
         provenance: Provenance,
@@ -159,7 +159,7 @@ impl Snapshot {
 
     /// Opens the snapshot as a project to run reproducers against, with no hub.
     pub fn open(&self, recipe: &Recipe, scratch: &Path) -> Result<Arc<dyn Project>> {
-        let pin = self.pin_for_now(recipe, Provenance::default(), scratch)?;
+        let pin = self.temporary_pin(recipe, Provenance::default(), scratch)?;
         lang::open(&pin, &self.checkout, recipe, &Cancel::default())
     }
 

@@ -146,11 +146,11 @@ impl Graph {
     }
 
     /// The types that inherit, directly or not, from the types that hold `members`.
-    pub fn heirs(&self, members: impl Iterator<Item = usize>) -> HashSet<usize> {
+    pub fn subtypes(&self, members: impl Iterator<Item = usize>) -> HashSet<usize> {
         let is_type = |index: &usize| self.definitions[*index].kind == Kind::Type;
         let mut pending: Vec<usize> =
             members.filter_map(|member| self.definitions[member].parent).filter(is_type).collect();
-        let (mut heirs, mut followed) = (HashSet::new(), HashSet::new());
+        let (mut subtypes, mut followed) = (HashSet::new(), HashSet::new());
         while let Some(base) = pending.pop() {
             let names = self.definitions[base].names.iter();
             let names = names.flat_map(|name| listed(&self.aliases, name).iter().chain([name]));
@@ -158,10 +158,10 @@ impl Graph {
                 let is_heir =
                     |user: &usize| is_type(user) && !self.definitions[*user].names.contains(name);
                 let found = listed(&self.users, name).iter().copied().filter(is_heir);
-                pending.extend(found.filter(|heir| heirs.insert(*heir)));
+                pending.extend(found.filter(|heir| subtypes.insert(*heir)));
             }
         }
-        heirs
+        subtypes
     }
 
     /// The bodies of the functions nearest to a start, searching only the files that `counts` accepts.

@@ -87,7 +87,7 @@ impl Refusal {
     pub fn does_not_build(errors: impl Into<String>) -> Self {
         let errors = errors.into();
         let is_cut_short = errors.trim().is_empty()
-            || files::tells_of_full_disk(&errors)
+            || files::mentions_full_disk(&errors)
             || TOOL_FAILURES.iter().any(|phrase| errors.contains(phrase));
         match is_cut_short {
             true => Self::new(Reason::MachineFailed, "a tool failed while it was built", errors),

@@ -51,19 +51,23 @@ fn decide(hub: &mut Hub, user: &User, judgment: &DecisionRequest) -> Result<Valu
     let Decided { finding: id, effect, contradicted } =
         hub.decide(judgment, &user.name, &ops::person())?;
     if effect == Effect::Unconfirmed {
-        let calls =
+        let earlier =
             contradicted.iter().map(|earlier| json!({"id": earlier.id, "about": earlier.about}));
-        let message = "It contradicts an earlier call, and was not recorded.";
-        return Ok(json!({"ok": false, "message": message, "contradicted": Vec::from_iter(calls)}));
+        let message = "It contradicts an earlier decision, and was not recorded.";
+        return Ok(
+            json!({"ok": false, "message": message, "contradicted": Vec::from_iter(earlier)}),
+        );
     }
     let done = match judgment.call {
-        DecisionKind::Reopen if effect == Effect::Needless => "There was no call to take back on",
-        _ if effect == Effect::Needless => "That call already stands on",
+        DecisionKind::Reopen if effect == Effect::Needless => {
+            "There was no decision to take back on"
+        }
+        _ if effect == Effect::Needless => "That decision already stands on",
         DecisionKind::Accept => "Accepted",
         DecisionKind::Dismiss => "Dismissed",
         DecisionKind::Duplicate => "Linked",
         DecisionKind::Distinct => "Set apart",
-        DecisionKind::Reopen => "Took back the calls on",
+        DecisionKind::Reopen => "Took back the decisions on",
     };
     Ok(json!({"ok": true, "message": format!("{done} {}.", id.short()), "id": id}))
 }

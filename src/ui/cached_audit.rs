@@ -51,7 +51,7 @@ impl<'a> CachedAudit<'a> {
     }
 
     /// Returns the coverage and the cost curve. They read every attempt, so they are computed on first use.
-    pub fn ground_and_curve(&self) -> &(Value, Value) {
+    pub fn coverage_and_curve(&self) -> &(Value, Value) {
         self.ground.get_or_init(|| {
             let coverage = Coverage::of(self.ledger(), self.plan, &self.status.kinds);
             let curve = Curve::of_audit(&Expense::all(self.ledger()), self.plan);

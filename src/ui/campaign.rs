@@ -36,7 +36,7 @@ pub fn node(cached_audit: &CachedAudit, id: &str, address: &Address) -> Result<V
     let due = earlier.iter().chain(&cached_audit.plan.tasks).map(|task| (task, false));
     let tasks = due.chain(cached_audit.plan.held.iter().map(|held| (&held.task, true)));
     let takes_part =
-        |task: &Task| task.role == Role::Validate || cached_audit.status.takes_in(task);
+        |task: &Task| task.role == Role::Validate || cached_audit.status.has_agent_for(task);
     let tasks: Vec<_> = tasks.filter(|(task, _)| task.node == id && takes_part(task)).collect();
     let pages = tasks.len().div_ceil(PAGE).max(1);
     let page = address.page().unwrap_or(1).min(pages);

@@ -27,7 +27,7 @@ pub fn watch(access: Access, poll: Duration, to_handler: mpsc::Sender<Message>) 
                 }
             };
             let (seen, has_seen) = mpsc::channel();
-            if to_handler.send(Message::Looked(tip, seen)).is_err() {
+            if to_handler.send(Message::Polled(tip, seen)).is_err() {
                 return;
             }
             has_seen.recv().ok();
@@ -42,7 +42,7 @@ pub struct RequestHandler {
     pages: Pages,
     timeline: Timeline,
     /// Why the last poll of the branch failed.
-    lost_sight: Option<String>,
+    poll_error: Option<String>,
 }
 
 impl RequestHandler {
@@ -53,7 +53,7 @@ impl RequestHandler {
             pulse,
             pages: Pages::new(),
             timeline: Timeline::default(),
-            lost_sight: None,
+            poll_error: None,
         }
     }
 
@@ -72,7 +72,7 @@ impl RequestHandler {
                 &plan,
                 &self.timeline,
                 pulse,
-                self.lost_sight.clone().or(trouble),
+                self.poll_error.clone().or(trouble),
             );
             self.pulse.send_replace(pulse);
             announce.take().map_or(Ok(()), |announce| announce())?;
@@ -82,16 +82,16 @@ impl RequestHandler {
                         drop(reply.send(self.pages.answer(&cached_audit, &address)))
                     }
                     Message::Write(path, body, reply) => break Some((path, body, reply)),
-                    Message::Looked(tip, _seen) => {
+                    Message::Polled(tip, _seen) => {
                         let has_moved = tip.as_ref().is_ok_and(|tip| *tip != self.hub.tip());
-                        let lost_sight = tip.err().map(|error| format!("{error:#}"));
+                        let poll_error = tip.err().map(|error| format!("{error:#}"));
                         let claims: usize =
                             cached_audit.status.workers.iter().map(|one| one.claims.len()).sum();
                         if has_moved
-                            || lost_sight != self.lost_sight
+                            || poll_error != self.poll_error
                             || claims != report::live_claims(&self.hub)
                         {
-                            self.lost_sight = lost_sight;
+                            self.poll_error = poll_error;
                             break None;
                         }
                     }
@@ -110,7 +110,7 @@ impl RequestHandler {
     fn catch_up(&mut self) -> Result<()> {
         self.hub.catch_up()?;
         self.timeline.catch_up(&self.hub)?;
-        if self.lost_sight.is_none() {
+        if self.poll_error.is_none() {
             self.hub.with_snapshot()?;
         }
         self.hub.check_not_rewound()

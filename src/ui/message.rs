@@ -18,7 +18,7 @@ pub enum Message {
     /// A path, and the JSON that was posted to it.
     Write(String, Bytes, oneshot::Sender<Reply>),
     /// The branch's tip. The watcher waits until the sender is dropped, so that polls never pile up.
-    Looked(Result<ObjectId>, mpsc::Sender<()>),
+    Polled(Result<ObjectId>, mpsc::Sender<()>),
 }
 
 pub struct Address {

@@ -77,7 +77,7 @@ impl Pages {
             ["tasks", id] => ("task.html", campaign::task(cached_audit, id)?),
             ["history"] => ("history.html", cached_audit.timeline.page(address)),
             ["coverage"] => {
-                let (ground, curve) = cached_audit.ground_and_curve().clone();
+                let (ground, curve) = cached_audit.coverage_and_curve().clone();
                 ("coverage.html", context! { ground, curve })
             }
             ["report"] => {

@@ -34,7 +34,7 @@ struct QueuedFinding<'a> {
     end: usize,
 }
 
-fn needs_a_call(state: State) -> bool {
+fn needs_decision(state: State) -> bool {
     state.counts() && state != State::Accepted
 }
 
@@ -65,7 +65,7 @@ impl<'a> Queue<'a> {
         let entries: Vec<QueuedFinding> =
             report::in_reading_order(plan).into_iter().map(entry).collect();
         Self {
-            to_judge: entries.iter().filter(|one| needs_a_call(one.state)).count(),
+            to_judge: entries.iter().filter(|one| needs_decision(one.state)).count(),
             entries,
             words,
         }
@@ -73,7 +73,7 @@ impl<'a> Queue<'a> {
 
     fn matching(&self, address: &Address) -> Result<Vec<&'a Standing<'a>>> {
         let has_state: Box<dyn Fn(State) -> bool> = match address.get("state") {
-            "" => Box::new(needs_a_call),
+            "" => Box::new(needs_decision),
             "all" => Box::new(|_| true),
             name => {
                 let wanted: State = name.parse().map_err(|why| bad_input!("{why}"))?;
@@ -122,7 +122,7 @@ impl<'a> Queue<'a> {
     pub fn first_to_judge(&self, most: usize) -> Vec<Value> {
         self.entries
             .iter()
-            .filter(|one| needs_a_call(one.state))
+            .filter(|one| needs_decision(one.state))
             .take(most)
             .map(|one| row(one.standing))
             .collect()

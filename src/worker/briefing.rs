@@ -188,7 +188,7 @@ fn setting(view: &View) -> Result<PromptContext> {
         language: crate::lang::build_system(view.pin.toolchain)
             .prompt_words(&view.campaign.settings.target),
         recipe: serde_json::to_string(&view.campaign.settings.target)?,
-        confinement: view.pin.change.as_deref().map(confinement).unwrap_or_default(),
+        diff_scope: view.pin.change.as_deref().map(diff_scope).unwrap_or_default(),
         ..PromptContext::default()
     })
 }
@@ -203,7 +203,7 @@ fn deliverables(node: &Node) -> String {
     }
 }
 
-fn confinement(change: &Change) -> String {
+fn diff_scope(change: &Change) -> String {
     let reach: BTreeMap<_, _> = change.reach.iter().take(LONGEST_LIST).collect();
     let patch: String = change.patch.lines().map(|line| format!("    {line}\n")).collect();
     format!(

@@ -22,7 +22,7 @@ pub enum GateResult {
 /// Expands the id in a vote's `duplicate_of`, and postpones hypotheses that are too deep a follow-up.
 /// `related` and `follow_up_depth` come from the task's brief.
 pub fn tidy(work: &mut Work, related: &[Id], follow_up_depth: usize) {
-    work.vote.iter_mut().for_each(|vote| spell_out_duplicate(vote, related));
+    work.vote.iter_mut().for_each(|vote| expand_duplicate_id(vote, related));
     if follow_up_depth >= DEEPEST_FOLLOW_UP {
         let postponed = work
             .hypotheses
@@ -43,7 +43,7 @@ pub fn interrupted(mut delivery: Delivery) -> Option<Delivery> {
 }
 
 /// Expands the id prefix in `duplicate_of`, since a prefix that is unique today may not be tomorrow.
-fn spell_out_duplicate(vote: &mut Vote, related: &[Id]) {
+fn expand_duplicate_id(vote: &mut Vote, related: &[Id]) {
     let Some(named) = vote.duplicate_of.as_mut().filter(|named| !named.trim().is_empty()) else {
         return;
     };

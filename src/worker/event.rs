@@ -25,7 +25,7 @@ impl fmt::Display for WorkerEvent {
             Self::BackingOff { agent, outcome, pause } => {
                 write!(
                     formatter,
-                    "waiting: {agent} rests for {} ({outcome})",
+                    "waiting: {agent} is paused for {} ({outcome})",
                     show_duration(*pause)
                 )
             }

@@ -126,7 +126,7 @@ impl Worker<'_> {
                     Step::Wait(self.outage.wait_to_try())
                 }
             };
-            if matches!(step, Step::Wait(wait) if wait > slots::CHEAP) {
+            if matches!(step, Step::Wait(wait) if wait > slots::QUICK_TASK_TIME) {
                 self.slots.post_all();
             }
             // A worker with no free slot need not poll often, since it can claim nothing until a task ends.
@@ -186,7 +186,7 @@ impl Worker<'_> {
     }
 
     fn step(&mut self) -> Result<Step> {
-        let wait = self.outage.wait_to_try().max(self.slots.wait_to_gather().unwrap_or_default());
+        let wait = self.outage.wait_to_try().max(self.slots.wait_to_batch().unwrap_or_default());
         if !wait.is_zero() {
             return Ok(Step::Wait(wait));
         }
@@ -320,12 +320,12 @@ impl Worker<'_> {
             return self.options.until_idle && !self.has_seen_hub_running;
         }
         let has_settled = self.options.roles.is_empty()
-            || self.options.minds_only_own_roles
+            || self.options.ignores_other_roles
             || self.quiet_since.elapsed() > SETTLING_TIME;
         let is_gone =
             |lock: &Claim| self.dead.contains(&lock.worker) || self.watch.is_silent(lock, now);
         let is_none_of_ours = |lock: &Claim| {
-            self.options.minds_only_own_roles && !self.options.has_role(lock.task.role)
+            self.options.ignores_other_roles && !self.options.has_role(lock.task.role)
         };
         self.options.until_idle
             && has_settled

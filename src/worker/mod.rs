@@ -47,7 +47,7 @@ pub struct Options {
     pub roles: BTreeSet<Role>,
     pub until_idle: bool,
     /// Whether the worker counts as idle while other workers hold only tasks of other roles.
-    pub minds_only_own_roles: bool,
+    pub ignores_other_roles: bool,
     pub lease: Duration,
     /// The time limit for a task that no agent does, such as a gate task.
     pub task_time: Duration,
@@ -66,7 +66,7 @@ impl Options {
             slots,
             roles: [Role::Gate].into(),
             until_idle: true,
-            minds_only_own_roles: true,
+            ignores_other_roles: true,
             lease: lease.max(3 * campaign.settings.hub.push_interval(None)),
             task_time: lease,
             time: None,

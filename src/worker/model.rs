@@ -49,7 +49,7 @@ struct World {
     hub: Tip,
     machines: [Machine; 2],
     /// Pushes that nobody waits for any more, but that may still arrive.
-    strays: Vec<Push>,
+    orphaned_pushes: Vec<Push>,
     /// The nonces of the results that the hub has confirmed.
     acknowledged: BTreeSet<String>,
     has_broken_a_rule: bool,
@@ -90,7 +90,7 @@ enum Step {
     Crash(usize),
     /// The worker stops waiting for a push, which may still arrive or may have arrived.
     LoseAnswer(usize),
-    StrayArrives(usize),
+    OrphanedPushArrives(usize),
 }
 
 fn claim(stored: &[u8]) -> Claim {
@@ -123,7 +123,7 @@ impl World {
         let Some(tip) = &push.tip else { return false };
         self.hub = tip.clone();
         self.has_broken_a_rule |= push.breaks_a_rule;
-        self.strays.clear();
+        self.orphaned_pushes.clear();
         self.machines
             .iter_mut()
             .flat_map(|machine| &mut machine.awaited)
@@ -132,7 +132,8 @@ impl World {
     }
 
     fn stop_waiting(&mut self, index: usize) {
-        self.strays.extend(self.machines[index].awaited.take().filter(|push| push.tip.is_some()));
+        self.orphaned_pushes
+            .extend(self.machines[index].awaited.take().filter(|push| push.tip.is_some()));
         self.faults += 1;
     }
 }
@@ -236,7 +237,7 @@ impl Model for Protocol {
             steps.extend(may_fail.then_some(Step::Crash(index)));
             steps.extend((may_fail && waits).then_some(Step::LoseAnswer(index)));
         }
-        steps.extend((0..world.strays.len()).map(Step::StrayArrives));
+        steps.extend((0..world.orphaned_pushes.len()).map(Step::OrphanedPushArrives));
     }
 
     fn next_state(&self, before: &World, step: Step) -> Option<World> {
@@ -280,7 +281,7 @@ impl Model for Protocol {
                 machine.restarts += 1;
             }
             Step::LoseAnswer(index) => world.stop_waiting(index),
-            Step::StrayArrives(index) => drop(world.land(&before.strays[index])),
+            Step::OrphanedPushArrives(index) => drop(world.land(&before.orphaned_pushes[index])),
         }
         (world != *before).then_some(world)
     }

@@ -9,14 +9,14 @@ use crate::hub::HubError;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// How many permanent-looking errors in a row are retried. A server that is restarting may give any answer.
-const MOST_DOUBTS: u32 = 2;
+const MOST_PERMANENT_ERRORS: u32 = 2;
 
 #[derive(Default)]
 pub struct Outage {
     /// The latest failure, while there has been no success.
     pub cause: Option<anyhow::Error>,
     is_announced: bool,
-    doubts: u32,
+    permanent_errors: u32,
     pause: Duration,
     next_try: Option<Instant>,
 }
@@ -29,14 +29,14 @@ impl Outage {
     /// Records a failure, and returns the error if the worker should exit.
     /// Retries are frequent enough to renew a lease in time.
     pub fn failed(&mut self, error: anyhow::Error, lease: Duration) -> Result<()> {
-        let may_pass = HubError::may_pass(&error);
-        self.doubts = if may_pass { 0 } else { self.doubts + 1 };
-        if self.doubts > MOST_DOUBTS
+        let is_transient = HubError::is_transient(&error);
+        self.permanent_errors = if is_transient { 0 } else { self.permanent_errors + 1 };
+        if self.permanent_errors > MOST_PERMANENT_ERRORS
             || matches!(error.downcast_ref(), Some(HubError::Rewound { .. }))
         {
             return Err(error);
         }
-        if may_pass && !std::mem::replace(&mut self.is_announced, true) {
+        if is_transient && !std::mem::replace(&mut self.is_announced, true) {
             tracing::warn!(
                 "warning: {error:#}. Results wait in the outbox, and this worker keeps trying"
             );

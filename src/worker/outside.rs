@@ -129,15 +129,23 @@ impl OutsideWorker {
                 if has_written { continue } else { return Ok(None) }
             };
             let folder = index()?.join(&claim.nonce);
-            return self.lay_out(hub, claim.clone(), &folder).map(Some).inspect_err(|_| {
-                // If the release fails, the lease simply runs out.
-                hub.transact(&name, |view, batch| lease::release(&view.ledger, batch, &claim)).ok();
-                files::remove_tree(&folder).ok();
-            });
+            return self.write_claim_folder(hub, claim.clone(), &folder).map(Some).inspect_err(
+                |_| {
+                    // If the release fails, the lease simply runs out.
+                    hub.transact(&name, |view, batch| lease::release(&view.ledger, batch, &claim))
+                        .ok();
+                    files::remove_tree(&folder).ok();
+                },
+            );
         }
     }
 
-    fn lay_out(&self, hub: &mut Hub, claim: Claim, folder: &Path) -> Result<OutsideClaim> {
+    fn write_claim_folder(
+        &self,
+        hub: &mut Hub,
+        claim: Claim,
+        folder: &Path,
+    ) -> Result<OutsideClaim> {
         let task = &claim.task;
         let checkout = target::from_hub(hub.with_snapshot()?, task.revision, &Cancel::default())?;
         let brief = BriefBuilder::default().brief(hub, task)?.into_prompt();

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 const SHORTEST_POLL: Duration = Duration::from_millis(500);
 const POLL_WHILE_BUSY: Duration = Duration::from_secs(2);
 const LONGEST_POLL: Duration = Duration::from_secs(10);
-const LONGEST_REST: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// For this long after another worker's commit, the hub counts as shared.
-const COMPANY: Duration = Duration::from_secs(30);
+const SHARED_WINDOW: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Urgency {
@@ -82,26 +82,26 @@ impl Pace {
     /// Records a successful push.
     /// The winner needs no fetch before its next push, so it pauses to let others in.
     pub fn won(&mut self, took: Duration, now: Instant) {
-        let has_company = self.others_pushed_at.is_some_and(|at| now < at + COMPANY);
+        let has_company = self.others_pushed_at.is_some_and(|at| now < at + SHARED_WINDOW);
         // A worker that seems alone also pauses now and then, since a newcomer is invisible until
         // it wins a push.
         let gives_way = has_company || fastrand::u8(..5) == 0;
-        let (rest, wait) =
+        let (pause, wait) =
             if gives_way { (between(1.0, 4.0), between(1.5, 2.0)) } else { (0.0, 1.0) };
-        self.next_push = now + self.rest(took, rest).max(self.interval.mul_f64(wait));
+        self.next_push = now + self.pause(took, pause).max(self.interval.mul_f64(wait));
         (self.pushed_at, self.losses) = (Some(now), 0);
         (self.polled_at, self.poll_gap) = (now, SHORTEST_POLL);
     }
 
     pub fn lost(&mut self, took: Duration, now: Instant) {
         self.losses += 1;
-        let rest = self.rest(took, between(0.0, f64::from(self.losses.min(8)) / 2.0));
-        self.next_push = self.next_push.max(now + rest);
+        let pause = self.pause(took, between(0.0, f64::from(self.losses.min(8)) / 2.0));
+        self.next_push = self.next_push.max(now + pause);
     }
 
-    fn rest(&self, took: Duration, times: f64) -> Duration {
+    fn pause(&self, took: Duration, times: f64) -> Duration {
         // A local hub needs no pause, since its writers queue on a lock.
-        if self.is_remote { took.mul_f64(times).min(LONGEST_REST) } else { Duration::ZERO }
+        if self.is_remote { took.mul_f64(times).min(LONGEST_PAUSE) } else { Duration::ZERO }
     }
 }
 

@@ -56,13 +56,13 @@ pub struct Picker {
     closing: Option<RoundToClose>,
     seats_due: u64,
     seating: Seating,
-    is_putting_off: bool,
+    has_deferred: bool,
 }
 
 impl Picker {
     /// Whether the picker skipped a task that it may take later, so that the worker is not done.
     pub fn is_waiting(&self) -> bool {
-        self.is_putting_off || self.seating.is_waiting
+        self.has_deferred || self.seating.is_waiting
     }
 
     /// Adds claims to the batch, and returns them.
@@ -78,7 +78,7 @@ impl Picker {
         if request.slots == 0 {
             return claims;
         }
-        self.is_putting_off = false;
+        self.has_deferred = false;
         if request.model.is_some() {
             self.seating.observe(ledger);
         }
@@ -160,7 +160,7 @@ impl Picker {
                 continue;
             };
             let Eligibility::Now(agent, model) = eligibility else {
-                self.is_putting_off = true;
+                self.has_deferred = true;
                 continue;
             };
             let model = if task.role == Role::Validate { model } else { request.model };

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::record::{Claim, Id, Ledger, Role, Subject, Task, VoteRecord};
 
 /// How long a seat is kept for a model that shows no sign of life. An idle worker writes nothing.
-const COURTESY: Duration = Duration::from_secs(10);
+const SEAT_HOLD_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Seating {
@@ -63,7 +63,7 @@ impl Seating {
         if locks.iter().flat_map(|lock| &lock.model).any(|busy| behind.contains(&busy)) {
             *since = now;
         }
-        let is_kept = now.duration_since(*since).unsigned_abs() < COURTESY;
+        let is_kept = now.duration_since(*since).unsigned_abs() < SEAT_HOLD_TIME;
         self.is_waiting |= is_kept;
         is_kept
     }

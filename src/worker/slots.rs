@@ -20,9 +20,9 @@ use crate::hub::lease::Delivery;
 use crate::record::{Claim, Outcome, Task};
 
 /// The result of a task quicker than this is written to the outbox only if its delivery is delayed.
-pub const CHEAP: Duration = Duration::from_millis(250);
+pub const QUICK_TASK_TIME: Duration = Duration::from_millis(250);
 /// How long a quick task's result waits for others, since a commit costs as much as several such tasks.
-const GATHERING: Duration = Duration::from_millis(40);
+const BATCH_WINDOW: Duration = Duration::from_millis(40);
 
 struct Running {
     claim: Claim,
@@ -48,7 +48,7 @@ pub struct Slots {
     /// The outbox file, if any, of each result in `undelivered`.
     outbox_files: Vec<Option<PathBuf>>,
     /// When the first undelivered result of a quick task came in.
-    gathering_since: Option<Instant>,
+    batching_since: Option<Instant>,
 }
 
 impl Slots {
@@ -62,7 +62,7 @@ impl Slots {
             threads: JoinSet::new(),
             undelivered: Vec::new(),
             outbox_files: Vec::new(),
-            gathering_since: None,
+            batching_since: None,
         }
     }
 
@@ -75,7 +75,7 @@ impl Slots {
     }
 
     pub fn full_disk(&self) -> Option<&PathBuf> {
-        self.folders.iter().find(|folder| !files::has_room(folder))
+        self.folders.iter().find(|folder| !files::has_free_space(folder))
     }
 
     /// Returns the longest time for which any running task's lease has gone unrenewed.
@@ -109,11 +109,17 @@ impl Slots {
         let (folders, nonce) = (self.folders.clone(), claim.nonce.clone());
         self.threads.spawn_blocking(move || {
             // Anything fails on a full disk, and that says nothing about the task.
-            let has_room = || folders.iter().all(|folder| files::has_room(folder));
+            let has_free_space = || folders.iter().all(|folder| files::has_free_space(folder));
             let delivery = executor.execute(assignment).and_then(|one| {
-                if is_success(&one) || has_room() { Some(one) } else { delivery::interrupted(one) }
+                if is_success(&one) || has_free_space() {
+                    Some(one)
+                } else {
+                    delivery::interrupted(one)
+                }
             });
-            let costly = delivery.as_ref().filter(|one| one.attempt.seconds >= CHEAP.as_secs_f64());
+            let costly = delivery
+                .as_ref()
+                .filter(|one| one.attempt.seconds >= QUICK_TASK_TIME.as_secs_f64());
             // With no room in the outbox, a result waits in memory.
             let file = costly.and_then(|delivery| presence.post(delivery).ok());
             (nonce, delivery.map(|delivery| (delivery, file)))
@@ -133,8 +139,8 @@ impl Slots {
             let (nonce, result) = ended?;
             self.running.remove(&nonce);
             if let Some((delivery, file)) = result {
-                if delivery.attempt.seconds < CHEAP.as_secs_f64() {
-                    self.gathering_since.get_or_insert_with(Instant::now);
+                if delivery.attempt.seconds < QUICK_TASK_TIME.as_secs_f64() {
+                    self.batching_since.get_or_insert_with(Instant::now);
                 }
                 self.hold(delivery, file);
             }
@@ -144,9 +150,9 @@ impl Slots {
     }
 
     /// How long to wait for other quick tasks, so that their results share a commit.
-    pub fn wait_to_gather(&self) -> Option<Duration> {
-        let since = self.gathering_since.filter(|_| !self.running.is_empty())?;
-        GATHERING.checked_sub(since.elapsed())
+    pub fn wait_to_batch(&self) -> Option<Duration> {
+        let since = self.batching_since.filter(|_| !self.running.is_empty())?;
+        BATCH_WINDOW.checked_sub(since.elapsed())
     }
 
     pub fn hold(&mut self, delivery: Delivery, file: Option<PathBuf>) {
@@ -163,7 +169,7 @@ impl Slots {
 
     pub fn delivered(&mut self) {
         self.undelivered.clear();
-        self.gathering_since = None;
+        self.batching_since = None;
         for file in self.outbox_files.drain(..).flatten() {
             // If this fails, the result is delivered again later, which is harmless.
             std::fs::remove_file(file).ok();

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::world::{NOTHING, World, text};
 
+const EXECUTIONS: u64 = 1_000_000;
+
 const ZOO: &str = include_str!("../fixtures/zoo.rs");
 
 fn signatures(findings: &[Value]) -> BTreeSet<String> {
@@ -16,7 +18,7 @@ fn signatures(findings: &[Value]) -> BTreeSet<String> {
 fn every_marked_bug_is_found_once_and_nothing_else() {
     let world = World::new();
     world.write_crate("zoo", ZOO);
-    let run = world.run(&["run", "zoo", "--workers", "2", "--fail-on", "high"]).exits(1);
+    let run = world.fuzz(EXECUTIONS, &["zoo", "--workers", "2", "--fail-on", "high"]).exits(1);
 
     let marked = ZOO.lines().enumerate().filter(|(_, line)| !line.starts_with("//"));
     let expected = marked.filter_map(|(index, line)| {
@@ -71,7 +73,7 @@ fn every_marked_bug_is_found_once_and_nothing_else() {
 fn a_real_bug_in_a_published_crate_is_found_with_no_hint() {
     let world = World::new();
     world
-        .run(&["run", "crate:blurhash@0.1.1", "--workers", "4"])
+        .fuzz(EXECUTIONS, &["crate:blurhash@0.1.1", "--workers", "4"])
         .exits(0)
         .says("decode (src/base83.rs:26)")
         .says("multiply_basis_function (src/lib.rs:109)");
@@ -95,7 +97,7 @@ fn generated_code_and_a_dependency_behind_a_tail_call_count_as_the_targets() {
     world.write_crate_with("wire", source, "[dependencies]\nblurhash = '=0.1.1'\n");
     let generated = "pub fn name(code: u8) -> char { ['a', 'b'][usize::from(code)] }";
     world.write("wire/build.rs", format!("fn main() {{ std::fs::write(std::env::var(\"OUT_DIR\").unwrap() + \"/table.rs\", {generated:?}).unwrap() }}"));
-    world.run(&["run", "wire"]).exits(0);
+    world.fuzz(EXECUTIONS, &["wire"]).exits(0);
     let expected = ["panic at $OUT_DIR/table.rs:1", "panic at src/lib.rs:2"];
     assert_eq!(signatures(&world.reproduced()), expected.map(String::from).into());
 }
@@ -105,7 +107,7 @@ fn a_crate_with_nothing_to_fuzz_is_not_called_clean() {
     let world = World::new();
     world.write_crate("inert", "pub fn visit(callback: fn()) { callback() }");
     world
-        .run(&["run", "inert"])
+        .fuzz(EXECUTIONS, &["inert"])
         .exits(3)
         .says("inert::visit")
         .says("Nothing was tested")
@@ -120,7 +122,7 @@ fn a_sound_crate_has_no_findings_and_says_what_was_examined() {
         "pub fn first(bytes: &[u8]) -> Option<u8> { bytes.first().copied() }",
     );
     world
-        .run(&["run", "sound", "--fail-on", "low"])
+        .fuzz(EXECUTIONS, &["sound", "--fail-on", "low"])
         .exits(0)
         .says("No findings in what was examined")
         .says("sound::first");
@@ -139,7 +141,40 @@ fn panics_in_more_places_than_a_search_keeps_are_not_dropped_in_silence() {
     );
     let world = World::new();
     world.write_crate("many", &source);
-    world.run(&["run", "many", "--workers", "1"]).exits(0);
+    world.fuzz(EXECUTIONS, &["many", "--workers", "1"]).exits(0);
     let missing = &world.json(&["coverage"])["missing"];
     assert!(missing.to_string().contains("more places than one search keeps"), "{missing:#}");
+}
+
+#[test]
+fn a_search_takes_the_seed_and_the_budget_in_executions() {
+    let targets = [
+        (
+            "shop/Cargo.toml",
+            "[package]\nname = \"shop\"\nversion = \"0.1.0\"",
+            "shop/src/lib.rs",
+            "pub fn count(bytes: &[u8]) -> usize { bytes.iter().filter(|byte| **byte == b'a').count() }",
+        ),
+        ("shop/README", "", "shop/shop.py", "def count(text: str):\n    return text.count('a')\n"),
+        (
+            "shop/package.json",
+            r#"{"name": "shop", "version": "0.1.0"}"#,
+            "shop/index.js",
+            "/** @param {string} text */\nexports.count = (text) => text.split('a').length;\n",
+        ),
+    ];
+    for (manifest, settings, file, source) in targets {
+        let world = World::new();
+        world.write(manifest, settings);
+        world.write(file, source);
+        world.run(&["run", "shop", "--seed", "7", "--executions", "50", "--workers", "1"]).exits(0);
+        let results = world.results();
+        let hunts = results.iter().filter(|result| result["effort"].is_object());
+        let mut runs = Vec::from_iter(hunts.map(|hunt| {
+            assert_eq!(hunt["provenance"]["seed"], 7);
+            hunt["effort"]["executions"].as_u64().unwrap()
+        }));
+        runs.sort_unstable();
+        assert!((50..=60).contains(&runs[0]), "{file}: {runs:?}");
+    }
 }

@@ -5,6 +5,8 @@ use serde_json::Value;
 use crate::hunts::has;
 use crate::world::{World, in_project, text};
 
+const EXECUTIONS: u64 = 100_000;
+
 const POOL: &str = "pool/src/StakingPool.sol";
 const SHAPES: &str = include_str!("../fixtures/Shapes.sol");
 const FIXTURE: &str = include_str!("../fixtures/PoolFixture.sol");
@@ -32,7 +34,7 @@ fn with_own_tests(tests: &[(&str, &str)]) -> World {
 }
 
 fn run(world: &World, target: &str) {
-    world.run(&["run", target, "--workers", "2", "--time", "20m"]).exits(0);
+    world.fuzz(EXECUTIONS, &[target, "--workers", "2", "--time", "20m"]).exits(0);
 }
 
 #[test]
@@ -160,7 +162,7 @@ fn a_suite_that_does_not_get_into_the_target_is_vacuous() {
         ("Idle", &suite("")),
         ("Broken", &suite("pool.misspelt();")),
     ]);
-    world.run(&["run", "pool", "--workers", "2"]).exits(3).says("Nothing was tested");
+    world.fuzz(EXECUTIONS, &["pool", "--workers", "2"]).exits(3).says("Nothing was tested");
     has(&world.hunt_of("reverting")["effort"]["vacuous"], "calls revert or are rejected");
     has(&world.hunt_of("swallowing")["effort"]["vacuous"], "swallows reverts");
     has(&world.hunt_of("idle")["effort"]["vacuous"], "runs no line");

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::world::{World, in_project};
 
+const EXECUTIONS: u64 = 1_000_000;
+
 const JOBS: &str = include_str!("../fixtures/jobs.rs");
 const INTAKE: &str = include_str!("../fixtures/intake/src/lib.rs");
 const CODECS: &str = include_str!("../fixtures/codecs.rs");
@@ -25,7 +27,7 @@ fn programs(world: &World) -> Vec<String> {
 fn bugs_that_need_a_sequence_are_shrunk_and_misuse_is_set_aside() {
     let world = World::new();
     world.write_crate("jobs", JOBS);
-    world.run(&["run", "jobs", "--workers", "2"]).exits(0);
+    world.fuzz(EXECUTIONS, &["jobs", "--workers", "2"]).exits(0);
 
     let programs = programs(&world);
     assert_eq!(programs.len(), 2, "{programs:#?}");
@@ -49,7 +51,7 @@ fn bugs_that_need_a_sequence_are_shrunk_and_misuse_is_set_aside() {
 fn foreign_types_serde_variants_options_and_borrowing_constructors_are_reached() {
     let world = World::new();
     world.copy(&in_project("tests/fixtures/intake"), "intake");
-    let run = world.run(&["run", "intake", "--workers", "2"]).exits(0);
+    let run = world.fuzz(EXECUTIONS, &["intake", "--workers", "2"]).exits(0);
 
     let mut lines: Vec<u64> =
         world.reproduced().iter().map(|one| one["location"]["line"].as_u64().unwrap()).collect();
@@ -64,7 +66,7 @@ fn foreign_types_serde_variants_options_and_borrowing_constructors_are_reached()
 fn a_broken_round_trip_is_found_and_a_lossy_one_is_not() {
     let world = World::new();
     world.write_crate("codecs", CODECS);
-    world.run(&["run", "codecs", "--workers", "2"]).exits(0);
+    world.fuzz(EXECUTIONS, &["codecs", "--workers", "2"]).exits(0);
 
     let programs = programs(&world);
     assert_eq!(programs.len(), 2, "{programs:#?}");
@@ -81,7 +83,7 @@ fn the_mended_types_and_codecs_have_no_findings() {
     world.write("mended/src/jobs.rs", mended(JOBS));
     world.write("mended/src/codecs.rs", mended(CODECS));
     world
-        .run(&["run", "mended", "--workers", "2"])
+        .fuzz(EXECUTIONS, &["mended", "--workers", "2"])
         .exits(0)
         .says("call sequences on mended::jobs::Jobs");
     assert_eq!(world.findings(), [] as [Value; 0]);
@@ -119,7 +121,7 @@ pub fn unused(visit: fn()) {
     );
     world.write("pairs/fuzz/fuzz_targets/typed.rs", target("pair: (u8, u8)", ""));
     world.write("pairs/tests/laws.rs", "proptest::proptest! {}");
-    world.run(&["run", "pairs"]).exits(0);
+    world.fuzz(EXECUTIONS, &["pairs"]).exits(0);
 
     let [program] = &programs(&world)[..] else { panic!("{:#?}", world.findings()) };
     assert!(

@@ -5,10 +5,12 @@ use serde_json::Value;
 use crate::hunts::has;
 use crate::world::{World, in_project, text};
 
+const EXECUTIONS: u64 = 20_000;
+
 fn audited(fixture: &str) -> World {
     let world = World::new();
     world.copy(&in_project(&format!("tests/fixtures/{fixture}")), "target");
-    world.run(&["run", "target", "--workers", "2"]).exits(0);
+    world.fuzz(EXECUTIONS, &["target", "--workers", "2"]).exits(0);
     world
 }
 
@@ -109,7 +111,10 @@ fn a_bug_behind_several_numeric_fields_is_reached() {
         if source == node {
             world.write("laps/package.json", r#"{"name": "laps", "version": "1.0.0"}"#);
         }
-        world.run(&["run", "laps", "--workers", "1"]).exits(0).says(&format!("pace ({file}:3)"));
+        world
+            .fuzz(EXECUTIONS, &["laps", "--workers", "1"])
+            .exits(0)
+            .says(&format!("pace ({file}:3)"));
     }
 }
 
@@ -120,7 +125,7 @@ fn untyped_functions_go_first_and_a_module_that_the_package_never_loads_is_publi
     world.write("kit/kit/__init__.py", package);
     world.write("kit/kit/engine.py", "def run(text):\n    return text.split()\n");
     world.write("kit/kit/dates.py", "def year(text):\n    return text[:4]\n");
-    world.run(&["run", "kit", "--workers", "1"]).exits(0);
+    world.fuzz(EXECUTIONS, &["kit", "--workers", "1"]).exits(0);
     let hunts = world.events("claim").into_iter().filter(|event| event["role"] == "hunt");
     let order = Vec::from_iter(hunts.map(|event| text(&event["about"])));
     assert_eq!(order[..3], ["kit.parse", "kit.dates.year", "calls on kit.Tree"]);
@@ -135,7 +140,11 @@ fn a_function_outside_all_is_searched_if_the_docs_name_it_and_else_is_listed() {
         "__all__ = []\n\ndef parse(text):\n    return text.split()\n\ndef aid(text):\n    pass\n",
     );
     world.write("kit/README.md", "Call `kit.parse`.");
-    world.run(&["run", "kit", "--workers", "1"]).exits(0).says("kit.parse").never_says("kit.aid");
+    world
+        .fuzz(EXECUTIONS, &["kit", "--workers", "1"])
+        .exits(0)
+        .says("kit.parse")
+        .never_says("kit.aid");
     world.has_noted("not_examined", &["kit", "neither exported"]);
 }
 
@@ -144,7 +153,7 @@ fn a_hang_is_fixed_by_a_refusal_and_not_by_removing_the_function() {
     let world = World::new();
     let source = "def skip(text: str):\n    while text.startswith(' '):\n        pass\n";
     world.write("blank/blank.py", source);
-    world.run(&["run", "blank", "--workers", "1"]).exits(0);
+    world.fuzz(EXECUTIONS, &["blank", "--workers", "1"]).exits(0);
     let id = text(&world.reproduced()[0]["id"]);
     for (old, new, phrase) in [
         ("pass", "raise FileNotFoundError(text)", "did-not-fail"),
@@ -161,7 +170,7 @@ fn a_package_whose_module_is_not_built_yet_is_built_by_its_own_script() {
     let manifest = r#"{"name": "made", "exports": {"default": "./dist.js"}, "scripts": {"build": "cp source.txt dist.js"}}"#;
     world.write("made/package.json", manifest);
     world.write("made/source.txt", "exports.head = (text) => /x|^$/.exec(text)[0];");
-    world.run(&["run", "made"]).exits(0).says("Cannot read properties of null");
+    world.fuzz(EXECUTIONS, &["made"]).exits(0).says("Cannot read properties of null");
 }
 
 #[test]
@@ -191,7 +200,7 @@ def load(text: str):
     return json.loads(text.strip("x"))
 "#;
     world.write("till/till.py", source);
-    world.run(&["run", "till", "--workers", "2"]).exits(0);
+    world.fuzz(EXECUTIONS, &["till", "--workers", "2"]).exits(0);
     let mut found: Vec<_> =
         world.reproduced().iter().map(|one| text(&one["location"]["symbol"])).collect();
     found.sort();

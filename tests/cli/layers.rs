@@ -3,7 +3,8 @@
 use crate::world::in_project;
 
 /// The modules that must work for a target in any language, and so cannot use `lang`.
-const WITHOUT_LANGUAGES: [&str; 7] = ["base", "record", "campaign", "plan", "hub", "known", "sandbox"];
+const WITHOUT_LANGUAGES: [&str; 7] =
+    ["base", "record", "campaign", "plan", "hub", "known", "sandbox"];
 
 /// Each Rust file of a module by its path in `src/`, without its tests and comments.
 fn sources(module: &str) -> Vec<(String, String)> {
@@ -30,7 +31,9 @@ fn sources(module: &str) -> Vec<(String, String)> {
 
 fn modules() -> Vec<String> {
     let main = std::fs::read_to_string(in_project("src/main.rs")).unwrap();
-    main.lines().filter_map(|line| Some(line.strip_prefix("mod ")?.strip_suffix(';')?.into())).collect()
+    main.lines()
+        .filter_map(|line| Some(line.strip_prefix("mod ")?.strip_suffix(';')?.into()))
+        .collect()
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn a_rate_limit_is_waited_out_within_the_task_and_then_by_the_worker() {
     }
     recovers(|asked| limited(asked, 2), &["done"]);
     for ran in recovers(|asked| limited(asked, 7), &["rate-limited", "done"]) {
-        ran.says("rests for");
+        ran.says("is paused for");
     }
 }
 

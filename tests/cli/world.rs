@@ -167,6 +167,11 @@ impl World {
         Ran::of(&mut self.command(args))
     }
 
+    /// `run`, with a fixed seed and a budget that does not depend on the machine's load.
+    pub fn fuzz(&self, executions: u64, args: &[&str]) -> Ran {
+        self.run(&[&["run", "--seed", "1", "--executions", &executions.to_string()], args].concat())
+    }
+
     pub fn spawn(&self, args: &[&str]) -> Background {
         Background::start(&mut self.command(args))
     }

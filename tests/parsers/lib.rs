@@ -77,7 +77,7 @@ pub fn lines(source: &str) {
 }
 
 pub fn flag(value: &str) {
-    _ = black_box((text::parse_duration(value), text::parse_last_moment(value)));
+    _ = black_box((text::parse_duration(value), text::parse_end_timestamp(value)));
     _ = black_box((text::version_order(value), value.parse::<Id>()));
     black_box((url::without_credentials(value), url::repository(value)));
 }

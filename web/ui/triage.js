@@ -15,9 +15,9 @@ let typing = 0;
 let toasting = 0;
 let lastShown = '';
 let isDeciding = false;
-/** When a call last put another finding on the screen. */
+/** When a decision last put another finding on the screen. */
 let broughtAt = -Infinity;
-/** @type {Promise<unknown>} The last call, up to the page that it leads to. */
+/** @type {Promise<unknown>} The last decision, up to the page that it leads to. */
 let decided = Promise.resolve();
 /** @type {Promise<unknown>} Kept once the open dialog names its finding. */
 let named = Promise.resolve();
@@ -62,7 +62,7 @@ function settle() {
 }
 
 /**
- * A call is only ever made on the finding that was on the screen.
+ * A decision is only ever made on the finding that was on the screen.
  * @param {Record<string, unknown>} judgment
  */
 function decide(judgment, id = shown()) {
@@ -78,7 +78,7 @@ async function record(judgment, id) {
   isDeciding = true;
   let outcome = await post('/api/decide', { id, ...judgment });
   while (outcome.contradicted && (await confirm(outcome.contradicted))) {
-    const replaces = outcome.contradicted.map((call) => call.id);
+    const replaces = outcome.contradicted.map((earlier) => earlier.id);
     outcome = await post('/api/decide', { id, ...judgment, replaces });
   }
   const stays = judgment.call === 'reopen' || judgment.call === 'distinct';
@@ -90,15 +90,15 @@ async function record(judgment, id) {
 }
 
 /**
- * Asks whether to take back these earlier calls. Enter and Escape both keep them.
- * @param {{about: string}[]} calls
+ * Asks whether to take back these earlier decisions. Enter and Escape both keep them.
+ * @param {{about: string}[]} decisions
  * @returns {Promise<boolean>}
  */
-function confirm(calls) {
+function confirm(decisions) {
   const dialog = dialogOf('contradiction');
-  const item = (/** @type {{about: string}} */ call) =>
-    Object.assign(document.createElement('li'), { textContent: call.about });
-  dialog.querySelector('ul')?.replaceChildren(...calls.map(item));
+  const item = (/** @type {{about: string}} */ earlier) =>
+    Object.assign(document.createElement('li'), { textContent: earlier.about });
+  dialog.querySelector('ul')?.replaceChildren(...decisions.map(item));
   dialog.returnValue = '';
   dialog.showModal();
   return new Promise((answer) =>
@@ -156,7 +156,7 @@ const moves = {
   '?': () => dialogOf('keys').showModal(),
 };
 /** @type {Record<string, () => unknown>} */
-const calls = {
+const decisions = {
   a: accept,
   d: () => ask('dismiss'),
   l: () => ask('link'),
@@ -167,7 +167,7 @@ const calls = {
 /** @param {string} key */
 function actionOf(key) {
   const mustWait = isDeciding && !['d', 'l'].includes(key);
-  return moves[key] ?? (shown() && !mustWait ? calls[key] : undefined);
+  return moves[key] ?? (shown() && !mustWait ? decisions[key] : undefined);
 }
 
 addEventListener('keydown', (event) => {

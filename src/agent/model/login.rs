@@ -133,7 +133,7 @@ impl Login {
         let found = sources.into_iter().find_map(|source| Some((source.read(cli)?, source)));
         let (first, source) = found.with_context(|| match &profile.key_env {
             Some(name) => format!("the profile's `key_env` is {name}, which is not set; export it"),
-            None => format!("{cli} is not logged in; {}", way_in(cli)),
+            None => format!("{cli} is not logged in; {}", login_advice(cli)),
         })?;
         let (overriding, usual) = match cli {
             Cli::Claude => ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
@@ -143,7 +143,7 @@ impl Login {
             Cli::Codex => ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
         };
         let named = profile.base_url.clone().or(variable(overriding));
-        if let Some(setting) = detour(cli).filter(|_| named.is_none()) {
+        if let Some(setting) = provider_override(cli).filter(|_| named.is_none()) {
             bail!(
                 "{cli} is set to use another provider, by {setting}, which stakeout does not follow; give the profile a `base_url` and a `key_env`"
             );
@@ -177,7 +177,7 @@ impl Login {
                 "name the variable that holds its key as the profile's `key_env`".to_owned()
             }
             Source::Variable(name) => format!("check the key in {name}"),
-            Source::File(_) => way_in(self.cli).to_owned(),
+            Source::File(_) => login_advice(self.cli).to_owned(),
         }
     }
 
@@ -207,7 +207,7 @@ impl Login {
 }
 
 /// Returns the setting, if any, that points the user's own CLI at a provider other than its default.
-fn detour(cli: Cli) -> Option<String> {
+fn provider_override(cli: Cli) -> Option<String> {
     let read = |variable, folder, name| {
         std::fs::read_to_string(dirs::named_by(variable, folder)?.join(name)).ok()
     };
@@ -235,7 +235,7 @@ fn detour(cli: Cli) -> Option<String> {
     names.into_iter().find(is_set).map(String::from)
 }
 
-fn way_in(cli: Cli) -> &'static str {
+fn login_advice(cli: Cli) -> &'static str {
     match cli {
         Cli::Claude => "run `claude auth login`, or export ANTHROPIC_API_KEY",
         Cli::Codex => {

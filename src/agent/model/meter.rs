@@ -22,7 +22,7 @@ pub struct Meter {
     pub model: Option<String>,
     has_unpriced: bool,
     /// Whether a model was used for which no version has a known price.
-    pub is_unrelated: bool,
+    pub has_unknown_family: bool,
     uncounted: u32,
     /// Dollars and tokens, with a guess for whatever is unknown.
     spent: (f64, u64),
@@ -51,8 +51,8 @@ impl Meter {
         let prices = self.own_prices.or_else(|| Prices::of(turn.model.as_deref()?, &tokens));
         self.has_unpriced |= prices.is_none() && tokens.total() > 0;
         let prices = prices.or_else(|| Prices::of_family(turn.model.as_deref()?, &tokens));
-        self.is_unrelated |= prices.is_none() && tokens.total() > 0;
-        let usd = prices.unwrap_or(prices::ASSUMED).cost(&tokens, turn.kept_an_hour);
+        self.has_unknown_family |= prices.is_none() && tokens.total() > 0;
+        let usd = prices.unwrap_or(prices::ASSUMED).cost(&tokens, turn.cache_write_1h);
         self.last_turn = (usd, tokens.total());
         self.spent = (self.spent.0 + usd, self.spent.1.saturating_add(tokens.total()));
     }
@@ -64,7 +64,7 @@ impl Meter {
 
     pub fn estimate(&self) -> Option<Estimate> {
         // The assumed price is not an upper bound, so the task is charged at least its whole share.
-        let least = self.allowance.usd.filter(|_| self.is_unrelated).unwrap_or(0.0);
+        let least = self.allowance.usd.filter(|_| self.has_unknown_family).unwrap_or(0.0);
         let usd = dollars(microdollars(self.spent.0)).max(least);
         let is_needed = self.cost_usd().is_none() || self.tokens.incomplete;
         is_needed.then_some(Estimate { usd, tokens: self.spent.1 })

@@ -90,14 +90,14 @@ impl ModelAgent {
             timeout: context.time + Duration::from_mins(1),
         };
         let (home, workdir) = (session.home(), session.workdir());
-        let job = program.run(session.job).network(&network).until(&provider.dismissal);
+        let job = program.run(session.job).network(&network).until(&provider.stop_signal);
         session.job = match self.cli {
             Cli::Claude => claude::configure(job, &self.profile, &endpoint),
             Cli::Codex => codex::configure(job, &self.profile, &endpoint, &home, &workdir)?,
         }
         .keep_all_output();
 
-        let work = session.conduct(&Redactor::new(&self.grants.variables), |job| {
+        let work = session.run_agent(&Redactor::new(&self.grants.variables), |job| {
             let run = context.sandbox.run(job)?;
             Ok(self.reply(&run, &provider, context))
         });
@@ -141,7 +141,7 @@ impl ModelAgent {
         });
         Reply {
             end: run.end,
-            account: format!("said: {}", text::one_line(&transcript.last_words, 300)),
+            account: format!("said: {}", text::one_line(&transcript.last_message, 300)),
             log: format!("{}{}", transcript.text, run.stderr),
             failure,
             has_looked: Some(transcript.has_looked),

@@ -110,15 +110,15 @@ impl Prices {
     }
 
     /// Returns the cost in dollars.
-    /// `kept_an_hour` counts the cache writes with a one-hour lifetime, which cost twice the input price.
-    pub fn cost(&self, tokens: &Tokens, kept_an_hour: u64) -> f64 {
+    /// `cache_write_1h` counts the cache writes with a one-hour lifetime, which cost twice the input price.
+    pub fn cost(&self, tokens: &Tokens, cache_write_1h: u64) -> f64 {
         let write_price = self.cache_write.map_or(1.25 * self.input.0, |price| price.0);
         let parts = [
             (tokens.input, self.input.0),
             (tokens.output, self.output.0),
             (tokens.cache_read, self.read_price()),
-            (tokens.cache_write.saturating_sub(kept_an_hour), write_price),
-            (kept_an_hour, 2.0 * self.input.0),
+            (tokens.cache_write.saturating_sub(cache_write_1h), write_price),
+            (cache_write_1h, 2.0 * self.input.0),
         ];
         parts.into_iter().map(|(count, price)| count as f64 * price / 1e6).sum()
     }

@@ -29,7 +29,7 @@ const LONGEST_ERROR: usize = 64 << 10;
 pub struct Provider {
     pub cli: Cli,
     /// Cancelled when the attempt cannot continue, which stops the CLI.
-    pub dismissal: Cancel,
+    pub stop_signal: Cancel,
     login: Login,
     client: Client,
     stall_time: Duration,
@@ -46,7 +46,7 @@ struct State {
     /// The fatal failure that ended the attempt.
     failure: Option<AttemptFailure>,
     /// The last reply's transient failure, from which the CLI may still recover.
-    stumble: Option<AttemptFailure>,
+    transient_failure: Option<AttemptFailure>,
     /// When the CLI last became idle. `None` while a request is being served.
     idle_since: Option<Instant>,
 }
@@ -89,7 +89,7 @@ impl Provider {
         let meter = Meter::new(allowance, agent.profile.prices);
         Ok(Self {
             cli: agent.cli,
-            dismissal: Cancel::default(),
+            stop_signal: Cancel::default(),
             login,
             client: client.build()?,
             stall_time: agent.stall_time,
@@ -99,7 +99,7 @@ impl Provider {
                 credential: Credential::default(),
                 open: None,
                 failure: None,
-                stumble: None,
+                transient_failure: None,
                 idle_since: Some(Instant::now()),
             }),
         })
@@ -111,7 +111,7 @@ impl Provider {
 
     pub fn failure(&self) -> Option<AttemptFailure> {
         let state = self.state();
-        let mut failure = state.failure.clone().or_else(|| state.stumble.clone())?;
+        let mut failure = state.failure.clone().or_else(|| state.transient_failure.clone())?;
         if failure.outcome == Outcome::ProviderError && state.meter.is_unanswered() {
             failure.outcome = Outcome::ProviderDown;
         }
@@ -124,7 +124,7 @@ impl Provider {
 
     fn end(&self, failure: AttemptFailure) {
         self.state().failure.get_or_insert(failure);
-        self.dismissal.cancel();
+        self.stop_signal.cancel();
     }
 
     pub fn set_busy(&self, is_busy: bool) {
@@ -157,13 +157,13 @@ impl Provider {
         if let Some(shortage) = shortage {
             self.end(AttemptFailure::new(Outcome::OverBudget, shortage));
         }
-        if self.dismissal.is_cancelled() {
+        if self.stop_signal.is_cancelled() {
             return None;
         }
-        self.persist(request).await.map_err(|failure| self.end(failure)).ok()
+        self.send_with_retries(request).await.map_err(|failure| self.end(failure)).ok()
     }
 
-    async fn persist(&self, request: &Request) -> Result<Answer, AttemptFailure> {
+    async fn send_with_retries(&self, request: &Request) -> Result<Answer, AttemptFailure> {
         let mut credential = self.login.credential()?;
         let mut tries = 0;
         loop {
@@ -175,7 +175,7 @@ impl Provider {
             match failure.outcome {
                 _ if tries == RETRIES || pause > self.patience / 30 => return Err(failure),
                 Outcome::RateLimited | Outcome::ProviderError => {
-                    self.state().stumble = Some(failure.clone());
+                    self.state().transient_failure = Some(failure.clone());
                     tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
                 }
                 Outcome::NotLoggedIn => {}
@@ -223,7 +223,7 @@ impl Provider {
         })?;
         let status = response.status();
         if status.is_success() {
-            self.state().stumble = None;
+            self.state().transient_failure = None;
             return Ok(Answer::Stream(response));
         }
         self.state().open = None;
@@ -275,7 +275,7 @@ impl Provider {
             let chunk = Bytes::from(redactor.values(&chunk));
             let (is_refused, backlog) =
                 self.state().open.as_mut().map_or((false, 0), |(turn, _)| {
-                    turn.take_in(&chunk);
+                    turn.feed(&chunk);
                     (turn.is_refused, turn.backlog())
                 });
             if is_refused {
@@ -307,7 +307,7 @@ impl Provider {
             let failure = self.explain(outcome, &format!("with an error: {message}"));
             match outcome {
                 Outcome::RateLimited | Outcome::ProviderError => {
-                    self.state().stumble = Some(failure)
+                    self.state().transient_failure = Some(failure)
                 }
                 _ => self.end(failure),
             }
@@ -325,7 +325,7 @@ impl Provider {
         (work.cost_usd, work.tokens) = (meter.cost_usd(), Some(meter.tokens));
         work.estimate = meter.estimate();
         work.model.clone_from(&meter.model);
-        if let Some(model) = meter.model.as_ref().filter(|_| meter.is_unrelated) {
+        if let Some(model) = meter.model.as_ref().filter(|_| meter.has_unknown_family) {
             WARNING.call_once(|| {
                 tracing::warn!(
                     "warning: the price of {model} is unknown, so each task counts as its whole share of --max-cost; give its profile `prices`"

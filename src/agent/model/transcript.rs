@@ -9,7 +9,7 @@ use crate::base::text;
 
 const LONGEST_ENTRY: usize = 2000;
 /// Commands that show nothing of what is in a file.
-const BLIND: [&str; 19] = [
+const NON_READING_COMMANDS: [&str; 19] = [
     "echo", "printf", "tee", "true", ":", "cd", "pwd", "ls", "find", "tree", "wc", "mkdir",
     "touch", "cp", "mv", "rm", "sleep", "exit", "stakeout",
 ];
@@ -17,7 +17,7 @@ const BLIND: [&str; 19] = [
 #[derive(Default)]
 pub struct Transcript {
     pub text: String,
-    pub last_words: String,
+    pub last_message: String,
     pub has_begun: bool,
     pub has_looked: bool,
     /// Why the CLI gave up.
@@ -33,7 +33,7 @@ impl Transcript {
 
     pub fn said(&mut self, words: &str) {
         self.add("", words);
-        words.clone_into(&mut self.last_words);
+        words.clone_into(&mut self.last_message);
     }
 
     pub fn ran(&mut self, script: &str) {
@@ -73,7 +73,7 @@ fn may_read(script: &str) -> bool {
     commands.split([';', '|', '&', '\n']).any(|command| {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             [] | ["cat"] => false,
-            [program, ..] => !BLIND.contains(&program) || command.contains("-exec"),
+            [program, ..] => !NON_READING_COMMANDS.contains(&program) || command.contains("-exec"),
         }
     })
 }

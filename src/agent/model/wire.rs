@@ -80,21 +80,21 @@ pub fn objection(request: &Value) -> Option<&'static str> {
     let is_set = |key: &str| {
         request[key].as_array().map_or(!request[key].is_null(), |list| !list.is_empty())
     };
-    (["mcp_servers", "container", "prompt"].into_iter().any(is_set) || reaches_out(request))
+    (["mcp_servers", "container", "prompt"].into_iter().any(is_set) || needs_remote_fetch(request))
         .then_some("tools and links that the provider would follow are not allowed")
 }
 
-fn reaches_out(value: &Value) -> bool {
+fn needs_remote_fetch(value: &Value) -> bool {
     let is_link = |link: &Value| link.as_str().is_some_and(|link| !link.starts_with("data:"));
     let is_remote =
         |tool: &Value| tool["type"].as_str().is_some_and(|kind| !LOCAL_TOOLS.contains(&kind));
     match value {
-        Value::Array(items) => items.iter().any(reaches_out),
+        Value::Array(items) => items.iter().any(needs_remote_fetch),
         Value::Object(fields) => fields.iter().any(|(key, field)| match key.as_str() {
             "tools" if field.as_array().is_some_and(|tools| tools.iter().any(is_remote)) => true,
             "source" if field["type"] == "url" => true,
             "image_url" | "file_url" => is_link(field) || is_link(&field["url"]),
-            _ => reaches_out(field),
+            _ => needs_remote_fetch(field),
         }),
         _ => false,
     }
@@ -124,7 +124,7 @@ pub struct StreamedReply {
     pub model: Option<String>,
     pub tokens: Tokens,
     /// How many of the cache-write tokens have a one-hour lifetime.
-    pub kept_an_hour: u64,
+    pub cache_write_1h: u64,
     /// Whether the final token count has arrived.
     pub is_counted: bool,
     pub bytes: u64,
@@ -141,7 +141,7 @@ impl StreamedReply {
         self.unread.len()
     }
 
-    pub fn take_in(&mut self, chunk: &[u8]) {
+    pub fn feed(&mut self, chunk: &[u8]) {
         self.bytes += chunk.len() as u64;
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             self.unread.extend(piece);
@@ -191,7 +191,7 @@ impl StreamedReply {
             (cache_read, "/cache_read_input_tokens"),
             (cache_write, "/cache_creation_input_tokens"),
             (output, "/output_tokens"),
-            (&mut self.kept_an_hour, "/cache_creation/ephemeral_1h_input_tokens"),
+            (&mut self.cache_write_1h, "/cache_creation/ephemeral_1h_input_tokens"),
         ] {
             *count = usage.pointer(pointer).and_then(Value::as_u64).unwrap_or(0).max(*count);
         }
@@ -232,7 +232,7 @@ mod tests {
             };
             let stream: String = events.iter().map(|event| format!("event: x{end}data: {event}{end}{end}")).collect();
             let mut turn = StreamedReply::default();
-            stream.as_bytes().chunks(size).for_each(|chunk| turn.take_in(chunk));
+            stream.as_bytes().chunks(size).for_each(|chunk| turn.feed(chunk));
             let tokens = Tokens { input: 3, cache_read: 7, output: 20, ..Tokens::default() };
             prop_assert_eq!(turn, StreamedReply { model: Some("é".into()), tokens, bytes: stream.len() as u64, is_counted: true, has_ended: true, ..StreamedReply::default() });
         }

@@ -40,7 +40,7 @@ pub fn check_push(updates: &str, allowed_signers: Option<&Path>) -> Result<Repor
             report.add(old, Rule::Rewound, name, "this branch may not be deleted or replaced");
         } else if is_snapshot {
             report.check_snapshot(&repo, name, new);
-        } else if known.is_some() && !is_on_own_line(&repo, new, old)? {
+        } else if known.is_some() && !is_first_parent_ancestor(&repo, new, old)? {
             report.add(old, Rule::Rewound, name, "the push does not build on this commit");
         } else {
             refuse_newer_format(&repo, new)?;
@@ -62,7 +62,11 @@ fn parse(line: &str) -> Option<(ObjectId, ObjectId, &str)> {
 
 /// Whether `ancestor` is in the first-parent history of `tip`. Being a merge's second parent is not
 /// enough, since the hub would lose its claims and its pin.
-fn is_on_own_line(repo: &gix::Repository, tip: ObjectId, ancestor: ObjectId) -> Result<bool> {
+fn is_first_parent_ancestor(
+    repo: &gix::Repository,
+    tip: ObjectId,
+    ancestor: ObjectId,
+) -> Result<bool> {
     let mut next = Some(tip);
     while let Some(id) = next.filter(|id| *id != ancestor) {
         next = objects::parents(repo, id)?.first().copied();

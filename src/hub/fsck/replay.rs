@@ -26,9 +26,9 @@ pub fn replay(repo: &gix::Repository, tip: ObjectId, known: Option<ObjectId>) ->
     for commit in commits {
         report.commits += 1;
         match replay.check(commit) {
-            Ok(breaches) => breaches
-                .into_iter()
-                .for_each(|breach| report.add(commit, breach.rule, &breach.path, breach.detail)),
+            Ok(violations) => violations.into_iter().for_each(|violation| {
+                report.add(commit, violation.rule, &violation.path, violation.detail)
+            }),
             Err(error) => report.add(commit, Rule::Unreadable, "", format!("{error:#}")),
         }
     }
@@ -70,19 +70,19 @@ impl Replay<'_> {
             [ours, theirs] => {
                 return Ok(check_merge(changes, merge::union(repo, ours, theirs)?.added));
             }
-            _ => return Ok(vec![breach(Rule::BadMerge, "", "a merge has two parents")]),
+            _ => return Ok(vec![violation(Rule::BadMerge, "", "a merge has two parents")]),
         }
 
-        let (mut edits, mut breaches) = (Vec::new(), Vec::new());
+        let (mut edits, mut violations) = (Vec::new(), Vec::new());
         for change in changes {
             match self.read(&change) {
                 Ok(edit) => edits.extend(edit),
-                Err(breach) => breaches.push(breach),
+                Err(violation) => violations.push(violation),
             }
         }
         // If some of a commit's files cannot be read, the other rules would report false violations.
-        if !breaches.is_empty() {
-            return Ok(breaches);
+        if !violations.is_empty() {
+            return Ok(violations);
         }
         let (author, _, events) = history::describe(&objects::commit(repo, id)?)?;
         let was_finished =
@@ -107,18 +107,18 @@ impl Replay<'_> {
             .new
             .is_some_and(|new| !matches!(new.kind, EntryKind::Blob | EntryKind::BlobExecutable))
         {
-            return Err(breach(Rule::BadRecord, &path, "it is no plain file"));
+            return Err(violation(Rule::BadRecord, &path, "it is no plain file"));
         }
         let read = |file: File| objects::read(self.repo, file.id, Kind::Blob);
         let new = change.new.map(read).transpose();
-        let new = new.map_err(|error| breach(Rule::Unreadable, &path, &format!("{error:#}")))?;
+        let new = new.map_err(|error| violation(Rule::Unreadable, &path, &format!("{error:#}")))?;
         // An unreadable old version was already reported at the commit that wrote it.
         let old = change.old.map(|file| read(file).unwrap_or_default());
         Ok(Some(Edit { path, old, new }))
     }
 }
 
-fn breach(rule: Rule, path: &str, detail: &str) -> RuleViolation {
+fn violation(rule: Rule, path: &str, detail: &str) -> RuleViolation {
     RuleViolation { rule, path: path.to_owned(), detail: detail.to_owned() }
 }
 
@@ -138,15 +138,16 @@ fn is_finished(repo: &gix::Repository, tree: ObjectId, task: Id) -> Result<bool>
 fn check_merge(made: Vec<Change>, union: Vec<Change>) -> Vec<RuleViolation> {
     let mut due: BTreeMap<BString, Change> =
         union.into_iter().map(|change| (change.path.clone(), change)).collect();
-    let mut breaches = Vec::new();
+    let mut violations = Vec::new();
     for change in made {
         if due.remove(&change.path).as_ref() != Some(&change) {
             let detail = "a merge only adds the other hub's records, as they are";
-            breaches.push(breach(Rule::BadMerge, &change.path.to_string(), detail));
+            violations.push(violation(Rule::BadMerge, &change.path.to_string(), detail));
         }
     }
-    let left_out =
-        due.keys().map(|path| breach(Rule::BadMerge, &path.to_string(), "the merge left it out"));
-    breaches.extend(left_out);
-    breaches
+    let left_out = due
+        .keys()
+        .map(|path| violation(Rule::BadMerge, &path.to_string(), "the merge left it out"));
+    violations.extend(left_out);
+    violations
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rule;
-use crate::record::layout::{self, Flaw, Place, Record};
+use crate::record::layout::{self, DecodeError, Place, Record};
 use crate::record::{Attempt, Claim, Event, EventKind, Id, Outcome, Role, Subject};
 
 pub struct Edit {
@@ -50,7 +50,7 @@ struct Audit<'a> {
     promised: BTreeMap<String, Id>,
     /// The new files that are not records, with their hashes.
     attachments: BTreeMap<&'a str, Id>,
-    breaches: Vec<RuleViolation>,
+    violations: Vec<RuleViolation>,
 }
 
 pub fn check(commit: &Commit) -> Vec<RuleViolation> {
@@ -61,21 +61,21 @@ pub fn check(commit: &Commit) -> Vec<RuleViolation> {
     let named = commit.events.iter().filter_map(|event| Some(event.task?.1));
     let tasks = audit.locks.keys().chain(audit.results.keys()).copied().chain(named);
     for task in tasks.collect::<BTreeSet<Id>>() {
-        let before = audit.breaches.len();
+        let before = audit.violations.len();
         let (lock, results) = (audit.locks.remove(&task), audit.results.remove(&task));
         let is_touched = lock.is_some() || results.is_some();
         let finishes =
             audit.check_task(commit, task, &lock.unwrap_or_default(), &results.unwrap_or_default());
-        if audit.breaches.len() == before {
+        if audit.violations.len() == before {
             audit.check_message(commit, task, is_touched, finishes);
         }
     }
-    audit.breaches
+    audit.violations
 }
 
 impl<'a> Audit<'a> {
-    fn breach(&mut self, rule: Rule, path: &str, detail: impl Into<String>) {
-        self.breaches.push(RuleViolation { rule, path: path.to_owned(), detail: detail.into() });
+    fn violation(&mut self, rule: Rule, path: &str, detail: impl Into<String>) {
+        self.violations.push(RuleViolation { rule, path: path.to_owned(), detail: detail.into() });
     }
 
     fn read(&mut self, Edit { path, old, new }: &'a Edit) {
@@ -83,8 +83,8 @@ impl<'a> Audit<'a> {
         let decode = |bytes: &Option<Vec<u8>>| Some(place.as_ref()?.decode(bytes.as_ref()?));
         if old.is_some() && !layout::may_change(path) {
             return match new {
-                None => self.breach(Rule::DeletedRecord, path, "records are add-only"),
-                Some(_) => self.breach(Rule::EditedRecord, path, "records are add-only"),
+                None => self.violation(Rule::DeletedRecord, path, "records are add-only"),
+                Some(_) => self.violation(Rule::EditedRecord, path, "records are add-only"),
             };
         }
         if let (Some(Place::Claim { task }), Some(Ok(Record::Claim(old)))) = (&place, decode(old)) {
@@ -92,11 +92,13 @@ impl<'a> Audit<'a> {
         }
         match (decode(new), new) {
             (Some(Ok(record)), _) => self.note(path, record, decode(old).and_then(Result::ok)),
-            (Some(Err(flaw @ Flaw::Hash)), _) => self.breach(Rule::BadHash, path, flaw.to_string()),
-            (Some(Err(flaw)), _) => self.breach(Rule::BadRecord, path, flaw.to_string()),
+            (Some(Err(flaw @ DecodeError::Hash)), _) => {
+                self.violation(Rule::BadHash, path, flaw.to_string())
+            }
+            (Some(Err(flaw)), _) => self.violation(Rule::BadRecord, path, flaw.to_string()),
             (None, Some(bytes)) => drop(self.attachments.insert(path, Id::of(bytes))),
             (None, None) if path == layout::MANIFEST => {
-                self.breach(Rule::DeletedRecord, path, "a hub needs it");
+                self.violation(Rule::DeletedRecord, path, "a hub needs it");
             }
             (None, None) => {}
         }
@@ -109,7 +111,7 @@ impl<'a> Audit<'a> {
         match record {
             Record::Manifest(new) => {
                 if matches!(old, Some(Record::Manifest(old)) if old.hub != new.hub) {
-                    self.breach(Rule::EditedRecord, path, "a hub keeps its id");
+                    self.violation(Rule::EditedRecord, path, "a hub keeps its id");
                 }
             }
             Record::Claim(claim) => {
@@ -146,13 +148,15 @@ impl<'a> Audit<'a> {
         for (path, hash) in std::mem::take(&mut self.promised) {
             match self.attachments.remove(path.as_str()) {
                 Some(actual) if actual == hash => {}
-                Some(_) => self.breach(Rule::BadHash, &path, "its record gives another hash"),
-                None => self.breach(Rule::BadHash, &path, "its record lists it, and it is missing"),
+                Some(_) => self.violation(Rule::BadHash, &path, "its record gives another hash"),
+                None => {
+                    self.violation(Rule::BadHash, &path, "its record lists it, and it is missing")
+                }
             }
         }
         for path in std::mem::take(&mut self.attachments).into_keys() {
             if layout::is_reserved(path) {
-                self.breach(Rule::BadRecord, path, "it is no record, and no record lists it");
+                self.violation(Rule::BadRecord, path, "it is no record, and no record lists it");
             }
         }
     }
@@ -172,7 +176,7 @@ impl<'a> Audit<'a> {
             FindingRecord::Finding(id) => !found.contains(id),
         });
         for (path, _) in std::mem::take(&mut self.judgments) {
-            self.breach(Rule::NoClaim, path, "it came with no result of a claimed task");
+            self.violation(Rule::NoClaim, path, "it came with no result of a claimed task");
         }
     }
 
@@ -189,7 +193,7 @@ impl<'a> Audit<'a> {
         for (path, result) in results.iter().filter(|(_, result)| !result.late) {
             if ended.take_if(|old| old.nonce == result.nonce).is_none() {
                 let how = if result.outcome == Outcome::Done { "finish" } else { "result" };
-                self.breach(
+                self.violation(
                     Rule::NoClaim,
                     path,
                     format!("a {how} that ends no claim with its nonce"),
@@ -205,11 +209,11 @@ impl<'a> Audit<'a> {
                     "{} took the task while {} held it, with no take-over",
                     new.worker, old.worker
                 );
-                self.breach(Rule::TwoOwners, &path, detail);
+                self.violation(Rule::TwoOwners, &path, detail);
             }
             (Some(old), Some(new), _) if goes_on(old) && old.worker != new.worker => {
                 let detail = format!("{} and {} share one claim", old.worker, new.worker);
-                self.breach(Rule::TwoOwners, &path, detail);
+                self.violation(Rule::TwoOwners, &path, detail);
             }
             // A merge can leave a lock on a finished task, and anyone may clear that.
             (Some(_), None, _) if (commit.was_finished)(task) => {}
@@ -218,13 +222,13 @@ impl<'a> Audit<'a> {
             {
                 let detail =
                     format!("{} changed or removed the lock of {}", commit.author, old.worker);
-                self.breach(Rule::ForeignLock, &path, detail);
+                self.violation(Rule::ForeignLock, &path, detail);
             }
             (old, Some(new), _)
                 if !old.as_ref().is_some_and(goes_on)
                     && (finishes || (commit.was_finished)(task)) =>
             {
-                self.breach(
+                self.violation(
                     Rule::ClaimedWhenDone,
                     &path,
                     format!("{} claimed a finished task", new.worker),
@@ -244,13 +248,13 @@ impl<'a> Audit<'a> {
         let says_finish = kinds.contains(&EventKind::Finish);
         let path = layout::claim_path(task);
         if says_finish && !finishes {
-            self.breach(
+            self.violation(
                 Rule::NoClaim,
                 &path,
                 "the message names a finish that the commit does not hold",
             );
         } else if kinds.is_empty() == is_touched || says_finish != finishes {
-            self.breach(
+            self.violation(
                 Rule::WrongLog,
                 &path,
                 "the message does not say what the commit did to this task",

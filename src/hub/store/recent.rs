@@ -36,7 +36,7 @@ pub fn read(repo: &Path, id: ObjectId, kind: Kind) -> Option<Vec<u8>> {
             (recent.repo, recent.generations) = (repo.to_owned(), Default::default());
         }
         if kind == Kind::Commit && recent.get(id, kind).is_none() {
-            recent.take_in_pack_of(id);
+            recent.load_pack_of(id);
         }
         recent.get(id, kind).map(<[u8]>::to_vec)
     })
@@ -48,7 +48,7 @@ impl Recent {
         (*its_kind == kind).then_some(data)
     }
 
-    fn take_in_pack_of(&mut self, commit: ObjectId) -> Option<()> {
+    fn load_pack_of(&mut self, commit: ObjectId) -> Option<()> {
         let read = |ending: &str| {
             let path = super::pack_path(&self.repo, commit, ending);
             (path.metadata().ok()?.len() <= LARGEST_PACK).then(|| fs::read(path).ok())?

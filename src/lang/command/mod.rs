@@ -12,8 +12,11 @@ use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
 use crate::record::{Package, Pin, Toolchain};
 
-pub static LANGUAGE: Language =
-    Language { build_system: Some(&Lines), compiled_extensions: "zig vy", ..Language::EMPTY };
+pub static LANGUAGE: Language = Language {
+    build_system: Some(&ShellCommands),
+    compiled_extensions: "zig vy",
+    ..Language::EMPTY
+};
 
 static CONVENTIONS: Conventions = Conventions {
     sources: "*",
@@ -22,9 +25,9 @@ static CONVENTIONS: Conventions = Conventions {
     ..Conventions::usual(Toolchain::Command)
 };
 
-struct Lines;
+struct ShellCommands;
 
-impl BuildSystem for Lines {
+impl BuildSystem for ShellCommands {
     fn conventions(&self) -> &'static Conventions {
         &CONVENTIONS
     }

@@ -28,7 +28,7 @@ pub struct Project {
 }
 
 /// A shell command that takes its arguments as `"$@"`, with the files and tools that it may read.
-struct Line {
+struct ShellCommand {
     text: String,
     folder: PathBuf,
     target: PathBuf,
@@ -73,7 +73,7 @@ impl Project {
             Profile::Sanitized => SANITIZER_FLAGS,
             _ => "-g",
         };
-        let compilers = compilers_adding(flags, sandbox)?;
+        let compilers = compiler_wrappers(flags, sandbox)?;
         let Some(line) = &self.recipe.build else {
             return Ok((
                 request.and_then(|one| one.patched).unwrap_or(&self.checkout).to_owned(),
@@ -110,7 +110,7 @@ fn with_tools(job: Job, tools: &[PathBuf]) -> Job {
 }
 
 /// Returns a folder of wrapper scripts for the C compilers, so that any Makefile compiles with `flags`.
-fn compilers_adding(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
+fn compiler_wrappers(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
     let folders = program_folders(sandbox.tools());
     let scripts = C_COMPILERS.iter().filter_map(|name| {
         let real = folders.iter().map(|folder| folder.join(name)).find(|file| file.is_file())?;
@@ -126,7 +126,7 @@ fn compilers_adding(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
 }
 
 /// Appends `"$@"` to a shell command, unless the command already uses its arguments.
-fn taking_arguments(line: &str) -> String {
+fn with_arguments(line: &str) -> String {
     let says_where = ["$@", "$1", "$*"].iter().any(|word| line.contains(word));
     if says_where { line.to_owned() } else { format!("{} \"$@\"", line.trim_end()) }
 }
@@ -170,7 +170,7 @@ impl crate::lang::Project for Project {
             Profile::Sanitized => Watch::Sanitized { is_caller_safe: false },
             _ => Watch::preloaded(sandbox, spec.expect)?,
         };
-        let line = |text: String| Line {
+        let line = |text: String| ShellCommand {
             text,
             folder: folder.to_owned(),
             target: target.clone(),
@@ -191,7 +191,7 @@ impl crate::lang::Project for Project {
                 Some(Box::new(line(format!("exec \"$TARGET\"/{} \"$@\"", shell_word(name)))));
         }
         if spec.caller().is_some() {
-            let caller = line(taking_arguments(self.run_line()?));
+            let caller = line(with_arguments(self.run_line()?));
             // Files in a hub have no modes, and the run line may be just `"$ENTRY"`.
             fs::set_permissions(folder.join(&spec.entry), fs::Permissions::from_mode(0o755))?;
             if let Some(compile) = &self.recipe.compile {
@@ -233,7 +233,7 @@ impl crate::lang::Project for Project {
         }
         if spec.caller().is_some() {
             script.build += "chmod +x \"$ENTRY\"\n";
-            script.caller = variables + &taking_arguments(self.run_line()?);
+            script.caller = variables + &with_arguments(self.run_line()?);
         }
         if let Some(name) = spec.own_program() {
             script.own_program = format!("exec \"$BUNDLE\"/target/{} \"$@\"", shell_word(name));
@@ -242,7 +242,7 @@ impl crate::lang::Project for Project {
     }
 }
 
-impl Line {
+impl ShellCommand {
     fn describe_to(&self, job: Job) -> Job {
         let job = with_tools(job, &self.tools).env("TARGET", &self.target);
         job.env("ENTRY", self.folder.join(&self.entry)).env("PROGRAM", self.folder.join(PROGRAM))
@@ -254,7 +254,7 @@ impl Line {
     }
 }
 
-impl Program for Line {
+impl Program for ShellCommand {
     fn job(&self, launch: &Launch) -> Result<Job> {
         Ok(self.job_without_target(launch).read(&self.target))
     }
@@ -266,8 +266,10 @@ impl Program for Line {
     fn reaches_target(&self, sandbox: &Sandbox, launch: &Launch) -> Result<bool> {
         let (program, copy) = (self.folder.join(PROGRAM), launch.traces.join(PROGRAM));
         let is_compiled = program.symlink_metadata().is_ok_and(|file| file.is_file());
-        if is_compiled && native::lay_tripwire(&program, &copy, &self.symbols)? {
-            return Ok(native::is_tripped(&sandbox.run(&self.job(launch)?.env("PROGRAM", copy))?));
+        if is_compiled && native::write_with_breakpoints(&program, &copy, &self.symbols)? {
+            return Ok(native::hit_breakpoint(
+                &sandbox.run(&self.job(launch)?.env("PROGRAM", copy))?,
+            ));
         }
         // The target may be a shared library, a model or a script. Hide it, and see whether the run
         // changes.

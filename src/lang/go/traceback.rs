@@ -16,7 +16,7 @@ static FRAME: LazyLock<Regex> =
 
 /// Makes a panic end in SIGABRT, so that a program cannot fake a panic by printing one and exiting.
 pub fn equip(job: Job) -> Job {
-    job.env("GOTRACEBACK", "crash").with_last_words()
+    job.env("GOTRACEBACK", "crash").with_stack_dump()
 }
 
 pub fn failure(finished: &Finished, roots: &Roots) -> Option<Failure> {

@@ -132,10 +132,10 @@ impl Program for Binary {
         if !tripwire::lay(&self.path, &copy, &self.symbols)? {
             return Ok(false);
         }
-        Ok(tripwire::is_tripped(
+        Ok(tripwire::hit_breakpoint(
             &sandbox.run(&self.watch.apply(self.job_of(&copy, launch), launch))?,
         ))
     }
 }
 
-pub use tripwire::{is_tripped, lay as lay_tripwire};
+pub use tripwire::{hit_breakpoint, lay as write_with_breakpoints};

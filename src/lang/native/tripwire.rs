@@ -38,7 +38,7 @@ pub fn lay(program: &Path, copy: &Path, symbols: &Symbols) -> Result<bool> {
     Ok(true)
 }
 
-pub fn is_tripped(finished: &Finished) -> bool {
+pub fn hit_breakpoint(finished: &Finished) -> bool {
     // Go's runtime catches the signal, and names it before it aborts.
     finished.end == End::Exited(128 + libc::SIGTRAP)
         || (finished.end == End::Exited(128 + libc::SIGABRT) && finished.stderr.contains("SIGTRAP"))

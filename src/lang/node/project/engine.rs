@@ -19,7 +19,7 @@ const PINS: [&str; 3] = ["fast-check@4.11.1", "pure-rand@8.4.2", "typescript@5.9
 
 /// The tools' folder, if they are already cached. An agent's task must not wait for a registry that may be
 /// unreachable.
-pub(super) fn at_hand() -> Option<PathBuf> {
+pub(super) fn if_cached() -> Option<PathBuf> {
     built::finished("fast-check", &PINS)
 }
 

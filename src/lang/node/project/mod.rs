@@ -228,7 +228,7 @@ impl crate::lang::Project for Project {
     fn equip(&self, sandbox: &Sandbox, job: Job, home: &Path) -> Result<Job> {
         let (built, packages) = (self.build_target(sandbox, None)?, self.packages(sandbox, None)?);
         self.link_modules(home, &built.join("target"), &packages.join(MODULES))?;
-        let job = match engine::at_hand() {
+        let job = match engine::if_cached() {
             Some(engine) => engine::link(&engine, home, job)?,
             None => job,
         };

@@ -23,7 +23,7 @@ const WARM_UP: &str = "import hypothesis.strategies as st; st.text().validate()"
 impl Project {
     /// The tools' folder, if they are already cached. An agent's task must not wait for a registry that may
     /// be unreachable.
-    pub(super) fn engine_at_hand(&self) -> Option<PathBuf> {
+    pub(super) fn cached_engine(&self) -> Option<PathBuf> {
         Some(built::finished("hypothesis", &[&self.python.version, PINS])?.join(PACKAGES))
     }
 

@@ -215,7 +215,7 @@ impl crate::lang::Project for Project {
     fn equip(&self, sandbox: &Sandbox, job: Job, _: &Path) -> Result<Job> {
         let target = self.build_target(sandbox, None)?;
         let mut path = vec![target.join(&self.package.path), self.packages(sandbox, None)?];
-        path.extend(self.engine_at_hand());
+        path.extend(self.cached_engine());
         self.python.equip(job, &path)
     }
 

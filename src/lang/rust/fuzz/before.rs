@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::api::{self, Listing};
 use super::binary::{Binary, Replayed, ResourceLimits};
 use super::focus::Focus;
-use super::search::{self, Judge, Plan, Searched};
+use super::search::{self, Judge, Plan, SearchResult};
 use super::wire::{DIED, RETURNED};
 use crate::lang::rust::cargo::Project;
 use crate::record::{Failure, Package, Reason};
@@ -18,8 +18,8 @@ use crate::toolchain::{Blocked, CONTROL_MEMORY};
 
 /// The base's limits are far tighter than the changed code's, so that a small rise in cost does not look
 /// like a new failure.
-const PATIENCE: Duration = Duration::from_millis(100);
-const ROOM: ResourceLimits = ResourceLimits { stack: None, memory: Some(CONTROL_MEMORY) };
+const REPLAY_TIMEOUT: Duration = Duration::from_millis(100);
+const BASE_LIMITS: ResourceLimits = ResourceLimits { stack: None, memory: Some(CONTROL_MEMORY) };
 const MOST_UNMASKED: usize = 20;
 
 /// How an input that fails now behaved before the change. The most important outcome comes first.
@@ -87,7 +87,7 @@ impl<'a> Base<'a> {
 
     pub fn compare(&self, input: Vec<u8>, failure: &Failure) -> Result<OnBase> {
         let Some(binary) = self.binary()? else { return Ok(OnBase::Unknown) };
-        let answer = binary.replay_within(&[input], PATIENCE, ROOM)?.remove(0);
+        let answer = binary.replay_within(&[input], REPLAY_TIMEOUT, BASE_LIMITS)?.remove(0);
         self.has_failed.set(self.has_failed.get() || !answer.has_returned);
         // Also match on the message and file: the line may have been edited, and a hang's place varies with
         // the samples.
@@ -115,7 +115,7 @@ impl<'a> Base<'a> {
         let Some(binary) = self.binary()?.filter(|_| !inputs.is_empty()) else {
             return Ok(numbers.first().copied());
         };
-        let answers = binary.replay_within(&inputs, PATIENCE, ROOM)?;
+        let answers = binary.replay_within(&inputs, REPLAY_TIMEOUT, BASE_LIMITS)?;
         Ok(answers.iter().position(|answer| answer.has_returned).map(|at| numbers[at]))
     }
 
@@ -139,7 +139,7 @@ impl<'a> Base<'a> {
         &self,
         now: &Binary,
         plan: &Plan,
-        searched: &Searched,
+        searched: &SearchResult,
         judge: &mut dyn Judge,
     ) -> Result<()> {
         if !self.has_failed.get() {
@@ -161,7 +161,7 @@ impl<'a> Base<'a> {
         inputs.sort_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
         inputs.dedup();
 
-        for &small in &searched.smalls {
+        for &small in &searched.small_masks {
             let sifted = now.sift(&inputs, small)?.into_iter().zip(&inputs);
             let failing = sifted.filter(|(site, _)| *site >= DIED);
             let (sites, failing): (Vec<u64>, Vec<Vec<u8>>) =
@@ -175,7 +175,7 @@ impl<'a> Base<'a> {
                 }
             }
             for (site, input) in shortest.into_iter().take(MOST_UNMASKED) {
-                judge.take_in_failing(input, small, site != DIED)?;
+                judge.on_failing_input(input, small, site != DIED)?;
             }
         }
         Ok(())
@@ -192,9 +192,9 @@ fn if_it_builds<T>(result: Result<T>) -> Result<Option<T>> {
 struct IgnoreFailures;
 
 impl Judge for IgnoreFailures {
-    fn take_in_harmless(&mut self, _: &[u8], _: u64) {}
+    fn on_passing_input(&mut self, _: &[u8], _: u64) {}
 
-    fn take_in_failing(&mut self, _: &[u8], _: u64, _: bool) -> Result<u64> {
+    fn on_failing_input(&mut self, _: &[u8], _: u64, _: bool) -> Result<u64> {
         Ok(0)
     }
 }

@@ -126,29 +126,29 @@ impl<'a> Binary<'a> {
             .args(["-timeout=1", "-rss_limit_mb=0", "-close_fd_mask=3"])
     }
 
-    /// Runs the inputs in order, each with `patience` of processor time. It stops after the first that
+    /// Runs the inputs in order, each with `replay_timeout` of processor time. It stops after the first that
     /// runs out, so there may be fewer answers than inputs, but there is at least one.
-    pub fn replay(&self, inputs: &[Vec<u8>], patience: Duration) -> Result<Vec<Answer>> {
-        self.replay_within(inputs, patience, ResourceLimits::default())
+    pub fn replay(&self, inputs: &[Vec<u8>], replay_timeout: Duration) -> Result<Vec<Answer>> {
+        self.replay_within(inputs, replay_timeout, ResourceLimits::default())
     }
 
     pub fn replay_within(
         &self,
         inputs: &[Vec<u8>],
-        patience: Duration,
-        room: ResourceLimits,
+        replay_timeout: Duration,
+        resource_limits: ResourceLimits,
     ) -> Result<Vec<Answer>> {
         let scratch = self.sandbox.scratch()?;
         let names: Vec<String> = (0..inputs.len()).map(|index| format!("input-{index}")).collect();
         for (name, input) in names.iter().zip(inputs) {
             files::write(&scratch.path().join(name), input)?;
         }
-        let job = self.job(scratch.path(), patience * 10 + Duration::from_secs(30));
+        let job = self.job(scratch.path(), replay_timeout * 10 + Duration::from_secs(30));
         let job = job
-            .memory(room.memory.unwrap_or(SEARCH_MEMORY))
+            .memory(resource_limits.memory.unwrap_or(SEARCH_MEMORY))
             .arg("replay")
-            .arg(patience.as_millis().to_string())
-            .arg(room.stack.unwrap_or(0).to_string())
+            .arg(replay_timeout.as_millis().to_string())
+            .arg(resource_limits.stack.unwrap_or(0).to_string())
             .args(names.iter().map(|name| scratch.path().join(name)));
         let run = self.sandbox.run(&job)?;
         let read =

@@ -7,7 +7,7 @@ use super::binary::{MAIN_FILE, Replayed};
 use super::entry::{EntryPoint, Shape};
 use super::harness::Harness;
 use super::value::Value;
-use super::verdicts::SHRINKING_PATIENCE;
+use super::verdicts::SHRINKING_TIMEOUT;
 use super::write_up::{self, Class, Crash};
 use crate::base::text;
 use crate::lang::rust::cargo::source;
@@ -158,7 +158,7 @@ fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
     let (mut failed, mut tried) = (0, 0);
     for samples in [made_up, found] {
         if tried < FEWEST_SAMPLES {
-            let answers = harness.replay(&samples, SHRINKING_PATIENCE)?;
+            let answers = harness.replay(&samples, SHRINKING_TIMEOUT)?;
             failed += answers.iter().filter(|one| matches!(one, Replayed::Failed(_))).count();
             tried += answers.iter().filter(|one| **one != Replayed::NotCalled).count();
         }

@@ -10,7 +10,7 @@ use addr2line::Loader;
 use anyhow::Result;
 
 use super::binary::{Binary, MAIN_FILE};
-use super::search::{self, Searched};
+use super::search::{self, SearchResult};
 use super::wire::{HAS_RUN, STARTS_FUNCTION};
 use crate::base::files;
 use crate::lang::rust::cargo::source;
@@ -52,13 +52,13 @@ impl LineTable {
     pub fn measure(
         &self,
         binary: &Binary,
-        searched: &Searched,
+        searched: &SearchResult,
         called: Option<&Location>,
         checkout: &Path,
     ) -> Result<(Vec<Vec<u8>>, Lines)> {
         let scratch = binary.sandbox.scratch()?;
         let corpus = minimise(binary, searched, scratch.path())?;
-        let blocks = blocks(binary, Some(&corpus), &searched.smalls)?.into_iter();
+        let blocks = blocks(binary, Some(&corpus), &searched.small_masks)?.into_iter();
         let run: HashSet<u64> = blocks
             .filter_map(|(address, flags)| (flags & HAS_RUN != 0).then_some(address))
             .collect();
@@ -84,7 +84,7 @@ impl LineTable {
 }
 
 /// The address and the flags of each block, in order, after the inputs in `corpus` have run.
-fn blocks(binary: &Binary, corpus: Option<&Path>, smalls: &[u64]) -> Result<Vec<(u64, u8)>> {
+fn blocks(binary: &Binary, corpus: Option<&Path>, small_masks: &[u64]) -> Result<Vec<(u64, u8)>> {
     let scratch = binary.sandbox.scratch()?;
     let folder = scratch.path();
     let job = binary.job(folder, COVERING_TIME).arg("cover");
@@ -92,7 +92,9 @@ fn blocks(binary: &Binary, corpus: Option<&Path>, smalls: &[u64]) -> Result<Vec<
         Some(corpus) => job.read(corpus).arg(corpus),
         None => job.arg(folder),
     };
-    binary.sandbox.run(&job.arg(folder.join("blocks")).args(smalls.iter().map(u64::to_string)))?;
+    binary
+        .sandbox
+        .run(&job.arg(folder.join("blocks")).args(small_masks.iter().map(u64::to_string)))?;
 
     let report = files::read_inside(folder, "blocks", 64 * MIB).unwrap_or_default();
     let block = |&[a, b, c, d, flags]: &[u8; 5]| (u32::from_le_bytes([a, b, c, d]).into(), flags);
@@ -103,11 +105,11 @@ fn blocks(binary: &Binary, corpus: Option<&Path>, smalls: &[u64]) -> Result<Vec<
 
 /// Returns a folder with a minimal corpus of the same coverage. If merging fails, it returns the full
 /// corpus.
-fn minimise(binary: &Binary, searched: &Searched, folder: &Path) -> Result<PathBuf> {
+fn minimise(binary: &Binary, searched: &SearchResult, folder: &Path) -> Result<PathBuf> {
     let (merged, found) = (folder.join("merged"), folder.join("found"));
     files::create_dir(&merged)?;
     files::create_dir(&found)?;
-    for small in &searched.smalls {
+    for small in &searched.small_masks {
         let job = binary.libfuzzer(folder, &found, *small, MERGING_TIME);
         let job = searched.corpora.iter().fold(job, |job, corpus| job.read(corpus));
         let job = job.arg("-merge=1").arg(&merged).args(&searched.corpora);

@@ -29,27 +29,27 @@ impl<'a> Harness<'a> {
     }
 
     /// There may be fewer answers than inputs: see [`Binary::replay`].
-    pub fn replay(&self, inputs: &[Vec<Value>], patience: Duration) -> Result<Vec<Replayed>> {
-        self.replay_within(inputs, patience, ResourceLimits::default())
+    pub fn replay(&self, inputs: &[Vec<Value>], replay_timeout: Duration) -> Result<Vec<Replayed>> {
+        self.replay_within(inputs, replay_timeout, ResourceLimits::default())
     }
 
     pub fn replay_within(
         &self,
         inputs: &[Vec<Value>],
-        patience: Duration,
-        room: ResourceLimits,
+        replay_timeout: Duration,
+        resource_limits: ResourceLimits,
     ) -> Result<Vec<Replayed>> {
         let encode = |values: &Vec<Value>| value::encode(&self.entry.slots, values);
         let answers = self.binary.replay_within(
             &inputs.iter().map(encode).collect::<Vec<_>>(),
-            patience,
-            room,
+            replay_timeout,
+            resource_limits,
         )?;
         Ok(answers.into_iter().map(|answer| self.place(answer)).collect())
     }
 
-    pub fn replay_one(&self, values: &[Value], patience: Duration) -> Result<Replayed> {
-        Ok(self.replay(&[values.to_vec()], patience)?.remove(0))
+    pub fn replay_one(&self, values: &[Value], replay_timeout: Duration) -> Result<Replayed> {
+        Ok(self.replay(&[values.to_vec()], replay_timeout)?.remove(0))
     }
 
     fn place(&self, mut answer: Answer) -> Replayed {

@@ -9,7 +9,7 @@ use super::binary::Binary;
 use super::coverage::LineTable;
 use super::entry::Slot;
 use super::harness::Harness;
-use super::search::{self, Judge, Plan, Searched};
+use super::search::{self, Judge, Plan, SearchResult};
 use super::triage::Triage;
 use super::value::{self, Value};
 use super::verdicts::Verdicts;
@@ -20,7 +20,7 @@ use crate::lang::rust::fuzz::seeds::{self, Seeds};
 use crate::record::{BugClass, Effort, Files, Level, Location, Outcome};
 use crate::work::Work;
 
-pub struct Hunted {
+pub struct HuntResult {
     pub verdicts: Verdicts,
     pub effort: Effort,
     /// The minimised corpus.
@@ -63,7 +63,7 @@ pub fn search(
     plan: &Plan,
     base: Option<&Base>,
     judge: &mut dyn Judge,
-) -> Result<Searched> {
+) -> Result<SearchResult> {
     let mut searched = search::run(binary, plan, judge)?;
     match base {
         Some(base) if base.focus.is_in(table) => base.unmask(binary, plan, &searched, judge)?,
@@ -74,7 +74,7 @@ pub fn search(
 }
 
 /// Searches one call's arguments.
-pub fn call(harness: &Harness, scope: &Scope, context: &SearchContext) -> Result<Hunted> {
+pub fn call(harness: &Harness, scope: &Scope, context: &SearchContext) -> Result<HuntResult> {
     let entry = harness.entry;
     let has_data = entry.slots.iter().any(|slot| slot.shape.is_data());
     let seeds = if has_data { scope.seeds(context) } else { Seeds::default() };
@@ -112,14 +112,14 @@ pub fn call(harness: &Harness, scope: &Scope, context: &SearchContext) -> Result
     let searched = search(&harness.binary, &table, &plan, base.as_ref(), &mut triage)?;
     let verdicts = triage.finish()?;
     let called = (entry.check.is_none() && verdicts.call_was_reached).then_some(&entry.location);
-    Hunted::measure(&harness.binary, &table, searched, verdicts, called, context)
+    HuntResult::measure(&harness.binary, &table, searched, verdicts, called, context)
 }
 
-impl Hunted {
+impl HuntResult {
     pub fn measure(
         binary: &Binary,
         table: &LineTable,
-        searched: Searched,
+        searched: SearchResult,
         mut verdicts: Verdicts,
         called: Option<&Location>,
         context: &SearchContext,
@@ -127,11 +127,11 @@ impl Hunted {
         let (corpus, lines) = table.measure(binary, &searched, called, context.checkout)?;
         if searched.was_cut_short {
             let why = "its search was cut short by a failure that ends the process, which may hide others";
-            verdicts.results.leave_unfinished(why);
+            verdicts.results.note_unfinished(why);
         }
         if searched.dropped_panics {
             let why = "it panics in more places than one search keeps, so some were not judged";
-            verdicts.results.leave_missing(why);
+            verdicts.results.note_missing(why);
         }
         Ok(Self { verdicts, effort: Effort { lines, ..searched.effort }, corpus })
     }

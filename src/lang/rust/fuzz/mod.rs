@@ -97,7 +97,10 @@ fn recon(subject: &Subject, context: &SearchContext, project: &Project) -> Resul
         let why = "it runs, but does not guide the search, and a memory error in it is seen only if it faults";
         work.notes.not_examined.push(Note::new("linked code that is not Rust", why));
     }
-    Ok(crate::fuzz::sum_up(work, "no public function takes bytes, text, a reader or a number"))
+    Ok(crate::fuzz::summarize_recon(
+        work,
+        "no public function takes bytes, text, a reader or a number",
+    ))
 }
 
 fn hypotheses(listing: &Listing, package: &Package) -> Vec<Statement> {

@@ -45,7 +45,7 @@ pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Val
     while tried < runs.len() && Instant::now() < trials.until {
         for answer in harness.binary.replay_within(
             &scaled[tried..],
-            trials.patience,
+            trials.replay_timeout,
             ResourceLimits { stack: Some(STACK / SCALE), memory: None },
         )? {
             // A small stack may hold too few frames for the fault to look like an overflow.
@@ -54,7 +54,7 @@ pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Val
             if is_likely && Instant::now() < trials.until {
                 let values = deepen(&runs[tried], DEPTH);
                 if fails_by(
-                    &harness.replay_one(&values, trials.patience)?,
+                    &harness.replay_one(&values, trials.replay_timeout)?,
                     &[FailureKind::StackOverflow],
                 ) {
                     return Ok(Some(values));

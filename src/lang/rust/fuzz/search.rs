@@ -26,7 +26,7 @@ const SHORTEST_SLICE: Duration = Duration::from_millis(100);
 const LONGEST_JUDGING: Duration = Duration::from_millis(500);
 /// A phase ends after this many failures that kill the process, since a hang or the like tends to keep
 /// recurring.
-const MOST_DEATHS: u32 = 3;
+const MOST_FATAL_FAILURES: u32 = 3;
 
 static STATUS_LINE: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)"));
@@ -52,11 +52,11 @@ pub struct Plan {
 
 /// Receives the inputs that a search finds. `small` is the mask of integers that the harness kept small.
 pub trait Judge {
-    fn take_in_harmless(&mut self, input: &[u8], small: u64);
+    fn on_passing_input(&mut self, input: &[u8], small: u64);
 
     /// Judges a failing input, and returns a mask of the integers that proved to be sizes. An input that
     /// did not panic may only have been slow.
-    fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64>;
+    fn on_failing_input(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64>;
 
     /// Whether the judge has seen an unexcused panic that the change introduced, so that the search can
     /// end.
@@ -65,10 +65,10 @@ pub trait Judge {
     }
 }
 
-pub struct Searched {
+pub struct SearchResult {
     pub effort: Effort,
     /// The `small` masks with which the corpus was run.
-    pub smalls: Vec<u64>,
+    pub small_masks: Vec<u64>,
     /// Whether failures kept killing the process.
     pub was_cut_short: bool,
     /// Whether the target panicked in more places than the harness keeps inputs for.
@@ -79,7 +79,7 @@ pub struct Searched {
     pub samples: Vec<Vec<u8>>,
 }
 
-pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Searched> {
+pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<SearchResult> {
     let folder = binary.folder().join("search");
     let effort = Effort { engine: "libFuzzer".to_owned(), ..Effort::default() };
     let mut search = Search {
@@ -95,15 +95,15 @@ pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Search
         spent: Duration::ZERO,
     };
     search.write_seeds()?;
-    let mut smalls = Vec::new();
+    let mut small_masks = Vec::new();
     if plan.sizes != 0 {
-        smalls.push(search.phase(plan.sizes, 0.6, judge)?);
+        small_masks.push(search.phase(plan.sizes, 0.6, judge)?);
     }
-    smalls.push(search.phase(0, 1.0, judge)?);
-    smalls.dedup();
+    small_masks.push(search.phase(0, 1.0, judge)?);
+    small_masks.dedup();
     let corpora = [binary.corpus.clone(), search.folder.join("seeds")];
     let Search { effort, was_cut_short, dropped_panics, samples, .. } = search;
-    Ok(Searched { effort, smalls, was_cut_short, dropped_panics, corpora, samples })
+    Ok(SearchResult { effort, small_masks, was_cut_short, dropped_panics, corpora, samples })
 }
 
 struct Search<'a> {
@@ -177,7 +177,7 @@ impl Search<'_> {
                 may_stop = true;
                 scale = (scale * 2).min(1000);
             }
-            if deaths >= MOST_DEATHS {
+            if deaths >= MOST_FATAL_FAILURES {
                 self.was_cut_short = true;
                 // Under `--diff` the search goes on, since these failures may all predate the change.
                 if effort.is_none() {
@@ -242,7 +242,7 @@ impl Search<'_> {
         let mut slice = Slice { grew: self.count(&run), died: run.end != End::Exited(0), sizes: 0 };
         for (name, input) in read_inputs(&found) {
             if name == "returned" {
-                judge.take_in_harmless(&input, small);
+                judge.on_passing_input(&input, small);
                 continue;
             }
             if name == "more-sites" {
@@ -264,7 +264,7 @@ impl Search<'_> {
                 // A seed that kills the process would kill every restart too.
                 fs::remove_file(self.seed_path(&input)).ok();
             }
-            slice.sizes |= judge.take_in_failing(&input, small, has_panicked)?;
+            slice.sizes |= judge.on_failing_input(&input, small, has_panicked)?;
         }
         self.spent += run.elapsed.min(time);
         if slice.died {

@@ -46,9 +46,9 @@ pub struct Trials<'a, 'b> {
     pub harness: &'a Harness<'a>,
     /// If set, a candidate is accepted only if the base handles it.
     pub base: Option<&'a Base<'b>>,
-    pub patience: Duration,
+    pub replay_timeout: Duration,
     pub until: Instant,
-    pub room: ResourceLimits,
+    pub resource_limits: ResourceLimits,
 }
 
 impl Trials<'_, '_> {
@@ -67,7 +67,8 @@ impl Trials<'_, '_> {
             if batch.is_empty() || (position > 0 && Instant::now() > self.until) {
                 return Ok(None);
             }
-            let answers = self.harness.replay_within(&batch, self.patience, self.room)?;
+            let answers =
+                self.harness.replay_within(&batch, self.replay_timeout, self.resource_limits)?;
             let mut wanted = (0..answers.len()).filter(|index| is_wanted(&answers[*index]));
             let encode = |index: usize| value::encode(&self.harness.entry.slots, &batch[index]);
             let found = match self.base {

@@ -11,7 +11,7 @@ use super::entry::EntryPoint;
 use super::harness::Harness;
 use super::hunt::Scope;
 use super::search::{self, Judge, Plan};
-use super::verdicts::PATIENCE;
+use super::verdicts::REPLAY_TIMEOUT;
 use super::{fuzz_targets, hunt, value};
 use crate::base::{files, text};
 use crate::fuzz::mutants::{self, Mutant, MutationResult, Trial};
@@ -69,7 +69,7 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
         }
         let try_on = |mutant: &Mutant| try_on(mutant, &harnesses, &corpora, context, project);
         mutation = Some(match effort.lines.run() {
-            0 => MutationResult::Lacking("it runs no line of the target".to_owned()),
+            0 => MutationResult::Vacuous("it runs no line of the target".to_owned()),
             _ => mutants::test(context.checkout, &effort.lines, context.finish_by(), try_on)?,
         });
     }
@@ -122,7 +122,7 @@ fn try_on(
             {
                 return Err(error);
             }
-            _ => return Ok(Trial::Void),
+            _ => return Ok(Trial::Unviable),
         };
         // Use a separate corpus, since inputs that cover a mutant's code do not belong in the target's.
         harness.binary.corpus = harness.binary.folder().join("corpus");
@@ -139,10 +139,10 @@ fn try_on(
             longest_input: LONGEST_INPUT,
             sizes: 0,
         };
-        let mut witness = Witness { original, mutant: &harness, trial };
+        let mut witness = MutantJudge { original, mutant: &harness, trial };
         search::run(&harness.binary, &plan, &mut witness)?;
         trial = witness.trial;
-        if matches!(trial, Trial::Noticed) {
+        if matches!(trial, Trial::Killed) {
             break;
         }
     }
@@ -150,23 +150,23 @@ fn try_on(
 }
 
 /// Looks for an input on which only the mutant fails.
-struct Witness<'a> {
+struct MutantJudge<'a> {
     original: &'a Harness<'a>,
     mutant: &'a Harness<'a>,
     trial: Trial,
 }
 
-impl Judge for Witness<'_> {
-    fn take_in_harmless(&mut self, _: &[u8], _: u64) {}
+impl Judge for MutantJudge<'_> {
+    fn on_passing_input(&mut self, _: &[u8], _: u64) {}
 
-    fn take_in_failing(&mut self, input: &[u8], small: u64, _: bool) -> Result<u64> {
+    fn on_failing_input(&mut self, input: &[u8], small: u64, _: bool) -> Result<u64> {
         let values = value::decode(&self.original.entry.slots, input, small);
-        if !matches!(self.trial, Trial::Noticed)
-            && let Replayed::Failed(failure) = self.mutant.replay_one(&values, PATIENCE)?
-            && self.original.replay_one(&values, PATIENCE)? == Replayed::Returned
+        if !matches!(self.trial, Trial::Killed)
+            && let Replayed::Failed(failure) = self.mutant.replay_one(&values, REPLAY_TIMEOUT)?
+            && self.original.replay_one(&values, REPLAY_TIMEOUT)? == Replayed::Returned
         {
             let is_own = check::own_failure(self.original.entry, &failure).is_some();
-            self.trial = if is_own { Trial::Noticed } else { Trial::Crashed };
+            self.trial = if is_own { Trial::Killed } else { Trial::Crashed };
         }
         Ok(0)
     }

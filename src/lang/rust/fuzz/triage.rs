@@ -13,7 +13,7 @@ use super::search::Judge;
 use super::shrink::{self, Trials};
 use super::value::{self, Value};
 use super::verdicts::{
-    self, OLD_FAILURE, OldFailures, PATIENCE, SHRINKING_PATIENCE, SHRINKING_TIME, Verdicts,
+    self, OLD_FAILURE, OldFailures, REPLAY_TIMEOUT, SHRINKING_TIME, SHRINKING_TIMEOUT, Verdicts,
 };
 use super::write_up::{Class, Crash, HANG_SECONDS};
 use super::{nesting, search};
@@ -28,7 +28,7 @@ pub struct Triage<'a, 'b> {
     harness: &'a Harness<'a>,
     base: Option<&'a Base<'b>>,
     context: &'a SearchContext<'a>,
-    patience: Duration,
+    replay_timeout: Duration,
     /// The best input for each failure identity.
     crashes: BTreeMap<String, Crash>,
     /// Inputs on which the call returned.
@@ -37,13 +37,13 @@ pub struct Triage<'a, 'b> {
 }
 
 impl Judge for Triage<'_, '_> {
-    fn take_in_harmless(&mut self, input: &[u8], small: u64) {
+    fn on_passing_input(&mut self, input: &[u8], small: u64) {
         self.verdicts.call_was_reached = true;
         self.harmless.push(value::decode(&self.harness.entry.slots, input, small));
     }
 
-    fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
-        self.take_in(value::decode(&self.harness.entry.slots, input, small), has_panicked)
+    fn on_failing_input(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
+        self.handle_input(value::decode(&self.harness.entry.slots, input, small), has_panicked)
     }
 
     fn has_regression(&self) -> Result<bool> {
@@ -66,7 +66,7 @@ impl<'a, 'b> Triage<'a, 'b> {
             harness,
             base,
             context,
-            patience: verdicts::patience(base),
+            replay_timeout: verdicts::replay_timeout(base),
             crashes: BTreeMap::new(),
             harmless: Vec::new(),
             verdicts: Verdicts::new(&harness.entry.name, context),
@@ -83,12 +83,12 @@ impl<'a, 'b> Triage<'a, 'b> {
     }
 
     /// Replays an input that failed in the search. Returns a bit for each slot that proved to be a size.
-    fn take_in(&mut self, values: Vec<Value>, has_panicked: bool) -> Result<u64> {
-        let replayed = self.harness.replay_one(&values, self.patience)?;
+    fn handle_input(&mut self, values: Vec<Value>, has_panicked: bool) -> Result<u64> {
+        let replayed = self.harness.replay_one(&values, self.replay_timeout)?;
         self.verdicts.call_was_reached |= replayed != Replayed::NotCalled;
         match replayed {
             Replayed::Failed(failure) => match self.crash(failure.clone(), values.clone()) {
-                Some(crash) => self.take_in_crash(crash),
+                Some(crash) => self.handle_crash(crash),
                 None => {
                     self.verdicts.note_unplaced(&failure);
                     Ok(self.large_slots(&values))
@@ -104,28 +104,28 @@ impl<'a, 'b> Triage<'a, 'b> {
                 self.verdicts.note_unrepeated_panic();
                 Ok(0)
             }
-            Replayed::Returned => self.take_in_slow(values),
+            Replayed::Returned => self.handle_slow_input(values),
             Replayed::NotCalled => Ok(self.large_slots(&values)),
         }
     }
 
     /// Handles an input that timed out in the search but returns on replay. The cause may be a size, or a
     /// busy machine.
-    fn take_in_slow(&mut self, values: Vec<Value>) -> Result<u64> {
+    fn handle_slow_input(&mut self, values: Vec<Value>) -> Result<u64> {
         let large = self.large_slots(&values);
         let modest = clamp(&values, large);
         if large != 0
             && let Replayed::Failed(failure) =
-                self.harness.replay_one(&values, SHRINKING_PATIENCE)?
+                self.harness.replay_one(&values, SHRINKING_TIMEOUT)?
             && let Some(crash) = self.crash(failure, values)
-            && !self.fails_like(&crash, &modest, SHRINKING_PATIENCE)?
+            && !self.fails_like(&crash, &modest, SHRINKING_TIMEOUT)?
         {
             return self.set_aside_sizes(&crash, large);
         }
         Ok(0)
     }
 
-    fn take_in_crash(&mut self, mut crash: Crash) -> Result<u64> {
+    fn handle_crash(&mut self, mut crash: Crash) -> Result<u64> {
         let slots = &self.harness.entry.slots;
         let compare = |crash: &Crash| match self.base {
             Some(base) => base.compare(value::encode(slots, &crash.values), &crash.failure),
@@ -134,15 +134,15 @@ impl<'a, 'b> Triage<'a, 'b> {
         crash.on_base = compare(&crash)?;
         let large = self.large_slots(&crash.values);
         let exhausts = matches!(crash.class, Class::Hang | Class::Memory | Class::Recursion);
-        if exhausts && large != 0 && !crash.is_brought_in() {
+        if exhausts && large != 0 && !crash.is_regression() {
             let modest = clamp(&crash.values, large);
-            if !self.fails_like(&crash, &modest, self.patience)? {
+            if !self.fails_like(&crash, &modest, self.replay_timeout)? {
                 return self.set_aside_sizes(&crash, large);
             }
             crash.values = modest;
             crash.on_base = compare(&crash)?;
         }
-        let sizes = if exhausts && crash.is_brought_in() { large } else { 0 };
+        let sizes = if exhausts && crash.is_regression() { large } else { 0 };
         let rank = |crash: &Crash| (crash.on_base, value::encode(slots, &crash.values).len());
         if self.crashes.get(&crash.identity).is_none_or(|kept| rank(&crash) < rank(kept)) {
             self.crashes.insert(crash.identity.clone(), crash);
@@ -154,7 +154,9 @@ impl<'a, 'b> Triage<'a, 'b> {
         let slots = &self.harness.entry.slots;
         let mut sizes = 0;
         for bit in (0..slots.len()).map(|slot| 1 << slot).filter(|bit| large & bit != 0) {
-            if bit == large || !self.fails_like(crash, &clamp(&crash.values, bit), PATIENCE / 4)? {
+            if bit == large
+                || !self.fails_like(crash, &clamp(&crash.values, bit), REPLAY_TIMEOUT / 4)?
+            {
                 sizes |= bit;
             }
         }
@@ -175,8 +177,13 @@ impl<'a, 'b> Triage<'a, 'b> {
         large.map(|(slot, _)| 1 << slot).sum::<u64>() & self.harness.entry.size_mask()
     }
 
-    fn fails_like(&self, crash: &Crash, values: &[Value], patience: Duration) -> Result<bool> {
-        let replayed = self.harness.replay_one(values, patience)?;
+    fn fails_like(
+        &self,
+        crash: &Crash,
+        values: &[Value],
+        replay_timeout: Duration,
+    ) -> Result<bool> {
+        let replayed = self.harness.replay_one(values, replay_timeout)?;
         Ok(matches!(replayed, Replayed::Failed(failure) if failure.kind == crash.failure.kind))
     }
 
@@ -187,7 +194,7 @@ impl<'a, 'b> Triage<'a, 'b> {
             inputs.iter().map(|(_, input)| value::decode(&entry.slots, input, entry.size_mask()));
         let corpus: Vec<Vec<Value>> = self.harmless.drain(..).chain(decoded).collect();
         if let Some(values) = nesting::overflow(&self.trials(until), &corpus)? {
-            self.take_in(values, false)?;
+            self.handle_input(values, false)?;
         }
 
         let mut crashes: Vec<Crash> = std::mem::take(&mut self.crashes).into_values().collect();
@@ -208,12 +215,12 @@ impl<'a, 'b> Triage<'a, 'b> {
                 continue;
             };
             covered.insert(crash.dedup.clone());
-            covered.extend(self.same_shortage(&crash, until)?);
+            covered.extend(self.same_missing_length_check(&crash, until)?);
             match check::excuse(self.harness, &crash, &corpus)? {
-                Some(Excuse::Lossy(why)) if !crash.is_brought_in() => {
+                Some(Excuse::Lossy(why)) if !crash.is_regression() => {
                     self.verdicts.results.put_aside(why);
                 }
-                Some(Excuse::Faulty(why)) => self.verdicts.results.leave_unfinished(why),
+                Some(Excuse::Faulty(why)) => self.verdicts.results.note_unfinished(why),
                 _ if self.verdicts.wants(&crash) => {
                     self.write_up(crash, &corpus, until)?;
                 }
@@ -226,7 +233,7 @@ impl<'a, 'b> Triage<'a, 'b> {
     /// Why this panic is allowed, if it is.
     fn excuse(&self, crash: &Crash) -> Result<Option<String>> {
         let (entry, checkout) = (self.harness.entry, self.context.checkout);
-        let is_old_panic = crash.failure.kind == FailureKind::Panic && !crash.is_brought_in();
+        let is_old_panic = crash.failure.kind == FailureKind::Panic && !crash.is_regression();
         Ok(match entry.check {
             _ if crash.class == Class::WrongResult => None,
             // A test may call any function, so use the docs of the one on the stack.
@@ -248,15 +255,15 @@ impl<'a, 'b> Triage<'a, 'b> {
         Trials {
             harness: self.harness,
             base: None,
-            patience: SHRINKING_PATIENCE,
+            replay_timeout: SHRINKING_TIMEOUT,
             until: until.min(Instant::now() + SHRINKING_TIME),
-            room: ResourceLimits::default(),
+            resource_limits: ResourceLimits::default(),
         }
     }
 
     /// The identities of the bounds failures that follow in the same function as a too-short input is
     /// lengthened. One length check fixes them all.
-    fn same_shortage(&self, crash: &Crash, until: Instant) -> Result<Vec<String>> {
+    fn same_missing_length_check(&self, crash: &Crash, until: Instant) -> Result<Vec<String>> {
         let mut identities = Vec::new();
         let slots = self.harness.entry.slots.iter().enumerate();
         for (index, slot) in
@@ -286,15 +293,16 @@ impl<'a, 'b> Triage<'a, 'b> {
             return Ok(());
         };
         let entry = self.harness.entry;
-        let mut trials = self.trials(until.max(Instant::now() + PATIENCE));
-        trials.room.memory = (crash.failure.kind == FailureKind::Memory).then_some(CONTROL_MEMORY);
+        let mut trials = self.trials(until.max(Instant::now() + REPLAY_TIMEOUT));
+        trials.resource_limits.memory =
+            (crash.failure.kind == FailureKind::Memory).then_some(CONTROL_MEMORY);
         trials.base = self.base;
         let control = trials.control(&crash.values, corpus)?;
         match (&control, self.base, crash.on_base) {
             (None, _, OnBase::FailedAlike) => self.verdicts.note_set_aside(&crash, OLD_FAILURE),
             // With no base to compare with, the fault may lie in how the harness builds the arguments.
             (None, None, _) => {
-                self.verdicts.results.leave_missing(format!(
+                self.verdicts.results.note_missing(format!(
                     "it failed on every input tried, which leaves no harmless one for a control ({})",
                     crash.brief()
                 ));
@@ -318,16 +326,17 @@ impl<'a, 'b> Triage<'a, 'b> {
         let shrunk = if is_deep {
             crash.values.clone()
         } else {
-            let base = self.base.filter(|_| crash.is_brought_in());
+            let base = self.base.filter(|_| crash.is_regression());
             Trials { base, ..self.trials(until) }
                 .shrink(crash.values.clone(), |replayed| crash.recurs_in(replayed))?
         };
 
         let is_hang = crash.failure.kind == FailureKind::Hang;
-        let patience = if is_hang { Duration::from_secs(2 * HANG_SECONDS) } else { PATIENCE };
+        let replay_timeout =
+            if is_hang { Duration::from_secs(2 * HANG_SECONDS) } else { REPLAY_TIMEOUT };
         for values in [shrunk, crash.values.clone()] {
             // The message may quote the input, so it is read again.
-            if let Replayed::Failed(failure) = self.harness.replay_one(&values, patience)?
+            if let Replayed::Failed(failure) = self.harness.replay_one(&values, replay_timeout)?
                 && failure.kind == crash.failure.kind
             {
                 let again = self.crash(failure, values);

@@ -13,18 +13,18 @@ use crate::lang::rust::cargo::panics;
 use crate::record::dedup_key;
 use crate::toolchain::Failure;
 
-pub const PATIENCE: Duration = Duration::from_millis(800);
-pub const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
+pub const REPLAY_TIMEOUT: Duration = Duration::from_millis(800);
+pub const SHRINKING_TIMEOUT: Duration = Duration::from_millis(100);
 pub const SHRINKING_TIME: Duration = Duration::from_secs(5);
 /// The time limit for a replay under `--diff`. That search stops an input sooner, so less is needed to
 /// repeat a hang.
-const PATIENCE_IN_CHANGE: Duration = Duration::from_millis(200);
+const REPLAY_TIMEOUT_IN_CHANGE: Duration = Duration::from_millis(200);
 const MOST_CANDIDATES: usize = 20;
 /// The limit on older failures that one search of a change writes up. Each costs the gate two builds.
 const MOST_OLD_CANDIDATES: usize = 2;
 
-pub fn patience(base: Option<&Base>) -> Duration {
-    if base.is_some() { PATIENCE_IN_CHANGE } else { PATIENCE }
+pub fn replay_timeout(base: Option<&Base>) -> Duration {
+    if base.is_some() { REPLAY_TIMEOUT_IN_CHANGE } else { REPLAY_TIMEOUT }
 }
 
 /// The condition in a function's documentation that excuses a panic. If the base handles the input, only a
@@ -36,7 +36,7 @@ pub fn excusing_condition(
     checkout: &Path,
 ) -> Result<Option<String>> {
     let condition = panics::documented(docs, &crash.failure, checkout);
-    match base.filter(|_| condition.is_some() && crash.is_brought_in()) {
+    match base.filter(|_| condition.is_some() && crash.is_regression()) {
         Some(base) => {
             let old = panics::conditions(base.docs(name)?);
             let new = panics::conditions(docs).into_iter().filter(|one| !old.contains(one));
@@ -102,7 +102,7 @@ impl Verdicts {
         }
         let has_room = self.results.candidates.len() < MOST_CANDIDATES;
         if !has_room {
-            self.results.leave_missing(format!(
+            self.results.note_missing(format!(
                 "it fails in more than {MOST_CANDIDATES} places; the rest were not written up"
             ));
         }
@@ -115,11 +115,11 @@ impl Verdicts {
 
     pub fn note_unrepeated_panic(&mut self) {
         let why = "a panic did not recur in a fresh process; it may depend on earlier calls, or on chance";
-        self.results.leave_missing(why);
+        self.results.note_missing(why);
     }
 
     pub fn note_unplaced(&mut self, failure: &Failure) {
-        self.results.leave_missing(format!(
+        self.results.note_missing(format!(
             "it failed where no line of the target could be named ({} {})",
             failure.kind, failure.message
         ));

@@ -70,13 +70,13 @@ impl Crash {
         Some(Self { identity, on_base, failure, origin, class, values, source_line, dedup })
     }
 
-    pub fn is_brought_in(&self) -> bool {
+    pub fn is_regression(&self) -> bool {
         self.on_base == OnBase::Handled
     }
 
     /// Whether this is a panic in the target on an input that the base handles.
     pub fn is_new_panic(&self) -> bool {
-        self.is_brought_in()
+        self.is_regression()
             && self.failure.kind == FailureKind::Panic
             && self.class != Class::WrongResult
     }

@@ -7,20 +7,11 @@ use serde::Deserialize;
 use super::driver::Failure;
 use super::shape::{Shape, Signature};
 use super::value::Name;
+use crate::fuzz::CODEC_NAMES;
 use crate::record::{Level, Lines, Location, Note};
 
-/// Pairs of words that name an encoder and its decoder.
-const INVERSES: [(&str, &str); 7] = [
-    ("encode", "decode"),
-    ("compress", "decompress"),
-    ("deflate", "inflate"),
-    ("escape", "unescape"),
-    ("quote", "unquote"),
-    ("pack", "unpack"),
-    ("serialize", "deserialize"),
-];
 /// An encoder whose docs have one of these may leave encoded text alone, or drop some.
-const NO_PROMISE: [&str; 5] = ["already", "double-", "double enc", "lossy", "idempotent"];
+const LOSSY_WORDS: [&str; 5] = ["already", "double-", "double enc", "lossy", "idempotent"];
 const MOST_MEASURED_FILES: usize = 300;
 
 #[derive(Debug, Deserialize)]
@@ -121,12 +112,12 @@ impl Catalogue {
     fn round_trip<'a>(&'a self, encoder: &'a Signature) -> Option<Callable<'a>> {
         let takes_one = |one: &Signature| !one.parameters.is_empty() && one.required().count() <= 1;
         let doc = encoder.doc.to_lowercase();
-        if NO_PROMISE.iter().any(|word| doc.contains(word)) {
+        if LOSSY_WORDS.iter().any(|word| doc.contains(word)) {
             return None;
         }
         let own = encoder.name.to_string().to_lowercase();
         let (owner, word) = own.rsplit_once('.')?;
-        let (does, undoes) = INVERSES.iter().find(|(does, _)| word.contains(does))?;
+        let (does, undoes) = CODEC_NAMES.iter().find(|(does, _)| word.contains(does))?;
         let wanted = format!("{owner}.{}", word.replacen(does, undoes, 1));
         let is_inverse = |other: &&Signature| other.name.to_string().to_lowercase() == wanted;
         let decoder = self.functions.iter().find(is_inverse)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::catalogue::Catalogue;
-use super::change::usage::{Spelled, Usage};
+use super::change::usage::{SourceText, Usage};
 use super::value::{Case, Name};
 use crate::base::{files, text};
 use crate::lang::script::Scripted;
@@ -32,8 +32,8 @@ const LARGEST_ANSWER: u64 = 64 * MIB;
 pub enum Event {
     Catalogue(Json),
     Example(Case),
-    Pattern(Spelled),
-    Option(Spelled),
+    Pattern(SourceText),
+    Option(SourceText),
     /// A case that reached new code.
     Kept(Case),
     /// The first case in which a function returned normally. That function is its last call.
@@ -307,12 +307,13 @@ impl<'a> Driver<'a> {
             "patience": how.patience.as_secs_f64(), "traces": how.traces, "untimed": untimed,
         });
         let answer = self.run(request, how.time, Extras::default())?;
-        let death = answer.death().filter(|_| !untimed);
+        let fatal_failure = answer.fatal_failure().filter(|_| !untimed);
         let replayed = answer.events.into_iter().filter_map(|event| match event {
             Event::Replayed(replayed) => Some(replayed),
             _ => None,
         });
-        let last = death.map(|failure| Replayed { failure: Some(failure), ..Replayed::default() });
+        let last =
+            fatal_failure.map(|failure| Replayed { failure: Some(failure), ..Replayed::default() });
         Ok(replayed.chain(last).take(cases.len()).collect())
     }
 
@@ -342,12 +343,13 @@ pub struct Replay<'a> {
 
 impl Answer {
     /// The failure with which the current case killed the process, if it did.
-    pub fn death(&self) -> Option<Failure> {
+    pub fn fatal_failure(&self) -> Option<Failure> {
         let function = self.current.as_ref()?.last()?.name.to_string();
         let (kind, name) = match self.finished.end {
             End::TimedOut => (Kind::Hang, ""),
             End::TooMuchMemory(_) => (Kind::Memory, ""),
-            End::Exited(_) if self.finished.stderr.contains("JavaScript") => (Kind::Memory, ""),
+            // V8 says so as it aborts for want of memory.
+            End::Exited(129..) if self.finished.stderr.contains("JavaScript") => (Kind::Memory, ""),
             End::Exited(status) => match status - 128 {
                 libc::SIGVTALRM => (Kind::Hang, ""),
                 libc::SIGSEGV => (Kind::Signal, "SIGSEGV"),

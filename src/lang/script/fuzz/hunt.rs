@@ -21,9 +21,9 @@ use crate::record::{BugClass, Effort, Note, Outcome};
 use crate::work::Work;
 
 /// The CPU time after which a call is taken to hang, until triage has tried it for longer.
-const PATIENCE_SECONDS: f64 = 0.25;
+const TIMEOUT_SECONDS: f64 = 0.25;
 /// A shorter limit for the search of a change, which has little time.
-const CHANGE_PATIENCE_SECONDS: f64 = 0.1;
+const CHANGE_TIMEOUT_SECONDS: f64 = 0.1;
 /// Extra time for the driver to start, and for a last slow call.
 const SPARE_TIME: Duration = Duration::from_secs(20);
 const MOST_STARTS: u32 = 3;
@@ -77,10 +77,9 @@ pub fn hunt(
     let is_alone =
         |one: &&Signature| !matches!(entry, Callable::Module(..)) || one.parameters.is_empty();
     for idle in plan.signatures().filter(is_alone).filter(|one| !has_returned(one)) {
-        verdicts
-            .take_in_gap(Note::new(idle.name.to_string(), "no call that was tried went through"));
+        verdicts.note_gap(Note::new(idle.name.to_string(), "no call that was tried went through"));
     }
-    plan.left_out.iter().cloned().for_each(|note| verdicts.take_in_gap(note));
+    plan.left_out.iter().cloned().for_each(|note| verdicts.note_gap(note));
     let triage = Triage {
         plan: &plan,
         imported: &catalogue.imported,
@@ -128,8 +127,8 @@ impl Search {
         let (focus, examples) = aim.unzip();
         earlier.extend(examples.into_iter().flatten());
         let (mode, patience) = match focus {
-            Some(_) => ("focus", CHANGE_PATIENCE_SECONDS),
-            None => ("search", PATIENCE_SECONDS),
+            Some(_) => ("focus", CHANGE_TIMEOUT_SECONDS),
+            None => ("search", TIMEOUT_SECONDS),
         };
         self.effort.engine = driver.engine();
         for start in 0..MOST_STARTS {
@@ -145,7 +144,7 @@ impl Search {
                 "quiet_rounds": (2 + plan.then.len() / 8) * pass.clamp(1, 10) as usize + 1,
             });
             let answer = driver.run(request, time + SPARE_TIME, Extras::default())?;
-            let (death, complaint) = (answer.death(), answer.complaint());
+            let (fatal_failure, complaint) = (answer.fatal_failure(), answer.complaint());
             let mut progress = None;
             for event in answer.events {
                 match event {
@@ -155,13 +154,13 @@ impl Search {
                         self.suspects.push((case, failure));
                     }
                     Event::Progress(latest) => progress = Some(latest),
-                    other => verdicts.take_in(other),
+                    other => verdicts.handle_event(other),
                 }
             }
             self.add(progress.unwrap_or_default(), catalogue);
             let Some(complaint) = complaint else { break };
-            let is_explained = death.is_some();
-            match answer.current.filter(|case| plan.admits(case)).zip(death) {
+            let is_explained = fatal_failure.is_some();
+            match answer.current.filter(|case| plan.admits(case)).zip(fatal_failure) {
                 Some((case, failure))
                     if failure.kind != Kind::Signal && has_large_number(&case) =>
                 {
@@ -179,8 +178,8 @@ impl Search {
                 // Under `--diff` an unexplained crash of the driver leaves the audit incomplete, even if
                 // the changed lines ran.
                 match focus.is_some() && !is_explained {
-                    true => verdicts.results.leave_missing(complaint),
-                    false => verdicts.results.leave_unfinished(complaint),
+                    true => verdicts.results.note_missing(complaint),
+                    false => verdicts.results.note_unfinished(complaint),
                 }
                 break;
             }

@@ -35,9 +35,9 @@ impl Unloaded {
         let case = vec![Signature::bare(name, How::Get).call(Vec::new())];
         if focus.before(&[(case, self.failure.clone())], &Oracle::None)? == [Before::Handles] {
             let runtime = verdicts.driver.project.runtime();
-            verdicts.hand_in(WriteUp::of_loading(self, &catalogue.imported, runtime))?;
+            verdicts.submit(WriteUp::of_loading(self, &catalogue.imported, runtime))?;
         } else if self.is_in_reach(focus) {
-            verdicts.results.leave_missing(self.note().why);
+            verdicts.results.note_missing(self.note().why);
         }
         let effort =
             Effort { engine: verdicts.driver.engine(), executions: 1, ..Effort::default() };

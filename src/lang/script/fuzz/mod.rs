@@ -91,7 +91,10 @@ impl<Project: Scripted> Engine for Project {
         let unloaded = catalogue.unloaded.iter().filter(|_| focus.is_none());
         work.notes.missing = unloaded.map(Unloaded::note).map(tidy).collect();
         work.notes.not_examined = gaps.into_iter().map(tidy).collect();
-        Ok(crate::fuzz::sum_up(work, "no public function takes arguments that can be made"))
+        Ok(crate::fuzz::summarize_recon(
+            work,
+            "no public function takes arguments that can be made",
+        ))
     }
 
     fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work> {

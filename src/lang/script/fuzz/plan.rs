@@ -99,7 +99,7 @@ impl Planner<'_> {
                 let makers = settle(&self.makers(class), &[])?;
                 let operators = class.operators.iter().filter(|_| self.focus.is_some());
                 let methods: Vec<_> = class.methods.iter().chain(operators).collect();
-                then = settle(&methods, &self.a_subject(&makers, &methods)?)?;
+                then = settle(&methods, &self.receiver_for_probing(&makers, &methods)?)?;
                 makers
             }
             Callable::Test(_) | Callable::Loading(_) => Vec::new(),
@@ -113,7 +113,8 @@ impl Planner<'_> {
             }
             Callable::RoundTrip(_, decoder) => {
                 one.parameters.truncate(1);
-                let Some(shape) = one.parameters.first().and_then(|value| promised(&value.shape))
+                let Some(shape) =
+                    one.parameters.first().and_then(|value| round_trip_shape(&value.shape))
                 else {
                     return Ok(Err("it takes no text, bytes or whole number".to_owned()));
                 };
@@ -122,7 +123,7 @@ impl Planner<'_> {
                 oracle = Oracle::RoundTrip(decoder.name.clone());
             }
             Callable::Module(..) => {
-                oracle = Oracle::State(self.sources_of_ids(&first)?);
+                oracle = Oracle::State(self.id_generators(&first)?);
                 then = first.clone();
             }
             _ => {}
@@ -155,7 +156,7 @@ impl Planner<'_> {
     }
 
     /// A call that makes an object on which methods can be probed.
-    fn a_subject(&self, makers: &[Signature], methods: &[&Signature]) -> Result<Case> {
+    fn receiver_for_probing(&self, makers: &[Signature], methods: &[&Signature]) -> Result<Case> {
         let probed = methods.iter().filter(|one| self.is_worth_probing(one));
         if !probed.flat_map(|one| one.required()).any(|one| one.shape == Shape::Unknown) {
             return Ok(Vec::new());
@@ -168,7 +169,7 @@ impl Planner<'_> {
 
     /// Finds the id generators: functions that need no argument and return a different long string each
     /// time.
-    fn sources_of_ids(&self, functions: &[Signature]) -> Result<Vec<Name>> {
+    fn id_generators(&self, functions: &[Signature]) -> Result<Vec<Name>> {
         let mut found = Vec::new();
         for function in functions.iter().filter(|one| one.required().count() == 0).take(8) {
             let oracle = Oracle::State(vec![function.name.clone()]);
@@ -362,14 +363,14 @@ pub fn hint(name: &str) -> Option<&'static Shape> {
 }
 
 /// The subset of a shape's values that any encoding must preserve.
-fn promised(shape: &Shape) -> Option<Shape> {
+fn round_trip_shape(shape: &Shape) -> Option<Shape> {
     match shape {
         Shape::Text | Shape::Bytes => Some(shape.clone()),
         Shape::Integer | Shape::Number => {
             Some(Shape::Choice(vec![Shape::Range(0, 300), Shape::Range(0, i32::MAX.into())]))
         }
         Shape::Choice(all) => {
-            let all: Vec<Shape> = all.iter().filter_map(promised).collect();
+            let all: Vec<Shape> = all.iter().filter_map(round_trip_shape).collect();
             (!all.is_empty()).then_some(Shape::Choice(all))
         }
         _ => None,

@@ -100,9 +100,9 @@ impl<'a> Properties<'a> {
                 Event::Broken(why) => complaints.push(why),
                 Event::Falsified(falsified) => {
                     has_failed = true;
-                    verdicts.hand_in(WriteUp::of_test(falsified, self.location.clone()))?;
+                    verdicts.submit(WriteUp::of_test(falsified, self.location.clone()))?;
                 }
-                other => verdicts.take_in(other),
+                other => verdicts.handle_event(other),
             }
         }
         let is_broken = !complaints.is_empty() && (self.suite.is_some() || progress.passes == 0);
@@ -115,7 +115,7 @@ impl<'a> Properties<'a> {
                 text::printable(&text::clip(&complaints.join("\n"), 4000)),
             ));
         }
-        complaints.into_iter().for_each(|why| verdicts.results.leave_unfinished(why));
+        complaints.into_iter().for_each(|why| verdicts.results.note_unfinished(why));
 
         let Progress { executions, passes, edges, growing, .. } = progress;
         let (engine, lines) = (driver.project.engine_name(), catalogue.measure(&progress.lines));
@@ -129,12 +129,12 @@ impl<'a> Properties<'a> {
         };
         let mutation = if has_failed {
             let why = "it fails in a way that the gate does not take";
-            (!verdicts.results.has_failure()).then(|| MutationResult::Lacking(why.to_owned()))
+            (!verdicts.results.has_failure()).then(|| MutationResult::Vacuous(why.to_owned()))
         } else if effort.lines.run() == 0 {
-            Some(MutationResult::Lacking("it runs no line of the target".to_owned()))
+            Some(MutationResult::Vacuous("it runs no line of the target".to_owned()))
         } else if passes.saturating_mul(MOST_RUNS_TO_A_PASS) < executions {
             let why = format!("only {passes} of its {executions} examples were not rejected");
-            Some(MutationResult::Lacking(why))
+            Some(MutationResult::Vacuous(why))
         } else if context.before.is_some() {
             // Mutation testing is too slow for `--diff`, so the test counts only as a search for crashes.
             None
@@ -158,12 +158,12 @@ fn trial(answer: &Answer) -> Trial {
     let (mut has_passed, mut is_sound) = (false, answer.finished.succeeded());
     for event in &answer.events {
         match event {
-            Event::Falsified(one) if one.failure.kind == Kind::Falsified => return Trial::Noticed,
+            Event::Falsified(one) if one.failure.kind == Kind::Falsified => return Trial::Killed,
             Event::Falsified(_) => return Trial::Crashed,
             Event::Progress(progress) => has_passed |= progress.passes > 0,
             Event::Broken(_) | Event::Unfinished(_) => is_sound = false,
             _ => {}
         }
     }
-    if has_passed && is_sound { Trial::Survived } else { Trial::Void }
+    if has_passed && is_sound { Trial::Survived } else { Trial::Unviable }
 }

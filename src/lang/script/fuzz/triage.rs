@@ -17,10 +17,10 @@ use crate::lang::script::documented::Raised;
 use crate::record::{self};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(8);
-const SHRINKING_PATIENCE: Duration = Duration::from_millis(100);
+const SHRINKING_TIMEOUT: Duration = Duration::from_millis(100);
 /// The CPU time that confirms a hang. It exceeds the gate's limit, so the hang recurs even on an idle
 /// machine.
-const CONFIRMING_PATIENCE: Duration = Duration::from_secs(HANG_SECONDS + 1);
+const CONFIRMING_TIMEOUT: Duration = Duration::from_secs(HANG_SECONDS + 1);
 const REPLAY_TIME: Duration = Duration::from_secs(45);
 const MOST_AT_ONCE: usize = 400;
 const MOST_CONTROLS: usize = 60;
@@ -59,7 +59,7 @@ impl Triage<'_> {
             } else if known_key.is_some_and(|key| !verdicts.results.is_new(&key)) {
                 continue;
             } else if Instant::now() >= self.until || slow > MOST_SLOW_SUSPECTS {
-                verdicts.results.leave_missing(format!("there was no time to follow up {failure}"));
+                verdicts.results.note_missing(format!("there was no time to follow up {failure}"));
             } else {
                 let shrunk = self.shrink(case.clone(), &failure, verdicts)?;
                 self.write_up(vec![shrunk, case], &failure, false, verdicts)?;
@@ -111,7 +111,7 @@ impl Triage<'_> {
     }
 
     pub fn replay_quickly(&self, cases: &[Case], verdicts: &Verdicts) -> Result<Vec<Replayed>> {
-        self.replay(cases, None, SHRINKING_PATIENCE, verdicts)
+        self.replay(cases, None, SHRINKING_TIMEOUT, verdicts)
     }
 
     /// Writes up the first of `tried` that fails again. `is_new` says that the base handles those cases.
@@ -123,13 +123,13 @@ impl Triage<'_> {
         verdicts: &mut Verdicts,
     ) -> Result<()> {
         tried.dedup();
-        let mut answers = self.replay(&tried, Some(failure), CONFIRMING_PATIENCE, verdicts)?;
+        let mut answers = self.replay(&tried, Some(failure), CONFIRMING_TIMEOUT, verdicts)?;
         let Some(at) = answers.iter().position(|answer| answer.fails_as(failure)) else {
             match failure.kind {
                 Kind::Hang => verdicts.results.put_aside("a call was slow, but it returned"),
                 _ => verdicts
                     .results
-                    .leave_missing(format!("{failure} did not recur in a fresh process")),
+                    .note_missing(format!("{failure} did not recur in a fresh process")),
             }
             return Ok(());
         };
@@ -139,7 +139,7 @@ impl Triage<'_> {
         let is_sound =
             is_new || (verdicts.context.before.is_some() && case.iter().all(|call| call.declared));
         let Some(control) = self.control(&case, verdicts)?.or(is_sound.then(Run::default)) else {
-            verdicts.results.leave_missing(format!(
+            verdicts.results.note_missing(format!(
                 "{failure} came of every call tried, which leaves no harmless one for a control"
             ));
             return Ok(());
@@ -156,7 +156,7 @@ impl Triage<'_> {
         let mut write_up = WriteUp::of_calls(&program, runtime);
         let named = self.plan.signatures().find(|one| one.name.to_string() == failure.function);
         write_up.location = named.map(Signature::location);
-        verdicts.hand_in(write_up)
+        verdicts.submit(write_up)
     }
 
     fn shrink(&self, mut case: Case, failure: &Failure, verdicts: &Verdicts) -> Result<Case> {
@@ -164,7 +164,7 @@ impl Triage<'_> {
         while Instant::now() < until {
             let mut simpler = simpler_cases(&case);
             simpler.truncate(MOST_AT_ONCE);
-            let answers = self.replay(&simpler, Some(failure), SHRINKING_PATIENCE, verdicts)?;
+            let answers = self.replay(&simpler, Some(failure), SHRINKING_TIMEOUT, verdicts)?;
             let Some(at) = answers.iter().position(|answer| answer.fails_as(failure)) else {
                 break;
             };

@@ -20,17 +20,17 @@ impl<'a> Verdicts<'a> {
         Self { driver, context, results: Results::new(name, context) }
     }
 
-    pub fn take_in(&mut self, event: Event) {
+    pub fn handle_event(&mut self, event: Event) {
         match event {
             Event::Aside(Note { what, why }) => {
                 self.results.set_aside.insert(self.results.note(&what, &why));
             }
-            Event::Unfinished(why) | Event::Broken(why) => self.results.leave_unfinished(why),
+            Event::Unfinished(why) | Event::Broken(why) => self.results.note_unfinished(why),
             _ => {}
         }
     }
 
-    pub fn take_in_gap(&mut self, Note { what, why }: Note) {
+    pub fn note_gap(&mut self, Note { what, why }: Note) {
         self.results.not_examined.insert(self.results.note(&what, &why));
     }
 
@@ -61,20 +61,20 @@ impl<'a> Verdicts<'a> {
         Ok(None)
     }
 
-    pub fn hand_in(&mut self, mut write_up: WriteUp) -> Result<()> {
+    pub fn submit(&mut self, mut write_up: WriteUp) -> Result<()> {
         let mut judged = self.judge(&write_up)?;
         if judged.as_ref().is_some_and(|(_, report)| report.reason == Some(Reason::NotInTarget)) {
             judged = self.judge_with_undo(&mut write_up)?.or(judged);
         }
         let Some((files, report)) = judged else {
             self.results
-                .leave_missing(format!("no reproducer can be written for {}", write_up.failure));
+                .note_missing(format!("no reproducer can be written for {}", write_up.failure));
             return Ok(());
         };
         if report.verdict != Verdict::Reproduced {
             let (failure, why) = (&write_up.failure, report.detail);
             tracing::debug!("not reproduced: {why}\n{}\n{:#?}", report.output, write_up.files);
-            self.results.leave_missing(format!("the gate does not take {failure}: {why}"));
+            self.results.note_missing(format!("the gate does not take {failure}: {why}"));
             return Ok(());
         }
         let statement = write_up.statement(report.location, self.context.checkout);

@@ -21,7 +21,7 @@ const ERROR: &str = "0x08c379a0";
 const FAILED_ASSERT: u8 = 0x01;
 
 /// The observed result of one test.
-pub struct Seen {
+pub struct TestResult {
     pub run: Run,
     /// The test's name, with no parameters.
     pub test: String,
@@ -262,7 +262,7 @@ impl<'a> Trace<'a> {
     }
 
     /// Summarises the test. A failure is located only by the calls between contracts, not by line.
-    fn see(&self, signature: &str, root: &Path, finished: &Finished) -> Seen {
+    fn see(&self, signature: &str, root: &Path, finished: &Finished) -> TestResult {
         let calls = || self.outcome.calls();
         let is_target = |address: &str| self.owner_at(address) == Owner::Target;
         let is_reached = calls().any(|call| !call.is_creation() && is_target(&call.address));
@@ -282,20 +282,21 @@ impl<'a> Trace<'a> {
         let mut run = Run::new(finished, None);
         run.error_text = (!has_passed).then_some(verdict);
         let mut cheats = calls().filter(|call| call.address == CHEAT_CODES);
-        let objection = cheats.find_map(|call| cheats::objection(&call.data, is_target));
+        let why_forbidden = cheats.find_map(|call| cheats::why_forbidden(&call.data, is_target));
         run.refusal =
-            objection.map(|detail| Refusal::new(Reason::PrivateAccess, detail, run.output()));
+            why_forbidden.map(|detail| Refusal::new(Reason::PrivateAccess, detail, run.output()));
 
         let test = signature.split('(').next().unwrap_or_default().to_owned();
         let ending = self.ending();
         let stack = ending.as_ref().map(|ending| ending.calls.clone()).unwrap_or_default();
-        let mut seen = Seen { run, test, reason, is_reached, last_call, documented: None, ending };
+        let mut seen =
+            TestResult { run, test, reason, is_reached, last_call, documented: None, ending };
         seen.place(&stack, root);
         seen
     }
 }
 
-impl Seen {
+impl TestResult {
     /// Sets the failure's location from `stack`, along with the fields that depend on it.
     pub(super) fn place(&mut self, stack: &Stack, root: &Path) {
         let Some(ending) = &self.ending else { return };
@@ -317,7 +318,7 @@ impl Seen {
 }
 
 /// Reads each test's result from forge's JSON. Failures come last.
-pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<Seen> {
+pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<TestResult> {
     let outcomes = outcomes(serde_json::from_str(&finished.stdout).unwrap_or_default());
     let see = |(signature, outcome): &(String, Outcome)| {
         Trace::new(outcome, &compiled.artifacts).see(signature, root, finished)
@@ -328,10 +329,11 @@ pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<S
 /// The artifact that a creation deployed, found by its metadata. A constructor that reverts leaves no code,
 /// but the creation code has the metadata too.
 fn made_by<'a>(creation: &Call, artifacts: &'a [Artifact]) -> Option<&'a Artifact> {
-    let marked = || artifacts.iter().filter(|one| !mark(one).is_empty());
-    let deployed = marked().find(|one| creation.output.ends_with(mark(one)));
+    let marked = || artifacts.iter().filter(|one| !metadata_suffix(one).is_empty());
+    let deployed = marked().find(|one| creation.output.ends_with(metadata_suffix(one)));
     deployed.or_else(|| {
-        let sent = marked().filter(|one| !creation.success && creation.data.contains(mark(one)));
+        let sent = marked()
+            .filter(|one| !creation.success && creation.data.contains(metadata_suffix(one)));
         // Creation code also embeds the contracts that it would create, so take the longest match.
         sent.max_by_key(|one| one.creation.object.len())
     })
@@ -339,7 +341,7 @@ fn made_by<'a>(creation: &Call, artifacts: &'a [Artifact]) -> Option<&'a Artifac
 
 /// The metadata at the end of a contract's code, which holds a hash of its sources. The last two bytes give
 /// its length.
-fn mark(artifact: &Artifact) -> &str {
+fn metadata_suffix(artifact: &Artifact) -> &str {
     let code = &artifact.code.object;
     let note = || {
         let length = usize::from_str_radix(code.get(code.len().checked_sub(4)?..)?, 16).ok()?;

@@ -45,7 +45,7 @@ fn selector(signature: &str) -> String {
 }
 
 /// Why no ordinary caller could make this cheat code call, if none could. `data` is the calldata, in hex.
-pub fn objection(data: &str, is_target: impl Fn(&str) -> bool) -> Option<String> {
+pub fn why_forbidden(data: &str, is_target: impl Fn(&str) -> bool) -> Option<String> {
     let called = data.get(2..10).unwrap_or_default();
     let account = format!("0x{}", data.get(34..74).unwrap_or_default());
     let is = |names: &str| names.split(' ').any(|name| selector(name) == called);

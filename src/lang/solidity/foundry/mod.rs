@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use artifacts::{Artifact, Compiled, keccak};
-pub use calls::Seen;
+pub use calls::TestResult;
 pub use cheats::CHEAT_CODES;
 pub use config::Layout;
 pub use free_functions::make_measurable;

@@ -16,7 +16,7 @@ const PANICS: [(u8, &str); 6] = [
     (0x32, "bounds|index|range|length|empty"),
     (0x41, "memory|too (?:large|long)"),
 ];
-const FILLERS: [&str; 10] =
+const STOP_WORDS: [&str; 10] =
     ["revert", "reverts", "require", "the", "not", "must", "and", "error", "msg", "uint"];
 
 static BREAK: LazyLock<Regex> =
@@ -57,8 +57,9 @@ pub fn describes(comment: &str, revert: &Revert) -> Option<String> {
             sentences.iter().find(|sentence| words.is_match(sentence))
         }
         Revert::Refusal { words, code } => {
-            let words = telling_words(words);
-            let shared = |sentence: &&&str| telling_words(sentence).intersection(&words).count();
+            let words = significant_words(words);
+            let shared =
+                |sentence: &&&str| significant_words(sentence).intersection(&words).count();
             let nearest = sentences.iter().rev().max_by_key(shared);
             let lists_all =
                 code.is_some_and(|code| SITE.find_iter(code).count() <= sentences.len());
@@ -68,9 +69,9 @@ pub fn describes(comment: &str, revert: &Revert) -> Option<String> {
     sentence.map(|sentence| text::one_line(sentence.trim(), 200))
 }
 
-fn telling_words(text: &str) -> BTreeSet<String> {
+fn significant_words(text: &str) -> BTreeSet<String> {
     let words = WORD.find_iter(text).map(|word| word.as_str().to_lowercase());
-    words.filter(|word| !FILLERS.contains(&&**word)).collect()
+    words.filter(|word| !STOP_WORDS.contains(&&**word)).collect()
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::artifacts::{self, Compiled};
-use super::calls::{self, Ending, Outcome, Seen, Trace};
+use super::calls::{self, Ending, Outcome, TestResult, Trace};
 use super::config::{self, GAS_LIMIT, Optimiser};
 use super::loops::Counts;
 use super::stack::{self, Stack};
@@ -141,14 +141,14 @@ impl TestFile {
 
     /// Runs the tests whose names start with `prefix`, and returns the results by name. [`Self::place`]
     /// refines their locations.
-    pub fn run_each(&self, prefix: &str) -> Result<BTreeMap<String, Seen>> {
+    pub fn run_each(&self, prefix: &str) -> Result<BTreeMap<String, TestResult>> {
         let finished = self.sandbox.run(&self.as_shipped(prefix))?;
         let each = calls::interpret(&finished, &self.shipped.compiled, &self.root());
         Ok(each.into_iter().map(|seen| (seen.test.clone(), seen)).collect())
     }
 
     /// Locates a test's failure in the source, since the call trace alone gives only a contract.
-    pub fn place(&self, seen: &mut Seen) -> Result<()> {
+    pub fn place(&self, seen: &mut TestResult) -> Result<()> {
         let Some(ending) = seen.ending.clone() else { return Ok(()) };
         if seen.run.refusal.is_some() || !(ending.may_be_inlined || seen.run.is_in_target()) {
             return Ok(());
@@ -211,7 +211,7 @@ impl TestFile {
         })
     }
 
-    fn stack_of_loop(&self, seen: &Seen, ending: &Ending) -> Result<Option<Stack>> {
+    fn stack_of_loop(&self, seen: &TestResult, ending: &Ending) -> Result<Option<Stack>> {
         if ending.short_gas.is_some() && ending.gas_used <= TRACEABLE_GAS {
             return self.stack_of_revert(&seen.test, ending);
         }
@@ -244,7 +244,7 @@ impl TestFile {
     }
 
     /// Whether a test runs any of the target's code, in its own contracts or inlined in others.
-    pub fn runs_target(&self, seen: &Seen) -> Result<bool> {
+    pub fn runs_target(&self, seen: &TestResult) -> Result<bool> {
         if seen.is_reached || seen.run.is_in_target() {
             return Ok(true);
         }
@@ -260,7 +260,7 @@ impl TestFile {
     }
 
     /// The result of the selected test. If two tests have the same name, it prefers one that failed.
-    fn interpret(&self, finished: &Finished) -> Option<Seen> {
+    fn interpret(&self, finished: &Finished) -> Option<TestResult> {
         calls::interpret(finished, &self.shipped.compiled, &self.root()).pop()
     }
 }

@@ -130,7 +130,7 @@ fn source(contract: &Contract) -> String {
         oracles.balances.iter().map(|one| format!("balances.push(Balance({}));", one.getter())),
     );
     start.extend(oracles.sums.iter().map(|sum| {
-        format!("sums.push(Sum(\"{}()\", {}, Bond.{:?}));", sum.total, sum.balance, sum.bond)
+        format!("sums.push(Sum(\"{}()\", {}, Bond.{:?}));", sum.total, sum.balance, sum.confidence)
     }));
 
     // Forge picks each handler function equally often, so the getters share a few between them.

@@ -38,7 +38,7 @@ use crate::record::{Files, Harness, Level, Location, Notes, Outcome, Statement, 
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 use contract::{Contract, Listing};
-use scratch_project::Order;
+use scratch_project::RunOptions;
 use suite::Suite;
 
 /// The values of a harness's `package`, which say whether its `entry` is a contract or a test file.
@@ -94,7 +94,7 @@ impl Engine for Project {
         }
         suite::run(
             self,
-            &Suite { files, order: Order::default(), is_targets_own: false, pass: SUITE_PASS },
+            &Suite { files, order: RunOptions::default(), is_targets_own: false, pass: SUITE_PASS },
             context,
         )
     }
@@ -109,15 +109,15 @@ fn list(project: &Project, context: &SearchContext, entry: Option<&str>) -> Resu
 
 fn run_own_tests(project: &Project, harness: &Harness, context: &SearchContext) -> Result<Work> {
     let layout = Layout::of(context.checkout)?;
-    let files = sources::Tests::of_target(context.checkout, &layout).carry(&harness.entry);
+    let files = sources::Tests::of_target(context.checkout, &layout).with_imports(&harness.entry);
     if files.is_empty() {
         return Ok(Work::ended(Outcome::Unable, "it is no test file of the target"));
     }
     let path = format!("--match-path={TESTS}/{}", sources::place(&harness.entry));
-    let order = Order {
+    let order = RunOptions {
         args: vec![path, format!("--match-test={PROPERTIES}")],
         env: vec![("FOUNDRY_INVARIANT_FAIL_ON_REVERT", layout.fails_on_revert.to_string())],
-        ..Order::default()
+        ..RunOptions::default()
     };
     suite::run(project, &Suite { files, order, is_targets_own: true, pass: harness.pass }, context)
 }

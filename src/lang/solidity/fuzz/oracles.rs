@@ -6,18 +6,13 @@ use regex::Regex;
 
 use super::abi::{self, Function};
 use crate::base::text;
+use crate::fuzz::CODEC_NAMES;
 
 const MOST_BALANCES: usize = 8;
 /// The stems of names for what an account has put in or owns.
 const HOLDINGS: [&str; 4] = ["balanc", "shar", "stak", "deposit"];
-const FILLERS: [&str; 11] =
+const STOP_WORDS: [&str; 11] =
     ["get", "of", "total", "user", "account", "amount", "info", "by", "for", "current", "token"];
-const INVERSES: [(&str, &str); 4] = [
-    ("encode", "decode"),
-    ("pack", "unpack"),
-    ("serialize", "deserialize"),
-    ("compress", "decompress"),
-];
 
 const ASSERT: u32 = 0x01;
 const OVERFLOW: u32 = 0x11;
@@ -50,7 +45,7 @@ pub struct Sum {
     pub total: String,
     /// The index of the balance that the total sums.
     pub balance: usize,
-    pub bond: Confidence,
+    pub confidence: Confidence,
 }
 
 /// How sure the names make it that a total is the sum of a balance. It must match `Bond` in `Handler.sol`.
@@ -79,8 +74,8 @@ impl Oracles {
         let mut sums = Vec::new();
         for (index, balance) in balances.iter().enumerate() {
             let namesake = totals.iter().find(|(_, stem)| *stem == balance.stem);
-            let mut add = |total: &String, bond| {
-                sums.push(Sum { total: total.clone(), balance: index, bond })
+            let mut add = |total: &String, confidence| {
+                sums.push(Sum { total: total.clone(), balance: index, confidence })
             };
             match (namesake, &*balance.stem) {
                 (Some((total, _)), "balanc" | "shar") => add(total, Confidence::Equal),
@@ -145,7 +140,7 @@ fn stem(name: &str) -> String {
             ["ing", "ed", "es", "s", "e"].iter().find_map(|ending| word.strip_suffix(ending));
         stem.unwrap_or(word).to_owned()
     };
-    let telling = words(name).into_iter().filter(|word| !FILLERS.contains(&&**word));
+    let telling = words(name).into_iter().filter(|word| !STOP_WORDS.contains(&&**word));
     let mut stems: Vec<String> = telling.map(cut).collect();
     if stems.len() > 1 {
         stems.retain(|stem| stem != "balanc");
@@ -220,7 +215,7 @@ pub fn transfer_positions(method: &Function) -> Option<[usize; 3]> {
 
 /// The function that, by its name and types, undoes this one.
 pub fn inverse<'a>(method: &Function, methods: &'a [Function]) -> Option<&'a Function> {
-    let name = INVERSES
+    let name = CODEC_NAMES
         .iter()
         .find_map(|(there, back)| Some(format!("{back}{}", method.name.strip_prefix(there)?)))?;
     methods.iter().find(|other| {

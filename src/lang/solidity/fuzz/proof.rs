@@ -6,7 +6,7 @@ use super::harness;
 use crate::base::text;
 use crate::fuzz::Results;
 use crate::gate;
-use crate::lang::solidity::foundry::{Project, Seen};
+use crate::lang::solidity::foundry::{Project, TestResult};
 use crate::record::{Expect, Failure, Files, ReproSpec, Reproducer, Statement, Toolchain};
 use crate::sandbox::Sandbox;
 use crate::toolchain::FailureKind;
@@ -35,14 +35,14 @@ pub trait Replay {
 
 pub struct Proof {
     pub files: Files,
-    pub seen: Seen,
+    pub seen: TestResult,
     /// Whether the control makes no call.
     pub has_empty_control: bool,
 }
 
 impl Proof {
     /// Adds the proof as a candidate. There is one candidate for each failure and entry point.
-    pub fn hand_in(self, mut statement: Statement, results: &mut Results) {
+    pub fn submit(self, mut statement: Statement, results: &mut Results) {
         let known_key = self.seen.run.failure.as_ref().and_then(Failure::known_key);
         if let Some(key) = &known_key {
             statement.dedup = text::one_line(key, 400);
@@ -80,7 +80,7 @@ pub fn find<R: Replay>(
         }
     };
     let mut seen = tests.run_each(R::PREFIX)?;
-    let is_harmless = |one: &&Seen| one.run.passed() && one.run.refusal.is_none();
+    let is_harmless = |one: &&TestResult| one.run.passed() && one.run.refusal.is_none();
     let harmless: Vec<String> =
         seen.values().filter(is_harmless).map(|one| one.test.clone()).collect();
     let mut why = NOT_AGAIN.to_owned();
@@ -109,7 +109,7 @@ fn write<R: Replay>(
     project: &Project,
     replay: &R,
     bodies: [&Body; 2],
-    seen: Seen,
+    seen: TestResult,
 ) -> Result<Result<Proof, String>> {
     let names = ["bug", "control"].map(|name| format!("{}{name}", R::PREFIX));
     let expect = match seen.run.kind() {

@@ -47,12 +47,12 @@ pub struct Log {
 #[serde(default)]
 struct Counts {
     runs: u64,
-    metrics: BTreeMap<String, Tally>,
+    metrics: BTreeMap<String, CallCounts>,
 }
 
 /// The call counts of one function.
 #[derive(Clone, Copy, Default, Deserialize)]
-pub struct Tally {
+pub struct CallCounts {
     pub calls: u64,
     reverts: u64,
     discards: u64,
@@ -97,7 +97,7 @@ pub fn parse(output: &str) -> Option<Vec<Test>> {
     Some(tests)
 }
 
-impl Tally {
+impl CallCounts {
     pub fn accepted(self) -> u64 {
         self.calls.saturating_sub(self.reverts.saturating_add(self.discards))
     }
@@ -129,14 +129,14 @@ impl Test {
     }
 
     /// The call counts, by the name of the function that forge called.
-    pub fn tallies(&self) -> impl Iterator<Item = (&str, Tally)> {
+    pub fn call_counts(&self) -> impl Iterator<Item = (&str, CallCounts)> {
         let metrics = self.kind.values().flat_map(|counts| &counts.metrics);
         metrics.map(|(name, tally)| (name.rsplit('.').next().unwrap_or_default(), *tally))
     }
 
     pub fn executions(&self) -> u64 {
         match self.is_invariant() {
-            true => self.tallies().map(|(_, tally)| tally.calls).sum(),
+            true => self.call_counts().map(|(_, tally)| tally.calls).sum(),
             false => self.kind.values().map(|counts| counts.runs).sum::<u64>().max(1),
         }
     }

@@ -44,7 +44,7 @@ pub struct ScratchProject<'a> {
 
 /// What one run of forge is to do.
 #[derive(Clone, Default)]
-pub struct Order {
+pub struct RunOptions {
     pub args: Vec<String>,
     pub env: Vec<(&'static str, String)>,
     pub runs: u32,
@@ -104,7 +104,11 @@ impl<'a> ScratchProject<'a> {
         make_measurable(outline, &self.root)
     }
 
-    pub fn run(&mut self, order: &Order, time: Duration) -> Result<Result<Report, BuildError>> {
+    pub fn run(
+        &mut self,
+        order: &RunOptions,
+        time: Duration,
+    ) -> Result<Result<Report, BuildError>> {
         loop {
             match self.run_once(order, time)? {
                 Err(BuildError::DoesNotBuild(errors))
@@ -121,7 +125,7 @@ impl<'a> ScratchProject<'a> {
     pub fn run_on(
         &self,
         mutant: &Mutant,
-        order: &Order,
+        order: &RunOptions,
         time: Duration,
     ) -> Result<Result<Report, BuildError>> {
         let original = files::read_inside(&self.root, &mutant.file, 64 * MIB)?;
@@ -135,7 +139,7 @@ impl<'a> ScratchProject<'a> {
         replace(&original).and(ended)
     }
 
-    fn run_once(&self, order: &Order, time: Duration) -> Result<Result<Report, BuildError>> {
+    fn run_once(&self, order: &RunOptions, time: Duration) -> Result<Result<Report, BuildError>> {
         let scratch = self.sandbox.scratch()?;
         let out = scratch.path();
         let mut job = self.job.clone().time(time).write(out).args(COMMANDS[self.command]);

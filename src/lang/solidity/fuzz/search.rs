@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::results::Test;
-use super::scratch_project::{BuildError, Order, Report, ScratchProject};
+use super::scratch_project::{BuildError, Report, RunOptions, ScratchProject};
 use crate::fuzz::{Results, SearchContext, corpus, files_run};
 use crate::record::{BugClass, Effort};
 use crate::work::Work;
@@ -65,7 +65,7 @@ impl<'a> Search<'a> {
         self.context.finish_by().saturating_duration_since(Instant::now()).max(LEAST_TIME)
     }
 
-    pub fn round(&mut self, order: &Order) -> Result<Result<Vec<Test>, BuildError>> {
+    pub fn round(&mut self, order: &RunOptions) -> Result<Result<Vec<Test>, BuildError>> {
         let started = Instant::now();
         let time = match (self.until, self.context.deadline) {
             (Some(_), _) => self.time_to_finish(),
@@ -77,7 +77,7 @@ impl<'a> Search<'a> {
         // With a corpus, forge only mutates what is in it, so every other round starts afresh.
         let corpus = (self.rounds % 2 == 1).then(|| self.corpus.clone());
         let seed = self.context.seed.wrapping_add(self.rounds);
-        let order = Order { runs: self.runs, seed, corpus, ..order.clone() };
+        let order = RunOptions { runs: self.runs, seed, corpus, ..order.clone() };
         let Report { tests, lines, ran_target, corpus } =
             match self.scratch_project.run(&order, time)? {
                 Ok(report) => report,

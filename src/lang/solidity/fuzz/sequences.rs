@@ -10,9 +10,9 @@ use super::cannot_start::CannotStart;
 use super::contract::Contract;
 use super::proof::Replay;
 use super::results::Test;
-use super::scratch_project::{Order, ScratchProject};
+use super::scratch_project::{RunOptions, ScratchProject};
 use super::search::Search;
-use super::shrunk::{self, Breach, Oracle, Shrunk};
+use super::shrunk::{self, Oracle, OracleFailure, Shrunk};
 use super::write_up::WriteUp;
 use super::{harness, oracles, proof, sources};
 use crate::fuzz::{Results, SearchContext};
@@ -75,7 +75,7 @@ pub fn hunt(
             let why = "its constructor or initializer reverts with each guess at the arguments";
             return Ok(Work::ended(Outcome::Unable, why));
         };
-        for (name, tally) in test.tallies() {
+        for (name, tally) in test.call_counts() {
             *accepted.entry(name.to_owned()).or_default() += tally.accepted();
         }
         if test.has_failed() {
@@ -99,18 +99,23 @@ pub fn hunt(
 }
 
 impl Hunt<'_> {
-    fn order(&self, test: &str) -> Order {
+    fn order(&self, test: &str) -> RunOptions {
         let mut env = vec![
             ("FOUNDRY_GAS_LIMIT", GAS.to_owned()),
             ("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()),
         ];
         let muted: Vec<String> = self.muted.iter().map(u128::to_string).collect();
         env.extend((!muted.is_empty()).then(|| ("STAKEOUT_MUTED", muted.join(","))));
-        Order { args: vec![format!("--match-test={test}")], env, runs: 1, ..Order::default() }
+        RunOptions {
+            args: vec![format!("--match-test={test}")],
+            env,
+            runs: 1,
+            ..RunOptions::default()
+        }
     }
 
     fn cut_short(&mut self, why: &str) {
-        self.results.leave_missing(format!("the search was cut short: {why}"));
+        self.results.note_missing(format!("the search was cut short: {why}"));
     }
 
     /// The lines that have run, including those that forge does not count. `None` outside `--diff`.
@@ -132,7 +137,7 @@ impl Hunt<'_> {
     fn check_deployment(&mut self, test: &Test) -> Result<()> {
         if shrunk::lacks_base(&test.logs) {
             let why = "the code before the change could not be deployed in the same way, so the two were not compared";
-            self.results.leave_unfinished(why);
+            self.results.note_unfinished(why);
         }
         let Some((plan, crash)) = shrunk::failed_start(&test.logs) else { return Ok(()) };
         let Some(plan) = self.contract.deployment.plans.get(plan) else { return Ok(()) };
@@ -159,7 +164,7 @@ impl Hunt<'_> {
                 return Ok(());
             }
             Err(why) => {
-                self.results.leave_missing(format!("{}, but {why}", statement.success));
+                self.results.note_missing(format!("{}, but {why}", statement.success));
                 return Ok(());
             }
         };
@@ -172,7 +177,7 @@ impl Hunt<'_> {
         self.has_regression |= new_crash.is_some();
         let location =
             proof.seen.run.origin().filter(|_| new_crash.is_some()).or(statement.location);
-        proof.hand_in(Statement { location, ..statement }, &mut self.results);
+        proof.submit(Statement { location, ..statement }, &mut self.results);
         Ok(())
     }
 
@@ -189,32 +194,33 @@ impl Hunt<'_> {
 
     /// Shrinks and reports a failure. Returns whether the search can go on past it.
     fn follow_up(&mut self, failed: &Test) -> Result<bool> {
-        let Some(breach) = Breach::read(&failed.logs) else { return Ok(false) };
+        let Some(oracle_failure) = OracleFailure::read(&failed.logs) else { return Ok(false) };
         let mut order = self.order("test_shrink");
         order.env.push(("STAKEOUT_CALLS", shrunk::calls_made(&failed.logs)));
         let report = self.search.scratch_project.run(&order, self.search.time_to_finish())?.ok();
         let shrunk = report.and_then(|report| Shrunk::read(&report.tests.first()?.logs));
         let write_up = shrunk.as_ref().and_then(|shrunk| WriteUp::new(self.contract, shrunk));
         let Some(write_up) = write_up else {
-            self.results.leave_missing("an oracle failed, but not when the calls were made again");
-            return Ok(self.muted.insert(breach.cause));
+            self.results.note_missing("an oracle failed, but not when the calls were made again");
+            return Ok(self.muted.insert(oracle_failure.cause));
         };
-        let Shrunk { breach, names_stranger, .. } = *write_up.shrunk;
-        if breach.oracle == Oracle::Shortfall && names_stranger {
+        let Shrunk { oracle_failure, names_unknown_account, .. } = *write_up.shrunk;
+        if oracle_failure.oracle == Oracle::Shortfall && names_unknown_account {
             let why = "it credits accounts that no call names, so its total may exceed the balances that are summed";
             self.results.set_aside.insert(Note::new(write_up.subject(), why));
-            return Ok(self.muted.insert(Breach::ALL_SHORTFALLS));
+            return Ok(self.muted.insert(OracleFailure::ALL_SHORTFALLS));
         }
         let statement = write_up.statement(self.context.checkout);
         // A crash is always proved, since whether it is new is known only once it has been located.
-        let is_crash = matches!(breach.oracle, Oracle::Panic | Oracle::Regression);
+        let is_crash = matches!(oracle_failure.oracle, Oracle::Panic | Oracle::Regression);
         if let Some(why) = excuse(write_up.shrunk) {
             self.results.set_aside.insert(Note::new(write_up.subject(), why));
         } else if is_crash || self.results.is_new(&statement.key()) {
-            let new_crash = (breach.oracle == Oracle::Regression).then_some(breach.detail);
+            let new_crash =
+                (oracle_failure.oracle == Oracle::Regression).then_some(oracle_failure.detail);
             self.prove(&write_up, statement, new_crash)?;
         }
-        Ok(self.muted.insert(breach.cause))
+        Ok(self.muted.insert(oracle_failure.cause))
     }
 
     fn conclude(mut self, accepted: &BTreeMap<String, u64>) -> Work {
@@ -264,7 +270,7 @@ impl Hunt<'_> {
 /// Why a panic is not a finding. Unless it is an `assert`, it counts only if an earlier call by someone
 /// other than the owner causes it.
 fn excuse(shrunk: &Shrunk) -> Option<String> {
-    let Breach { oracle, detail, .. } = shrunk.breach;
+    let OracleFailure { oracle, detail, .. } = shrunk.oracle_failure;
     if oracle != Oracle::Panic || oracles::is_assert(detail) {
         return None;
     }

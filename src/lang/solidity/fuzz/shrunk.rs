@@ -26,7 +26,7 @@ pub enum Oracle {
 }
 
 #[derive(Clone, Copy)]
-pub struct Breach {
+pub struct OracleFailure {
     pub oracle: Oracle,
     /// The panic's code, or the index of the balance or sum.
     pub detail: usize,
@@ -44,13 +44,13 @@ pub struct Call {
 }
 
 pub struct Shrunk {
-    pub breach: Breach,
+    pub oracle_failure: OracleFailure,
     pub plan: usize,
     pub calls: Vec<Call>,
     /// The index of the call that the control changes, and its new data, or `None` if the call is left out.
     pub control: (usize, Option<Vec<u8>>),
     /// Whether the target's events name an account whose balance is not summed.
-    pub names_stranger: bool,
+    pub names_unknown_account: bool,
     /// The target's address, and then each token's.
     contracts: Vec<Vec<u8>>,
 }
@@ -83,7 +83,7 @@ pub fn lacks_base(logs: &[Log]) -> bool {
     events(logs, NO_BASE).next().is_some()
 }
 
-impl Breach {
+impl OracleFailure {
     pub const TO_ONESELF: u128 = 1;
     pub const ALL_SHORTFALLS: u128 = 2;
 
@@ -119,19 +119,20 @@ impl Shrunk {
         let tokens = placed.behind(2)?.0.chunks_exact(32).skip(1);
         let changed = control.bytes(2).filter(|_| control.number(1) == Some(0));
         let mut shrunk = Self {
-            breach: Breach::read(logs)?,
+            oracle_failure: OracleFailure::read(logs)?,
             plan: placed.index(0)?,
             calls: events(logs, CALLED).map(|(_, log)| Call::read(log)).collect::<Option<_>>()?,
             control: (control.index(0)?, changed.map(<[u8]>::to_vec)),
-            names_stranger: false,
+            names_unknown_account: false,
             contracts: placed.word(1).into_iter().chain(tokens).map(<[u8]>::to_vec).collect(),
         };
         let mut topics = logs.iter().flat_map(|log| log.topics.iter().skip(1));
-        shrunk.names_stranger = topics.any(|topic| shrunk.is_stranger(&abi::unhex(topic)));
+        shrunk.names_unknown_account =
+            topics.any(|topic| shrunk.is_unknown_account(&abi::unhex(topic)));
         Some(shrunk).filter(|shrunk| shrunk.control.0 < shrunk.calls.len())
     }
 
-    fn is_stranger(&self, word: &[u8]) -> bool {
+    fn is_unknown_account(&self, word: &[u8]) -> bool {
         let is_address = word.len() == 32 && word[..12] == [0; 12];
         is_address
             && self.known_name(word).is_none()

@@ -91,7 +91,7 @@ impl Tests {
 
     /// A file and the test files that it needs, by their paths in `test/`. Imports are rewritten for files
     /// that move there.
-    pub fn carry(&self, file: &str) -> Files {
+    pub fn with_imports(&self, file: &str) -> Files {
         let carried = |file: &str| {
             let mut source = self.0[file].clone();
             for range in imports(&source).into_iter().rev() {
@@ -148,7 +148,7 @@ fn a_test_from_another_folder_takes_its_imports_along() {
         ("src/test/Unused.sol", ""),
     ];
     let tests = Tests(files.map(|(name, text)| (name.to_owned(), text.to_owned())).into());
-    let carried = tests.carry("src/test/A.t.sol");
+    let carried = tests.with_imports("src/test/A.t.sol");
     assert_eq!(carried.len(), 2);
     assert_eq!(
         carried["src/test/A.t.sol"],

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::proof::{self, Proof};
 use super::replay::FailedTest;
 use super::results::Test;
-use super::scratch_project::{Order, ScratchProject};
+use super::scratch_project::{RunOptions, ScratchProject};
 use super::search::{FIRST_RUNS, Search};
 use super::sources;
 use crate::base::text;
@@ -23,7 +23,7 @@ pub struct Suite {
     /// The test files, by their paths in `test/`.
     pub files: Files,
     /// Which tests to run, and how.
-    pub order: Order,
+    pub order: RunOptions,
     /// Whether these are the target's own tests. Its authors expect them to pass, so any revert counts.
     pub is_targets_own: bool,
     pub pass: u32,
@@ -55,7 +55,7 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
                 return Ok(Work::ended(Outcome::Unable, trouble.to_string()));
             }
             Err(trouble) => {
-                results.leave_unfinished(format!("the search was cut short: {trouble}"));
+                results.note_unfinished(format!("the search was cut short: {trouble}"));
                 break;
             }
         }
@@ -64,7 +64,7 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
     let (mut sound, mut hollow, mut culprits) = (Vec::new(), Vec::new(), BTreeMap::new());
     let finish_by = context.finish_by();
     for test in tests.values() {
-        match hollowness(test) {
+        match why_vacuous(test) {
             Some(why) => hollow.push(Note::new(test.label(), why)),
             None if test.has_passed() => sound.push(test),
             None if test.has_failed()
@@ -92,9 +92,9 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
     let mutation = if has_failure {
         None
     } else if let Some(note) = hollow.first().filter(|_| sound.is_empty()) {
-        Some(MutationResult::Lacking(format!("in `{}`, {}", note.what, note.why)))
+        Some(MutationResult::Vacuous(format!("in `{}`, {}", note.what, note.why)))
     } else if search.ran_target == Some(false) {
-        Some(MutationResult::Lacking("it runs no line of the target's functions".to_owned()))
+        Some(MutationResult::Vacuous("it runs no line of the target's functions".to_owned()))
     } else {
         Some(try_mutants(&search, &without_failed(&suite.order, tests.values()), &sound, context)?)
     };
@@ -110,7 +110,10 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
 
 /// Adds a filter that skips the failed tests. Forge filters by name alone, so a failed test stays if a
 /// passing one shares its name.
-fn without_failed<'a>(order: &Order, tests: impl Iterator<Item = &'a Test> + Clone) -> Order {
+fn without_failed<'a>(
+    order: &RunOptions,
+    tests: impl Iterator<Item = &'a Test> + Clone,
+) -> RunOptions {
     let passing: BTreeSet<&str> =
         tests.clone().filter(|test| test.has_passed()).map(Test::name).collect();
     let failed = tests.map(Test::name).filter(|name| !passing.contains(name));
@@ -123,7 +126,7 @@ fn without_failed<'a>(order: &Order, tests: impl Iterator<Item = &'a Test> + Clo
 }
 
 /// Why a test is vacuous, whatever it asserts.
-fn hollowness(test: &Test) -> Option<String> {
+fn why_vacuous(test: &Test) -> Option<String> {
     if test.has_failed() {
         return test
             .reason()
@@ -133,7 +136,7 @@ fn hollowness(test: &Test) -> Option<String> {
         return None;
     }
     let (calls, accepted) =
-        (test.executions(), test.tallies().map(|(_, one)| one.accepted()).sum::<u64>());
+        (test.executions(), test.call_counts().map(|(_, one)| one.accepted()).sum::<u64>());
     let (onward, caught) = test.caught_reverts();
     if accepted * 4 < calls {
         Some(format!("{} of {calls} calls revert or are rejected", calls - accepted))
@@ -148,11 +151,11 @@ fn hollowness(test: &Test) -> Option<String> {
 
 fn try_mutants(
     search: &Search,
-    order: &Order,
+    order: &RunOptions,
     sound: &[&Test],
     context: &SearchContext,
 ) -> Result<MutationResult> {
-    let mut order = Order { runs: FIRST_RUNS, seed: context.seed, ..order.clone() };
+    let mut order = RunOptions { runs: FIRST_RUNS, seed: context.seed, ..order.clone() };
     order.env.push(("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()));
     let was_sound = |test: &Test| {
         sound.iter().any(|one| (&one.file, one.label()) == (&test.file, test.label()))
@@ -160,16 +163,16 @@ fn try_mutants(
     mutants::test(context.checkout, &search.effort.lines, context.finish_by(), |mutant| {
         let Ok(report) = search.scratch_project.run_on(mutant, &order, search.time_to_finish())?
         else {
-            return Ok(Trial::Void);
+            return Ok(Trial::Unviable);
         };
         // A mutant that breaks the set-up leaves none of these, and says nothing of the properties.
         let tests = report.tests.iter().filter(|test| was_sound(test));
-        let trial = |test: &Test| match test.has_failed() && hollowness(test).is_none() {
+        let trial = |test: &Test| match test.has_failed() && why_vacuous(test).is_none() {
             true if is_targets_revert(test.reason(), &mutant.contents) => Trial::Crashed,
-            true => Trial::Noticed,
+            true => Trial::Killed,
             false => Trial::Survived,
         };
-        Ok(tests.map(trial).min().unwrap_or(Trial::Void))
+        Ok(tests.map(trial).min().unwrap_or(Trial::Unviable))
     })
 }
 
@@ -211,7 +214,7 @@ fn follow_up(
         return Ok(());
     }
     let failed =
-        FailedTest { test, files: sources::Tests::of_suite(&suite.files).carry(&test.file) };
+        FailedTest { test, files: sources::Tests::of_suite(&suite.files).with_imports(&test.file) };
     let proof = match proof::find(project, context.sandbox, &failed)? {
         Ok(proof) => proof,
         Err(why) => {
@@ -239,7 +242,7 @@ fn follow_up(
             .insert(note(format!("it fails ({reason}) after the same call as {first}")));
     } else {
         let statement = statement(&failed, &proof);
-        proof.hand_in(statement, results);
+        proof.submit(statement, results);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::contract::Contract;
 use super::harness;
 use super::oracles::{self, Balance};
 use super::proof::{Body, Replay};
-use super::shrunk::{Breach, Call, Oracle, Shrunk};
+use super::shrunk::{Call, Oracle, OracleFailure, Shrunk};
 use crate::base::text;
 use crate::record::{Files, Statement};
 
@@ -54,15 +54,15 @@ impl<'a> WriteUp<'a> {
         let location = self.contract.locate(self.method, checkout);
         let (file, symbol) = (location.file.clone(), location.symbol.clone());
         let (file, symbol) = (file.unwrap_or_default(), symbol.unwrap_or_default());
-        let dedup = match self.shrunk.breach.cause {
+        let dedup = match self.shrunk.oracle_failure.cause {
             // One key covers all of a contract's transfer functions, since they share their code.
-            Breach::TO_ONESELF => {
+            OracleFailure::TO_ONESELF => {
                 format!(
                     "{file}:{}:transfer to oneself",
                     symbol.split('.').next().unwrap_or_default()
                 )
             }
-            _ if self.shrunk.breach.oracle == Oracle::Regression => {
+            _ if self.shrunk.oracle_failure.oracle == Oracle::Regression => {
                 format!("{file}:{symbol}:new {}", self.check.class)
             }
             _ => format!("{file}:{symbol}:{}", self.check.class),
@@ -114,7 +114,7 @@ impl<'a> WriteUp<'a> {
             let (sender, value) = (self.shrunk.name(&call.sender), abi::amount(call.value));
             match oracles::inverse(method, &self.contract.methods) {
                 Some(inverse)
-                    if self.shrunk.breach.oracle == Oracle::RoundTrip
+                    if self.shrunk.oracle_failure.oracle == Oracle::RoundTrip
                         && index + 1 == calls.len() =>
                 {
                     body.extend([
@@ -146,7 +146,7 @@ impl<'a> WriteUp<'a> {
 
 impl Check {
     fn new(contract: &Contract, shrunk: &Shrunk, method: &Function, last: &Call) -> Option<Self> {
-        let Breach { oracle, detail, .. } = shrunk.breach;
+        let OracleFailure { oracle, detail, .. } = shrunk.oracle_failure;
         let subject = format!("{}.{}", contract.name, method.label());
         match oracle {
             Oracle::Panic | Oracle::Regression => {
@@ -203,7 +203,7 @@ impl Check {
     ) -> Option<Self> {
         let [_, to, amount] = oracles::transfer_positions(method)?;
         let (words, getter, name) = (Words(last.data.get(4..)?), balance.getter(), &balance.name);
-        let (verb, reading, condition) = if shrunk.breach.oracle == Oracle::SelfGain {
+        let (verb, reading, condition) = if shrunk.oracle_failure.oracle == Oracle::SelfGain {
             let reading = format!("held({getter}, {})", shrunk.name(words.word(to - 1)?));
             ("inflates", reading.clone(), format!("{reading} <= before"))
         } else {
@@ -247,8 +247,8 @@ impl Replay for WriteUp<'_> {
     }
 
     fn is_same_failure(&self, reason: &str) -> bool {
-        match self.shrunk.breach {
-            Breach { oracle: Oracle::Panic | Oracle::Regression, detail, .. } => {
+        match self.shrunk.oracle_failure {
+            OracleFailure { oracle: Oracle::Panic | Oracle::Regression, detail, .. } => {
                 oracles::is_crash(detail, reason)
             }
             _ => reason.ends_with(&self.message()),

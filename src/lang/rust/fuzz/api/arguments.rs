@@ -256,7 +256,7 @@ impl<'a> Builder<'_, 'a> {
             ("Option", Some(inner)) => self
                 .attempt(|builder| builder.value(inner, site).ok())
                 .map_or("None".to_owned(), |value| format!("Some({value})")),
-            ("Cow", Some(inner)) if types::lives_for_ever(path) => {
+            ("Cow", Some(inner)) if types::has_static_lifetime(path) => {
                 format!(
                     "std::borrow::Cow::Owned(ToOwned::to_owned({}))",
                     self.reference(inner, false, site).ok()?

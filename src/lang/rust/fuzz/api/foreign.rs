@@ -15,10 +15,10 @@ use crate::sandbox::Sandbox;
 
 /// Standard modules whose types are never built, since they would have the target open files or start
 /// programs.
-const OUTSIDE_WORLD: [&str; 4] = ["path", "fs", "process", "os"];
+const IO_MODULES: [&str; 4] = ["path", "fs", "process", "os"];
 
 #[derive(Clone, Copy)]
-enum Way {
+enum Conversion {
     Vector,
     Slice,
     Text,
@@ -27,16 +27,16 @@ enum Way {
 }
 
 /// Each way to build a value, with the trait bound that it needs, the best first.
-const WAYS: [(Way, &str); 5] = [
-    (Way::Vector, "TryFrom<Vec<u8>>"),
-    (Way::Slice, "TryFrom<&'static [u8]>"),
-    (Way::Text, "std::str::FromStr"),
-    (Way::Integer, "TryFrom<usize>"),
-    (Way::Default, "Default"),
+const CONVERSIONS: [(Conversion, &str); 5] = [
+    (Conversion::Vector, "TryFrom<Vec<u8>>"),
+    (Conversion::Slice, "TryFrom<&'static [u8]>"),
+    (Conversion::Text, "std::str::FromStr"),
+    (Conversion::Integer, "TryFrom<usize>"),
+    (Conversion::Default, "Default"),
 ];
 
 #[derive(Default)]
-pub struct Foreign(HashMap<Id, Way>);
+pub struct Foreign(HashMap<Id, Conversion>);
 
 impl Foreign {
     pub fn probe(
@@ -49,13 +49,13 @@ impl Foreign {
             .into_iter()
             .filter_map(|id| Some((id, probe_path(api, id)?)))
             .collect();
-        let questions =
-            wanted.iter().flat_map(|(_, path)| WAYS.map(|(_, bound)| (path.as_str(), bound)));
+        let questions = wanted
+            .iter()
+            .flat_map(|(_, path)| CONVERSIONS.map(|(_, bound)| (path.as_str(), bound)));
         let answers = project.have_traits(sandbox, package, api, questions.collect())?;
-        let ways =
-            wanted.iter().zip(answers.chunks(WAYS.len())).filter_map(|((id, _), answers)| {
-                Some((*id, WAYS[answers.iter().position(|has| *has)?].0))
-            });
+        let ways = wanted.iter().zip(answers.chunks(CONVERSIONS.len())).filter_map(
+            |((id, _), answers)| Some((*id, CONVERSIONS[answers.iter().position(|has| *has)?].0)),
+        );
         Ok(Self(ways.collect()))
     }
 }
@@ -89,7 +89,7 @@ fn probe_path(api: &Crate, id: Id) -> Option<String> {
     let summary = api.paths.get(&id).filter(|summary| summary.crate_id != 0)?;
     matches!(summary.kind, ItemKind::Struct | ItemKind::Enum | ItemKind::TypeAlias).then_some(())?;
     match standard_path(api, id) {
-        Some(_) if OUTSIDE_WORLD.contains(&summary.path.get(1)?.as_str()) => None,
+        Some(_) if IO_MODULES.contains(&summary.path.get(1)?.as_str()) => None,
         Some(path) => Some(path),
         None => Some(format!("crate_{}::{}", summary.crate_id, summary.path[1..].join("::"))),
     }
@@ -115,14 +115,16 @@ impl Builder<'_, '_> {
             catalogue.public_path(id).map(str::to_owned).or(standard_path(catalogue.api, id));
         let ty = named.or((!site.is_converted).then(|| "_".to_owned()))?;
         let source = match way {
-            Way::Vector => format!("{}.to_vec()", self.slot(Shape::List(Number::BYTE), site)),
-            Way::Slice => self.slot(Shape::List(Number::BYTE), site),
-            Way::Integer => self.slot(Shape::Number(Number::named("usize")?), site),
-            Way::Text => {
+            Conversion::Vector => {
+                format!("{}.to_vec()", self.slot(Shape::List(Number::BYTE), site))
+            }
+            Conversion::Slice => self.slot(Shape::List(Number::BYTE), site),
+            Conversion::Integer => self.slot(Shape::Number(Number::named("usize")?), site),
+            Conversion::Text => {
                 let parsed = format!("{}.parse::<{ty}>()", self.slot(Shape::Text, site));
                 return Some(self.bind(Wrapper::Result, site.name, &parsed));
             }
-            Way::Default => return Some(format!("<{ty} as Default>::default()")),
+            Conversion::Default => return Some(format!("<{ty} as Default>::default()")),
         };
         let converted = format!("<{ty} as TryFrom<_>>::try_from({source})");
         Some(self.bind(Wrapper::Result, site.name, &converted))

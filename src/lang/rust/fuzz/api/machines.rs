@@ -27,7 +27,7 @@ const MOST_ITEMS: &str = "100";
 /// The value for a const generic parameter, which is most often a capacity.
 const PLAIN_CONSTANT: &str = "4";
 /// This many types, those with the most mutating methods, get a high priority.
-const FIRST_SERVED: usize = 4;
+const HIGH_PRIORITY_TYPES: usize = 4;
 const KEY_TYPES: [&str; 4] = ["usize", "u64", "u32", "u16"];
 
 static MAY_BLOCK: LazyLock<Regex> =
@@ -53,7 +53,9 @@ pub fn list(catalogue: &Catalogue, checkout: &Path) -> Vec<Machine> {
     let changes =
         |machine: &Machine| machine.steps.iter().filter(|step| step.role == Role::Changes).count();
     machines.sort_by_key(|machine| std::cmp::Reverse(changes(machine)));
-    for machine in machines.iter_mut().take(FIRST_SERVED).filter(|machine| changes(machine) > 1) {
+    for machine in
+        machines.iter_mut().take(HIGH_PRIORITY_TYPES).filter(|machine| changes(machine) > 1)
+    {
         machine.priority = Level::High;
     }
     machines

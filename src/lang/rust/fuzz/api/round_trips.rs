@@ -11,20 +11,11 @@ use super::generics::{self, StandIn};
 use super::types::{self, type_arguments};
 use super::{call, location};
 use crate::base::text::pattern;
+use crate::fuzz::CODEC_NAMES;
 use crate::lang::rust::fuzz::check::Check;
 use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
 use crate::record::Level;
 
-/// A word in an encoder's name, and the word that replaces it in the decoder's name.
-const OPPOSITES: [(&str, &str); 7] = [
-    ("encode", "decode"),
-    ("compress", "decompress"),
-    ("deflate", "inflate"),
-    ("serialize", "deserialize"),
-    ("escape", "unescape"),
-    ("pack", "unpack"),
-    ("to", "from"),
-];
 const REFUSED: &str = r#"panic!("what was written cannot be read back")"#;
 const CHANGED: &str = r#""what is read back is not what was written""#;
 
@@ -54,7 +45,7 @@ struct CodecFunction<'c, 'a> {
 
 pub fn list(catalogue: &Catalogue, checkout: &Path) -> Vec<EntryPoint> {
     let halves: Vec<CodecFunction> =
-        catalogue.callables.iter().filter_map(|one| half(catalogue, one)).collect();
+        catalogue.callables.iter().filter_map(|one| codec_function(catalogue, one)).collect();
     let pair = |writer: &CodecFunction| {
         let names = opposite_names(&writer.callable.name);
         let reader = halves.iter().find(|reader| names.contains(&reader.callable.name))?;
@@ -73,10 +64,10 @@ fn opposite_names(name: &str) -> Vec<String> {
         let at = words.iter().position(|word| *word == from)?;
         Some(format!("{scope}::{}", [&words[..at], &[to], &words[at + 1..]].concat().join("_")))
     };
-    OPPOSITES.into_iter().filter_map(swap).collect()
+    CODEC_NAMES.into_iter().chain([("to", "from")]).filter_map(swap).collect()
 }
 
-fn half<'c, 'a>(
+fn codec_function<'c, 'a>(
     catalogue: &Catalogue<'a>,
     callable: &'c Callable<'a>,
 ) -> Option<CodecFunction<'c, 'a>> {
@@ -176,7 +167,7 @@ impl CodecFunction<'_, '_> {
 
     /// Binds the decoder's result, and panics on an error, since a decoder must accept its encoder's
     /// output.
-    fn must_give(&self, variable: &str, call: &str) -> String {
+    fn bind_or_panic(&self, variable: &str, call: &str) -> String {
         call::binding(self.wrapper, variable, call)
             .replace("else { return }", &format!("else {{ {REFUSED} }}"))
     }
@@ -232,7 +223,7 @@ fn entry(
         "written",
         &writer.call(catalogue, "value", writer.takes)?,
     ));
-    let read = reader.must_give("read", &reader.call(catalogue, "written", writer.gives)?);
+    let read = reader.bind_or_panic("read", &reader.call(catalogue, "written", writer.gives)?);
     let [first, second] = callables.map(|one| &one.name);
     let name = format!("round trip of {first}");
     Some(EntryPoint {

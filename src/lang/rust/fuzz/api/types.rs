@@ -19,7 +19,7 @@ pub fn type_arguments(path: &Path) -> Vec<&Type> {
 }
 
 /// Whether a type has a `'static` lifetime argument, as `Cow<'static, str>` does.
-pub fn lives_for_ever(path: &Path) -> bool {
+pub fn has_static_lifetime(path: &Path) -> bool {
     matches!(path.args.as_deref(), Some(GenericArgs::AngleBracketed { args, .. })
         if args.contains(&GenericArg::Lifetime("'static".to_owned())))
 }

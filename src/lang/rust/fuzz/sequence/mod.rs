@@ -17,7 +17,7 @@ use super::before::Base;
 use super::binary::{Binary, MAIN_FILE};
 use super::coverage::LineTable;
 use super::grammar::{SMALL_OTHERS, SMALL_USIZE};
-use super::hunt::{self, Hunted, Scope};
+use super::hunt::{self, HuntResult, Scope};
 use super::search::Plan;
 use crate::base::text;
 use crate::fuzz::{SearchContext, files_run};
@@ -74,7 +74,7 @@ pub fn hunt(
     let base = scope.comparison.map(|comparison| Base::new(context.sandbox, comparison, build));
     let mut triage = triage::Triage::new(&machine, &binary, base.as_ref(), context);
     let searched = hunt::search(&binary, &table, &plan, base.as_ref(), &mut triage)?;
-    let hunted = Hunted::measure(&binary, &table, searched, triage.finish()?, None, context)?;
+    let hunted = HuntResult::measure(&binary, &table, searched, triage.finish()?, None, context)?;
 
     let mut work = hunted.into_work(&machine.location, &[BugClass::State]);
     work.artifacts.extend(sources);

@@ -9,7 +9,7 @@ use super::calls::{Argument, Call, Codec};
 use crate::lang::rust::fuzz::before::Base;
 use crate::lang::rust::fuzz::binary::{Answer, Binary};
 use crate::lang::rust::fuzz::grammar::Parameter;
-use crate::lang::rust::fuzz::verdicts::SHRINKING_PATIENCE;
+use crate::lang::rust::fuzz::verdicts::SHRINKING_TIMEOUT;
 
 const BATCH: usize = 32;
 
@@ -42,7 +42,7 @@ impl Trials<'_, '_> {
             if inputs.is_empty() {
                 return Ok(None);
             }
-            let answers = self.binary.replay(&inputs, SHRINKING_PATIENCE)?;
+            let answers = self.binary.replay(&inputs, SHRINKING_TIMEOUT)?;
             let tried = indices.drain(..answers.len()).zip(inputs.drain(..answers.len()));
             let mut wanted = tried.zip(answers).filter_map(|((index, input), answer)| {
                 is_wanted(&candidates[index], answer).then_some((index, input))

@@ -17,7 +17,7 @@ use crate::lang::rust::fuzz::binary::{Answer, Binary, Replayed};
 use crate::lang::rust::fuzz::grammar::{NO_EARLIER_INTEGERS, Parameter, SMALL_OTHERS, SMALL_USIZE};
 use crate::lang::rust::fuzz::search::Judge;
 use crate::lang::rust::fuzz::verdicts::{
-    self, OLD_FAILURE, OldFailures, PATIENCE, SHRINKING_TIME, Verdicts,
+    self, OLD_FAILURE, OldFailures, REPLAY_TIMEOUT, SHRINKING_TIME, Verdicts,
 };
 use crate::lang::rust::fuzz::write_up::{Class, Crash, HANG_SECONDS};
 use crate::toolchain::FailureKind;
@@ -51,14 +51,14 @@ pub struct Triage<'a, 'b> {
 }
 
 impl Judge for Triage<'_, '_> {
-    fn take_in_harmless(&mut self, _: &[u8], _: u64) {
+    fn on_passing_input(&mut self, _: &[u8], _: u64) {
         self.verdicts.call_was_reached = true;
     }
 
-    fn take_in_failing(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
+    fn on_failing_input(&mut self, input: &[u8], small: u64, has_panicked: bool) -> Result<u64> {
         let calls = self.codec.decode(input, small);
-        let patience = verdicts::patience(self.base);
-        let mut failing = self.replay(&calls, patience)?;
+        let replay_timeout = verdicts::replay_timeout(self.base);
+        let mut failing = self.replay(&calls, replay_timeout)?;
         if has_panicked && failing.is_none() {
             self.verdicts.note_unrepeated_panic();
             return Ok(0);
@@ -67,7 +67,7 @@ impl Judge for Triage<'_, '_> {
             matches!(one.crash.class, Class::Hang | Class::Memory | Class::Recursion)
         };
         // If there is no failure, the input was only slow, or building an argument failed.
-        if failing.as_ref().is_none_or(|one| exhausts(one) && !one.crash.is_brought_in()) {
+        if failing.as_ref().is_none_or(|one| exhausts(one) && !one.crash.is_regression()) {
             let (mut calls, mut sizes) = (calls, 0);
             for bit in [SMALL_USIZE, SMALL_OTHERS, NO_EARLIER_INTEGERS] {
                 let modest = self.clamp(&calls, bit);
@@ -76,7 +76,7 @@ impl Judge for Triage<'_, '_> {
                 }
                 (calls, sizes) = (modest, sizes | bit);
                 let Some(before) = failing else { return Ok(sizes) };
-                failing = self.replay(&calls, patience)?.filter(exhausts);
+                failing = self.replay(&calls, replay_timeout)?.filter(exhausts);
                 if failing.is_none() {
                     self.set_aside(
                         &before,
@@ -89,7 +89,7 @@ impl Judge for Triage<'_, '_> {
         // A constructor's failure is left to its own hunt, unless the change introduced it: a generic
         // constructor may have no hunt.
         let is_own =
-            |one: &Failing| one.step.is_none() || one.calls.len() > 1 || one.crash.is_brought_in();
+            |one: &Failing| one.step.is_none() || one.calls.len() > 1 || one.crash.is_regression();
         if let Some(failing) = failing.filter(is_own) {
             let key = (failing.crash.identity.clone(), failing.step);
             let rank = |one: &Failing| (one.crash.on_base, one.calls.len());
@@ -129,9 +129,9 @@ impl<'a, 'b> Triage<'a, 'b> {
         }
     }
 
-    fn replay(&mut self, calls: &[Call], patience: Duration) -> Result<Option<Failing>> {
+    fn replay(&mut self, calls: &[Call], replay_timeout: Duration) -> Result<Option<Failing>> {
         let Some(input) = self.codec.encode(calls) else { return Ok(None) };
-        let answer = self.binary.replay(&[input], patience)?.remove(0);
+        let answer = self.binary.replay(&[input], replay_timeout)?.remove(0);
         let (position, step) = (answer.position, calls.get(answer.position).map(|call| call.step));
         let Replayed::Failed(failure) = self.place(calls, answer) else { return Ok(None) };
         let entry = step.map_or(&self.machine.name, |step| &self.machine.steps[step].name);
@@ -218,7 +218,7 @@ impl<'a, 'b> Triage<'a, 'b> {
         let mut covered = BTreeSet::new();
         for failing in &shrunk {
             let crash = &failing.crash;
-            if let Some(why) = self.misuse(failing, &shrunk).filter(|_| !crash.is_brought_in()) {
+            if let Some(why) = self.misuse(failing, &shrunk).filter(|_| !crash.is_regression()) {
                 self.set_aside(failing, why);
             } else if !old.has_room_for(crash) {
                 self.set_aside(failing, OLD_FAILURE);
@@ -293,13 +293,13 @@ impl<'a, 'b> Triage<'a, 'b> {
         if failing.calls.len() <= 2 && failing.crash.class == Class::Assertion {
             return Ok(failing);
         }
-        let base = self.base.filter(|_| failing.crash.is_brought_in());
+        let base = self.base.filter(|_| failing.crash.is_regression());
         let calls = self.trials(base, until).shrink(failing.calls.clone(), |calls, answer| {
             let step = calls.get(answer.position).map(|call| call.step);
             step == failing.step && failing.crash.recurs_in(&self.place(calls, answer))
         })?;
         // The message may quote the arguments, so it is read again.
-        let again = self.replay(&calls, PATIENCE)?;
+        let again = self.replay(&calls, REPLAY_TIMEOUT)?;
         Ok(again.filter(|again| again.crash.identity == failing.crash.identity).unwrap_or(failing))
     }
 
@@ -318,7 +318,7 @@ impl<'a, 'b> Triage<'a, 'b> {
         let (omitted, controls): (Vec<_>, Vec<_>) =
             controls.filter(|(_, rest)| rest.len() + 1 == calls.len()).unzip();
         let returns = |_: &[Call], answer: Answer| answer.replayed == Replayed::Returned;
-        let trials = self.trials(self.base, until.max(Instant::now() + PATIENCE));
+        let trials = self.trials(self.base, until.max(Instant::now() + REPLAY_TIMEOUT));
         let omitted = trials.first(&controls, returns)?.map(|control| omitted[control]);
         let subject = self.subject(failing);
         let before =

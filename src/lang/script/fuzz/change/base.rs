@@ -12,7 +12,7 @@ use crate::toolchain::Blocked;
 
 /// The base's time limit is longer than the search's, so that a call which was only just too slow is not
 /// misjudged.
-const PATIENCE: Duration = Duration::from_millis(200);
+const REPLAY_TIMEOUT: Duration = Duration::from_millis(200);
 const REPLAY_TIME: Duration = Duration::from_secs(30);
 
 /// What the base does with a case that fails after the change.
@@ -47,8 +47,13 @@ fn does_not_build(error: &anyhow::Error) -> bool {
 impl Focus<'_> {
     /// Replays the cases on the base, and returns one answer for each.
     pub fn before(&self, cases: &[(Case, Failure)], oracle: &Oracle) -> Result<Vec<Before>> {
-        let how =
-            Replay { oracle, wanted: None, patience: PATIENCE, time: REPLAY_TIME, traces: false };
+        let how = Replay {
+            oracle,
+            wanted: None,
+            patience: REPLAY_TIMEOUT,
+            time: REPLAY_TIME,
+            traces: false,
+        };
         let calls: Vec<Case> = cases.iter().map(|(case, _)| case.clone()).collect();
         let answers = match self.base.replay_all(&calls, &how) {
             // The change may be what mends the build.

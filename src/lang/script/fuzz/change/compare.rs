@@ -118,14 +118,14 @@ impl Comparison<'_> {
         if verdicts.results.candidates.len() >= MOST_NEW_FAILURES
             || Instant::now() >= self.triage.until
         {
-            verdicts.results.leave_missing(format!("there was no time to follow up {failure}"));
+            verdicts.results.note_missing(format!("there was no time to follow up {failure}"));
             return Ok(true);
         }
         if failure.kind.is_slow() {
             let cases = handled.into_iter().take(MOST_CONFIRMED).map(|(case, _)| case).collect();
             return self.triage.write_up(cases, &failure, true, verdicts).map(|()| true);
         }
-        let Some(found) = self.steady(&handled, verdicts)? else {
+        let Some(found) = self.first_deterministic(&handled, verdicts)? else {
             // In a sequence, an earlier call that failed and was left out may be the cause.
             let lone: Vec<&Suspect> = handled.iter().filter(|(case, _)| case.len() == 1).collect();
             let is_unexplained = !is_old
@@ -134,7 +134,7 @@ impl Comparison<'_> {
             if is_unexplained {
                 verdicts
                     .results
-                    .leave_missing(format!("{failure} did not recur in a fresh process"));
+                    .note_missing(format!("{failure} did not recur in a fresh process"));
             }
             return Ok(is_unexplained);
         };
@@ -143,7 +143,11 @@ impl Comparison<'_> {
     }
 
     /// The first suspect that fails every time, and that the base handles every time.
-    fn steady(&self, suspects: &[Suspect], verdicts: &Verdicts) -> Result<Option<Suspect>> {
+    fn first_deterministic(
+        &self,
+        suspects: &[Suspect],
+        verdicts: &Verdicts,
+    ) -> Result<Option<Suspect>> {
         let recurring = suspects.iter().zip(self.recur(suspects, verdicts)?);
         let recurring = recurring.filter(|(_, recurs)| *recurs).take(MOST_CONFIRMED);
         for (suspect, _) in recurring {

@@ -24,7 +24,7 @@ use super::value::Case;
 use crate::fuzz::SearchContext;
 use crate::record::{Change, LineSet, Location};
 use draw::CaseGenerator;
-use usage::{Spelled, Usage};
+use usage::{SourceText, Usage};
 
 /// The CPU time that the first searches of all entry points in reach share.
 const SHARED_SECONDS: f64 = 18.0;
@@ -114,9 +114,9 @@ impl<'a> Focus<'a> {
     }
 
     /// Up to `most` distinct texts: first those nearest to the change, and then those in the plan's files.
-    fn nearest<'b>(&self, all: &'b [Spelled], plan: &Plan, most: usize) -> Vec<&'b str> {
-        let mut all: Vec<&Spelled> = all.iter().collect();
-        all.sort_by_cached_key(|Spelled { file, line, .. }| {
+    fn nearest<'b>(&self, all: &'b [SourceText], plan: &Plan, most: usize) -> Vec<&'b str> {
+        let mut all: Vec<&SourceText> = all.iter().collect();
+        all.sort_by_cached_key(|SourceText { file, line, .. }| {
             let changed = self.change.lines.get(file).map_or(&[][..], LineSet::ranges);
             (
                 self.distance_at(file, Some(*line)) != Some(0),

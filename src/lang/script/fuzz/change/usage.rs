@@ -21,13 +21,13 @@ pub struct Usage {
     /// Example calls, with their arguments as written: each has a position or a name, but not both.
     pub examples: Vec<Case>,
     /// The regular expressions in the target's code.
-    pub patterns: Vec<Spelled>,
+    pub patterns: Vec<SourceText>,
     /// The option names that the target's code looks up.
-    pub options: Vec<Spelled>,
+    pub options: Vec<SourceText>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Spelled {
+pub struct SourceText {
     pub file: String,
     pub line: u32,
     pub text: String,
