@@ -16,7 +16,7 @@ enum Tag<'a> {
     Key(String),
     /// A definition, or a file.
     Code(&'a str),
-    /// A definition that may lead to the cause, for a failure with no stack to show the way.
+    /// A definition that calls the code in which the cause may lie.
     Caller(&'a str),
 }
 
@@ -143,8 +143,12 @@ fn run_by<'a>(bug: &[&Standing<'a>]) -> BTreeSet<Tag<'a>> {
         let frames = one.failure().map_or(&[][..], |failure| &failure.frames);
         let stated = one.finding.statement.location.as_ref().and_then(Location::bare_symbol);
         let named = footprint.named.iter().map(String::as_str).chain(stated);
-        if frames.is_empty() {
-            tags.extend(named.clone().map(Tag::Caller));
+        // The function that fails may have got a bad value from a callee that is no longer on the stack.
+        match frames.first() {
+            Some(innermost) => {
+                tags.extend(crate::syntax::words(&innermost.function).map(Tag::Caller))
+            }
+            None => tags.extend(named.clone().map(Tag::Caller)),
         }
         let on_stack = frames
             .iter()
