@@ -65,6 +65,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{head}\n[… cut …]\n{tail}")
 }
 
+/// The runs of characters in a text that could be identifiers.
+pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c)).filter(|word| !word.is_empty())
+}
+
 /// Quotes a word for a POSIX shell.
 pub fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty()

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Basis, Standing};
+use crate::base::text::identifiers;
 use crate::record::{Id, Location};
 
 /// A finding is tried against at most this many others, so that the gate's work grows in line with the findings.
@@ -145,14 +146,12 @@ fn run_by<'a>(bug: &[&Standing<'a>]) -> BTreeSet<Tag<'a>> {
         let named = footprint.named.iter().map(String::as_str).chain(stated);
         // The function that fails may have got a bad value from a callee that is no longer on the stack.
         match frames.first() {
-            Some(innermost) => {
-                tags.extend(crate::syntax::words(&innermost.function).map(Tag::Caller))
-            }
+            Some(innermost) => tags.extend(identifiers(&innermost.function).map(Tag::Caller)),
             None => tags.extend(named.clone().map(Tag::Caller)),
         }
         let on_stack = frames
             .iter()
-            .flat_map(|frame| crate::syntax::words(&frame.function).chain([frame.file.as_str()]));
+            .flat_map(|frame| identifiers(&frame.function).chain([frame.file.as_str()]));
         let cured = footprint.patched.iter().map(String::as_str);
         tags.extend(on_stack.chain(named).chain(cured).chain(one.files()).map(Tag::Code));
         tags.extend(identity_tags(one));

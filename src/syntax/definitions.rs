@@ -4,12 +4,13 @@
 
 use std::collections::BTreeSet;
 
+use super::imports;
 use super::language::{
     BINDER, BLOCK, BRANCH, FUNCTION, IMPORT, MODULE, STRING, TYPE, WRAPPER, lists,
 };
 use super::statements::Statement;
 use super::tree::Tree;
-use super::{imports, words};
+use crate::base::text::identifiers;
 use crate::record::LineSet;
 
 /// Identifiers in an assignment's target that are not the name being defined.
@@ -70,7 +71,7 @@ impl Definition {
 
     /// A file that could not be parsed, as one definition that binds and uses every word in it.
     pub fn whole_file(source: &str) -> Self {
-        let references: BTreeSet<String> = words(source).map(String::from).collect();
+        let references: BTreeSet<String> = identifiers(source).map(String::from).collect();
         let quoted = source.split(['"', '\'']).filter(|text| text.len() <= LONGEST_STRING);
         Self {
             kind: Kind::File,
@@ -281,14 +282,14 @@ fn note_use(tree: &Tree, statement: &Statement, node: usize, holder: &mut Defini
             holder.names.push(text.to_owned());
         }
     } else if kind == "preproc_arg" {
-        words(text).for_each(refer);
+        identifiers(text).for_each(refer);
     } else if kind == "comment" {
         holder.strings.extend(text.split_whitespace().map(String::from));
     } else if tree.has(node, STRING) {
         let text = unquoted(text);
         // A format string may name a constant, and `getattr` takes a name as a string.
-        text.split('{').skip(1).filter_map(|rest| words(rest).next()).for_each(&mut refer);
-        if statement.is_in_function && words(text).next() == Some(text) {
+        text.split('{').skip(1).filter_map(|rest| identifiers(rest).next()).for_each(&mut refer);
+        if statement.is_in_function && identifiers(text).next() == Some(text) {
             refer(text);
         }
         if imports::is_required(tree, node) {

@@ -160,8 +160,3 @@ pub fn function_at(path: &str, source: &str, line: u32) -> Option<Function> {
         })
     })
 }
-
-/// The runs of characters in a text that could be identifiers.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c)).filter(|word| !word.is_empty())
-}

@@ -6,7 +6,6 @@ use std::path::{Component, Path, PathBuf};
 use crate::base::{files, text};
 use crate::record::{Failure, FailureKind, Location, SourceFrame};
 use crate::sandbox::{Finished, MIB};
-use crate::syntax;
 
 /// The machine-independent paths under which reports show the target's and the reproducer's folders.
 pub const TARGET_ROOT: &str = "/target";
@@ -147,7 +146,7 @@ impl Roots {
         let file = without_dots(&caller.file);
         let source = read(&self.caller_sources, file.strip_prefix(&self.caller).ok()?.to_str()?);
         let is_named = |frame: &&Frame| {
-            !frame.is_closure() && syntax::words(&source).any(|word| word == frame.function)
+            !frame.is_closure() && text::identifiers(&source).any(|word| word == frame.function)
         };
         let frames: Vec<&Frame> = inside_target(stack).collect();
         frames.into_iter().rfind(is_named).map(Frame::as_entry)

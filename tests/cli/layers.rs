@@ -2,7 +2,7 @@
 
 use crate::world::in_project;
 
-/// The modules that must work for a target in any language, and so cannot use `lang`.
+/// The modules that use neither `lang` nor `syntax`. `scripts/fuzz-self` builds some of them alone.
 const WITHOUT_LANGUAGES: [&str; 7] =
     ["base", "record", "campaign", "plan", "hub", "known", "sandbox"];
 
@@ -43,7 +43,12 @@ fn modules_depend_one_way_and_only_the_cli_prints() {
     for (position, module) in order.iter().enumerate() {
         let may_use_lang = !WITHOUT_LANGUAGES.contains(&module.as_str());
         let later = order[position + 1..].iter().filter(|later| *later != "lang" || !may_use_lang);
-        let later = Vec::from_iter(later.map(String::as_str).chain(["no module"])).join("|");
+        let later = Vec::from_iter(later.map(String::as_str).chain([if may_use_lang {
+            "no module"
+        } else {
+            "syntax"
+        }]))
+        .join("|");
         let import = regex::Regex::new(&format!(r"crate::(\{{[^;]*)?\b({later})\b")).unwrap();
         for (file, source) in sources(module) {
             assert_eq!(import.find(&source).map(|found| found.as_str()), None, "{file}");
