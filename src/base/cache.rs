@@ -85,7 +85,9 @@ pub fn is_built(folder: &Path) -> Result<bool> {
     let cache = dirs::cache()?;
     if let Ok(inside) = folder.strip_prefix(&cache) {
         let path = lock_path(&cache, &inside.iter().take(2).collect::<PathBuf>());
-        if !in_use().contains_key(&path) {
+        // Waiting for the file lock must not keep other threads from the map.
+        let is_held = in_use().contains_key(&path);
+        if !is_held {
             let lock = hold(&path).with_context(|| format!("cannot lock {}", path.display()))?;
             in_use().insert(path, lock);
         }

@@ -102,9 +102,11 @@ pub struct Registry {
     pub scheme: &'static str,
     /// Other names for the registry in a truth file, in lower case and without punctuation.
     pub aliases: &'static str,
-    /// Takes a name, a version and an empty folder. Returns the package's folder and its exact version.
-    pub download: fn(&str, Option<&str>, &Path) -> Result<(PathBuf, String)>,
+    pub download: Download,
 }
+
+/// Takes a name, a version and an empty folder. Returns the package's folder and its exact version.
+pub type Download = fn(&str, Option<&str>, &Path) -> Result<(PathBuf, String)>;
 
 /// The evidence that a toolchain builds a folder. The strongest evidence comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -107,7 +107,7 @@ impl BriefBuilder {
             related_outlines.unwrap_or_else(|| shown(self.findings.nearest(&words, most)));
         brief.follow_up_depth = follow_up_depth(&view.ledger, task);
         let coverage =
-            (task.role == Role::GapFill).then(|| coverage(view, task)).unwrap_or_default();
+            if task.role == Role::GapFill { coverage(view, task) } else { Coverage::default() };
 
         let node =
             view.campaign.node(&task.node).context("the task's node has left the campaign")?;

@@ -37,12 +37,14 @@ pub struct Runtime {
     pub absent_value: Option<&'static str>,
     /// An error type that counts as documented only if the target raises it on purpose.
     pub documented_only_if_deliberate: Option<&'static str>,
-    /// Writes a reproducer that starts with the given comment lines. Returns the file's name, its text, and
-    /// the failing calls as code.
-    pub write_calls: fn(&Program, &[String]) -> (&'static str, String, Vec<String>),
+    /// Writes a reproducer that starts with the given comment lines.
+    pub write_calls: fn(&Program, &[String]) -> Written<Vec<String>>,
     /// Writes a reproducer for a module that does not load. The flag says that it is an ES module.
-    pub write_loading: fn(&str, bool, &[String]) -> (&'static str, String, String),
+    pub write_loading: fn(&str, bool, &[String]) -> Written<String>,
 }
+
+/// A reproducer's file name, its text, and the code in it that fails.
+pub type Written<Code> = (&'static str, String, Code);
 
 /// Embeds the files of a driver, from `support/fuzz/` beside the caller's file.
 macro_rules! driver_files {
