@@ -46,6 +46,7 @@ pub struct AgentContext<'a> {
     pub before: Option<Before<'a>>,
     pub work_dirs: &'a WorkDirPool,
     pub checker: &'a Checker,
+    /// The time limit for this one task.
     pub time: Duration,
     /// The task's share of the budget.
     pub allowance: Reservation,

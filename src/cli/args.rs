@@ -429,7 +429,7 @@ pub struct BisectArgs {
     /// The target's git repository, or its folder in one. It is only read
     #[arg(long, value_name = "PATH")]
     pub repo: PathBuf,
-    /// A commit that has the bug [default: the pinned one, or else HEAD]
+    /// A commit that has the bug [default: the pinned commit if it has the bug, or else HEAD]
     #[arg(long, value_name = "REV")]
     pub bad: Option<String>,
     /// A commit that does not have it, which shortens the search; may be repeated

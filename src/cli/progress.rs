@@ -1,4 +1,4 @@
-//! A run's progress: live on a terminal, plain lines in a pipe. It reads only the hub.
+//! A run's progress: live on a terminal, plain lines in a pipe. It comes from the hub and the workers' events.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};

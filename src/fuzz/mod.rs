@@ -28,7 +28,8 @@ pub const SUITE_PASS: u32 = 2;
 /// How long shrinking may go on after the run's time is up.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
-/// The word in an encoder's name, and the word in its place in the decoder's.
+/// The word in an encoder's name, and the word in its place in the decoder's. Each engine finds
+/// the word by its language's naming style, and then checks the two functions' types.
 pub const CODEC_NAMES: [(&str, &str); 7] = [
     ("encode", "decode"),
     ("compress", "decompress"),

@@ -66,7 +66,7 @@ impl Remote {
 
     /// Moves all the branches or none. Returns false if one of them was not at its `old`.
     pub fn push(&mut self, updates: &[Update]) -> Result<bool> {
-        // The lease makes this a compare-and-swap: a plain push would also succeed on a rewound branch.
+        // `--force-with-lease` makes this a compare-and-swap. A plain push would also succeed on a rewound branch.
         let leases = updates.iter().map(|Update { branch, old, .. }| {
             format!(
                 "--force-with-lease={branch}:{}",

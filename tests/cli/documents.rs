@@ -117,7 +117,7 @@ fn a_report_keeps_machine_panel_and_person_apart_and_says_what_it_left_out() {
     }
     assert!(section("Not counted, and why (2)").contains("Gate: did-not-fail"));
     assert!(section("Validated").contains("return int(parts[0]) // divisor"));
-    for label in ["Revision", "Method", "Cost"] {
+    for label in ["Snapshot", "Method", "Cost"] {
         assert!(section("Scope and method").contains(&format!("**{label}:**")));
     }
     assert!(section("Not examined").contains("no hypothesis"));

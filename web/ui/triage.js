@@ -102,7 +102,9 @@ function confirm(decisions) {
   dialog.returnValue = '';
   dialog.showModal();
   return new Promise((answer) =>
-    dialog.addEventListener('close', () => answer(dialog.returnValue === 'replace'), { once: true }),
+    dialog.addEventListener('close', () => answer(dialog.returnValue === 'replace'), {
+      once: true,
+    }),
   );
 }
 

@@ -66,6 +66,7 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
     )
 }
 
+/// Writes a reproducer that only imports a module which does not load.
 pub fn loading(
     module: &str,
     is_imported: bool,

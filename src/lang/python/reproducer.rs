@@ -53,6 +53,7 @@ pub fn write(program: &Program, heading: &[String]) -> (&'static str, String, Ve
     ("repro.py", source, failing)
 }
 
+/// Writes a reproducer that only imports a module which does not load.
 pub fn loading(module: &str, heading: &[String]) -> (&'static str, String, String) {
     let line = match module.split('.').all(is_identifier) {
         true => format!("import {module}"),

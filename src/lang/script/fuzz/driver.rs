@@ -170,7 +170,8 @@ pub struct Driver<'a> {
     sources: &'static [(&'static str, &'static str)],
     /// Where the target's catalogue is kept, once it has been made.
     listing: Option<PathBuf>,
-    /// Whether failures are judged by the code before a change.
+    /// Whether this is a search under `--diff`. The driver then also reports failures that it would
+    /// excuse, so that they can be tried on the base revision.
     compares: bool,
 }
 
@@ -348,7 +349,7 @@ impl Answer {
         let (kind, name) = match self.finished.end {
             End::TimedOut => (Kind::Hang, ""),
             End::TooMuchMemory(_) => (Kind::Memory, ""),
-            // V8 says so as it aborts for want of memory.
+            // When V8 runs out of memory, it aborts with a message that has this word.
             End::Exited(129..) if self.finished.stderr.contains("JavaScript") => (Kind::Memory, ""),
             End::Exited(status) => match status - 128 {
                 libc::SIGVTALRM => (Kind::Hang, ""),

@@ -36,7 +36,8 @@ static PERSON: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Deployment {
     /// How many mock tokens there are.
     pub tokens: usize,
-    /// Statements that make `target` from `code`, the likeliest to work first.
+    /// The ways to deploy the contract, the likeliest to work first. Each is Solidity that sets the
+    /// harness's variable `target` from its variable `code`.
     pub plans: Vec<Vec<String>>,
 }
 

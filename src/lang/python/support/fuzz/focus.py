@@ -1,5 +1,4 @@
-"""Fuzzes a change: runs the given cases, and mutates those that get closest to the changed lines.
-"""
+"""Fuzzes a change: runs the given cases, and mutates those that get nearest to its lines."""
 
 import contextlib
 import itertools

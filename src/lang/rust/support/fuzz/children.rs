@@ -132,7 +132,8 @@ pub fn sift(call: Call, file: &str, small: u64, report: &str) {
     std::fs::write(report, ends).expect("a writable folder");
 }
 
-/// Calls `run` with each index in turn. When a child dies or hangs, another goes on from the next.
+/// Calls `run` with each index in a forked child. If the child dies or hangs, a new one resumes at
+/// the next index. After `MOST_DEATHS` children, the remaining indices are skipped.
 fn in_children(count: usize, run: impl Fn(usize)) {
     let next = &shared::<AtomicUsize>(1)[0];
     for _ in 0..MOST_DEATHS {

@@ -91,7 +91,7 @@ impl Comparison<'_> {
         self.focus.before(suspects, &self.triage.plan.oracle)
     }
 
-    /// For each suspect, whether it fails in the same way again in a fresh process.
+    /// Replays the suspects together in a new process. Returns whether each fails in the same way again.
     fn recur(&self, suspects: &[Suspect], verdicts: &Verdicts) -> Result<Vec<bool>> {
         let cases: Vec<Case> = suspects.iter().map(|(case, _)| case.clone()).collect();
         let answers = self.triage.replay_quickly(&cases, verdicts)?;
