@@ -76,3 +76,21 @@ fn the_readmes_commands_work() {
     follow(&world, &script).says("share (shop.py:2)").says("+ stakeout fsck");
     assert!(world.path("bundle").is_dir());
 }
+
+#[test]
+fn commands_use_one_word_for_each_thing() {
+    let world = World::new();
+    world.write("shop/shop.py", "def share(name: str):\n    return 100 // len(name)\n");
+    world.git("", &["init", "--quiet", "--initial-branch=main", "shop"]);
+    world.commit_all("shop");
+    let commit = format!("taken at commit {}", &world.git("shop", &["rev-parse", "HEAD"])[..12]);
+    world.run(&["init", "shop"]).exits(0).says("(snapshot ").says(&commit);
+    world.run(&["status"]).says(&commit).says("recon (1 task): open").never_says("running");
+    world.run(&["run"]).exits(0).says("Starting the audit").never_says("Resuming").says("observed");
+    world.run(&["run"]).exits(0).says("Resuming the audit");
+    let id = text(&world.findings()[0]["id"]);
+    world.run(&["show", &id]).says("Expected").says("Observed").never_says("Success");
+    let left = "validate (4 tasks): waiting for a reasoning agent";
+    world.run(&["work", "--until-idle"]).exits(0).says(left);
+    world.run(&["status"]).says(left);
+}
