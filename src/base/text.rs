@@ -72,9 +72,8 @@ pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
 
 /// Quotes a word for a POSIX shell.
 pub fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty()
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@=+,".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+    quoted.expect("only a NUL byte is refused, and that is allowed here").into_owned()
 }
 
 /// Compiles a regular expression that is a constant in the source. Panics if it is invalid.

@@ -173,7 +173,7 @@ impl MergeReport {
 fn settings_conflicts(ours: &View, theirs: &View) -> Vec<Conflict> {
     let (own, other) = (ours.pin.revision, theirs.pin.revision);
     let pin = if own != other {
-        Some(format!("it audits revision {}; this hub stays on {}", other.short(), own.short()))
+        Some(format!("it audits snapshot {}; this hub stays on {}", other.short(), own.short()))
     } else {
         (ours.pin.lockfile != theirs.pin.lockfile)
             .then(|| "it pins other dependencies; this hub keeps its own".to_owned())

@@ -67,7 +67,7 @@ fn the_mended_pool_has_no_finding_and_its_lines_are_measured() {
     assert_eq!(lines.keys().collect::<Vec<_>>(), ["src/StakingPool.sol"]);
     assert_eq!(lines["src/StakingPool.sol"]["of"], 45);
     assert!(hunt["not_examined"].is_null() && hunt["effort"]["vacuous"].is_null(), "{hunt:#}");
-    has(&hunt["summary"], "ran 45 lines");
+    has(&hunt["summary"], "covered 45 lines");
     has(&hunt["summary"], "`totalStaked` was compared with the sum of `stakeOf`");
 }
 

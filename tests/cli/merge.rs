@@ -161,5 +161,5 @@ fn another_project_or_a_damaged_hub_is_merged_only_by_force_and_a_non_hub_never(
     assert_eq!((tip(&world), world.git(HUB, &["count-objects", "-v"])), (before, objects));
 
     world.run(&["merge", "--force", &foreign.absolute(HUB), &damaged.absolute(HUB)]).exits(0);
-    world.run(&["status"]).exits(0).says("passing over hypotheses/").says("frames (revision");
+    world.run(&["status"]).exits(0).says("passing over hypotheses/").says("frames (snapshot");
 }

@@ -41,7 +41,7 @@ fn a_group_is_waited_for_and_its_artifacts_are_handed_on() {
     world.run(&["submit", &text(&one["token"])]).exits(2).says("must deliver notes.md");
     submit(&world, &one, &[("notes.md", "```\n{{ 6 * 7 }}")]);
     world.run(&["claim"]).exits(1);
-    world.run(&["status"]).says("lenses  open     1 of 2 done").says("merge   waiting");
+    world.run(&["status"]).says("lenses  running  1 of 2 done").says("merge   waiting");
 
     let long = "a property\n".repeat(5000);
     submit(&world, &two, &[("notes.md", &long)]);
