@@ -122,7 +122,8 @@ fn audit(package: &Package) -> (World, Ran) {
             world.commit_all("kit");
         }
     }
-    let ran = world.run(&["run", "kit", "--diff", "HEAD", "--fail-on", "low", "--workers", "2"]);
+    let flags = ["--diff", "HEAD", "--fail-on", "low", "--workers", "2", "--seed", "1"];
+    let ran = world.run(&[&["run", "kit"], &flags[..]].concat());
     (world, ran)
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections import Counter
 
 from .cases import Case, label
@@ -18,6 +19,10 @@ QUIET_ROUNDS = (3, 60, 25)
 MOST_NEAR_CASES = 400
 # After this many failures at one place, only a shrinking random sample of them is reported.
 FAILURES_AT_A_PLACE = 20
+# The first few failures with each wording are always reported, for this many wordings.
+FAILURES_WITH_A_WORDING, MOST_WORDINGS = 3, 100
+# The parts of an error's message that vary with the input.
+VARYING = re.compile(r"'[^']*'|\d+")
 
 
 def cpu_time() -> float:
@@ -40,6 +45,7 @@ class FocusedSearch(Search):
         self.hits: list[Case] = []
         self.failures: Counter[str] = Counter()
         self.failed_paths: set[tuple[str, int]] = set()
+        self.wordings: Counter[tuple[str, str]] = Counter()
         self.pending: list[tuple[Case, Json]] = []
         self.budget = float("inf")
 
@@ -77,7 +83,12 @@ class FocusedSearch(Search):
         # A path that has not failed here before is likelier to be another bug.
         share = FAILURES_AT_A_PLACE * (1 if (place, path) in self.failed_paths else 5)
         self.failed_paths.add((place, path))
-        if self.mutator.random.randrange(self.failures[place]) < share:
+        # One line can fail in several ways, and the common ones must not crowd out a rare one.
+        wording = (place, VARYING.sub("", failure.get("message", "")))
+        if wording in self.wordings or len(self.wordings) < MOST_WORDINGS:
+            self.wordings[wording] += 1
+        is_rare = 0 < self.wordings[wording] <= FAILURES_WITH_A_WORDING
+        if self.mutator.random.randrange(self.failures[place]) < share or is_rare:
             self.channel.send("suspect", {"case": case, "failure": failure})
 
     def run(self) -> None:
