@@ -8,7 +8,7 @@ mod record;
 
 use std::hint::black_box;
 
-use base::{text, url};
+use base::{text, url, version};
 use record::{Event, Files, Id, LineSet, Lines, Pin, Provenance, Reproducer, Statement, Toolchain};
 
 pub fn known_list(source: &str) {
@@ -78,7 +78,7 @@ pub fn lines(source: &str) {
 
 pub fn flag(value: &str) {
     _ = black_box((text::parse_duration(value), text::parse_end_timestamp(value)));
-    _ = black_box((text::version_order(value), value.parse::<Id>()));
+    _ = black_box((version::compare(value, "1.0.0"), value.parse::<Id>()));
     black_box((url::without_credentials(value), url::repository(value)));
 }
 
