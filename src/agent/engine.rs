@@ -41,11 +41,7 @@ pub fn work(
         deadline: context.deadline,
     };
     match brief {
-        EngineBrief::Recon => {
-            let mut work = engine.recon(&task.subject, &search)?;
-            fuzz::number_duplicate_keys(&mut work.hypotheses);
-            Ok(work)
-        }
+        EngineBrief::Recon => Ok(engine.list(&task.subject, &search)?.into_work(context.checkout)),
         EngineBrief::GapFill(coverage) => {
             Ok(fuzz::gap_fill(coverage, context.before.map(|before| before.change)))
         }

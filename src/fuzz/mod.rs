@@ -1,25 +1,38 @@
-//! The language-independent parts of fuzzing. Each language has an [`Engine`] in `lang/`.
+//! The fuzzing pipeline, which knows no language.
+//!
+//! An [`Engine`] in `lang/` lists what can be searched, and `recon` makes a hypothesis of each. The engine
+//! runs a search, and hands its failures to `triage` through a [`Backend`]. `trials` shrinks each failure
+//! and finds its control, `write_up` describes it, and `results` makes the task's result.
 
+mod backend;
+pub mod codecs;
 pub mod corpus;
 pub mod mutants;
 mod passes;
+mod recon;
 mod results;
+mod triage;
+mod trials;
+mod write_up;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::base::text;
 use crate::campaign::Recipe;
-use crate::record::{Change, Files, Harness, Outcome, Statement, Subject};
+use crate::record::{Change, Files, Harness, Subject};
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 
+pub use backend::{Backend, Excuse, Fault, Limits, OnBase, Replayed, SHRINKING_TIMEOUT, Suspect};
 pub use passes::{gap_fill, keys_of_passes};
+pub use recon::{Listed, Listing};
 pub use results::{Results, files_run};
+pub use triage::triage;
+pub use write_up::{HANG_TIME, WriteUp, source_line};
 
 /// The time limit for one entry point's search in the first pass. It triples with each later pass.
 pub const FIRST_PASS: Duration = Duration::from_secs(15);
@@ -28,25 +41,13 @@ pub const SUITE_PASS: u32 = 2;
 /// How long shrinking may go on after the run's time is up.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
-/// The word in an encoder's name, and the word in its place in the decoder's. Each engine finds
-/// the word by its language's naming style, and then checks the two functions' types.
-pub const CODEC_NAMES: [(&str, &str); 7] = [
-    ("encode", "decode"),
-    ("compress", "decompress"),
-    ("deflate", "inflate"),
-    ("escape", "unescape"),
-    ("quote", "unquote"),
-    ("pack", "unpack"),
-    ("serialize", "deserialize"),
-];
-
 /// Searches one toolchain's targets for inputs and call sequences that fail.
 pub trait Engine {
     /// Fetches and builds what all tasks share.
     fn prepare_engine(&self, sandbox: &Sandbox) -> Result<()>;
 
-    /// Returns a hypothesis with a [`Harness`] for each entry point, type, oracle and existing fuzz test.
-    fn recon(&self, subject: &Subject, context: &SearchContext) -> Result<Work>;
+    /// Lists each entry point, type, oracle and existing fuzz test that can be searched.
+    fn list(&self, subject: &Subject, context: &SearchContext) -> Result<Listing>;
 
     fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work>;
 
@@ -114,32 +115,6 @@ pub fn growth(pass: u32) -> u32 {
     3u32.pow(pass.clamp(1, 10) - 1)
 }
 
-/// Writes the summary of a recon result. If it has no entry points, it is marked `Unable`, with `nothing`
-/// as the reason.
-pub fn summarize_recon(mut recon: Work, nothing: &str) -> Work {
-    recon.notes.summary = format!(
-        "{} can be fuzzed, and {} cannot.",
-        text::count(recon.hypotheses.len(), "entry point", "entry points"),
-        recon.notes.not_examined.len()
-    );
-    if recon.hypotheses.is_empty() {
-        (recon.outcome, recon.detail) = (Outcome::Unable, nothing.to_owned());
-    }
-    recon
-}
-
-/// Numbers the hypotheses whose keys collide. Keys ignore letter case, so `Url` and `URL` would share a
-/// key.
-pub fn number_duplicate_keys(hypotheses: &mut [Statement]) {
-    let mut seen: BTreeMap<String, u32> = BTreeMap::new();
-    for statement in hypotheses {
-        let times = seen.entry(statement.key()).and_modify(|times| *times += 1).or_insert(1);
-        if *times > 1 {
-            statement.dedup += &format!(" #{times}");
-        }
-    }
-}
-
 /// At most `most` items, taken evenly from the whole list.
 pub fn spread<T>(
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
@@ -148,4 +123,25 @@ pub fn spread<T>(
     let items = items.into_iter();
     let step = items.len().div_ceil(most).max(1);
     items.step_by(step).collect()
+}
+
+/// Tests rules that set failures aside. Each table of the TOML `data` has the facts of one failure, and in
+/// `set_aside` a phrase of the reason that the rules must give. With no such key, they must give none.
+#[cfg(test)]
+pub fn check_rules<T: serde::de::DeserializeOwned>(
+    data: &str,
+    rules: impl Fn(T) -> Option<String>,
+) {
+    let mut tables: toml::Table = toml::from_str(data).unwrap();
+    let defaults = tables.remove("defaults").unwrap();
+    for (name, table) in tables {
+        let mut facts = defaults.as_table().unwrap().clone();
+        facts.extend(table.as_table().unwrap().clone());
+        match (facts.remove("set_aside"), rules(facts.try_into().unwrap())) {
+            (Some(phrase), Some(why)) => {
+                assert!(why.contains(phrase.as_str().unwrap()), "{name}: {why}")
+            }
+            (phrase, why) => assert!(phrase.is_none() && why.is_none(), "{name}: {why:?}"),
+        }
+    }
 }

@@ -79,7 +79,12 @@ fn under_diff_later_passes_are_few_and_near_the_change() {
         classes: Vec::new(),
         hypothesis: Some(Statement {
             location: Some(Location { file: Some("a.py".into()), symbol: None, line: Some(line) }),
-            harness: Some(Harness { package: String::new(), entry: line.to_string(), pass }),
+            harness: Some(Harness {
+                kind: None,
+                package: String::new(),
+                entry: line.to_string(),
+                pass,
+            }),
             dedup: line.to_string(),
             ..Statement::default()
         }),

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::SearchContext;
+use anyhow::Result;
+
+use super::{Fault, SearchContext, WriteUp};
 use crate::base::text;
 use crate::record::{BugClass, Effort, Files, Lines, Note, Notes, Outcome, Statement};
 use crate::work::Work;
@@ -14,7 +16,7 @@ pub struct Results {
     checkout: PathBuf,
     /// The name of what is being searched. Notes are about this unless they name a part of it.
     name: String,
-    pub candidates: Vec<(Statement, Files)>,
+    candidates: Vec<(Statement, Files)>,
     /// The key of each candidate.
     keys: BTreeSet<String>,
     /// The number of failures that were already findings.
@@ -56,6 +58,10 @@ impl Results {
         self.set_aside.insert(self.note("", why.as_ref()));
     }
 
+    pub fn put_fault_aside(&mut self, fault: &impl Fault, why: &str) {
+        self.set_aside.insert(self.note(fault.callee(), &format!("{why} ({fault})")));
+    }
+
     /// Records why the search may have missed something.
     pub fn note_unfinished(&mut self, why: impl AsRef<str>) {
         self.not_examined.insert(self.note("", why.as_ref()));
@@ -83,18 +89,26 @@ impl Results {
         }
     }
 
+    pub fn submit(&mut self, write_up: WriteUp) -> Result<()> {
+        let (statement, reproducer) = (write_up.statement(&self.checkout), write_up.reproducer()?);
+        // A wrong result has no failure, and so no known key.
+        self.add(write_up.known_key.unwrap_or_else(|| statement.key()), statement, reproducer);
+        Ok(())
+    }
+
+    /// The number of candidates.
+    pub fn candidates(&self) -> usize {
+        self.candidates.len()
+    }
+
     /// Whether the search met a bug, new or known.
     pub fn has_failure(&self) -> bool {
         !self.candidates.is_empty() || self.already_known > 0
     }
 
-    /// Takes in the results of another search of the same task.
-    pub fn merge(&mut self, other: Self) {
-        self.candidates.extend(other.candidates);
-        self.already_known += other.already_known;
-        self.set_aside.extend(other.set_aside);
-        self.not_examined.extend(other.not_examined);
-        self.missing.extend(other.missing);
+    /// Goes on to another search of the same task. Later notes are about that one.
+    pub fn turn_to(&mut self, name: &str) {
+        name.clone_into(&mut self.name);
     }
 
     /// The result of a search that tested nothing. The failures that it could not judge are still reported.

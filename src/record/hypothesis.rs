@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKind, Level, Provenance};
+use super::{AgentKind, Level, Provenance, keyword_enum};
 
 const LONGEST_FIELD: usize = 8000;
 const LONGEST_KEY: usize = 500;
@@ -68,14 +68,44 @@ pub fn key(dedup: &str) -> String {
     dedup.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
+keyword_enum! {
+    HarnessKind {
+        /// One call of a public function.
+        Call = "call",
+        /// Calls that share a value, a module or a contract.
+        Sequence = "sequence",
+        /// An encoder, and then its decoder.
+        RoundTrip = "round-trip",
+        /// One of the target's own fuzz or property tests.
+        Test = "test",
+        /// Loading a module.
+        Loading = "loading",
+    }
+}
+
 /// What the `fuzz` agent runs to test a hypothesis of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Harness {
+    /// Older records have no kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<HarnessKind>,
+    /// The package that has the entry point. It is empty if the language has no packages.
     pub package: String,
-    /// The public function, type, oracle or test to fuzz, in a form that depends on the engine.
+    /// The entry point's name, which is unique in its package.
     pub entry: String,
     /// The number of the pass, from 1. Later passes search for longer.
     pub pass: u32,
+}
+
+impl Harness {
+    /// Whether the entry point is one of the target's own test files. In a record with no kind, the name
+    /// shows that.
+    pub fn is_test(&self) -> bool {
+        match self.kind {
+            Some(kind) => kind == HarnessKind::Test,
+            None => self.entry.ends_with(".rs") || self.entry.ends_with(".sol"),
+        }
+    }
 }
 
 impl Statement {

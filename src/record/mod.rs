@@ -47,7 +47,7 @@ pub use failure::{Failure, FailureKind, SourceFrame};
 pub use finding::VoteClass;
 pub use finding::{Finding, Level, Vote, VoteRecord};
 pub use handin::{Candidate, HandIn};
-pub use hypothesis::{Harness, Hypothesis, Location, Statement, key as dedup_key};
+pub use hypothesis::{Harness, HarnessKind, Hypothesis, Location, Statement, key as dedup_key};
 pub use id::{Id, resolve};
 pub use index::{Blob, HypothesisGroup, Index, ResultSummary};
 pub(crate) use keyword::keyword_enum;

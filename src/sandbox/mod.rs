@@ -5,9 +5,11 @@ mod capture;
 mod monitor;
 mod network;
 mod process;
+mod session;
 mod spawn;
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +19,7 @@ use anyhow::Result;
 pub use monitor::Totals;
 pub use network::Network;
 pub use process::{ask_to_stop, end_with_parent};
+pub use session::Session;
 
 use crate::base::cancel::Cancel;
 use crate::base::files::{self, Scratch};
@@ -65,6 +68,8 @@ pub struct Job {
     overlay: Option<Overlay>,
     temporary_folder: Option<PathBuf>,
     stdin: Vec<u8>,
+    /// The job's end of a [`Session`].
+    socket: Option<Arc<OwnedFd>>,
     time: Duration,
     memory: u64,
     kept_output: usize,
@@ -243,6 +248,7 @@ impl Job {
             overlay: None,
             temporary_folder: None,
             stdin: Vec::new(),
+            socket: None,
             time,
             memory: 8192 * MIB,
             kept_output: 128 * 1024,

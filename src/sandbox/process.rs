@@ -148,9 +148,10 @@ impl Group {
         };
         let stdin = linux::memory_file(&job.stdin)?;
         let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
-        let streams = [stdin.as_fd(), to_stdout.as_fd(), to_stderr.as_fd()];
+        let mut streams = vec![stdin.as_fd(), to_stdout.as_fd(), to_stderr.as_fd()];
+        streams.extend(job.socket.as_ref().map(|socket| socket.as_fd()));
         // SAFETY: `prepare` makes only system calls.
-        let leader = unsafe { spawn::spawn(command, streams, prepare) }?;
+        let leader = unsafe { spawn::spawn(command, &streams, prepare) }?;
         Ok((Self { leader, is_reaped: false }, [stdout, stderr]))
     }
 

@@ -15,7 +15,8 @@ const STACK_BYTES: usize = 64 << 10;
 
 type Steps<'a> = &'a mut dyn FnMut();
 
-/// Starts the command with only the variables that were set on it, and with these standard streams.
+/// Starts the command with only the variables that were set on it, and with `streams` as its first
+/// descriptors.
 ///
 /// # Safety
 ///
@@ -23,7 +24,7 @@ type Steps<'a> = &'a mut dyn FnMut();
 /// calls: no allocation, no lock and no panic.
 pub unsafe fn spawn(
     command: &Command,
-    streams: [BorrowedFd; 3],
+    streams: &[BorrowedFd],
     prepare: impl Fn() -> io::Result<()>,
 ) -> io::Result<Pid> {
     let program = locate(command)?;
@@ -120,7 +121,7 @@ mod tests {
     fn run(command: &mut Command, prepare: fn() -> io::Result<()>) -> io::Result<(i32, String)> {
         let (output, to_output) = io::pipe()?;
         command.env("PATH", super::super::SYSTEM_PATH);
-        let child = unsafe { spawn(command, [to_output.as_fd(); 3], prepare) }?;
+        let child = unsafe { spawn(command, &[to_output.as_fd(); 3], prepare) }?;
         drop(to_output);
         Ok((wait(child)?, io::read_to_string(output)?))
     }

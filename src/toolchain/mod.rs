@@ -35,6 +35,12 @@ impl Blocked {
         Self { reason: Reason::TargetDoesNotBuild, detail: detail.into() }.into()
     }
 
+    /// Turns the error of a target that does not build into `None`.
+    pub fn unless_unbuildable<T>(result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        let reason = result.as_ref().err().and_then(Self::behind).map(|blocked| blocked.reason);
+        if reason == Some(Reason::TargetDoesNotBuild) { Ok(None) } else { result.map(Some) }
+    }
+
     pub fn behind(error: &anyhow::Error) -> Option<Self> {
         let blocked = |reason| Self { reason, detail: format!("{error:#}") };
         (error.downcast_ref::<Self>().cloned())

@@ -9,6 +9,8 @@ pub static RUNTIME: Runtime = Runtime {
     modules: |_| Vec::new(),
     suite_endings: &[".js", ".mjs", ".cjs"],
     callbacks: &CALLBACKS,
+    special_words: &["constructor", "__proto__", "toString"],
+    long_repeat: 12_000,
     absent_value: Some("undefined"),
     // The runtime throws `TypeError` for nearly every accidental error.
     documented_only_if_deliberate: Some("TypeError"),
@@ -17,9 +19,8 @@ pub static RUNTIME: Runtime = Runtime {
 };
 
 const DRIVER: &[(&str, &str)] = driver_files!("main.cjs" "blame.cjs" "cases.cjs" "catalogue.cjs"
-    "channel.cjs" "coverage.cjs" "examples.cjs" "excerpt.cjs" "fixed.cjs" "focus.cjs" "generate.cjs"
-    "modules.cjs" "mutate.cjs" "pieces.cjs" "properties.cjs" "replay.cjs" "search.cjs" "shapes.cjs"
-    "sources.cjs" "usage.cjs" "watch.cjs");
+    "channel.cjs" "coverage.cjs" "examples.cjs" "excerpt.cjs" "execute.cjs" "fixed.cjs" "modules.cjs"
+    "oracles.cjs" "properties.cjs" "shapes.cjs" "sources.cjs" "usage.cjs" "watch.cjs");
 
 const CALLBACKS: [&str; 13] = [
     "(first) => first",

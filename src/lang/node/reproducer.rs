@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::lang::script::fuzz::driver::{Kind, Oracle, Use};
+use crate::lang::script::fuzz::failure::Kind;
 use crate::lang::script::fuzz::program::{
     COMES_BACK, IDS, MOST_ITEMS, Program, REPEATS, Run, digits, indented, is_identifier, joined,
 };
+use crate::lang::script::fuzz::runner::{Oracle, Use};
 use crate::lang::script::fuzz::value::{Call, How, Name, Value};
 
 #[derive(Default)]

@@ -9,6 +9,8 @@ pub static RUNTIME: Runtime = Runtime {
     modules: super::project::modules,
     suite_endings: &[".py"],
     callbacks: &CALLBACKS,
+    special_words: &[],
+    long_repeat: 2000,
     absent_value: None,
     documented_only_if_deliberate: None,
     write_calls: reproducer::write,
@@ -16,8 +18,8 @@ pub static RUNTIME: Runtime = Runtime {
 };
 
 const DRIVER: &[(&str, &str)] = driver_files!("__init__.py" "__main__.py" "blame.py"
-    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "focus.py" "generate.py"
-    "mutate.py" "pieces.py" "properties.py" "replay.py" "search.py" "shapes.py" "usage.py" "watch.py");
+    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "execute.py" "oracles.py"
+    "properties.py" "shapes.py" "usage.py" "watch.py");
 
 const CALLBACKS: [&str; 13] = [
     "lambda *given: given[0] if given else 0",

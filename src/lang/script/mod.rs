@@ -33,6 +33,10 @@ pub struct Runtime {
     /// The source of some simple callbacks. Several use their arguments, so that a change to the type
     /// or the number of those makes them fail.
     pub callbacks: &'static [&'static str],
+    /// Texts that mean something to the runtime itself, such as the names that every object inherits.
+    pub special_words: &'static [&'static str],
+    /// A number of repeats that overflows the stack, but is too small for reasonable code to take seconds.
+    pub long_repeat: u16,
     /// The value of an argument that was left out, if the language has one.
     pub absent_value: Option<&'static str>,
     /// An error type that counts as documented only if the target raises it on purpose.
@@ -65,7 +69,7 @@ pub trait Scripted: Project {
 
     fn shared(&self) -> Arc<dyn Project>;
 
-    /// The engine's name and version.
+    /// The name and version of the engine that runs property tests.
     fn engine_name(&self) -> String;
 
     /// The pins of the engine's packages that have these names.

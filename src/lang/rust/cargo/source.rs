@@ -1,17 +1,14 @@
-//! Reads Rust source as text, without a compiler.
+//! Finds brackets and function bodies in Rust source, including those inside macros, which no parser reads
+//! as code.
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use crate::base::text::pattern;
+use crate::syntax::{self, Masked};
 
-static COMMENT_OR_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r####"(?s)//[^\n]*|/\*.*?\*/|\bb?r##".*?"##|\bb?r#".*?"#|\bb?r"[^"]*"|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[^'\n]*)'"####,
-    )
-});
 static FUNCTION_OR_TEST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\bfn\s+\$?\w|#\[(?:test|cfg\((?:all\()?test\b[^\]]*)\]"));
 static NO_CODE: LazyLock<Regex> =
@@ -19,11 +16,16 @@ static NO_CODE: LazyLock<Regex> =
 
 /// The source with blanks for its comments and `_` for its literals. Offsets and lines are kept.
 pub fn mask(source: &str) -> String {
-    let blank = |found: &Captures| {
-        let filler = if found[0].starts_with('/') { ' ' } else { '_' };
-        found[0].bytes().map(|byte| if byte == b'\n' { '\n' } else { filler }).collect::<String>()
+    let Some(Masked { uncommented, code }) = syntax::mask("any.rs", source) else {
+        return source.to_owned();
     };
-    COMMENT_OR_LITERAL.replace_all(source, blank).into_owned()
+    let masked = source.bytes().zip(uncommented.bytes().zip(code.bytes()));
+    let masked = masked.map(|bytes| match bytes {
+        (b'\n', _) => b'\n',
+        (_, (uncommented, code)) if uncommented != code => b'_',
+        (_, (_, code)) => code,
+    });
+    String::from_utf8_lossy(&masked.collect::<Vec<u8>>()).into_owned()
 }
 
 /// The offset of the bracket that closes the one at `open`, in masked code.

@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::api::{self, Listing};
-use super::binary::{Binary, Replayed, ResourceLimits};
+use super::binary::{Binary, Ending, ResourceLimits};
 use super::focus::Focus;
 use super::search::{self, Judge, Plan, SearchResult};
 use super::wire::{DIED, RETURNED};
+use crate::fuzz::OnBase;
 use crate::lang::rust::cargo::Project;
-use crate::record::{Failure, Package, Reason};
+use crate::record::{Failure, Package};
 use crate::sandbox::Sandbox;
 use crate::toolchain::{Blocked, CONTROL_MEMORY};
 
@@ -21,17 +22,6 @@ use crate::toolchain::{Blocked, CONTROL_MEMORY};
 const REPLAY_TIMEOUT: Duration = Duration::from_millis(100);
 const BASE_LIMITS: ResourceLimits = ResourceLimits { stack: None, memory: Some(CONTROL_MEMORY) };
 const MOST_UNMASKED: usize = 20;
-
-/// How an input that fails now behaved before the change. The most important outcome comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum OnBase {
-    /// The call returned, with a value or an error.
-    Handled,
-    /// There is no change, the call did not exist, or it failed in another way.
-    #[default]
-    Unknown,
-    FailedAlike,
-}
 
 /// What a hunt of a change compares its failures with.
 #[derive(Clone, Copy)]
@@ -43,16 +33,14 @@ pub struct Comparison<'a> {
 }
 
 /// Compiles the harness against a project. The inner error is the compiler's complaint.
-type Build<'a> = Box<dyn Fn(&Project) -> Result<Result<Binary<'a>, String>> + 'a>;
+type Build<'a> = Box<dyn Fn(&Project) -> Result<Result<Binary, String>> + 'a>;
 
 /// The harness on the code before the change. It is not built until there is a failure to replay.
 pub struct Base<'a> {
     sandbox: &'a Sandbox,
-    project: &'a Project,
-    package: &'a Package,
-    pub focus: Focus<'a>,
+    pub comparison: Comparison<'a>,
     build: Build<'a>,
-    binary: OnceCell<Option<Binary<'a>>>,
+    binary: OnceCell<Option<Binary>>,
     listing: OnceCell<Option<Listing>>,
     has_failed: Cell<bool>,
 }
@@ -60,26 +48,19 @@ pub struct Base<'a> {
 impl<'a> Base<'a> {
     pub fn new(
         sandbox: &'a Sandbox,
-        Comparison { focus, project, package }: Comparison<'a>,
-        build: impl Fn(&Project) -> Result<Result<Binary<'a>, String>> + 'a,
+        comparison: Comparison<'a>,
+        build: impl Fn(&Project) -> Result<Result<Binary, String>> + 'a,
     ) -> Self {
         let (binary, listing, has_failed) = Default::default();
-        Self {
-            sandbox,
-            project,
-            package,
-            focus,
-            build: Box::new(build),
-            binary,
-            listing,
-            has_failed,
-        }
+        Self { sandbox, comparison, build: Box::new(build), binary, listing, has_failed }
     }
 
-    /// The base's harness, or `None` if it does not compile there, as for a new function.
-    pub fn binary(&self) -> Result<Option<&Binary<'a>>> {
+    /// The base's harness, or `None` if it does not compile there, as for a new function. The change may
+    /// even be what makes the target build.
+    fn binary(&self) -> Result<Option<&Binary>> {
         if self.binary.get().is_none() {
-            let built = if_it_builds((self.build)(self.project))?.and_then(Result::ok);
+            let built = Blocked::unless_unbuildable((self.build)(self.comparison.project))?
+                .and_then(Result::ok);
             self.binary.get_or_init(|| built);
         }
         Ok(self.binary.get().and_then(Option::as_ref))
@@ -87,15 +68,15 @@ impl<'a> Base<'a> {
 
     pub fn compare(&self, input: Vec<u8>, failure: &Failure) -> Result<OnBase> {
         let Some(binary) = self.binary()? else { return Ok(OnBase::Unknown) };
-        let answer = binary.replay_within(&[input], REPLAY_TIMEOUT, BASE_LIMITS)?.remove(0);
+        let answer = binary.replay(&[input], REPLAY_TIMEOUT, BASE_LIMITS)?.remove(0);
         self.has_failed.set(self.has_failed.get() || !answer.has_returned);
         // Also match on the message and file: the line may have been edited, and a hang's place varies with
         // the samples.
         let file = |failure: &Failure| failure.frames.first().map(|frame| frame.file.clone());
-        Ok(match &answer.replayed {
+        Ok(match &answer.ending {
             _ if answer.has_returned => OnBase::Handled,
-            Replayed::Failed(old) if old.identity() == failure.identity() => OnBase::FailedAlike,
-            Replayed::Failed(old)
+            Ending::Failed(old) if old.identity() == failure.identity() => OnBase::FailedAlike,
+            Ending::Failed(old)
                 if old.is_like(failure)
                     && old.message == failure.message
                     && file(old).is_none_or(|old| Some(old) == file(failure)) =>
@@ -106,24 +87,21 @@ impl<'a> Base<'a> {
         })
     }
 
-    /// The number of the first input that the base handles. If the base has no harness, any input will do.
-    pub fn first_handled(
-        &self,
-        numbered: impl Iterator<Item = (usize, Vec<u8>)>,
-    ) -> Result<Option<usize>> {
-        let (numbers, inputs): (Vec<usize>, Vec<Vec<u8>>) = numbered.unzip();
-        let Some(binary) = self.binary()?.filter(|_| !inputs.is_empty()) else {
-            return Ok(numbers.first().copied());
-        };
-        let answers = binary.replay_within(&inputs, REPLAY_TIMEOUT, BASE_LIMITS)?;
-        Ok(answers.iter().position(|answer| answer.has_returned).map(|at| numbers[at]))
+    /// The index of the first input that the base handles. If the base has no harness, any input will do.
+    pub fn first_handled(&self, inputs: &[Vec<u8>]) -> Result<Option<usize>> {
+        let Some(binary) = self.binary()? else { return Ok(Some(0)) };
+        let answers = binary.replay(inputs, REPLAY_TIMEOUT, BASE_LIMITS)?;
+        Ok(answers.iter().position(|answer| answer.has_returned))
     }
 
     /// A function's documentation before the change.
     pub fn docs(&self, name: &str) -> Result<&str> {
         if self.listing.get().is_none() {
-            let package = self.project.packages.iter().find(|one| one.name == self.package.name);
-            let list = |package| if_it_builds(api::list(self.project, package, self.sandbox, None));
+            let Comparison { project, package, .. } = self.comparison;
+            let package = project.packages.iter().find(|one| one.name == package.name);
+            let list = |package| {
+                Blocked::unless_unbuildable(api::list(project, package, self.sandbox, None))
+            };
             let listing = package.map(list).transpose()?.flatten();
             self.listing.get_or_init(|| listing);
         }
@@ -182,18 +160,10 @@ impl<'a> Base<'a> {
     }
 }
 
-/// Turns a failed build of the base into `None`, since the change may be what makes the target build.
-fn if_it_builds<T>(result: Result<T>) -> Result<Option<T>> {
-    let reason = result.as_ref().err().and_then(Blocked::behind).map(|blocked| blocked.reason);
-    if reason == Some(Reason::TargetDoesNotBuild) { Ok(None) } else { result.map(Some) }
-}
-
 /// A judge for a search that is run only for its corpus.
 struct IgnoreFailures;
 
 impl Judge for IgnoreFailures {
-    fn on_passing_input(&mut self, _: &[u8], _: u64) {}
-
     fn on_failing_input(&mut self, _: &[u8], _: u64, _: bool) -> Result<u64> {
         Ok(0)
     }

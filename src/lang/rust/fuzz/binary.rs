@@ -28,8 +28,8 @@ pub fn runtime(sandbox: &Sandbox, project: &Project) -> Result<PathBuf> {
     project.rust.support(sandbox, "stakeout_fuzz", &RUNTIME)
 }
 
-pub struct Binary<'a> {
-    pub sandbox: &'a Sandbox,
+pub struct Binary {
+    pub sandbox: Sandbox,
     /// The folder of inputs that reached new code. It is kept on this machine for later passes.
     pub corpus: PathBuf,
     pub path: PathBuf,
@@ -37,9 +37,9 @@ pub struct Binary<'a> {
     scratch: Scratch,
 }
 
-/// The outcome of replaying one input.
+/// How the replay of one input ended.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Replayed {
+pub enum Ending {
     Returned,
     Failed(Failure),
     /// The target ended the process on purpose.
@@ -56,7 +56,7 @@ pub struct ResourceLimits {
 }
 
 pub struct Answer {
-    pub replayed: Replayed,
+    pub ending: Ending,
     /// The harness ran to its end, even if a constructor refused the input.
     pub has_returned: bool,
     /// In a sequence, the index of the last call that was begun.
@@ -65,11 +65,11 @@ pub struct Answer {
     pub panicked_at: Option<(String, u32)>,
 }
 
-impl<'a> Binary<'a> {
+impl Binary {
     /// Compiles a harness. Harnesses with the same `corpus_key` share a corpus. The inner error is the
     /// compiler's output.
     pub fn build(
-        sandbox: &'a Sandbox,
+        sandbox: &Sandbox,
         project: &Project,
         sources: &Files,
         corpus_key: &str,
@@ -104,7 +104,13 @@ impl<'a> Binary<'a> {
         };
         let corpus = pinned.cache_entry(&format!("corpus-{}", Id::of(corpus_key).short()));
         files::create_dir(&corpus)?;
-        Ok(Ok(Self { sandbox, corpus, symbols: project.symbols(&path, &folder), path, scratch }))
+        Ok(Ok(Self {
+            sandbox: sandbox.clone(),
+            corpus,
+            symbols: project.symbols(&path, &folder),
+            path,
+            scratch,
+        }))
     }
 
     pub fn folder(&self) -> &Path {
@@ -128,11 +134,7 @@ impl<'a> Binary<'a> {
 
     /// Runs the inputs in order, each with `replay_timeout` of processor time. It stops after the first that
     /// runs out, so there may be fewer answers than inputs, but there is at least one.
-    pub fn replay(&self, inputs: &[Vec<u8>], replay_timeout: Duration) -> Result<Vec<Answer>> {
-        self.replay_within(inputs, replay_timeout, ResourceLimits::default())
-    }
-
-    pub fn replay_within(
+    pub fn replay(
         &self,
         inputs: &[Vec<u8>],
         replay_timeout: Duration,
@@ -156,7 +158,7 @@ impl<'a> Binary<'a> {
         let mut answers: Vec<Answer> = names.iter().map_while(read).collect();
         if answers.is_empty() && run.end == End::TooMuchOutput {
             answers.push(Answer {
-                replayed: Replayed::NotCalled,
+                ending: Ending::NotCalled,
                 has_returned: false,
                 position: 0,
                 panicked_at: None,
@@ -189,20 +191,18 @@ impl<'a> Binary<'a> {
     fn interpret(&self, trace: &Trace) -> Option<Answer> {
         let end = trace.last("end")?.first()?.parse().map_or(End::TimedOut, End::Exited);
         let position = trace.last("call").and_then(|fields| fields.first()?.parse().ok());
-        let replayed = match (trace.failure(end, &self.symbols), end) {
-            _ if position.is_none() => Replayed::NotCalled,
-            (Some(failure), _) => Replayed::Failed(failure),
-            (None, End::Exited(status)) if trace.last("return").is_none() => {
-                Replayed::Exited(status)
-            }
-            (None, _) => Replayed::Returned,
+        let ending = match (trace.failure(end, &self.symbols), end) {
+            _ if position.is_none() => Ending::NotCalled,
+            (Some(failure), _) => Ending::Failed(failure),
+            (None, End::Exited(status)) if trace.last("return").is_none() => Ending::Exited(status),
+            (None, _) => Ending::Returned,
         };
-        let is_panic = matches!(&replayed, Replayed::Failed(one) if one.kind == FailureKind::Panic);
+        let is_panic = matches!(&ending, Ending::Failed(one) if one.kind == FailureKind::Panic);
         let panicked_at = match trace.last("panic") {
             Some([file, line, _]) if is_panic => line.parse().ok().map(|line| (file.clone(), line)),
             _ => None,
         };
         let has_returned = trace.last("return").is_some();
-        Some(Answer { replayed, has_returned, position: position.unwrap_or_default(), panicked_at })
+        Some(Answer { ending, has_returned, position: position.unwrap_or_default(), panicked_at })
     }
 }

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::before::OnBase;
-use super::binary::{MAIN_FILE, Replayed};
+use super::binary::{Ending, MAIN_FILE};
+use super::crash::{self, Class, Crash};
 use super::entry::{EntryPoint, Shape};
 use super::harness::Harness;
+use super::program::Program;
 use super::value::Value;
-use super::verdicts::SHRINKING_TIMEOUT;
-use super::write_up::{self, Class, Crash};
 use crate::base::text;
+use crate::fuzz::{Excuse, SHRINKING_TIMEOUT, Suspect, WriteUp};
 use crate::lang::rust::cargo::source;
-use crate::record::{Files, Location, Statement};
+use crate::record::{Files, Location};
 use crate::toolchain::Failure;
 
 /// A prefix that distinguishes a check's own files from the target's, whose paths are relative.
@@ -43,13 +43,6 @@ impl Test {
     }
 }
 
-/// Why a check's failure is not a bug in the target.
-pub enum Excuse {
-    Lossy(String),
-    /// The test has a bug of its own.
-    Faulty(String),
-}
-
 impl Check {
     /// The location of a panic, if its file is one of the check's own.
     pub fn place(&self, file: &str, line: u32) -> Option<Location> {
@@ -62,27 +55,27 @@ impl Check {
         })
     }
 
-    pub fn statement(&self, entry: &EntryPoint, crash: &Crash) -> Statement {
-        let (class, invariant, mechanism) = match self {
+    /// Describes a failure of the check itself.
+    pub fn write_up(&self, entry: &EntryPoint, crash: &Crash) -> WriteUp {
+        let (subject, message) = (&entry.subject, &crash.failure.message);
+        let (class, invariant, cause) = match self {
             Self::RoundTrip => (
                 "round-trip",
-                format!("{} gives back the value that it started with", entry.subject),
-                format!("for a rare value, {}", crash.failure.message),
+                format!("{subject} gives back the value that it started with"),
+                format!("fails for a rare value: {message}"),
             ),
             Self::Test(_) => (
                 "wrong-result",
-                format!("the assertions of {} hold, whatever its input", entry.subject),
-                format!("{} fails: `{}`", crash.origin, text::one_line(&crash.source_line, 160)),
+                format!("the assertions of {subject} hold, whatever its input"),
+                format!("fails at {}: `{}`", crash.origin, text::one_line(&crash.source_line, 160)),
             ),
         };
-        Statement {
+        let write_up = crash.write_up(subject.clone(), "", "");
+        WriteUp {
+            cause,
+            success: format!("the check fails: {message}"),
             location: Some(entry.location.clone()).filter(|location| location.file.is_some()),
-            class: Some(class.to_owned()),
-            invariant,
-            mechanism,
-            success: format!("the check fails: {}", crash.failure.message),
-            dedup: crash.dedup.clone(),
-            ..Statement::default()
+            ..write_up.of_wrong_result(class, invariant, crash::message_pattern(message))
         }
     }
 }
@@ -104,42 +97,37 @@ pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
         }
     };
     Some(Crash {
+        // A failure in a check has no source text to identify it.
         identity: failure.signature()?,
-        on_base: OnBase::Unknown,
+        callee: entry.name.clone(),
         failure: failure.clone(),
         origin,
         class: Class::WrongResult,
-        values: Vec::new(),
         source_line,
         dedup: text::one_line(&dedup, 120),
     })
 }
 
-pub fn excuse(harness: &Harness, crash: &Crash, corpus: &[Vec<Value>]) -> Result<Option<Excuse>> {
-    Ok(match (&harness.entry.check, crash.class) {
-        (Some(Check::RoundTrip), Class::WrongResult) => is_lossy(harness, corpus)?.then(|| {
-            Excuse::Lossy("most ordinary values do not survive it, so it is lossy by design".into())
-        }),
-        (Some(Check::Test(_)), Class::WrongResult) => {
-            let is_slip = matches!(
-                write_up::classify(&crash.failure, ""),
-                Class::Bounds | Class::CharBoundary | Class::Arithmetic | Class::Memory
-            );
-            (is_slip || !VERDICTS.iter().any(|word| crash.source_line.contains(word))).then(|| {
-                Excuse::Faulty(format!(
-                    "its own code panics at {} ({})",
-                    crash.origin,
-                    crash.brief()
-                ))
-            })
-        }
-        _ => None,
-    })
+/// Why a failure of the check itself shows no bug in the target.
+pub fn excuse(harness: &Harness, suspect: &Suspect<Harness>) -> Result<Option<Excuse>> {
+    let crash = &suspect.fault;
+    if let Some(Check::RoundTrip) = harness.entry.check {
+        let why = "most ordinary values do not survive it, so it is lossy by design";
+        let is_lossy = !suspect.is_regression() && is_lossy(harness)?;
+        return Ok(is_lossy.then(|| Excuse::NotABug(why.to_owned())));
+    }
+    let is_slip = matches!(
+        crash::classify(&crash.failure, ""),
+        Class::Bounds | Class::CharBoundary | Class::Arithmetic | Class::Memory
+    );
+    let is_faulty = is_slip || !VERDICTS.iter().any(|word| crash.source_line.contains(word));
+    let why = format!("its own code panics at {} ({crash})", crash.origin);
+    Ok(is_faulty.then_some(Excuse::FaultyTest(why)))
 }
 
 /// Whether most ordinary values fail the round trip. A bug that the crate's tests missed affects few
 /// values, but a lossy codec affects most.
-fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
+fn is_lossy(harness: &Harness) -> Result<bool> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut ordinary = |shape: &Shape| match shape {
         Shape::Text => Value::Units((0..12).map(|_| random.u64(32..127)).collect()),
@@ -153,14 +141,15 @@ fn is_lossy(harness: &Harness, corpus: &[Vec<Value>]) -> Result<bool> {
     let made_up: Vec<Vec<Value>> =
         (0..SAMPLES).map(|_| slots.iter().map(|slot| ordinary(&slot.shape)).collect()).collect();
     // A parser rejects random values, so fall back to samples from the corpus.
-    let found =
-        corpus.iter().step_by(corpus.len().div_ceil(16 * SAMPLES).max(1)).cloned().collect();
+    let found = crate::fuzz::spread(harness.corpus.iter().cloned(), 16 * SAMPLES);
     let (mut failed, mut tried) = (0, 0);
     for samples in [made_up, found] {
         if tried < FEWEST_SAMPLES {
-            let answers = harness.replay(&samples, SHRINKING_TIMEOUT)?;
-            failed += answers.iter().filter(|one| matches!(one, Replayed::Failed(_))).count();
-            tried += answers.iter().filter(|one| **one != Replayed::NotCalled).count();
+            let inputs: Vec<_> = samples.iter().map(|values| harness.encode(values)).collect();
+            let binary = &harness.builds.binary;
+            let answers = binary.replay(&inputs, SHRINKING_TIMEOUT, Default::default())?;
+            failed += answers.iter().filter(|one| matches!(one.ending, Ending::Failed(_))).count();
+            tried += answers.iter().filter(|one| one.ending != Ending::NotCalled).count();
         }
     }
     Ok(2 * failed > tried)

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::coverage::LineTable;
-use crate::fuzz::growth;
-use crate::record::{Change, Location, Statement};
+use crate::fuzz::{Listed, growth};
+use crate::record::{Change, Harness, Location, Statement};
 
 /// The processor time for all first passes together. It is exceeded only if many searches are raised to
 /// `LEAST`.
@@ -24,13 +24,12 @@ pub struct Focus<'a> {
 }
 
 impl<'a> Focus<'a> {
-    /// Works out the share of the hypothesis `own`, which is one of `all` the package's hypotheses.
-    pub fn new(change: &'a Change, own: &Statement, all: &[Statement], pass: u32) -> Self {
-        let distances =
-            all.iter().filter(|one| change.reaches(one)).map(|one| change.distance(one));
-        let distance = change.distance(own);
-        let share = share(distance, distances) * growth(pass);
-        Self { change, is_edited: distance == 0, share }
+    /// Works out the share of `own`, if it is one of `all` the package's searches.
+    pub fn new(change: &'a Change, own: &Harness, all: &[Listed]) -> Option<Self> {
+        let in_reach = all.iter().map(Listed::hypothesis).filter(|one| change.reaches(one));
+        let distance = distance(change, &all.iter().find(|one| one.name == own.entry)?.location);
+        let share = share(distance, in_reach.map(|one| change.distance(&one))) * growth(own.pass);
+        Some(Self { change, is_edited: distance == 0, share })
     }
 
     /// Whether the harness contains changed code. Reach is computed from names, so a harness in reach may

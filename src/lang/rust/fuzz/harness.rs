@@ -1,124 +1,228 @@
-//! The program that calls one entry point.
-
-use std::time::Duration;
+//! The search of one call's arguments.
 
 use anyhow::Result;
 
-use super::binary::{Answer, Binary, MAIN_FILE, Replayed, ResourceLimits};
-use super::entry::{EntryPoint, Number, Shape};
+use super::binary::{Answer, Binary, Ending};
+use super::check::{self, Check};
+use super::collector::Collector;
+use super::crash::{self, Class, Crash};
+use super::entry::{EntryPoint, Slot};
+use super::hunt::{Hunt, HuntResult, Scope};
+use super::program::{self, Builds, MODEST_SIZE, Program};
+use super::search::{self, Plan};
+use super::seeds::Seeds;
 use super::value::{self, Value};
-use crate::lang::rust::cargo::Project;
-use crate::record::Files;
-use crate::sandbox::Sandbox;
+use super::{code, nesting, shrink};
+use crate::fuzz::{
+    Backend, Excuse, Fault, Limits, OnBase, Replayed, Results, SHRINKING_TIMEOUT, SearchContext,
+    Suspect, WriteUp,
+};
+use crate::lang::rust::cargo::{Project, panics};
+use crate::record::Level;
+use crate::toolchain::FailureKind;
+
+/// How far a too-short input is lengthened, to find the other indexes that one length check would guard.
+const MOST_PADDING: usize = 64;
 
 pub struct Harness<'a> {
     pub entry: &'a EntryPoint,
-    pub binary: Binary<'a>,
+    pub builds: Builds<'a>,
+    /// The inputs that the search kept. The first of them are known to be harmless.
+    pub corpus: Vec<Vec<Value>>,
 }
 
 impl<'a> Harness<'a> {
     /// Compiles the harness for an entry point. The inner error is the compiler's output.
     pub fn build(
-        sandbox: &'a Sandbox,
-        project: &Project,
         entry: &'a EntryPoint,
+        project: &Project,
+        scope: &Scope<'a>,
+        context: &'a SearchContext<'a>,
     ) -> Result<Result<Self, String>> {
         let corpus_key = format!("{:?} {:?}", entry.readers, entry.widths());
-        let binary = Binary::build(sandbox, project, &sources(entry), &corpus_key)?;
-        Ok(binary.map(|binary| Self { entry, binary }))
+        let build = move |project: &Project| {
+            Binary::build(context.sandbox, project, &code::harness(entry), &corpus_key)
+        };
+        let builds = build(project)?.map(|binary| scope.builds(binary, build, context));
+        Ok(builds.map(|builds| Self { entry, builds, corpus: Vec::new() }))
     }
 
-    /// There may be fewer answers than inputs: see [`Binary::replay`].
-    pub fn replay(&self, inputs: &[Vec<Value>], replay_timeout: Duration) -> Result<Vec<Replayed>> {
-        self.replay_within(inputs, replay_timeout, ResourceLimits::default())
-    }
-
-    pub fn replay_within(
-        &self,
-        inputs: &[Vec<Value>],
-        replay_timeout: Duration,
-        resource_limits: ResourceLimits,
-    ) -> Result<Vec<Replayed>> {
-        let encode = |values: &Vec<Value>| value::encode(&self.entry.slots, values);
-        let answers = self.binary.replay_within(
-            &inputs.iter().map(encode).collect::<Vec<_>>(),
-            replay_timeout,
-            resource_limits,
-        )?;
-        Ok(answers.into_iter().map(|answer| self.place(answer)).collect())
-    }
-
-    pub fn replay_one(&self, values: &[Value], replay_timeout: Duration) -> Result<Replayed> {
-        Ok(self.replay(&[values.to_vec()], replay_timeout)?.remove(0))
-    }
-
-    fn place(&self, mut answer: Answer) -> Replayed {
-        if let Replayed::Failed(failure) = &mut answer.replayed
-            && failure.frames.is_empty()
-        {
-            let origin = match &self.entry.check {
-                Some(check) => answer.panicked_at.and_then(|(file, line)| check.place(&file, line)),
-                // The harness runs only the target, so a stack with no target frame lost it to a tail call.
-                None => Some(self.entry.location.clone()),
+    pub fn hunt(&mut self, scope: &Scope, results: &mut Results) -> Result<HuntResult> {
+        let (entry, context) = (self.entry, self.builds.context);
+        let has_data = entry.slots.iter().any(|slot| slot.shape.is_data());
+        let seeds = if has_data { scope.seeds(context) } else { Seeds::default() };
+        let as_values = |seed: &[u8]| {
+            let fill = |slot: &Slot| match slot.shape.is_data() {
+                true => Value::from_field(&slot.shape, seed, false),
+                false => Value::plain(&slot.shape),
             };
-            failure.frames.extend(origin.map(Into::into));
+            entry.slots.iter().map(fill).collect()
+        };
+        let inputs = seeds.inputs.iter().map(Vec::as_slice).chain([b"".as_slice()]).map(as_values);
+        // Try the largest sizes first. Otherwise sizes that are slow but not fatal can use up a slice before
+        // any fails.
+        let inputs = inputs.chain(value::at_limits(&entry.slots));
+        let is_thorough =
+            entry.priority == Level::High || scope.pass > 1 || scope.comparison.is_some();
+        let plan = Plan {
+            thorough: is_thorough && !entry.slots.is_empty(),
+            words: seeds.words,
+            sizes: entry.size_mask(),
+            ..scope.plan(inputs.map(|values| self.encode(&values)), context)
+        };
+        let mut collector = Collector::new(&*self, results);
+        let hunt = Hunt::search(&mut collector, plan)?;
+
+        let mut corpus = std::mem::take(&mut collector.harmless);
+        let kept = search::read_inputs(&self.builds.binary.corpus).into_iter();
+        corpus.extend(kept.map(|(_, input)| self.decode(&input, entry.size_mask())));
+        if let Some(values) = nesting::overflow(self, &corpus)? {
+            collector.judge(&values, false)?;
         }
-        answer.replayed
+        let Collector { suspects, call_was_reached, .. } = collector;
+        self.corpus = corpus;
+        let called = (entry.check.is_none() && call_was_reached).then_some(&entry.location);
+        hunt.finish(self, suspects, call_was_reached, called, results)
     }
 }
 
-pub fn sources(entry: &EntryPoint) -> Files {
-    let bindings = entry
-        .slots
-        .iter()
-        .enumerate()
-        .map(|(field, slot)| slot.binding(&read_field(&slot.shape, field)));
-    let marker = ["stakeout_fuzz::setup_is_done();".to_owned()];
-    let body: Vec<String> =
-        bindings.chain(entry.setup.iter().chain(&marker).chain(&entry.call).cloned()).collect();
-    // A test's code goes first, so that its lines keep their numbers.
-    let (code, mut files) = entry.own_code();
-    let main = format!(
-        "{code}fn main() {{\n    stakeout_fuzz::run(__call);\n}}\n\n\
-         fn __call(__bytes: &[u8], __small: u64) {{\n    use std::hint::black_box;\n    \
-         let __input = stakeout_fuzz::Input::new(__bytes, &{:?}, __small);\n    {}\n}}\n",
-        entry.widths(),
-        body.join("\n    ")
-    );
-    files.insert(MAIN_FILE.to_owned(), main.into_bytes());
-    files
+impl Program for Harness<'_> {
+    fn builds(&self) -> &Builds<'_> {
+        &self.builds
+    }
+
+    fn decode(&self, input: &[u8], small: u64) -> Vec<Value> {
+        value::decode(&self.entry.slots, input, small)
+    }
+
+    fn encode(&self, values: &Vec<Value>) -> Vec<u8> {
+        value::encode(&self.entry.slots, values)
+    }
+
+    fn clamp(&self, values: &Vec<Value>, bits: u64) -> Vec<Value> {
+        let sizes = bits & self.entry.size_mask();
+        let clamp = |(slot, value): (usize, &Value)| match value {
+            Value::Scalar(size) if sizes >> slot & 1 == 1 => Value::Scalar(MODEST_SIZE.min(*size)),
+            _ => value.clone(),
+        };
+        values.iter().enumerate().map(clamp).collect()
+    }
+
+    fn size_name(&self, bit: u64) -> Option<&str> {
+        Some(&self.entry.slots[bit.ilog2() as usize].name)
+    }
+
+    fn crash(&self, values: &Vec<Value>, answer: &Answer) -> Option<(Vec<Value>, Crash)> {
+        let Ending::Failed(mut failure) = answer.ending.clone() else { return None };
+        let entry = self.entry;
+        if failure.frames.is_empty() {
+            let origin = match (&entry.check, &answer.panicked_at) {
+                (Some(check), Some((file, line))) => check.place(file, *line)?,
+                (Some(_), None) => return None,
+                // The harness runs only the target, so a stack with no target frame lost it to a tail call.
+                (None, _) => entry.location.clone(),
+            };
+            failure.frames.push(origin.into());
+        }
+        let crash = check::own_failure(entry, &failure)
+            .or_else(|| Crash::new(failure, &entry.name, self.builds.context.checkout))?;
+        Some((values.clone(), crash))
+    }
 }
 
-/// The expression with which a harness reads a field. It must agree with `Value::from_field`.
-pub fn read_field(shape: &Shape, field: usize) -> String {
-    let cast = |number: &Number, bits: &str| match number.is_float() {
-        true => format!("{}::from_bits({bits} as _)", number.name),
-        false => format!("{bits} as {}", number.name),
-    };
-    let number = format!("__input.number({field})");
-    match shape {
-        Shape::Number(kind) => cast(kind, &number),
-        Shape::Bool => format!("{number} % 2 == 1"),
-        Shape::Char => format!("__input.character({field})"),
-        Shape::Choice(options) => {
-            let arms: Vec<String> = options
-                .iter()
-                .enumerate()
-                .map(|(index, option)| format!("{index} => {option}"))
-                .collect();
-            format!("match {number} % {} {{ {}, _ => return }}", options.len(), arms.join(", "))
+impl Backend for Harness<'_> {
+    type Case = Vec<Value>;
+    type Fault = Crash;
+
+    fn replay(&self, cases: &[Vec<Value>], limits: Limits) -> Result<Vec<Replayed<Self>>> {
+        program::replay(self, cases, limits)
+    }
+
+    fn first_handled(&self, cases: &[Vec<Value>]) -> Result<Option<usize>> {
+        program::first_handled(self, cases)
+    }
+
+    fn size(&self, values: &Vec<Value>) -> usize {
+        self.encode(values).len()
+    }
+
+    fn simpler(&self, values: &Vec<Value>) -> impl Iterator<Item = Vec<Value>> {
+        // Deep nesting is not shrunk, since the gate's release build has smaller frames and needs the
+        // margin.
+        let slots = if self.size(values) < nesting::DEPTH { &self.entry.slots[..] } else { &[] };
+        shrink::simpler(slots, values)
+    }
+
+    fn controls(&self, failing: &Vec<Value>) -> impl Iterator<Item = Vec<Value>> {
+        shrink::controls(&self.entry.slots, failing, &self.corpus)
+    }
+
+    fn harmless(&self, _: &Vec<Value>) -> Vec<Vec<Value>> {
+        self.corpus.clone()
+    }
+
+    /// Restores one of the failing values, so that in the end only the cause differs.
+    fn closer(&self, control: &Vec<Value>, failing: &Vec<Value>) -> Vec<Vec<Value>> {
+        let restored = (0..failing.len()).map(|slot| shrink::with(control, slot, &failing[slot]));
+        restored.filter(|closer| closer != control && closer != failing).collect()
+    }
+
+    fn needs_no_control(&self, suspect: &Suspect<Self>) -> bool {
+        self.builds.base.is_some() && suspect.on_base != OnBase::FailedAlike
+    }
+
+    fn excuse(&self, suspect: &Suspect<Self>) -> Result<Option<Excuse>> {
+        let (entry, Crash { failure, class, .. }) = (self.entry, &suspect.fault);
+        let is_old_panic = failure.kind == FailureKind::Panic && !suspect.is_regression();
+        let why = match entry.check {
+            _ if *class == Class::WrongResult => return check::excuse(self, suspect),
+            // A test may call any function, so use the docs of the one on the stack.
+            Some(Check::Test(_)) => {
+                panics::misuse(failure, self.builds.context.checkout).filter(|_| is_old_panic)
+            }
+            _ if entry.may_panic && is_old_panic => Some("by convention it may panic".to_owned()),
+            _ => program::documented(self, suspect, &entry.docs)?,
+        };
+        Ok(why.map(Excuse::NotABug))
+    }
+
+    /// The bounds failures that follow in the same function as a too-short input is lengthened. One length
+    /// check fixes them all.
+    fn same_bug(&self, Suspect { case, fault, .. }: &Suspect<Self>) -> Result<Vec<String>> {
+        let place = |one: &Crash| (one.class, one.origin.file.clone(), one.origin.symbol.clone());
+        let mut causes = Vec::new();
+        for (index, slot) in self.entry.slots.iter().enumerate() {
+            if !slot.shape.is_data() || fault.class != Class::Bounds {
+                continue;
+            }
+            let padded =
+                (1..=MOST_PADDING).map(|more| shrink::padded(&slot.shape, &case[index], more));
+            let longer: Vec<_> = padded.map(|value| shrink::with(case, index, &value)).collect();
+            let answers = self.replay(&longer, Limits::of(SHRINKING_TIMEOUT))?;
+            causes.extend(answers.into_iter().map_while(|replayed| match replayed {
+                Replayed::Failed(_, next) if place(&next) == place(fault) => Some(next.cause()),
+                _ => None,
+            }));
         }
-        Shape::Text => format!("&__input.text({field})"),
-        Shape::List(Number::BYTE) => format!("__input.bytes({field})"),
-        Shape::List(kind) => {
-            format!(
-                "&__input.numbers({field}, {}).into_iter().map(|bits| {}).collect::<Vec<_>>()",
-                kind.width,
-                cast(kind, "bits")
-            )
-        }
-        Shape::Array(_) => format!(
-            "std::array::from_fn(|at| __input.bytes({field}).get(at).copied().unwrap_or(0))"
-        ),
+        Ok(causes)
+    }
+
+    fn write_up(
+        &self,
+        Suspect { case, fault, .. }: &Suspect<Self>,
+        control: Option<&Vec<Value>>,
+    ) -> Result<Result<WriteUp, String>> {
+        let entry = self.entry;
+        let mut write_up = match &entry.check {
+            Some(check) if fault.class == Class::WrongResult => check.write_up(entry, fault),
+            _ => fault.write_up(entry.subject.clone(), &entry.docs, "whatever its input"),
+        };
+        let is_opaque = fault.failure.kind != FailureKind::Panic;
+        let body = code::statements(entry, [case, control.unwrap_or(case)], is_opaque);
+        let (items, modules) = entry.own_code();
+        write_up.files = modules;
+        let control = control.map(|_| "the same call gets a harmless input");
+        crash::add_program(&mut write_up, items.trim_start(), &body, control);
+        Ok(Ok(write_up))
     }
 }

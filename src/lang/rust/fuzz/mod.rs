@@ -1,15 +1,18 @@
 //! Fuzzing a Rust library.
 //!
 //! Recon lists the entry points, types and round trips (`api`) and the target's own `fuzz_targets`. A
-//! `hunt` builds a `harness` for one of them and runs libFuzzer on it (`search`). `triage` sorts the
-//! failures, `shrink` minimises them and `write_up` describes them. `sequence` does the same for calls on
-//! one value. Under `--diff`, `focus` divides the time, and `before` replays failures on the base revision.
+//! `harness` for one call, or one for a `sequence` of calls, is a `program` on which libFuzzer runs
+//! (`search`). The `collector` replays what fails, and the `hunt` hands it to triage. Under `--diff`, `focus`
+//! divides the time, and `before` replays failures on the base revision.
 
 mod api;
 mod before;
 mod binary;
 mod check;
+mod code;
+mod collector;
 mod coverage;
+mod crash;
 mod entry;
 mod focus;
 mod fuzz_targets;
@@ -18,24 +21,24 @@ mod grammar;
 mod harness;
 mod hunt;
 mod nesting;
+mod program;
 mod search;
 mod seeds;
 mod sequence;
 mod shrink;
 mod suite;
-mod triage;
 mod value;
-mod verdicts;
 #[path = "../support/fuzz/wire.rs"]
 mod wire;
-mod write_up;
 
 use anyhow::Result;
 
-use crate::base::{host, text};
-use crate::fuzz::{Engine, SearchContext, files_run};
+use crate::base::host;
+use crate::fuzz::{self, Engine, Listed, Results, SearchContext, files_run};
 use crate::lang::rust::cargo::Project;
-use crate::record::{BugClass, Files, Harness, Note, Notes, Outcome, Package, Statement, Subject};
+use crate::record::{
+    BugClass, Files, Harness, HarnessKind, Location, Note, Outcome, Package, Subject,
+};
 use crate::sandbox::Sandbox;
 use crate::toolchain::Profile;
 use crate::work::Work;
@@ -59,8 +62,8 @@ impl Engine for Project {
         build.and(engine).map(drop)
     }
 
-    fn recon(&self, subject: &Subject, context: &SearchContext) -> Result<Work> {
-        recon(subject, context, self)
+    fn list(&self, subject: &Subject, context: &SearchContext) -> Result<fuzz::Listing> {
+        list(subject, context, self)
     }
 
     fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work> {
@@ -72,46 +75,49 @@ impl Engine for Project {
     }
 }
 
-fn recon(subject: &Subject, context: &SearchContext, project: &Project) -> Result<Work> {
-    let mut work = Work::done(Notes::default());
+fn list(subject: &Subject, context: &SearchContext, project: &Project) -> Result<fuzz::Listing> {
+    let mut all = fuzz::Listing::default();
     for package in &project.packages {
         if matches!(subject, Subject::Area(name) if *name != package.name) {
             continue;
         }
-        let programs = package.programs.iter();
-        work.notes.not_examined.extend(
-            programs.map(|name| {
-                Note::new(name, "it is a program, and the fuzzer calls only libraries")
-            }),
-        );
+        all.skip_programs(&package.programs);
         if package.library.is_empty() {
             continue;
         }
         let mut listing =
             api::list(project, package, context.sandbox, context.before.map(|one| one.change))?;
         add_own_tests(&mut listing, package, context, project);
-        work.hypotheses.extend(hypotheses(&listing, package));
-        work.notes.not_examined.extend(listing.out_of_reach);
+        all.searches.extend(searches(&listing, package));
+        all.not_examined.extend(listing.out_of_reach);
     }
     if project.build_as(context.sandbox, Profile::Fuzz)?.links_native_code() {
         let why = "it runs, but does not guide the search, and a memory error in it is seen only if it faults";
-        work.notes.not_examined.push(Note::new("linked code that is not Rust", why));
+        all.not_examined.push(Note::new("linked code that is not Rust", why));
     }
-    Ok(crate::fuzz::summarize_recon(
-        work,
-        "no public function takes bytes, text, a reader or a number",
-    ))
+    Ok(all)
 }
 
-fn hypotheses(listing: &Listing, package: &Package) -> Vec<Statement> {
-    let machines = listing.machines.iter().map(|machine| (machine.hypothesis(), &machine.name));
-    let entries = listing.entries.iter().map(|entry| (hypothesis(entry), &entry.name));
-    let complete = |(statement, name): (Statement, &String)| Statement {
-        dedup: text::one_line(name, 100),
-        harness: Some(Harness { package: package.name.clone(), entry: name.clone(), pass: 1 }),
-        ..statement
+fn searches(listing: &Listing, package: &Package) -> Vec<Listed> {
+    let listed = |kind, name: &String, location: &Location, priority| Listed {
+        kind,
+        package: package.name.clone(),
+        name: name.clone(),
+        location: location.clone(),
+        priority,
     };
-    machines.chain(entries).map(complete).collect()
+    let machines = listing.machines.iter();
+    let machines =
+        machines.map(|one| listed(HarnessKind::Sequence, &one.name, &one.location, one.priority));
+    let entries = listing.entries.iter().map(|entry| {
+        let kind = match entry.check {
+            None => HarnessKind::Call,
+            Some(Check::RoundTrip) => HarnessKind::RoundTrip,
+            Some(Check::Test(_)) => HarnessKind::Test,
+        };
+        listed(kind, &entry.name, &entry.location, entry.priority)
+    });
+    machines.chain(entries).collect()
 }
 
 /// Adds a package's own fuzz targets to the listing. The library with the shortest path also gets those
@@ -133,43 +139,6 @@ fn add_own_tests(
     listing.out_of_reach.extend(notes);
 }
 
-fn hypothesis(entry: &EntryPoint) -> Statement {
-    const FAILURE: &str = "a panic, a crash, a hang or a memory blow-up in a release build";
-    let names: Vec<&str> = entry.slots.iter().map(|slot| slot.name.as_str()).collect();
-    let (class, invariant, success) = match entry.check {
-        None => (
-            "crash",
-            format!(
-                "`{}` returns for every input, unless its documentation says otherwise",
-                entry.name
-            ),
-            FAILURE.to_owned(),
-        ),
-        Some(Check::RoundTrip) => (
-            "round-trip",
-            format!("{} gives back the value that it started with", entry.subject),
-            "a value that is refused or changed on its way back".to_owned(),
-        ),
-        Some(Check::Test(_)) => (
-            "wrong-result",
-            format!("{} passes for every input", entry.subject),
-            format!("a failed assertion, {FAILURE}"),
-        ),
-    };
-    Statement {
-        location: Some(entry.location.clone()),
-        class: Some(class.to_owned()),
-        invariant,
-        mechanism: match names.join("`, `") {
-            names if names.is_empty() => "a change has made it fail".to_owned(),
-            names => format!("some value of `{names}` reaches code that does not expect it"),
-        },
-        success,
-        priority: Some(entry.priority),
-        ..Statement::default()
-    }
-}
-
 fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<Work> {
     let unable = |why: String| Ok(Work::ended(Outcome::Unable, why));
     let Some(package) = project.packages.iter().find(|package| package.name == wanted.package)
@@ -178,18 +147,15 @@ fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<
     };
     let mut listing =
         api::list(project, package, context.sandbox, context.before.map(|one| one.change))?;
-    if wanted.entry.ends_with(".rs") {
+    if wanted.is_test() {
         add_own_tests(&mut listing, package, context, project);
     }
-    let open = |before: crate::fuzz::Before| {
+    let open = |before: fuzz::Before| {
         Project::open(&before.change.base, before.checkout, context.sandbox.cancel())
     };
     let base = context.before.map(open).transpose()?;
     let comparison = context.before.zip(base.as_ref()).and_then(|(before, project)| {
-        let all = hypotheses(&listing, package);
-        let is_own =
-            |one: &&Statement| one.harness.as_ref().is_some_and(|one| one.entry == wanted.entry);
-        let focus = Focus::new(before.change, all.iter().find(is_own)?, &all, wanted.pass);
+        let focus = Focus::new(before.change, wanted, &searches(&listing, package))?;
         Some(Comparison { focus, package, project })
     });
     // A change's search gets a later deadline: it is limited by processor time, and may have to wait for
@@ -202,31 +168,40 @@ fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<
     let Some(entry) = listing.entries.iter().find(|entry| entry.name == wanted.entry) else {
         return unable("it is no entry point of the target".to_owned());
     };
-    let harness = match harness::Harness::build(context.sandbox, project, entry)? {
-        Ok(harness) => harness,
-        Err(errors) => return Ok(hunt::does_not_compile(harness::sources(entry), &errors)),
-    };
+    hunt_entry(entry, &scope, context, project)
+}
 
-    let hunted = hunt::call(&harness, &scope, context)?;
-    let classes = match &entry.check {
-        Some(Check::RoundTrip) if hunted.verdicts.results.set_aside.is_empty() => {
-            &[BugClass::Encoding][..]
-        }
-        Some(Check::Test(test)) if test.judges_results() => &[BugClass::Logic],
-        _ => &[],
+fn hunt_entry(
+    entry: &EntryPoint,
+    scope: &Scope,
+    context: &SearchContext,
+    project: &Project,
+) -> Result<Work> {
+    let mut harness = match harness::Harness::build(entry, project, scope, context)? {
+        Ok(harness) => harness,
+        Err(errors) => return Ok(hunt::does_not_compile(code::harness(entry), &errors)),
     };
-    let mut work = hunted.into_work(&entry.location, classes);
-    if let Some(effort) = &mut work.notes.effort {
-        work.artifacts.extend(harness::sources(entry));
-        if matches!(entry.check, Some(Check::Test(_))) {
-            work.notes.examined = files_run(&effort.lines);
-            if work.notes.examined.is_empty() && work.candidates.is_empty() {
-                effort.vacuous = Some("it runs no line of the target".to_owned());
-            }
-        } else if entry.check.is_none() && !entry.setup.is_empty() {
-            let setup = entry.setup.join(" ");
-            work.notes.summary += &format!(" Its arguments were built in one way only: {setup}");
+    let mut results = Results::new(&entry.name, context);
+    let mut hunted = harness.hunt(scope, &mut results)?;
+    let (mut classes, mut examined) = (None, Vec::from_iter(entry.location.file.clone()));
+    match &entry.check {
+        Some(Check::RoundTrip) if results.set_aside.is_empty() => {
+            classes = Some(BugClass::Encoding)
         }
+        Some(Check::Test(test)) => {
+            classes = test.judges_results().then_some(BugClass::Logic);
+            examined = files_run(&hunted.effort.lines);
+            if examined.is_empty() && results.candidates() == 0 {
+                hunted.effort.vacuous = Some("it runs no line of the target".to_owned());
+            }
+        }
+        _ => {}
+    }
+    let mut work = hunted.into_work(results, classes.as_slice(), examined);
+    work.artifacts.extend(code::harness(entry));
+    if work.outcome == Outcome::Done && entry.check.is_none() && !entry.setup.is_empty() {
+        let setup = entry.setup.join(" ");
+        work.notes.summary += &format!(" Its arguments were built in one way only: {setup}");
     }
     Ok(work)
 }

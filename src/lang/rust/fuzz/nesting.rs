@@ -3,14 +3,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::binary::{Replayed, ResourceLimits};
+use super::binary::{Answer, Ending, ResourceLimits};
 use super::entry::Slot;
-use super::shrink::Trials;
-use super::value::{self, Value};
+use super::harness::Harness;
+use super::program::Program;
+use super::value::Value;
+use crate::fuzz::SHRINKING_TIMEOUT;
 use crate::toolchain::FailureKind;
 
 /// Enough levels of nesting to fill a stack of 8 MiB with the smallest frames.
@@ -21,6 +23,7 @@ const SCALE: usize = 32;
 const LONGEST_UNIT: usize = 6;
 const SHORTEST_RUN: usize = 3;
 const MOST_TRIED: usize = 40;
+const TIME: Duration = Duration::from_secs(5);
 
 /// A unit that repeats, after a prefix.
 struct Run<'a> {
@@ -30,34 +33,33 @@ struct Run<'a> {
 }
 
 /// Searches for an input that overflows the stack.
-pub fn overflow(trials: &Trials, corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
-    let (harness, slots) = (trials.harness, &trials.harness.entry.slots);
-    let runs = likeliest_runs(slots, corpus);
+pub fn overflow(harness: &Harness, corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
+    let runs = likeliest_runs(&harness.entry.slots, corpus);
     let deepen = |(run, slot, values): &(Run, usize, &Vec<Value>), depth: usize| {
         let mut values = values.to_vec();
         values[*slot] = Value::Units([run.prefix, &run.unit.repeat(depth)].concat());
         values
     };
-    let fails_by = |replayed: &Replayed, kinds: &[FailureKind]| matches!(replayed, Replayed::Failed(failure) if kinds.contains(&failure.kind));
+    let kind = |answer: Answer| match answer.ending {
+        Ending::Failed(failure) => Some(failure.kind),
+        _ => None,
+    };
     let scaled: Vec<_> =
-        runs.iter().map(|run| value::encode(slots, &deepen(run, DEPTH / SCALE))).collect();
-    let mut tried = 0;
-    while tried < runs.len() && Instant::now() < trials.until {
-        for answer in harness.binary.replay_within(
-            &scaled[tried..],
-            trials.replay_timeout,
-            ResourceLimits { stack: Some(STACK / SCALE), memory: None },
-        )? {
+        runs.iter().map(|run| harness.encode(&deepen(run, DEPTH / SCALE))).collect();
+    let small_stack = ResourceLimits { stack: Some(STACK / SCALE), memory: None };
+    let (binary, mut tried) = (&harness.builds.binary, 0);
+    let until = harness.builds.context.finish_by().min(Instant::now() + TIME);
+    while tried < runs.len() && Instant::now() < until {
+        for answer in binary.replay(&scaled[tried..], SHRINKING_TIMEOUT, small_stack)? {
             // A small stack may hold too few frames for the fault to look like an overflow.
-            let is_likely =
-                fails_by(&answer.replayed, &[FailureKind::StackOverflow, FailureKind::Signal]);
-            if is_likely && Instant::now() < trials.until {
+            if let Some(FailureKind::StackOverflow | FailureKind::Signal) = kind(answer) {
                 let values = deepen(&runs[tried], DEPTH);
-                if fails_by(
-                    &harness.replay_one(&values, trials.replay_timeout)?,
-                    &[FailureKind::StackOverflow],
-                ) {
+                if kind(harness.run(&values, SHRINKING_TIMEOUT)?)
+                    == Some(FailureKind::StackOverflow)
+                {
                     return Ok(Some(values));
+                } else if Instant::now() >= until {
+                    break;
                 }
             }
             tried += 1;

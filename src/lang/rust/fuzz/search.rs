@@ -52,7 +52,7 @@ pub struct Plan {
 
 /// Receives the inputs that a search finds. `small` is the mask of integers that the harness kept small.
 pub trait Judge {
-    fn on_passing_input(&mut self, input: &[u8], small: u64);
+    fn on_passing_input(&mut self, _input: &[u8], _small: u64) {}
 
     /// Judges a failing input, and returns a mask of the integers that proved to be sizes. An input that
     /// did not panic may only have been slow.
@@ -107,7 +107,7 @@ pub fn run(binary: &Binary, plan: &Plan, judge: &mut dyn Judge) -> Result<Search
 }
 
 struct Search<'a> {
-    binary: &'a Binary<'a>,
+    binary: &'a Binary,
     plan: &'a Plan,
     folder: PathBuf,
     effort: Effort,

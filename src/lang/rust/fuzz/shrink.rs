@@ -1,18 +1,13 @@
-//! Makes a failing input short and plain, and finds a harmless one that is close to it.
+//! The edits that make a failing input simpler, and those that may make it harmless.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
-use super::before::Base;
-use super::binary::{Replayed, ResourceLimits};
 use super::entry::{Shape, Slot};
-use super::harness::Harness;
+use super::seeds::LONGEST_INPUT;
 use super::value::{self, Value};
-use crate::lang::rust::fuzz::seeds::LONGEST_INPUT;
 
-const BATCH: usize = 32;
+/// How many values of the corpus are tried in a failing input's slots.
+const MOST_BORROWED: usize = 128;
 const MOST_CHARACTERS_REWRITTEN: usize = 256;
 
 /// A change to one slot.
@@ -41,105 +36,26 @@ impl Edit {
     }
 }
 
-/// Replays candidates in batches, within a time limit.
-pub struct Trials<'a, 'b> {
-    pub harness: &'a Harness<'a>,
-    /// If set, a candidate is accepted only if the base handles it.
-    pub base: Option<&'a Base<'b>>,
-    pub replay_timeout: Duration,
-    pub until: Instant,
-    pub resource_limits: ResourceLimits,
+pub fn with(values: &[Value], slot: usize, value: &Value) -> Vec<Value> {
+    Edit::Set(slot, value.clone()).apply(values)
 }
 
-impl Trials<'_, '_> {
-    /// The first candidate whose replay is wanted, and its position. One batch is tried even with no time
-    /// left.
-    pub fn first(
-        &self,
-        candidates: impl Iterator<Item = Vec<Value>>,
-        mut is_wanted: impl FnMut(&Replayed) -> bool,
-    ) -> Result<Option<(usize, Vec<Value>)>> {
-        let mut candidates = candidates.fuse();
-        let mut batch = Vec::new();
-        let mut position = 0;
-        loop {
-            batch.extend(candidates.by_ref().take(BATCH - batch.len()));
-            if batch.is_empty() || (position > 0 && Instant::now() > self.until) {
-                return Ok(None);
-            }
-            let answers =
-                self.harness.replay_within(&batch, self.replay_timeout, self.resource_limits)?;
-            let mut wanted = (0..answers.len()).filter(|index| is_wanted(&answers[*index]));
-            let encode = |index: usize| value::encode(&self.harness.entry.slots, &batch[index]);
-            let found = match self.base {
-                Some(base) => base.first_handled(wanted.map(|index| (index, encode(index))))?,
-                None => wanted.next(),
-            };
-            if let Some(index) = found {
-                return Ok(Some((position + index, batch.swap_remove(index))));
-            }
-            position += answers.len();
-            batch.drain(..answers.len());
-        }
-    }
+pub fn simpler(slots: &[Slot], values: &[Value]) -> impl Iterator<Item = Vec<Value>> {
+    simplifications(slots, values).into_iter().map(|edit| edit.apply(values))
+}
 
-    /// Shrinks an input. `still_fails` must require the same failure, or shrinking drifts to a simpler bug.
-    pub fn shrink(
-        &self,
-        mut values: Vec<Value>,
-        still_fails: impl Fn(&Replayed) -> bool,
-    ) -> Result<Vec<Value>> {
-        let slots = &self.harness.entry.slots;
-        let mut tried = 0;
-        let mut changed = false;
-        while Instant::now() < self.until {
-            let edits = simplifications(slots, &values);
-            let candidates = edits.iter().skip(tried).map(|edit| edit.apply(&values));
-            match self.first(candidates, &still_fails)? {
-                Some((position, simpler)) => {
-                    (values, tried, changed) = (simpler, tried + position, true)
-                }
-                None if changed => (tried, changed) = (0, false),
-                None => break,
-            }
-        }
-        Ok(values)
-    }
-
-    /// An input on which the call returns, differing from `failing` as little as can be found.
-    pub fn control(&self, failing: &[Value], corpus: &[Vec<Value>]) -> Result<Option<Vec<Value>>> {
-        let slots = &self.harness.entry.slots;
-        let borrowed = corpus.iter().flat_map(|other| other.iter().cloned().enumerate());
-        let borrowed = borrowed.take(4 * BATCH).map(|(slot, value)| Edit::Set(slot, value));
-        let emptied = slots
-            .iter()
-            .enumerate()
-            .map(|(index, slot)| Edit::Set(index, Value::plain(&slot.shape)));
-        let edits = repairs(slots, failing).into_iter().chain(emptied).chain(borrowed);
-        let plain = value::all_plain(slots);
-        let candidates =
-            edits.map(|edit| edit.apply(failing)).chain([plain]).chain(corpus.iter().cloned());
-        let returns = |replayed: &Replayed| *replayed == Replayed::Returned;
-        let found = match self.first(candidates.filter(|values| values != failing), returns)? {
-            // Inputs close to a hang can use up all the time, so fall back to the corpus, which starts with
-            // harmless ones.
-            None => self.first(corpus.iter().cloned(), returns)?,
-            found => found,
-        };
-        let Some((_, mut control)) = found else { return Ok(None) };
-
-        // Restore each failing value that does not bring the failure back, so that only the cause differs.
-        for (slot, value) in failing.iter().enumerate() {
-            let closer = Edit::Set(slot, value.clone()).apply(&control);
-            if closer != control
-                && closer != failing
-                && self.first([closer.clone()].into_iter(), returns)?.is_some()
-            {
-                control = closer;
-            }
-        }
-        Ok(Some(control))
-    }
+/// Inputs that may be harmless, the closest to `failing` first.
+pub fn controls(
+    slots: &[Slot],
+    failing: &[Value],
+    corpus: &[Vec<Value>],
+) -> impl Iterator<Item = Vec<Value>> {
+    let plain = value::all_plain(slots);
+    let others = [&plain].into_iter().chain(corpus);
+    let borrowed = others.flat_map(|other| other.iter().cloned().enumerate());
+    let borrowed = borrowed.take(MOST_BORROWED).map(|(slot, value)| Edit::Set(slot, value));
+    let edits: Vec<Edit> = repairs(slots, failing).into_iter().chain(borrowed).collect();
+    edits.into_iter().map(|edit| edit.apply(failing)).chain([plain])
 }
 
 pub fn padded(shape: &Shape, value: &Value, more: usize) -> Value {
@@ -302,8 +218,7 @@ mod tests {
                 prop_assert!(seen.insert(values.clone()));
                 values = edit.apply(&values);
             }
-            let plain: Vec<Value> = slots.iter().map(|slot| Value::plain(&slot.shape)).collect();
-            prop_assert_eq!(values, plain);
+            prop_assert_eq!(values, value::all_plain(&slots));
         }
     }
 }

@@ -5,20 +5,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::binary::{MAIN_FILE, Replayed};
-use super::check;
+use super::binary::{Ending, MAIN_FILE};
+use super::crash::Class;
 use super::entry::EntryPoint;
+use super::fuzz_targets;
 use super::harness::Harness;
 use super::hunt::Scope;
+use super::program::{Program, REPLAY_TIMEOUT};
 use super::search::{self, Judge, Plan};
-use super::verdicts::REPLAY_TIMEOUT;
-use super::{fuzz_targets, hunt, value};
 use crate::base::{files, text};
 use crate::fuzz::mutants::{self, Mutant, MutationResult, Trial};
 use crate::fuzz::{Results, SUITE_PASS, SearchContext, corpus, files_run};
 use crate::lang::rust::cargo::Project;
-use crate::lang::rust::fuzz::seeds::LONGEST_INPUT;
-use crate::record::{BugClass, Effort, Files, Location, Outcome, Reason};
+use crate::record::{BugClass, Effort, Files, Location, Outcome};
 use crate::toolchain::Blocked;
 use crate::work::Work;
 
@@ -33,7 +32,7 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
     };
     let mut harnesses = Vec::new();
     for entry in &entries {
-        match Harness::build(context.sandbox, project, entry)? {
+        match Harness::build(entry, project, &Scope::of_suite(Instant::now()), context)? {
             Ok(harness) => harnesses.push(harness),
             Err(errors) => {
                 let errors = errors.replace(MAIN_FILE, &entry.name);
@@ -50,9 +49,9 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
         / entries.len() as u32;
     let mut results = Results::new("the suite", context);
     let (mut effort, mut corpora) = (Effort::default(), Vec::new());
-    for harness in &harnesses {
-        let hunted = hunt::call(harness, &Scope::of_suite(Instant::now() + share), context)?;
-        results.merge(hunted.verdicts.results);
+    for harness in &mut harnesses {
+        results.turn_to(&harness.entry.name);
+        let hunted = harness.hunt(&Scope::of_suite(Instant::now() + share), &mut results)?;
         effort.engine = hunted.effort.engine;
         effort.executions += hunted.effort.executions;
         effort.edges = effort.edges.max(hunted.effort.edges);
@@ -114,33 +113,19 @@ fn try_on(
     let changed = project.with_file(&mutant.file, &mutant.contents, scratch.path())?;
     let mut trial = Trial::Survived;
     for (original, corpus) in harnesses.iter().zip(corpora) {
-        let mut harness = match Harness::build(context.sandbox, &changed, original.entry) {
-            Ok(Ok(harness)) => harness,
-            Err(error)
-                if Blocked::behind(&error)
-                    .is_none_or(|one| one.reason != Reason::TargetDoesNotBuild) =>
-            {
-                return Err(error);
-            }
-            _ => return Ok(Trial::Unviable),
+        let built =
+            Harness::build(original.entry, &changed, &Scope::of_suite(Instant::now()), context);
+        let Some(Ok(mut harness)) = Blocked::unless_unbuildable(built)? else {
+            return Ok(Trial::Unviable);
         };
         // Use a separate corpus, since inputs that cover a mutant's code do not belong in the target's.
-        harness.binary.corpus = harness.binary.folder().join("corpus");
-        files::create_dir(&harness.binary.corpus)?;
-        let plan = Plan {
-            until: Instant::now() + SEARCH_OF_A_MUTANT,
-            effort: None,
-            executions: None,
-            thorough: false,
-            pass: 1,
-            seed: context.seed,
-            inputs: corpus.clone(),
-            words: Vec::new(),
-            longest_input: LONGEST_INPUT,
-            sizes: 0,
-        };
+        let binary = &mut harness.builds.binary;
+        binary.corpus = binary.folder().join("corpus");
+        files::create_dir(&binary.corpus)?;
+        let scope = Scope::of_suite(Instant::now() + SEARCH_OF_A_MUTANT);
+        let plan = Plan { executions: None, ..scope.plan(corpus.iter().cloned(), context) };
         let mut witness = MutantJudge { original, mutant: &harness, trial };
-        search::run(&harness.binary, &plan, &mut witness)?;
+        search::run(&harness.builds.binary, &plan, &mut witness)?;
         trial = witness.trial;
         if matches!(trial, Trial::Killed) {
             break;
@@ -157,15 +142,15 @@ struct MutantJudge<'a> {
 }
 
 impl Judge for MutantJudge<'_> {
-    fn on_passing_input(&mut self, _: &[u8], _: u64) {}
-
     fn on_failing_input(&mut self, input: &[u8], small: u64, _: bool) -> Result<u64> {
-        let values = value::decode(&self.original.entry.slots, input, small);
-        if !matches!(self.trial, Trial::Killed)
-            && let Replayed::Failed(failure) = self.mutant.replay_one(&values, REPLAY_TIMEOUT)?
-            && self.original.replay_one(&values, REPLAY_TIMEOUT)? == Replayed::Returned
+        let values = self.original.decode(input, small);
+        if self.trial != Trial::Killed
+            && let answer = self.mutant.run(&values, REPLAY_TIMEOUT)?
+            && matches!(answer.ending, Ending::Failed(_))
+            && self.original.run(&values, REPLAY_TIMEOUT)?.ending == Ending::Returned
         {
-            let is_own = check::own_failure(self.original.entry, &failure).is_some();
+            let class = self.mutant.crash(&values, &answer).map(|(_, crash)| crash.class);
+            let is_own = class == Some(Class::WrongResult);
             self.trial = if is_own { Trial::Killed } else { Trial::Crashed };
         }
         Ok(0)

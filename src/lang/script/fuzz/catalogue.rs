@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::driver::Failure;
+use super::failure::Failure;
 use super::shape::{Shape, Signature};
 use super::value::Name;
-use crate::fuzz::CODEC_NAMES;
-use crate::record::{Level, Lines, Location, Note};
+use crate::fuzz::codecs;
+use crate::record::{HarnessKind, Level, Lines, Location, Note};
 
-/// An encoder whose docs have one of these may leave encoded text alone, or drop some.
-const LOSSY_WORDS: [&str; 5] = ["already", "double-", "double enc", "lossy", "idempotent"];
 const MOST_MEASURED_FILES: usize = 300;
 
 #[derive(Debug, Deserialize)]
@@ -111,17 +109,17 @@ impl Catalogue {
 
     fn round_trip<'a>(&'a self, encoder: &'a Signature) -> Option<Callable<'a>> {
         let takes_one = |one: &Signature| !one.parameters.is_empty() && one.required().count() <= 1;
-        let doc = encoder.doc.to_lowercase();
-        if LOSSY_WORDS.iter().any(|word| doc.contains(word)) {
-            return None;
-        }
-        let own = encoder.name.to_string().to_lowercase();
-        let (owner, word) = own.rsplit_once('.')?;
-        let (does, undoes) = CODEC_NAMES.iter().find(|(does, _)| word.contains(does))?;
-        let wanted = format!("{owner}.{}", word.replacen(does, undoes, 1));
-        let is_inverse = |other: &&Signature| other.name.to_string().to_lowercase() == wanted;
+        let Name { module, path } = &encoder.name;
+        let (word, owner) = path.split_last()?;
+        let is_inverse = |other: &&Signature| {
+            let sibling = other.name.path.split_last().filter(|(_, other)| *other == owner);
+            other.name.module == *module
+                && sibling.is_some_and(|(other, _)| codecs::undoes(word, other))
+        };
         let decoder = self.functions.iter().find(is_inverse)?;
-        (takes_one(encoder) && takes_one(decoder)).then_some(Callable::RoundTrip(encoder, decoder))
+        let is_exact = !codecs::is_lossy(&encoder.doc);
+        (is_exact && takes_one(encoder) && takes_one(decoder))
+            .then_some(Callable::RoundTrip(encoder, decoder))
     }
 
     /// Computes line coverage. `run` comes from the target's process and is not trusted, so only catalogued
@@ -147,6 +145,16 @@ impl Callable<'_> {
             Self::Test(Test { file, name: Some(name), .. }) => format!("{file}::{name}"),
             Self::Test(test) => test.file.clone(),
             Self::Loading(unloaded) => format!("loading {}", unloaded.module),
+        }
+    }
+
+    pub fn kind(&self) -> HarnessKind {
+        match self {
+            Self::Function(_) => HarnessKind::Call,
+            Self::Class(..) | Self::Module(..) => HarnessKind::Sequence,
+            Self::RoundTrip(..) => HarnessKind::RoundTrip,
+            Self::Test(_) => HarnessKind::Test,
+            Self::Loading(_) => HarnessKind::Loading,
         }
     }
 

@@ -1,41 +1,27 @@
-//! One search of a function, a class, a module or a round trip.
+//! One search of a function, a class, a module or a round trip, from its plan to its result.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value as Json, json};
 
+use super::backend::Replayer;
 use super::catalogue::{Callable, Catalogue};
-use super::change::Focus;
-use super::change::compare::Comparison;
-use super::driver::{Driver, Event, Extras, Failure, Kind, Oracle, Progress};
-use super::literals::{self, Literals};
-use super::plan::{Plan, Planner};
+use super::driver::Driver;
+use super::focus::Focus;
+use super::generate::CaseGenerator;
+use super::literals;
+use super::plan::Planner;
+use super::runner::{Oracle, Runner, Traced};
+use super::search::{Budget, Found, Search};
 use super::shape::Signature;
-use super::triage::Triage;
-use super::value::{Case, has_large_number};
-use super::verdicts::Verdicts;
-use crate::fuzz::{SearchContext, corpus};
+use super::value::Case;
+use crate::fuzz::{self, OnBase, Results, SearchContext, Suspect, corpus};
 use crate::record::{BugClass, Effort, Note, Outcome};
 use crate::work::Work;
 
-/// The CPU time after which a call is taken to hang, until triage has tried it for longer.
-const TIMEOUT_SECONDS: f64 = 0.25;
-/// A shorter limit for the search of a change, which has little time.
-const CHANGE_TIMEOUT_SECONDS: f64 = 0.1;
-/// Extra time for the driver to start, and for a last slow call.
-const SPARE_TIME: Duration = Duration::from_secs(20);
-const MOST_STARTS: u32 = 3;
-
-#[derive(Default)]
-struct Search {
-    effort: Effort,
-    passes: u64,
-    kept: Vec<Case>,
-    harmless: Vec<Case>,
-    suspects: Vec<(Case, Failure)>,
-}
+/// The name of the engine that generates and mutates cases.
+pub const ENGINE: &str = concat!("stakeout ", env!("CARGO_PKG_VERSION"));
 
 pub fn hunt(
     entry: &Callable,
@@ -56,142 +42,69 @@ pub fn hunt(
         Err(why) => return Ok(Work::ended(Outcome::Unable, why)),
     };
 
-    let mut verdicts = Verdicts::new(entry.name(), driver, context);
-    let mut search = Search::default();
-    let aim = focus.map(|focus| focus.request((entry, pass), &plan, catalogue, &literals, context));
-    search.run(&plan, &literals, aim, pass, catalogue, &mut verdicts)?;
-    let Search { mut effort, passes, kept, harmless, suspects } = search;
-    effort.vacuous =
-        (effort.executions == 0).then(|| "no round of its search came to an end".to_owned());
-    let is_round_trip = matches!(plan.oracle, Oracle::RoundTrip(_));
-    let has_no_pass = passes == 0 && (harmless.is_empty() || is_round_trip);
+    let mut results = Results::new(entry.name(), context);
+    let generator = CaseGenerator::new(&plan, catalogue, &literals, driver, focus, context)?;
+    let budget = Budget {
+        until: context.search_until(pass),
+        executions: context.executions.unwrap_or(u64::MAX),
+        cpu_seconds: focus.map_or(f64::INFINITY, |focus| focus.cpu_seconds(entry, pass)),
+        pass,
+    };
+    let runner = Runner::new(driver, &plan.oracle, Traced::New, focus.map(Focus::lines));
+    let mut search = Search::new(runner, generator, budget);
+    let earlier = context.corpus.iter().flat_map(|input| serde_json::from_slice(input));
+    let earlier: Vec<Case> = earlier.filter(|case| plan.is_ordinary(case)).collect();
+    let is_growing = search.run(&earlier, &mut results)?;
+    let (edges, lines) = (search.runner.edges, catalogue.measure(&search.runner.lines));
+    drop(search.runner);
+    let Found { executions, passes, corpus, harmless, suspects, asides, .. } = search.found;
+    for (what, why) in asides {
+        results.set_aside.insert(results.note(&what, &why));
+    }
+
     let why_no_pass = {
-        let reasons = verdicts.results.not_examined.iter().chain(&verdicts.results.set_aside);
+        let reasons = results.not_examined.iter().chain(&results.set_aside);
         let failures = suspects.iter().map(|(_, failure)| format!(": each met {failure}"));
         let why = failures.chain(reasons.map(|note| format!(": {}", note.why))).next();
         format!("no call that was tried went through{}", why.unwrap_or_default())
     };
-    let has_returned =
-        |one: &&Signature| harmless.iter().flatten().any(|call| call.name == one.name);
     // A module's function that has parameters also has its own search, which reports this gap.
     let is_alone =
         |one: &&Signature| !matches!(entry, Callable::Module(..)) || one.parameters.is_empty();
-    for idle in plan.signatures().filter(is_alone).filter(|one| !has_returned(one)) {
-        verdicts.note_gap(Note::new(idle.name.to_string(), "no call that was tried went through"));
+    let idle = plan.signatures().filter(is_alone).filter(|one| !harmless.contains_key(&one.name));
+    let idle =
+        idle.map(|one| Note::new(one.name.to_string(), "no call that was tried went through"));
+    for Note { what, why } in idle.chain(plan.left_out.iter().cloned()) {
+        results.not_examined.insert(results.note(&what, &why));
     }
-    plan.left_out.iter().cloned().for_each(|note| verdicts.note_gap(note));
-    let triage = Triage {
-        plan: &plan,
-        imported: &catalogue.imported,
-        harmless: [&harmless[..], &kept].concat(),
-        until: context.finish_by(),
-    };
-    match focus {
+    let has_no_pass = passes == 0 && harmless.is_empty();
+    let harmless = harmless.into_values().chain(corpus.iter().cloned()).collect();
+    let replayer = Replayer::new(&plan, driver, catalogue, focus, harmless, context);
+    let (suspects, time_for_old) = match focus {
         Some(focus) => {
-            let has_news = Comparison { triage: &triage, focus }.sort(suspects, &mut verdicts)?;
-            effort.still_growing &= !has_news;
+            (replayer.compare(suspects, focus, &mut results)?, focus.time_for_old_failures())
         }
-        None => triage.sort(suspects, &mut verdicts)?,
-    }
-    if has_no_pass && verdicts.results.candidates.is_empty() {
-        return Ok(verdicts.results.into_unable(why_no_pass));
+        None => {
+            let plain = |(case, fault)| replayer.suspect(case, fault, OnBase::Unknown);
+            (suspects.into_iter().map(plain).collect::<Vec<Suspect<_>>>(), Duration::ZERO)
+        }
+    };
+    let has_news = fuzz::triage(&replayer, suspects, time_for_old, context, &mut results)?;
+    if has_no_pass && results.candidates() == 0 {
+        return Ok(results.into_unable(why_no_pass));
     }
 
+    let still_growing = is_growing && !(has_news && focus.is_some());
+    let engine = ENGINE.to_owned();
+    let effort = Effort { engine, executions, edges, still_growing, lines, ..Effort::default() };
     let mut classes = vec![BugClass::Crash, BugClass::Resources];
-    classes.extend(is_round_trip.then_some(BugClass::Encoding));
+    classes.extend(matches!(plan.oracle, Oracle::RoundTrip(_)).then_some(BugClass::Encoding));
     classes.extend((!plan.then.is_empty()).then_some(BugClass::State));
     let mut work =
-        verdicts.results.into_work(effort, classes, files.into_iter().map(String::from).collect());
+        results.into_work(effort, classes, files.into_iter().map(String::from).collect());
     if !plan.signatures().all(|one| one.declared) {
         work.notes.summary += " The types of some arguments were guessed.";
     }
-    work.artifacts.extend([corpus::pack(kept.iter().flat_map(serde_json::to_vec).collect())]);
+    work.artifacts.extend([corpus::pack(corpus.iter().flat_map(serde_json::to_vec).collect())]);
     Ok(work)
-}
-
-impl Search {
-    /// Runs the search, and restarts the driver if a case kills its process.
-    fn run(
-        &mut self,
-        plan: &Plan,
-        literals: &Literals,
-        aim: Option<(Json, Vec<Case>)>,
-        pass: u32,
-        catalogue: &Catalogue,
-        verdicts: &mut Verdicts,
-    ) -> Result<()> {
-        let (driver, context) = (verdicts.driver, verdicts.context);
-        let until = context.search_until(pass);
-        let earlier = context.corpus.iter().flat_map(|input| serde_json::from_slice(input));
-        let mut earlier: Vec<Case> = earlier.filter(|case| plan.is_ordinary(case)).collect();
-        let (focus, examples) = aim.unzip();
-        earlier.extend(examples.into_iter().flatten());
-        let (mode, patience) = match focus {
-            Some(_) => ("focus", CHANGE_TIMEOUT_SECONDS),
-            None => ("search", TIMEOUT_SECONDS),
-        };
-        self.effort.engine = driver.engine();
-        for start in 0..MOST_STARTS {
-            let time = until.saturating_duration_since(Instant::now());
-            let request = json!({
-                "mode": mode, "focus": focus, "plan": plan, "oracle": plan.oracle, "traces": true,
-                "words": literals.words, "near_words": literals.near_words,
-                "numbers": literals.numbers, "corpus": ([&earlier[..], &self.kept].concat()),
-                "seed": context.seed.wrapping_add(start), "seconds": time.as_secs_f64(),
-                "executions": context.executions.map(|most| most.saturating_sub(self.effort.executions)),
-                "patience": patience, "modest": start > 0,
-                "untimed": start == 0 && focus.is_some(),
-                "quiet_rounds": (2 + plan.then.len() / 8) * pass.clamp(1, 10) as usize + 1,
-            });
-            let answer = driver.run(request, time + SPARE_TIME, Extras::default())?;
-            let (fatal_failure, complaint) = (answer.fatal_failure(), answer.complaint());
-            let mut progress = None;
-            for event in answer.events {
-                match event {
-                    Event::Kept(case) if plan.admits(&case) => self.kept.push(case),
-                    Event::Harmless(case) if plan.admits(&case) => self.harmless.push(case),
-                    Event::Suspect { case, failure } if plan.admits(&case) => {
-                        self.suspects.push((case, failure));
-                    }
-                    Event::Progress(latest) => progress = Some(latest),
-                    other => verdicts.handle_event(other),
-                }
-            }
-            self.add(progress.unwrap_or_default(), catalogue);
-            let Some(complaint) = complaint else { break };
-            let is_explained = fatal_failure.is_some();
-            match answer.current.filter(|case| plan.admits(case)).zip(fatal_failure) {
-                Some((case, failure))
-                    if failure.kind != Kind::Signal && has_large_number(&case) =>
-                {
-                    verdicts.results.put_aside(
-                        "the time or memory is what the caller asks for, so large numbers were left out",
-                    );
-                }
-                Some(suspect) => {
-                    earlier.retain(|case| *case != suspect.0);
-                    self.suspects.push(suspect);
-                }
-                None => {}
-            }
-            if start + 1 == MOST_STARTS || Instant::now() >= until {
-                // Under `--diff` an unexplained crash of the driver leaves the audit incomplete, even if
-                // the changed lines ran.
-                match focus.is_some() && !is_explained {
-                    true => verdicts.results.note_missing(complaint),
-                    false => verdicts.results.note_unfinished(complaint),
-                }
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, progress: Progress, catalogue: &Catalogue) {
-        self.passes += progress.passes;
-        self.effort.executions += progress.executions;
-        self.effort.edges = self.effort.edges.max(progress.edges);
-        self.effort.still_growing = progress.growing;
-        self.effort.lines.add(&catalogue.measure(&progress.lines));
-    }
 }

@@ -27,7 +27,7 @@ static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?-u:\b\d{1,15}\b)"));
 
-#[derive(Debug, serde::Serialize)]
+#[derive(Debug)]
 pub struct Literals {
     pub words: Vec<String>,
     /// Strings from the docs and files of the functions being fuzzed. The likeliest to be valid come first.

@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::catalogue::{Catalogue, Unloaded};
-use super::change::Focus;
-use super::change::base::Before;
-use super::driver::Oracle;
+use super::driver::Driver;
+use super::focus::Focus;
+use super::runner::{Execution, Oracle, Runner, Traced};
 use super::shape::Signature;
 use super::value::{How, Name};
-use super::verdicts::Verdicts;
-use super::write_up::WriteUp;
+use super::{compare, hunt, write_up};
+use crate::fuzz::{Results, SearchContext};
 use crate::record::{BugClass, Effort, Note};
 use crate::work::Work;
 
@@ -27,20 +27,23 @@ impl Unloaded {
 
     pub fn hunt(
         &self,
-        focus: &Focus,
+        driver: &Driver,
         catalogue: &Catalogue,
-        mut verdicts: Verdicts,
+        focus: &Focus,
+        context: &SearchContext,
     ) -> Result<Work> {
+        let mut results = Results::new(format!("loading {}", self.module), context);
         let name = Name { module: self.module.clone(), path: Vec::new() };
         let case = vec![Signature::bare(name, How::Get).call(Vec::new())];
-        if focus.before(&[(case, self.failure.clone())], &Oracle::None)? == [Before::Handles] {
-            let runtime = verdicts.driver.project.runtime();
-            verdicts.submit(WriteUp::of_loading(self, &catalogue.imported, runtime))?;
+        let mut base = Runner::new(&focus.base, &Oracle::None, Traced::None, None);
+        if compare::run_on_base(&mut base, &[case])?.iter().any(Execution::is_handled) {
+            let is_imported = catalogue.imported.contains(&self.module);
+            let written = write_up::of_loading(self, is_imported, driver.project);
+            write_up::submit(written, &self.failure, driver.project, context, &mut results)?;
         } else if self.is_in_reach(focus) {
-            verdicts.results.note_missing(self.note().why);
+            results.note_missing(self.note().why);
         }
-        let effort =
-            Effort { engine: verdicts.driver.engine(), executions: 1, ..Effort::default() };
-        Ok(verdicts.results.into_work(effort, vec![BugClass::Crash], Vec::new()))
+        let effort = Effort { engine: hunt::ENGINE.to_owned(), executions: 1, ..Effort::default() };
+        Ok(results.into_work(effort, vec![BugClass::Crash], Vec::new()))
     }
 }

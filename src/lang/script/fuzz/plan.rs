@@ -1,18 +1,18 @@
 //! Decides what values each parameter gets. A parameter of unknown type is probed with ordinary values.
 
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use anyhow::Result;
 use regex::Regex;
-use serde::Serialize;
 
 use super::catalogue::{Callable, Catalogue, Class};
-use super::change::Focus;
-use super::driver::{Driver, Oracle, Replay, Replayed};
+use super::driver::Driver;
+use super::focus::Focus;
+use super::runner::{Execution, Oracle, Runner, Traced};
 use super::shape::{Parameter, Shape, Signature};
 use super::value::{Call, Case, Name, Value};
 use crate::base::text;
+use crate::fuzz::SHRINKING_TIMEOUT;
 use crate::record::Note;
 
 const DEEPEST_INSTANCE: usize = 2;
@@ -31,16 +31,12 @@ static HINTS: LazyLock<[(Regex, Shape); 4]> = LazyLock::new(|| {
 });
 
 /// The calls that a search may make. A case is one call from `first`, and then any number from `then`.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Plan {
     pub first: Vec<Signature>,
     pub then: Vec<Signature>,
-    #[serde(skip)]
     pub oracle: Oracle,
-    #[serde(skip)]
     pub left_out: Vec<Note>,
-    #[serde(skip)]
-    is_free: bool,
 }
 
 impl Plan {
@@ -50,22 +46,7 @@ impl Plan {
 
     /// Whether each argument has the shape of its parameter, or is one of its examples.
     pub fn is_ordinary(&self, case: &Case) -> bool {
-        self.has_calls(case, Signature::admits)
-    }
-
-    /// Whether a case fits the plan. Under `--diff` only the functions must match, and the arguments may be
-    /// anything.
-    pub fn admits(&self, case: &Case) -> bool {
-        match self.is_free {
-            true => {
-                self.has_calls(case, |one, call| (&one.name, one.how) == (&call.name, call.how))
-            }
-            false => self.is_ordinary(case),
-        }
-    }
-
-    fn has_calls(&self, case: &Case, fits: fn(&Signature, &Call) -> bool) -> bool {
-        let fits = |all: &[Signature], call| all.iter().any(|one| fits(one, call));
+        let fits = |all: &[Signature], call| all.iter().any(|one| one.admits(call));
         case.split_first().is_some_and(|(first, rest)| {
             fits(&self.first, first) && rest.iter().all(|call| fits(&self.then, call))
         })
@@ -128,7 +109,7 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        Ok(Ok(Plan { first, then, oracle, left_out, is_free: self.focus.is_some() }))
+        Ok(Ok(Plan { first, then, oracle, left_out }))
     }
 
     /// The ways to make an instance of a class. Under `--diff` they include the functions that the target's
@@ -149,10 +130,11 @@ impl Planner<'_> {
         self.focus.is_none_or(|focus| focus.is_changed(signature))
     }
 
-    fn probe(&self, cases: &[Case], oracle: &Oracle) -> Result<Vec<Replayed>> {
-        let (patience, time) = (Duration::from_millis(100), Duration::from_secs(20));
-        let how = Replay { oracle, wanted: None, patience, time, traces: true };
-        self.driver.map_or(Ok(Vec::new()), |driver| driver.replay(cases, &how))
+    fn probe(&self, cases: &[Case], oracle: &Oracle) -> Result<Vec<Execution>> {
+        let run = |driver| {
+            Runner::new(driver, oracle, Traced::Each, None).run_all(cases, SHRINKING_TIMEOUT)
+        };
+        self.driver.map_or(Ok(Vec::new()), run)
     }
 
     /// A call that makes an object on which methods can be probed.
@@ -163,7 +145,7 @@ impl Planner<'_> {
         }
         let samples = |turn| makers.iter().map(move |maker| vec![maker.sample(turn, self.words)]);
         let cases: Vec<Case> = (0..SAMPLES_OF_A_MAKER).flat_map(samples).collect();
-        let at = self.probe(&cases, &Oracle::None)?.iter().position(Replayed::passed);
+        let at = self.probe(&cases, &Oracle::None)?.iter().position(Execution::passed);
         Ok(at.map(|at| cases[at].clone()).unwrap_or_default())
     }
 
@@ -173,7 +155,7 @@ impl Planner<'_> {
         let mut found = Vec::new();
         for function in functions.iter().filter(|one| one.required().count() == 0).take(8) {
             let oracle = Oracle::State(vec![function.name.clone()]);
-            if self.probe(&[Vec::new()], &oracle)?.iter().any(Replayed::passed) {
+            if self.probe(&[Vec::new()], &oracle)?.iter().any(Execution::passed) {
                 found.push(function.name.clone());
             }
         }
@@ -200,11 +182,8 @@ impl Planner<'_> {
         let is_probed =
             |all: &[Signature]| all.len() > 1 && (!all[0].name.is_method() || !before.is_empty());
         let samples = |guess: &Signature| {
-            [(); SAMPLES]
-                .iter()
-                .enumerate()
-                .map(|(turn, ())| [before, &[guess.sample(turn, self.words)]].concat())
-                .collect::<Vec<_>>()
+            let case = |turn| [before, &[guess.sample(turn, self.words)]].concat();
+            (0..SAMPLES).map(case).collect::<Vec<_>>()
         };
         let cases: Vec<Case> =
             guesses.iter().filter(|all| is_probed(all)).flatten().flat_map(samples).collect();
@@ -214,7 +193,7 @@ impl Planner<'_> {
             let scores = (0..all.len()).filter(|_| is_probed(&all)).map(|at| {
                 let passed = answers.next().unwrap_or_default().iter().filter(|one| one.passed());
                 let hinted = all[at].required().filter(|one| hint(&one.name) == Some(&one.shape));
-                let reach = passed.map(|one| one.reach).max();
+                let reach = passed.map(|one| one.coverage.points).max();
                 (reach.map(|reach| (hinted.count(), reach)), std::cmp::Reverse(at))
             });
             let at = scores.max().map_or(0, |(_, at)| at.0);

@@ -1,10 +1,10 @@
 //! Writes a reproducer's source: the failing calls and the harmless ones, with no use of the fuzzing
 //! engine.
 
-use super::driver::{Failure, Oracle, Use};
+use super::failure::Failure;
+use super::runner::{Oracle, Use};
 use super::value::{Call, Case};
 use crate::base::text;
-use crate::lang::script::Runtime;
 
 /// The text that a reproducer prints for a failed round trip.
 pub const COMES_BACK: &str = "comes back as";
@@ -21,34 +21,21 @@ pub struct Program<'a> {
     pub control: Run,
 }
 
-#[derive(Default)]
+/// A case, and what is known of how its results are used.
+#[derive(Clone, Default, PartialEq)]
 pub struct Run {
     pub case: Case,
     pub uses: Vec<Use>,
 }
 
-impl Program<'_> {
-    /// Writes the reproducer. Returns the file's name, its text, and the failing calls as code.
-    pub fn write(
-        &self,
-        runtime: &'static Runtime,
-        invariant: &str,
-    ) -> (&'static str, String, Vec<String>) {
-        (runtime.write_calls)(self, &heading(invariant))
+impl From<Case> for Run {
+    fn from(case: Case) -> Self {
+        Self { case, uses: Vec::new() }
     }
 }
 
-/// Writes a reproducer that loads a module. Returns the file's name, its text, and the line that loads it.
-pub fn loading(
-    module: &str,
-    imported: &[String],
-    runtime: &'static Runtime,
-    invariant: &str,
-) -> (&'static str, String, String) {
-    (runtime.write_loading)(module, imported.iter().any(|one| one == module), &heading(invariant))
-}
-
-fn heading(invariant: &str) -> [String; 2] {
+/// The comment lines with which a reproducer starts.
+pub fn heading(invariant: &str) -> [String; 2] {
     let invariant = text::one_line(invariant, 300).replace(['\u{2028}', '\u{2029}'], " ");
     [format!("This should hold: {invariant}."), CONTROL.to_owned()]
 }

@@ -6,14 +6,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::catalogue::{Callable, Catalogue, Test};
-use super::driver::{Answer, Driver, Event, Extras, Kind, Progress};
-use super::verdicts::Verdicts;
-use super::write_up::WriteUp;
+use super::driver::{Answer, Driver, Event, Extras, Progress, complaint};
+use super::failure::Kind;
+use super::write_up;
 use crate::base::text;
 use crate::fuzz::mutants::{self, MutationResult, Trial};
-use crate::fuzz::{SUITE_PASS, SearchContext, files_run};
+use crate::fuzz::{Results, SUITE_PASS, SearchContext, WriteUp, files_run};
 use crate::lang::script::Runtime;
-use crate::record::{BugClass, Effort, Files, Location, Outcome};
+use crate::record::{BugClass, Effort, Files, Location, Note, Outcome};
 use crate::work::Work;
 
 /// Extra time for the driver to start, and to shrink a failure.
@@ -91,18 +91,28 @@ impl<'a> Properties<'a> {
         let time = until.saturating_duration_since(Instant::now());
         let time = if context.before.is_some() { time.min(CHANGE_TIME) } else { time };
         let answer = self.start(driver, context, time, None)?;
-        let mut verdicts = Verdicts::new(self.name.clone(), driver, context);
+        let mut results = Results::new(&self.name, context);
         let (mut progress, mut has_failed) = (Progress::default(), false);
-        let mut complaints = Vec::from_iter(answer.complaint());
+        let mut complaints =
+            Vec::from_iter((!answer.finished.succeeded()).then(|| complaint(&answer.finished)));
         for event in answer.events {
             match event {
                 Event::Progress(latest) => progress = latest,
                 Event::Broken(why) => complaints.push(why),
-                Event::Falsified(falsified) => {
+                Event::Falsified(mut falsified) => {
                     has_failed = true;
-                    verdicts.submit(WriteUp::of_test(falsified, self.location.clone()))?;
+                    if falsified.failure.kind == Kind::Falsified {
+                        falsified.failure.function.clone_from(&falsified.test);
+                    }
+                    let (project, location) = (driver.project, self.location.clone());
+                    let written = WriteUp { location, ..write_up::of_test(&falsified, project)? };
+                    write_up::submit(written, &falsified.failure, project, context, &mut results)?;
                 }
-                other => verdicts.handle_event(other),
+                Event::Aside(Note { what, why }) => {
+                    _ = results.set_aside.insert(results.note(&what, &why))
+                }
+                Event::Unfinished(why) => results.note_unfinished(why),
+                _ => {}
             }
         }
         let is_broken = !complaints.is_empty() && (self.suite.is_some() || progress.passes == 0);
@@ -115,7 +125,7 @@ impl<'a> Properties<'a> {
                 text::printable(&text::clip(&complaints.join("\n"), 4000)),
             ));
         }
-        complaints.into_iter().for_each(|why| verdicts.results.note_unfinished(why));
+        complaints.into_iter().for_each(|why| results.note_unfinished(why));
 
         let Progress { executions, passes, edges, growing, .. } = progress;
         let (engine, lines) = (driver.project.engine_name(), catalogue.measure(&progress.lines));
@@ -129,7 +139,7 @@ impl<'a> Properties<'a> {
         };
         let mutation = if has_failed {
             let why = "it fails in a way that the gate does not take";
-            (!verdicts.results.has_failure()).then(|| MutationResult::Vacuous(why.to_owned()))
+            (!results.has_failure()).then(|| MutationResult::Vacuous(why.to_owned()))
         } else if effort.lines.run() == 0 {
             Some(MutationResult::Vacuous("it runs no line of the target".to_owned()))
         } else if passes.saturating_mul(MOST_RUNS_TO_A_PASS) < executions {
@@ -147,7 +157,7 @@ impl<'a> Properties<'a> {
         let examined = files_run(&effort.lines);
         let mut classes = vec![BugClass::Crash];
         classes.extend((has_failed || mutation.is_some()).then_some(BugClass::Logic));
-        let mut work = verdicts.results.into_work(effort, classes, examined);
+        let mut work = results.into_work(effort, classes, examined);
         mutation.into_iter().for_each(|mutation| mutation.record(&self.name, &mut work.notes));
         Ok(work)
     }

@@ -1,11 +1,11 @@
 //! Function signatures, and the shapes of the values that their parameters accept.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::value::{Argument, Call, How, Name, Value};
 use crate::record::Location;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Signature {
     pub name: Name,
     pub how: How,
@@ -13,23 +13,21 @@ pub struct Signature {
     /// See [`Call::declared`].
     #[serde(default)]
     pub declared: bool,
-    #[serde(default, skip_serializing)]
+    #[serde(default)]
     pub doc: String,
-    #[serde(default)]
     pub file: Option<String>,
-    #[serde(default)]
     pub line: Option<u32>,
     /// Whether the function uses mutable variables of its module.
     #[serde(default)]
     pub stateful: bool,
     /// In Python, the names of the parameters that may be given by position.
-    #[serde(default, skip_serializing)]
+    #[serde(default)]
     pub order: Vec<String>,
-    #[serde(default, skip_serializing)]
+    #[serde(default)]
     pub takes_any_keyword: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Parameter {
     pub name: String,
     pub shape: Shape,
@@ -43,7 +41,7 @@ pub struct Parameter {
     pub examples: Vec<Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub enum Shape {
     Flag,

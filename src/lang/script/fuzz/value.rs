@@ -96,8 +96,34 @@ pub fn simpler_cases(case: &Case) -> Vec<Case> {
     shorter.filter(|case| !case.is_empty()).chain(each_changed(case, Call::simpler)).collect()
 }
 
-pub fn has_large_number(case: &[Call]) -> bool {
-    case.iter().flat_map(|call| &call.arguments).any(|argument| argument.value.is_large())
+/// Every value in the calls' arguments that may be mutated, each before its parts.
+pub fn all_in(calls: &[Call]) -> Vec<&Value> {
+    calls.iter().flat_map(|call| &call.arguments).flat_map(|one| one.value.with_parts()).collect()
+}
+
+/// Calls `visit` on the values of [`all_in`], in the same order.
+fn visit_all(calls: &mut [Call], visit: &mut impl FnMut(&mut Value)) {
+    calls.iter_mut().flat_map(|call| &mut call.arguments).for_each(|one| one.value.visit(visit));
+}
+
+/// Replaces the value at this index in [`all_in`].
+pub fn replace(calls: &mut [Call], index: usize, new: Value) {
+    let (mut positions, mut new) = (0.., Some(new));
+    visit_all(calls, &mut |value| {
+        if let Some(new) = new.take_if(|_| positions.next() == Some(index)) {
+            *value = new;
+        }
+    });
+}
+
+/// Rewrites each number that is large enough to ask for much time or memory.
+pub fn change_large_numbers(calls: &mut [Call], change: impl Fn(&str) -> String) {
+    visit_all(calls, &mut |value| {
+        let is_large = value.number().is_some_and(|number| number.abs() > MODEST_SIZE);
+        if is_large && let Value::Integer(text) | Value::Number(text) = value {
+            *text = change(text);
+        }
+    });
 }
 
 impl Call {
@@ -117,19 +143,36 @@ fn simpler_arguments(arguments: &[Argument]) -> Vec<Vec<Argument>> {
 }
 
 impl Value {
-    fn is_large(&self) -> bool {
-        match self {
-            Self::Integer(text) | Self::Number(text) => {
-                text.parse().is_ok_and(|number: f64| number.abs() > MODEST_SIZE)
+    pub fn number(&self) -> Option<f64> {
+        if let Self::Integer(text) | Self::Number(text) = self { text.parse().ok() } else { None }
+    }
+
+    /// This value, and then all the values in it.
+    pub fn with_parts(&self) -> Vec<&Self> {
+        let parts: Vec<&Self> = match self {
+            Self::List(items) | Self::Tuple(items) | Self::Set(items) | Self::Archive(items) => {
+                items.iter().collect()
             }
-            Self::List(items) | Self::Tuple(items) | Self::Set(items) => {
-                items.iter().any(Self::is_large)
+            Self::Map(pairs) => pairs.iter().flat_map(|(key, item)| [key, item]).collect(),
+            Self::Record(fields) => fields.iter().map(|field| &field.value).collect(),
+            Self::Call(call) => call.arguments.iter().map(|one| &one.value).collect(),
+            _ => return vec![self],
+        };
+        [self].into_iter().chain(parts.into_iter().flat_map(Self::with_parts)).collect()
+    }
+
+    fn visit(&mut self, visit: &mut impl FnMut(&mut Self)) {
+        visit(self);
+        let parts: Vec<&mut Self> = match self {
+            Self::List(items) | Self::Tuple(items) | Self::Set(items) | Self::Archive(items) => {
+                items.iter_mut().collect()
             }
-            Self::Map(pairs) => pairs.iter().any(|(key, item)| key.is_large() || item.is_large()),
-            Self::Record(fields) => fields.iter().any(|field| field.value.is_large()),
-            Self::Call(call) => has_large_number(std::slice::from_ref(call)),
-            _ => false,
-        }
+            Self::Map(pairs) => pairs.iter_mut().flat_map(|(key, item)| [key, item]).collect(),
+            Self::Record(fields) => fields.iter_mut().map(|field| &mut field.value).collect(),
+            Self::Call(call) => call.arguments.iter_mut().map(|one| &mut one.value).collect(),
+            _ => return,
+        };
+        parts.into_iter().for_each(|part| part.visit(visit));
     }
 
     fn simpler(&self) -> Vec<Self> {
@@ -215,6 +258,9 @@ fn shrinking_ends_at_the_least_value_that_still_fails() {
     };
     let text = Value::List(vec![Value::Text("x".into()), Value::Text("a€//b".into())]);
     assert!(least(text, |value| format!("{value:?}").contains("//")).ends_with(r#""of":"//"}]}"#));
-    assert!(least(Value::Integer("-98765".into()), Value::is_large).contains(r#""-98""#));
+    assert!(
+        least(Value::Integer("-98765".into()), |value| value.number() < Some(-16.0))
+            .contains(r#""-98""#)
+    );
     assert!(least(Value::Number("nan".into()), |_| true).contains(r#""0""#));
 }

@@ -29,21 +29,17 @@ mod write_up;
 
 use anyhow::Result;
 
-use crate::base::text;
-use crate::fuzz::{Engine, SUITE_PASS, SearchContext};
+use crate::fuzz::{self, Engine, Listed, SUITE_PASS, SearchContext};
 use crate::gate;
 use crate::lang::Project as _;
 use crate::lang::solidity::foundry::{Layout, Project, TESTS};
-use crate::record::{Files, Harness, Level, Location, Notes, Outcome, Statement, Subject};
+use crate::record::{Files, Harness, HarnessKind, Level, Location, Outcome, Subject};
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 use contract::{Contract, Listing};
 use scratch_project::RunOptions;
 use suite::Suite;
 
-/// The values of a harness's `package`, which say whether its `entry` is a contract or a test file.
-const CONTRACTS: &str = "contracts";
-const OWN_TESTS: &str = "tests";
 /// Matches the signature of an invariant, or of a test that takes arguments.
 const PROPERTIES: &str = r"^(?:invariant|statefulFuzz|test[^(]*\([^)])";
 
@@ -52,29 +48,23 @@ impl Engine for Project {
         self.prepare(sandbox)
     }
 
-    fn recon(&self, _: &Subject, context: &SearchContext) -> Result<Work> {
+    fn list(&self, _: &Subject, context: &SearchContext) -> Result<fuzz::Listing> {
         let listing = list(self, context, None)?;
         let tests = sources::Tests::of_target(context.checkout, &Layout::of(context.checkout)?);
-        let files = tests.with_properties();
-        let summary = format!(
-            "{} can be called, and {} fuzz or invariant tests.",
-            text::count(listing.contracts.len(), "contract", "contracts"),
-            text::count(files.len(), "file has", "files have"),
-        );
-        let mut work =
-            Work::done(Notes { summary, not_examined: listing.out_of_reach, ..Notes::default() });
-        work.hypotheses.extend(listing.contracts.iter().map(|one| about_contract(one, context)));
-        work.hypotheses.extend(files.into_iter().map(about_tests));
-        if work.hypotheses.is_empty() {
-            work.outcome = Outcome::Unable;
-            work.detail =
-                "it has no contract to deploy and call, and no fuzz or invariant test".to_owned();
-        }
-        Ok(work)
+        let contracts = listing.contracts.iter().map(|one| list_contract(one, context));
+        let tests = tests.with_properties().into_iter().map(|file| Listed {
+            kind: HarnessKind::Test,
+            package: String::new(),
+            name: file.to_owned(),
+            location: Location { file: Some(file.to_owned()), ..Location::default() },
+            priority: Level::Medium,
+        });
+        let searches = contracts.chain(tests).collect();
+        Ok(fuzz::Listing { searches, not_examined: listing.out_of_reach, missing: Vec::new() })
     }
 
     fn hunt(&self, harness: &Harness, context: &SearchContext) -> Result<Work> {
-        if harness.package == OWN_TESTS {
+        if harness.is_test() {
             return run_own_tests(self, harness, context);
         }
         let Listing { contracts, outline, .. } = list(self, context, Some(&harness.entry))?;
@@ -122,38 +112,19 @@ fn run_own_tests(project: &Project, harness: &Harness, context: &SearchContext) 
     suite::run(project, &Suite { files, order, is_targets_own: true, pass: harness.pass }, context)
 }
 
-fn about_contract(contract: &Contract, context: &SearchContext) -> Statement {
+fn list_contract(contract: &Contract, context: &SearchContext) -> Listed {
     let has_state = contract.methods.iter().any(|method| method.changes_state());
-    let keeps_books =
-        has_state && contract.wrapper.is_none() && !contract.oracles.balances.is_empty();
-    let books = if keeps_books { ", and its balances add up" } else { "" };
-    Statement {
-        location: contract.changed_at.clone().or_else(|| Some(contract.location(context.checkout))),
-        class: Some(if keeps_books { "state" } else { "crash" }.to_owned()),
-        invariant: format!("After any calls, `{}` does not panic{books}", contract.name),
-        mechanism:
-            "some sequence of calls by a few accounts reaches a state that the code does not expect"
-                .to_owned(),
-        success: "a panic that is no refusal, or a failed oracle".to_owned(),
-        dedup: text::one_line(&contract.entry(), 400),
-        priority: Some(match (keeps_books, has_state) {
-            (true, _) => Level::High,
-            (_, true) => Level::Medium,
-            _ => Level::Low,
-        }),
-        harness: Some(Harness { package: CONTRACTS.to_owned(), entry: contract.entry(), pass: 1 }),
-    }
-}
-
-fn about_tests(file: &str) -> Statement {
-    Statement {
-        location: Some(Location { file: Some(file.to_owned()), ..Location::default() }),
-        class: Some("logic".to_owned()),
-        invariant: format!("The fuzz and invariant tests in {file} pass"),
-        mechanism: "an input or a sequence that their usual runs did not try breaks one".to_owned(),
-        success: "one of them fails, and fails again with its calls fixed".to_owned(),
-        dedup: text::one_line(file, 400),
-        priority: Some(Level::Medium),
-        harness: Some(Harness { package: OWN_TESTS.to_owned(), entry: file.to_owned(), pass: 1 }),
+    let has_balances = contract.wrapper.is_none() && !contract.oracles.balances.is_empty();
+    let location = contract.changed_at.clone();
+    Listed {
+        kind: HarnessKind::Sequence,
+        package: String::new(),
+        name: contract.entry(),
+        location: location.unwrap_or_else(|| contract.location(context.checkout)),
+        priority: match (has_state, has_balances) {
+            (true, true) => Level::High,
+            (true, false) => Level::Medium,
+            (false, _) => Level::Low,
+        },
     }
 }

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::abi::{self, Function};
 use crate::base::text;
-use crate::fuzz::CODEC_NAMES;
+use crate::fuzz::codecs;
 
 const MOST_BALANCES: usize = 8;
 /// The stems of names for what an account has put in or owns.
@@ -215,11 +215,8 @@ pub fn transfer_positions(method: &Function) -> Option<[usize; 3]> {
 
 /// The function that, by its name and types, undoes this one.
 pub fn inverse<'a>(method: &Function, methods: &'a [Function]) -> Option<&'a Function> {
-    let name = CODEC_NAMES
-        .iter()
-        .find_map(|(there, back)| Some(format!("{back}{}", method.name.strip_prefix(there)?)))?;
     methods.iter().find(|other| {
-        other.name == name
+        codecs::undoes(&method.name, &other.name)
             && !(method.changes_state() || other.changes_state() || method.inputs.is_empty())
             && abi::types(&other.inputs) == abi::types(&method.outputs)
             && abi::types(&other.outputs) == abi::types(&method.inputs)

@@ -67,10 +67,7 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
         match why_vacuous(test) {
             Some(why) => hollow.push(Note::new(test.label(), why)),
             None if test.has_passed() => sound.push(test),
-            None if test.has_failed()
-                && Instant::now() > finish_by
-                && !results.candidates.is_empty() =>
-            {
+            None if test.has_failed() && Instant::now() > finish_by && results.candidates() > 0 => {
                 results.not_examined.insert(Note::new(
                     test.label(),
                     "it failed, and no time was left to replay it",

@@ -2,10 +2,8 @@
 'use strict';
 
 const fs = require('node:fs');
-const { isNumber, nodes, within } = require('./cases.cjs');
 const { ownFile, pathOf } = require('./channel.cjs');
 
-/** @typedef {import('./cases.cjs').Call} Call */
 /** @typedef {{path: string, name: string, line: number, column: number}} Frame */
 
 const ABSENT =
@@ -14,8 +12,6 @@ const MISTYPED = /is not (a function|iterable)/;
 const SLIP = /^Assignment to constant|is not defined$|before initialization$/;
 const LONGEST_LINE = 200;
 const BUILT_IN = [TypeError, RangeError, ReferenceError, SyntaxError, URIError];
-const REFUSES = 'it refuses some input, on purpose or with an ordinary error';
-const POSITION = /^[ijkn]$|index|idx|pos|offset|start|stop|^end$|axis|col|row/i;
 
 /** @type {WeakMap<object, Frame[]>} */
 const stacks = new WeakMap();
@@ -96,37 +92,31 @@ function describe(error) {
 }
 
 /**
- * Why the error from the last of `calls` is not a bug, or undefined if it may be one.
+ * Either an excuse for an error, or the kind of mistake that `excuses.rs` is to judge.
  * @param {any} error
- * @param {Call[]} calls
+ * @returns {{excuse?: string, mistake?: string, indexes?: string[]}}
  */
-function excuse(error, calls) {
+function classify(error) {
   const [name, message] = [nameOf(error), String(error?.message)];
   const isSuspect =
     ['TypeError', 'ReferenceError'].includes(name) &&
     [ABSENT, MISTYPED, SLIP].some((one) => one.test(message));
-  if (!isSuspect || isThrown(error)) return REFUSES;
+  if (!isSuspect || isThrown(error))
+    return { excuse: 'it refuses some input with an ordinary error' };
   const place = framesOf(error).find((frame) => ownFile(frame.path));
-  if (!place) return `${name} is thrown outside the target`;
+  if (!place) return { excuse: `${name} is thrown outside the target` };
   if (SLIP.test(message)) {
-    return /^(window|document|navigator|self) /.test(message) ? 'it needs a browser' : undefined;
+    const needsBrowser = /^(window|document|navigator|self) /.test(message);
+    return needsBrowser ? { excuse: 'it needs a browser' } : {};
   }
-  if (MISTYPED.test(message) && !calls.every((call) => call.declared)) {
-    return 'TypeError comes of a type that it does not claim to take';
-  }
-  if (/null/.test(message) && nodes(calls).some((one) => one.of?.kind === 'null')) {
-    return 'TypeError comes of an argument that is null';
-  }
-  const [before] = codeAt(place);
-  if (/null/.test(message) && /this\.[#\w$]+\.?$/.test(before))
-    return 'TypeError comes of a field that has not been set yet';
-  const key = /\[([\w$]+)\]\.?$/.exec(before)?.[1];
-  /** @param {import('./cases.cjs').Argument} one */
-  const isKey = (one) =>
-    one.name === key || (POSITION.test(one.name) && within(one.value).some(isNumber));
-  return calls[calls.length - 1].arguments.some(isKey)
-    ? 'TypeError says that there is no such item'
-    : undefined;
+  const [[before], isNull] = [codeAt(place), /null/.test(message)];
+  if (isNull && /this\.[#\w$]+\.?$/.test(before))
+    return { excuse: 'TypeError comes of a field that has not been set yet' };
+  const indexes = /\[([\w$]+)\]\.?$/.exec(before)?.slice(1);
+  return {
+    mistake: isNull ? 'null' : MISTYPED.test(message) ? 'wrong_type' : 'undefined',
+    indexes,
+  };
 }
 
-module.exports = { REFUSES, describe, excuse, framesOf, isDeliberate, isThrown, nameOf };
+module.exports = { classify, describe, framesOf, isDeliberate, isThrown, nameOf };

@@ -8,8 +8,6 @@ const { loaded } = require('./modules.cjs');
 /** @typedef {{name: string, position: number | null, optional: boolean, value: Node}} Argument */
 /** @typedef {{name: Name, how: string, declared: boolean, arguments: Argument[]}} Call */
 
-/** A size up to this cannot justify seconds of time or gigabytes of memory. */
-const MODEST_SIZE = 16;
 /** The compiled form of each value that is given as source. */
 const sources = new Map();
 
@@ -18,48 +16,18 @@ function label({ name }) {
   return [name.module, ...name.path].filter(Boolean).join('.');
 }
 
-/** @param {Node} node */
-function numberOf(node) {
-  return Number(node.of.replace('inf', 'Infinity'));
-}
-
 /** @param {number} value @returns {Node} */
 function numberNode(value) {
   const written = Object.is(value, -0) ? '-0' : String(value);
   return { kind: 'number', of: written.replace('Infinity', 'inf').replace('NaN', 'nan') };
 }
 
-/** Every node in the arguments that may be mutated. @param {Call[]} calls @returns {Node[]} */
-function nodes(calls) {
-  return calls.flatMap((call) => call.arguments.flatMap((one) => within(one.value)));
-}
-
-/** @param {Node} node @returns {Node[]} */
-function within(node) {
-  const { kind, of } = node;
-  if (kind === 'call') return [node, ...nodes([of])];
-  if (['list', 'tuple', 'set', 'map'].includes(kind)) return [node, ...of.flat().flatMap(within)];
-  if (kind !== 'record') return [node];
-  return [node, ...of.flatMap((/** @type {Argument} */ field) => within(field.value))];
-}
-
-/** @param {Node} node */
-function isNumber(node) {
-  return node.kind === 'integer' || node.kind === 'number';
-}
-
-/** @param {Call[]} calls */
-function largeNumbers(calls) {
-  return nodes(calls).filter((one) => isNumber(one) && Math.abs(numberOf(one)) > MODEST_SIZE);
-}
-
 /** @param {Node} node @returns {any} */
-function build(node) {
-  const { kind, of } = node;
+function build({ kind, of }) {
   switch (kind) {
     case 'integer':
     case 'number':
-      return numberOf(node);
+      return Number(of.replace('inf', 'Infinity'));
     case 'repeat':
       return of[0] + of[1].repeat(of[2]) + of[3];
     case 'bytes':
@@ -112,22 +80,4 @@ function perform(call, subject) {
   return call.how === 'new' ? new callee(...values) : Reflect.apply(callee, owner, values);
 }
 
-/** @template T @param {T} tree @returns {T} */
-function copied(tree) {
-  return JSON.parse(JSON.stringify(tree));
-}
-
-module.exports = {
-  MODEST_SIZE,
-  build,
-  callWith,
-  copied,
-  isNumber,
-  label,
-  largeNumbers,
-  nodes,
-  numberNode,
-  numberOf,
-  perform,
-  within,
-};
+module.exports = { build, callWith, label, numberNode, perform };

@@ -1,30 +1,37 @@
-// The files through which stakeout asks and the driver answers.
+// The socket through which stakeout asks and the driver answers, one line of JSON at a time.
 'use strict';
 
-const { openSync, readFileSync, writeSync } = require('node:fs');
+const { readFileSync, readSync, writeSync } = require('node:fs');
 const { createRequire } = require('node:module');
 const { fileURLToPath } = require('node:url');
 
+const SOCKET = 3;
+const NEWLINE = 10;
+
 const folder = process.argv[2];
-const request = JSON.parse(readFileSync(`${folder}/request.json`, 'utf8'));
+let unread = Buffer.alloc(0);
+const request = receive();
 const catalogue = request.catalogue && JSON.parse(readFileSync(request.catalogue, 'utf8'));
-const events = openSync(`${folder}/events.jsonl`, 'a');
-const current = openSync(`${folder}/current.json`, 'w');
 /** @type {(name: string) => any} */
 const engine = createRequire(`${process.env.STAKEOUT_ENGINE}/`);
 
-/** @param {string} event @param {unknown} content */
-function send(event, content) {
-  writeSync(events, `${JSON.stringify({ [event]: content })}\n`);
+/** The next message, or undefined once stakeout has no more. */
+function receive() {
+  while (!unread.includes(NEWLINE)) {
+    const more = Buffer.allocUnsafe(1 << 16);
+    const length = readSync(SOCKET, more);
+    if (length === 0) return undefined;
+    unread = Buffer.concat([unread, more.subarray(0, length)]);
+  }
+  const line = unread.subarray(0, unread.indexOf(NEWLINE));
+  unread = unread.subarray(line.length + 1);
+  return JSON.parse(line.toString());
 }
 
-/**
- * Saves the case that is about to run, so that stakeout can find it if the process dies. Only the
- * file's first line is read.
- * @param {unknown} calls
- */
-function announce(calls) {
-  writeSync(current, `${JSON.stringify(calls)}\n`, 0);
+/** @param {string} event @param {unknown} content */
+function send(event, content) {
+  const line = Buffer.from(`${JSON.stringify({ [event]: content })}\n`);
+  for (let sent = 0; sent < line.length;) sent += writeSync(SOCKET, line, sent);
 }
 
 /** @param {string} url */
@@ -41,4 +48,4 @@ function ownFile(url) {
   return path.startsWith(`${request.root}/`) ? path.slice(request.root.length + 1) : undefined;
 }
 
-module.exports = { folder, request, catalogue, engine, send, announce, pathOf, ownFile };
+module.exports = { folder, request, catalogue, engine, receive, send, pathOf, ownFile };

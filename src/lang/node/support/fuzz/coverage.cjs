@@ -48,6 +48,15 @@ function take() {
   return run;
 }
 
+/** @param {Record<string, number[]>} lines @returns {Set<Point>} */
+function pointsOn(lines) {
+  const inFile = (/** @type {[string, number[]]} */ [file, listed]) => {
+    const wanted = new Set(listed);
+    return (catalogue.points[file] ?? []).filter((/** @type {Point} */ one) => wanted.has(one[1]));
+  };
+  return new Set(Object.entries(lines).flatMap(inFile));
+}
+
 /** @param {Set<Point>} run */
 function lines(run) {
   const files = Object.entries(catalogue.points).map(([file, points]) => {
@@ -57,4 +66,4 @@ function lines(run) {
   return Object.fromEntries(files.filter(([, own]) => own.length > 0));
 }
 
-module.exports = { start, take, lines };
+module.exports = { start, take, pointsOn, lines };

@@ -1,5 +1,5 @@
-// Lists, searches and replays calls of a Node target. `src/lang/script/fuzz/` defines the formats.
-// Usage: node main.cjs FOLDER, which holds `request.json` and gets `events.jsonl`.
+// Lists and calls the functions of a Node target. `src/lang/script/fuzz/` defines the formats.
+// Usage: node main.cjs FOLDER, which it may write in. The request comes through descriptor 3.
 'use strict';
 
 const fs = require('node:fs');

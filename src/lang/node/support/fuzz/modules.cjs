@@ -24,11 +24,16 @@ async function loadOne(name, query) {
   loaded.set(name, catalogue.imported.includes(name) ? await import(name + query) : require(name));
 }
 
-/** Loads each module that `tree` names, at any depth. @param {unknown} tree */
+/**
+ * Loads each module that `tree` names, at any depth. Returns whether any was new.
+ * @param {unknown} tree
+ */
 async function load(tree) {
+  const before = loaded.size;
   for (const [, name] of JSON.stringify(tree).matchAll(/"module":("[^"]+")/g)) {
     if (!loaded.has(JSON.parse(name))) await loadOne(JSON.parse(name), '');
   }
+  return loaded.size > before;
 }
 
 async function reload() {

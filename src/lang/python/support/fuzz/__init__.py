@@ -1,4 +1,4 @@
-"""Lists, searches and replays calls of a Python target.
+"""Lists and calls the functions of a Python target.
 
 `src/lang/script/fuzz/` defines the formats.
 """

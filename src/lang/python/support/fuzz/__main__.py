@@ -1,4 +1,4 @@
-"""Usage: python -m stakeout_fuzz FOLDER, which holds `request.json` and gets `events.jsonl`."""
+"""Usage: python -m stakeout_fuzz FOLDER. The request comes through descriptor 3."""
 
 import importlib
 import os
@@ -11,7 +11,7 @@ from .channel import Channel
 
 
 def main() -> None:
-    channel = Channel(sys.argv[1])
+    channel = Channel()
     del sys.argv[1:]
     site.setquit()
     warnings.simplefilter("ignore")

@@ -5,7 +5,7 @@ import linecache
 import re
 from types import TracebackType
 
-from .cases import Case, build, nodes, numbers
+from .cases import literal, node
 from .channel import Channel, Json
 
 ACCIDENTS = (
@@ -13,12 +13,7 @@ ACCIDENTS = (
     *(UnboundLocalError, StopIteration, RuntimeError, SystemError),
 )
 LONGEST_LINE = 200
-REFUSES = "it refuses some input, on purpose or with an ordinary error"
-# Names of methods that, as in Python's own collections, raise when an item is missing.
-LOOK_UP = re.compile(
-    r"(?i)(?:^|[._])(get|del|set|pop|peek|remove|first|last|top|next|nth|dequeue)(item|left|right|min|max)?(_|$)"
-)
-POSITION = re.compile(r"(?i)^[ijkn]$|index|idx|pos|offset|start|stop|^end$|axis|col|row")
+ORDINARY = {"excuse": "it refuses some input with an ordinary error"}
 
 
 def trail_of(error: BaseException) -> list[TracebackType]:
@@ -46,11 +41,10 @@ def message_of(error: BaseException) -> str:
         return ""
 
 
-def describe(kind: str, error: BaseException, place: TracebackType, channel: Channel) -> Json:
+def describe(error: BaseException, place: TracebackType, channel: Channel) -> Json:
     names = [one.tb_frame.f_code.co_name for one in trail_of(error) if file_of(one, channel)]
     line = linecache.getline(place.tb_frame.f_code.co_filename, place.tb_lineno)
     return {
-        "kind": kind,
         "name": type(error).__name__,
         "message": message_of(error),
         "file": file_of(place, channel),
@@ -77,65 +71,36 @@ def is_own_recursion(error: BaseException, channel: Channel) -> bool:
     return isinstance(error, RecursionError) and not is_raised(error) and len(own) > 50
 
 
-def excuse(error: BaseException, place: TracebackType, case: Case) -> str | None:
-    """Why the exception from the last call of `case` is not a bug, or None if it may be one."""
+def classify(error: BaseException, place: TracebackType) -> Json:
+    """Either an excuse for an exception, or the kind of mistake that `excuses.rs` is to judge."""
     kind, message = type(error), message_of(error)
-    name = kind.__name__
-    if is_raised(error) or kind not in ACCIDENTS:
-        return REFUSES
-    call = case[-1]
     line = linecache.getline(place.tb_frame.f_code.co_filename, place.tb_lineno)
+    if is_raised(error) or kind not in ACCIDENTS:
+        return ORDINARY
     if kind in (TypeError, AttributeError):
-        return type_excuse(error, place, line, case)
-    if kind is ZeroDivisionError and any(abs(float(one["of"])) < 1e-9 for one in numbers(case)):
-        return "ZeroDivisionError comes of a zero that the caller gave"
+        if "NoneType" in message:
+            return classify_none(kind.__name__, place, line)
+        return ORDINARY if kind is TypeError else {"mistake": "wrong_type"}
     if kind is RuntimeError and not re.search("during iteration|StopIteration", message):
-        return REFUSES
-    if kind in (IndexError, KeyError, StopIteration):
-        if re.search(r"\.format(_map)?\(", line) and kind is not StopIteration:
-            return f"{name} comes of a format that the caller gave"
-        if kind is KeyError and error.args and is_given(error.args[0], [call]):
-            return "KeyError names a key that the caller gave"
-        if is_look_up(call, line, kind):
-            return f"{name} says that there is no such item"
-    return None
+        return ORDINARY
+    if kind not in (IndexError, KeyError):
+        mistakes = {ZeroDivisionError: "zero_divisor", StopIteration: "exhausted"}
+        return {"mistake": mistakes.get(kind)}
+    if re.search(r"\.format(_map)?\(", line):
+        return {"excuse": f"{kind.__name__} comes of a format that the caller gave"}
+    indexes = re.findall(r"\w+", " ".join(re.findall(r"\w\[([^\]]*)\]", line)))
+    if kind is KeyError and error.args:
+        key = literal(error.args[0]) or node("text", message)
+        return {"mistake": {"missing_key": key}, "indexes": indexes}
+    return {"mistake": "missing_item", "indexes": indexes}
 
 
-def type_excuse(error: BaseException, place: TracebackType, line: str, case: Case) -> str | None:
-    name = type(error).__name__
-    if "NoneType" not in message_of(error):
-        if isinstance(error, TypeError):
-            return REFUSES
-        is_declared = all(call["declared"] for call in case)
-        return None if is_declared else f"{name} comes of a type that it does not claim to take"
-    state = getattr(place.tb_frame.f_locals.get("self"), "__dict__", {})
-    if any(state.get(field, 0) is None for field in re.findall(r"self\.(\w+)", line)):
-        return f"{name} comes of a field that has not been set yet"
+def classify_none(name: str, place: TracebackType, line: str) -> Json:
     code, values = place.tb_frame.f_code, place.tb_frame.f_locals
+    state = getattr(values.get("self"), "__dict__", {})
+    if any(state.get(field, 0) is None for field in re.findall(r"self\.(\w+)", line)):
+        return {"excuse": f"{name} comes of a field that has not been set yet"}
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    is_left_out = any(
-        values.get(word, 0) is None for word in re.findall(r"\w+", line) if word in parameters
-    )
-    if is_left_out or any(one.get("of") == {"kind": "null"} for one in nodes(case)):
-        return f"{name} comes of an argument that is None"
-    return None
-
-
-def is_given(key: object, case: Case) -> bool:
-    text = (key.decode("latin-1") if isinstance(key, bytes) else str(key)).strip().casefold()
-    for one in nodes(case):
-        given = one["of"] if one["kind"] == "fixed" else one
-        if given["kind"] == "bytes" and (key in given["of"] or isinstance(key, bytes)):
-            return True
-        written = build(given) if given["kind"] == "repeat" else given.get("of")
-        if text in str(written).casefold() and given["kind"] != "call":
-            return True
-    return False
-
-
-def is_look_up(call: Json, line: str, kind: type) -> bool:
-    numeric = [one["name"] for one in call["arguments"] if numbers([{"arguments": [one]}])]
-    subscripts = " ".join(re.findall(r"\w\[([^\]]*)\]", line))
-    if any(POSITION.search(one) or one in re.findall(r"\w+", subscripts) for one in numeric):
-        return kind is not StopIteration
-    return bool(LOOK_UP.search(call["name"]["path"][-1]))
+    if any(values.get(word, 0) is None for word in re.findall(r"\w+", line) if word in parameters):
+        return {"excuse": f"{name} comes of an argument that is None"}
+    return {"mistake": "null"}

@@ -3,15 +3,12 @@
 import functools
 import importlib
 import io
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from .channel import Json
 
 Case = list[Json]
-# A size up to this cannot justify seconds of time or gigabytes of memory.
-MODEST_SIZE = 16
 
 
 def node(kind: str, of: object = None) -> Json:
@@ -32,37 +29,6 @@ def literal(value: object) -> Json | None:
 
 def label(call: Json) -> str:
     return ".".join(filter(None, [call["name"]["module"], *call["name"]["path"]]))
-
-
-def nodes(case: Case) -> Iterator[Json]:
-    """Every node in the arguments that may be mutated."""
-    for call in case:
-        for argument in call["arguments"]:
-            yield from within(argument["value"])
-
-
-def within(value: Json) -> Iterator[Json]:
-    yield value
-    if value["kind"] == "call":
-        yield from nodes([value["of"]])
-    elif value["kind"] in ("list", "tuple", "set", "archive"):
-        for item in value["of"]:
-            yield from within(item)
-    elif value["kind"] == "map":
-        for key, item in value["of"]:
-            yield from within(key)
-            yield from within(item)
-    elif value["kind"] == "record":
-        for field in value["of"]:
-            yield from within(field["value"])
-
-
-def numbers(case: Case) -> list[Json]:
-    return [one for one in nodes(case) if one["kind"] in ("integer", "number")]
-
-
-def large_numbers(case: Case) -> list[Json]:
-    return [one for one in numbers(case) if abs(float(one["of"])) > MODEST_SIZE]
 
 
 def find(name: Json) -> Any:

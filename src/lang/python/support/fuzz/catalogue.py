@@ -98,7 +98,7 @@ class Lister:
         if isinstance(error, SyntaxError) and (file := self.channel.own_file(error.filename or "")):
             return {"name": type(error).__name__, "message": error.msg, "file": file}
         if place := blame.place_of(error, self.channel):
-            return blame.describe("exception", error, place, self.channel)
+            return blame.describe(error, place, self.channel)
         return {"name": type(error).__name__, "message": blame.message_of(error)}
 
     def visit(self, name: str, is_behind_facade: bool = False) -> None:

@@ -227,7 +227,7 @@ class Test:
         session, channel = self.session, self.session.channel
         place = blame.place_of(error, channel) if session.is_in_target(error) else None
         if place:
-            failure = blame.describe("exception", error, place, channel)
+            failure = blame.describe(error, place, channel)
         elif isinstance(error, AssertionError) or type(error).__name__ == "Failed":
             name, message = type(error).__name__, blame.message_of(error)
             failure = {"kind": "falsified", "name": name, "message": message}

@@ -1,29 +1,20 @@
 //! Pairs of functions whose names and types promise that one undoes the other.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use rustdoc_types::{Id, ItemEnum, Type};
 
 use super::catalogue::{Callable, Catalogue, Wrapper};
 use super::generics::{self, StandIn};
 use super::types::{self, type_arguments};
 use super::{call, location};
-use crate::base::text::pattern;
-use crate::fuzz::CODEC_NAMES;
+use crate::fuzz::codecs;
 use crate::lang::rust::fuzz::check::Check;
 use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
 use crate::record::Level;
 
 const REFUSED: &str = r#"panic!("what was written cannot be read back")"#;
 const CHANGED: &str = r#""what is read back is not what was written""#;
-
-static LOSSY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)\blossy|\bloses?\b|\blost\b|approximat|\bround(?:s|ed|ing)\b|truncat|human|\bredact|\bnot\b[^.]{0,40}(?:round.?trip|reversible|inverse|preserv)",
-    )
-});
 
 /// The kind of value that an encoder or decoder takes or returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,24 +38,21 @@ pub fn list(catalogue: &Catalogue, checkout: &Path) -> Vec<EntryPoint> {
     let halves: Vec<CodecFunction> =
         catalogue.callables.iter().filter_map(|one| codec_function(catalogue, one)).collect();
     let pair = |writer: &CodecFunction| {
-        let names = opposite_names(&writer.callable.name);
-        let reader = halves.iter().find(|reader| names.contains(&reader.callable.name))?;
+        let reader = halves.iter().find(|one| undoes(&writer.callable.name, &one.callable.name))?;
         entry(catalogue, writer, reader, checkout)
     };
     halves.iter().filter_map(pair).collect()
 }
 
-fn opposite_names(name: &str) -> Vec<String> {
-    if let Some(owner) = name.strip_suffix(" as Display>::fmt") {
-        return vec![format!("{owner} as FromStr>::from_str")];
+fn undoes(writer: &str, reader: &str) -> bool {
+    if let Some(owner) = writer.strip_suffix(" as Display>::fmt") {
+        return reader.strip_suffix(" as FromStr>::from_str") == Some(owner);
     }
-    let (scope, last) = name.rsplit_once("::").unwrap_or_default();
-    let words: Vec<&str> = last.split('_').collect();
-    let swap = |(from, to): (&str, &str)| {
-        let at = words.iter().position(|word| *word == from)?;
-        Some(format!("{scope}::{}", [&words[..at], &[to], &words[at + 1..]].concat().join("_")))
-    };
-    CODEC_NAMES.into_iter().chain([("to", "from")]).filter_map(swap).collect()
+    let [(scope, writer), (other_scope, reader)] =
+        [writer, reader].map(|name| name.rsplit_once("::").unwrap_or_default());
+    let converts_back =
+        format!("_{writer}_").replacen("_to_", "_from_", 1) == format!("_{reader}_");
+    scope == other_scope && writer != reader && (converts_back || codecs::undoes(writer, reader))
 }
 
 fn codec_function<'c, 'a>(
@@ -184,7 +172,7 @@ fn entry(
     let mut all_docs = callables.iter().flat_map(|one| {
         [one.item.docs.as_deref(), one.block_docs, one.owner().as_ref().and_then(docs_of)]
     });
-    let says_lossy = all_docs.any(|docs| LOSSY.is_match(docs.unwrap_or_default()));
+    let says_lossy = all_docs.any(|docs| codecs::is_lossy(docs.unwrap_or_default()));
     if says_lossy
         || callables.iter().any(|one| one.name.contains("lossy"))
         || matches!(writer.gives, Form::Own(_))

@@ -9,11 +9,10 @@ use super::calls::{Argument, Call, Codec};
 use super::{MARK, Machine, Passing, Role, Step};
 use crate::base::text;
 use crate::lang::rust::fuzz::api::{Wrapper, binding};
+use crate::lang::rust::fuzz::code::read_field;
 use crate::lang::rust::fuzz::entry::{Shape, Slot};
 use crate::lang::rust::fuzz::grammar::{self, Parameter};
-use crate::lang::rust::fuzz::harness::read_field;
 use crate::lang::rust::fuzz::value::Value;
-use crate::lang::rust::fuzz::write_up::SKIP_IN_CONTROL;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::pattern(&format!(r"\b{MARK}(\w+)")));
 
@@ -123,18 +122,16 @@ fn usage(machine: &Machine, step: &Step) -> Vec<String> {
     }
 }
 
-/// Writes a reproducer. Its control leaves out the call at `omitted`, or else all calls. Unless `is_opaque`
-/// is set, the optimiser may drop unused results.
-pub fn reproducer(
+/// The statements of a reproducer. Its control leaves out the call at `omitted`. Unless `is_opaque` is set,
+/// the optimiser may drop unused results.
+pub fn statements(
     machine: &Machine,
     calls: &[Call],
     omitted: Option<usize>,
-    heading: &str,
     is_opaque: bool,
-) -> String {
+) -> Vec<String> {
     let mut kept: BTreeMap<usize, String> = BTreeMap::new();
-    let mut body = Vec::from_iter(omitted.is_none().then(|| SKIP_IN_CONTROL.to_owned()));
-    let left_out = if omitted.is_some() { "one call is left out" } else { "it makes no call" };
+    let mut body = Vec::new();
     for (position, call) in calls.iter().enumerate() {
         let step = &machine.steps[call.step];
         let is_needed =
@@ -172,13 +169,7 @@ pub fn reproducer(
             false => body.extend(statements),
         }
     }
-    let body = body.join("\n    ");
-    let import = if body.contains("black_box(") { "use std::hint::black_box;\n\n" } else { "" };
-    format!(
-        "//! {}\n//! With the argument `control`, {left_out}.\n\n{import}\
-         fn main() {{\n    let control = std::env::args().any(|arg| arg == \"control\");\n    {body}\n}}\n",
-        text::one_line(heading, 300)
-    )
+    body
 }
 
 /// `a` to `z`, then `aa`, `bb` and so on. Digits could clash with the names of arguments.

@@ -3,7 +3,7 @@
 use crate::lang::rust::fuzz::api::Wrapper;
 use crate::lang::rust::fuzz::entry::{Shape, Slot};
 use crate::lang::rust::fuzz::grammar::{Function, Parameter, SMALL_OTHERS, SMALL_USIZE};
-use crate::record::{Level, Location, Note, Statement};
+use crate::record::{Level, Location, Note};
 
 /// The prefix of each slot's and handle's name in a step's code.
 pub const MARK: &str = "__arg_";
@@ -100,21 +100,6 @@ pub struct Yield {
 }
 
 impl Machine {
-    pub fn hypothesis(&self) -> Statement {
-        Statement {
-            location: Some(self.location.clone()),
-            class: Some("sequence".to_owned()),
-            invariant: format!(
-                "every call on a `{}` returns, whatever came before it, unless its documentation says otherwise",
-                self.path
-            ),
-            mechanism: "some calls leave it in a state that a later one does not expect".to_owned(),
-            success: "a panic, a crash or a hang in a release build".to_owned(),
-            priority: Some(self.priority),
-            ..Statement::default()
-        }
-    }
-
     pub fn constructors(&self) -> usize {
         self.steps.iter().filter(|step| step.role == Role::Constructs).count()
     }

@@ -2,9 +2,10 @@
 
 mod calls;
 mod code;
+mod harness;
 mod machine;
+mod misuse;
 mod shrink;
-mod triage;
 
 use std::sync::LazyLock;
 
@@ -13,14 +14,13 @@ use regex::Regex;
 
 pub use machine::{Effect, Handle, MARK, Machine, Passing, Pool, Role, Step, Yield};
 
-use super::before::Base;
 use super::binary::{Binary, MAIN_FILE};
-use super::coverage::LineTable;
+use super::collector::Collector;
 use super::grammar::{SMALL_OTHERS, SMALL_USIZE};
-use super::hunt::{self, HuntResult, Scope};
+use super::hunt::{self, Hunt, Scope};
 use super::search::Plan;
 use crate::base::text;
-use crate::fuzz::{SearchContext, files_run};
+use crate::fuzz::{Results, SearchContext, files_run};
 use crate::lang::rust::cargo::Project;
 use crate::record::{BugClass, Files, Note};
 use crate::sandbox::Sandbox;
@@ -53,51 +53,40 @@ pub fn hunt(
     };
     let mut random = fastrand::Rng::with_seed(context.seed.into());
     let inputs = (1..=RANDOM_SEEDS).map(|length| (0..length).map(|_| random.u8(..)).collect());
-    let table = LineTable::read(&binary)?;
+    let has_sizes = slots().any(|slot| slot.shape.may_be_size());
     let plan = Plan {
-        until: scope.until,
-        effort: scope.effort(&table),
-        executions: context.executions,
         thorough: true,
-        pass: scope.pass,
-        seed: context.seed,
-        inputs: inputs.chain(context.corpus.iter().cloned()).collect(),
         words: words.iter().map(|word| calls::bytes_field(word)).collect(),
         longest_input: LONGEST_INPUT,
-        sizes: if slots().any(|slot| slot.shape.may_be_size()) {
-            SMALL_USIZE | SMALL_OTHERS
-        } else {
-            0
-        },
+        sizes: if has_sizes { SMALL_USIZE | SMALL_OTHERS } else { 0 },
+        ..scope.plan(inputs, context)
     };
-    let build = |project: &Project| build_on_base(&machine, context.sandbox, project);
-    let base = scope.comparison.map(|comparison| Base::new(context.sandbox, comparison, build));
-    let mut triage = triage::Triage::new(&machine, &binary, base.as_ref(), context);
-    let searched = hunt::search(&binary, &table, &plan, base.as_ref(), &mut triage)?;
-    let hunted = HuntResult::measure(&binary, &table, searched, triage.finish()?, None, context)?;
+    let machine = &machine;
+    let build = |project: &Project| build_on_base(machine, context.sandbox, project);
+    let builds = scope.builds(binary, build, context);
+    let harness = harness::Harness { machine, codec: calls::Codec::new(machine), builds };
+    let mut results = Results::new(&machine.name, context);
+    let mut collector = Collector::new(&harness, &mut results);
+    let hunt = Hunt::search(&mut collector, plan)?;
+    let Collector { suspects, call_was_reached, .. } = collector;
+    let hunted = hunt.finish(&harness, suspects, call_was_reached, None, &mut results)?;
 
-    let mut work = hunted.into_work(&machine.location, &[BugClass::State]);
+    let mut examined = files_run(&hunted.effort.lines);
+    examined
+        .retain(|file| machine.steps.iter().any(|one| one.location.file.as_ref() == Some(file)));
+    let mut work = hunted.into_work(results, &[BugClass::State], examined);
     work.artifacts.extend(sources);
-    if let Some(effort) = &work.notes.effort {
-        let files = files_run(&effort.lines).into_iter();
-        let own = |file: &String| {
-            machine.steps.iter().any(|step| step.location.file.as_ref() == Some(file))
-        };
-        work.notes.examined.extend(files.filter(own));
-        work.notes.examined.sort();
-        work.notes.examined.dedup();
-    }
     work.notes.not_examined.extend(machine.left_out.iter().cloned());
     Ok(work)
 }
 
 /// Builds the harness on the base. A call that does not compile there is new, and becomes
 /// `unimplemented!()` so that the other calls keep their numbers.
-fn build_on_base<'a>(
+fn build_on_base(
     machine: &Machine,
-    sandbox: &'a Sandbox,
+    sandbox: &Sandbox,
     project: &Project,
-) -> Result<Result<Binary<'a>, String>> {
+) -> Result<Result<Binary, String>> {
     let (original, numbers) = code::harness(machine);
     let mut lines: Vec<String> = original.split('\n').map(str::to_owned).collect();
     let mut compiles = 0;
@@ -120,11 +109,11 @@ fn build_on_base<'a>(
 
 /// Builds the harness, dropping the calls that do not compile so that one odd signature does not lose the
 /// whole type.
-fn build<'a>(
+fn build(
     machine: &mut Machine,
-    context: &SearchContext<'a>,
+    context: &SearchContext,
     project: &Project,
-) -> Result<(Result<Binary<'a>, String>, Files)> {
+) -> Result<(Result<Binary, String>, Files)> {
     let mut compiles = 0;
     loop {
         let (source, lines) = code::harness(machine);

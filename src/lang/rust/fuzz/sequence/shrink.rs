@@ -1,87 +1,9 @@
-//! Makes a failing sequence short and plain.
+//! The edits that make a failing sequence simpler.
 
 use std::ops::Range;
-use std::time::Instant;
-
-use anyhow::Result;
 
 use super::calls::{Argument, Call, Codec};
-use crate::lang::rust::fuzz::before::Base;
-use crate::lang::rust::fuzz::binary::{Answer, Binary};
 use crate::lang::rust::fuzz::grammar::Parameter;
-use crate::lang::rust::fuzz::verdicts::SHRINKING_TIMEOUT;
-
-const BATCH: usize = 32;
-
-/// Replays candidates in batches, within a time limit.
-pub struct Trials<'a, 'b> {
-    /// If set, a candidate is accepted only if the base handles it.
-    pub base: Option<&'a Base<'b>>,
-    pub binary: &'a Binary<'a>,
-    pub codec: &'a Codec,
-    pub until: Instant,
-}
-
-impl Trials<'_, '_> {
-    /// The index of the first candidate whose replay is wanted. One batch is tried even with no time left.
-    pub fn first(
-        &self,
-        candidates: &[Vec<Call>],
-        is_wanted: impl Fn(&[Call], Answer) -> bool,
-    ) -> Result<Option<usize>> {
-        let mut valid = candidates
-            .iter()
-            .enumerate()
-            .filter_map(|(at, calls)| Some((at, self.codec.encode(calls)?)));
-        let (mut indices, mut inputs) = (Vec::new(), Vec::new());
-        loop {
-            for (index, input) in valid.by_ref().take(BATCH - inputs.len()) {
-                indices.push(index);
-                inputs.push(input);
-            }
-            if inputs.is_empty() {
-                return Ok(None);
-            }
-            let answers = self.binary.replay(&inputs, SHRINKING_TIMEOUT)?;
-            let tried = indices.drain(..answers.len()).zip(inputs.drain(..answers.len()));
-            let mut wanted = tried.zip(answers).filter_map(|((index, input), answer)| {
-                is_wanted(&candidates[index], answer).then_some((index, input))
-            });
-            let found = match self.base {
-                Some(base) => base.first_handled(wanted)?,
-                None => wanted.next().map(|(index, _)| index),
-            };
-            if found.is_some() || Instant::now() > self.until {
-                return Ok(found);
-            }
-        }
-    }
-
-    /// Shrinks a sequence. `still_fails` must require the same failure, or shrinking drifts to a simpler
-    /// bug.
-    pub fn shrink(
-        &self,
-        mut calls: Vec<Call>,
-        still_fails: impl Fn(&[Call], Answer) -> bool,
-    ) -> Result<Vec<Call>> {
-        let (mut tried, mut changed) = (0, false);
-        loop {
-            let mut simpler = simplifications(self.codec, &calls);
-            let rest = simpler.get(tried..).unwrap_or_default();
-            match self.first(rest, &still_fails)? {
-                Some(index) => {
-                    (tried, changed) = (tried + index, true);
-                    calls = simpler.swap_remove(tried);
-                }
-                None if changed => (tried, changed) = (0, false),
-                None => return Ok(calls),
-            }
-            if Instant::now() > self.until {
-                return Ok(calls);
-            }
-        }
-    }
-}
 
 /// The sequence without the calls in `range`, and without those that need their results.
 pub fn without(calls: &[Call], range: Range<usize>) -> Vec<Call> {
@@ -101,7 +23,7 @@ pub fn without(calls: &[Call], range: Range<usize>) -> Vec<Call> {
 }
 
 /// Simpler variants of a sequence. Each is strictly simpler, so shrinking ends.
-fn simplifications(codec: &Codec, calls: &[Call]) -> Vec<Vec<Call>> {
+pub fn simplifications(codec: &Codec, calls: &[Call]) -> Vec<Vec<Call>> {
     let methods = calls.len() - 1;
     // The first variant keeps only the constructor and the last call.
     let lengths = std::iter::successors(Some(methods.saturating_sub(1).max(1)), |length| {

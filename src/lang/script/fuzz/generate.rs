@@ -1,43 +1,131 @@
-//! Draws the cases from which the search of a change starts.
+//! Generates cases from a plan.
 //!
-//! A parameter with no declared type sometimes gets a value of any type, since the code before the change
-//! decides which values are valid.
+//! Under `--diff` a parameter with no declared type sometimes gets a value of any type, since the code before
+//! the change decides which values are valid.
 
+use anyhow::Result;
 use fastrand::Rng;
 
-use super::Focus;
-use crate::fuzz::spread;
+use super::catalogue::Catalogue;
+use super::driver::Driver;
+use super::focus::Focus;
+use super::literals::{self, Literals};
+use super::patterns;
+use super::plan::{Plan, hint};
+use super::shape::{Parameter, Shape, Signature};
+use super::value::{Argument, Call, Case, Value};
+use crate::fuzz::{SearchContext, spread};
 use crate::lang::script::Runtime;
-use crate::lang::script::fuzz::plan::{Plan, hint};
-use crate::lang::script::fuzz::shape::{Parameter, Shape, Signature};
-use crate::lang::script::fuzz::value::{Argument, Call, Case, Value};
 
 const MOST_EXAMPLES: usize = 300;
-const CALLS: usize = 1500;
+const MOST_PATTERNS: usize = 16;
+const MOST_OPTIONS: usize = 24;
 const DEEPEST: usize = 3;
 const EDGE_TEXTS: [&str; 10] = ["", "", " ", "a", "0", "-1", "a b", "\n", "é", "Aa"];
+const ODD_CHARACTERS: [char; 15] = [
+    '\n', '\t', '\r', '\0', '\x7f', 'é', 'ß', 'İ', '²', '٣', '€', '\u{301}', '\u{2028}', '中', '😀',
+];
+const SEPARATORS: [&str; 7] = [".", ",", ":", "-", "/", "=", " "];
+pub const FIELDS: [&str; 6] = ["0", "1", "2", "12", "-1", "2000"];
 const LARGE: [i64; 8] = [100, 255, 256, 1000, 1024, 65536, 1 << 31, 1 << 53];
-const FRACTIONS: [&str; 10] =
-    ["0.5", "-1.5", "2.25", "0.001", "1e-7", "999.999", "1e21", "inf", "-inf", "nan"];
+/// Small integers, and those at or just past the limits of common types.
+pub const EXTREMES: [&str; 11] = [
+    "0",
+    "1",
+    "-1",
+    "2",
+    "255",
+    "256",
+    "1000",
+    "2147483648",
+    "-2147483649",
+    "9223372036854775808",
+    "18446744073709551616",
+];
+const FRACTIONS: [&str; 13] = [
+    "0.5", "-1.5", "2.25", "0.001", "1e-7", "999.999", "1e21", "-0.0", "1e308", "5e-324", "inf",
+    "-inf", "nan",
+];
 
 pub struct CaseGenerator<'a> {
     pub random: Rng,
-    pub focus: &'a Focus<'a>,
     pub plan: &'a Plan,
+    pub focus: Option<&'a Focus<'a>>,
+    pub runtime: &'static Runtime,
     /// The language's own types, such as dates.
-    pub guesses: &'a [Shape],
+    guesses: &'a [Shape],
     /// Lists of strings to draw from. Each list is equally likely, however long it is.
-    pub texts: Vec<&'a Vec<String>>,
-    pub numbers: &'a [Vec<i64>],
-    pub options: Vec<&'a str>,
+    texts: Vec<Vec<String>>,
+    /// The punctuation among the strings near the plan's functions.
+    separators: Vec<&'a str>,
+    numbers: [Vec<i64>; 2],
+    options: Vec<&'a str>,
     /// The source of the changed definitions. An option that it names is set more often.
-    pub code: &'a str,
+    code: String,
 }
 
 impl<'a> CaseGenerator<'a> {
-    /// The target's own examples of the plan's calls, with any missing argument filled in.
+    pub fn new(
+        plan: &'a Plan,
+        catalogue: &'a Catalogue,
+        literals: &'a Literals,
+        driver: &Driver,
+        focus: Option<&'a Focus<'a>>,
+        context: &SearchContext,
+    ) -> Result<Self> {
+        let (mut random, runtime) = (Rng::with_seed(context.seed.into()), driver.project.runtime());
+        let mut texts = vec![literals.near_words.clone(), literals.words.clone()];
+        let (mut code, mut options) = (String::new(), Vec::new());
+        let usage;
+        let patterns = match focus {
+            Some(focus) => {
+                code = literals::code_at(context.checkout, focus.changed()) + &focus.change.patch;
+                texts.extend([literals::in_change(&code), literals.mentioned.clone()]);
+                options = focus.nearest(&focus.usage.options, plan, MOST_OPTIONS);
+                focus.nearest(&focus.usage.patterns, plan, MOST_PATTERNS)
+            }
+            None => {
+                texts[1].extend(runtime.special_words.iter().map(|word| (*word).to_owned()));
+                let is_near = |file| plan.signatures().any(|one| one.file.as_ref() == Some(file));
+                usage = driver.usage()?;
+                let near = usage.patterns.iter().filter(|one| is_near(&one.file));
+                near.map(|one| &*one.text).take(MOST_PATTERNS).collect()
+            }
+        };
+        texts.push(
+            patterns.into_iter().flat_map(|one| patterns::matches(one, &mut random)).collect(),
+        );
+        texts.retain(|texts| !texts.is_empty());
+        let is_punctuation =
+            |word: &&str| (1..=2).contains(&word.len()) && !word.contains(char::is_alphanumeric);
+        let separators =
+            literals.near_words.iter().map(String::as_str).filter(is_punctuation).collect();
+        let (guesses, numbers) =
+            (&catalogue.guesses, [literals::numbers(&code), literals.numbers.clone()]);
+        Ok(Self {
+            random,
+            plan,
+            focus,
+            runtime,
+            guesses,
+            texts,
+            separators,
+            numbers,
+            options,
+            code,
+        })
+    }
+
+    /// One of `all`, which must not be empty.
+    pub fn pick<T: Copy>(&mut self, all: &[T]) -> T {
+        all[self.random.usize(..all.len())]
+    }
+
+    /// The target's own examples of the plan's calls, with any missing argument filled in. They are used only
+    /// under `--diff`.
     pub fn examples(&mut self) -> Vec<Case> {
-        let (plan, all) = (self.plan, &self.focus.usage.examples);
+        let Some(focus) = self.focus else { return Vec::new() };
+        let (plan, all) = (self.plan, &focus.usage.examples);
         let named =
             |all: &'a [Signature], call: &Call| all.iter().find(|one| one.name == call.name);
         let is_relevant = |case: &&Case| {
@@ -48,7 +136,7 @@ impl<'a> CaseGenerator<'a> {
         };
         let is_changed = |case: &&Case| {
             let last = case.last().and_then(|last| named(&plan.then, last));
-            last.is_some_and(|one| self.focus.is_changed(one))
+            last.is_some_and(|one| focus.is_changed(one))
         };
         let (near, far): (Vec<_>, Vec<_>) = all.iter().filter(is_relevant).partition(is_changed);
         let mut cases = Vec::new();
@@ -64,25 +152,27 @@ impl<'a> CaseGenerator<'a> {
         cases
     }
 
-    pub fn cases(&mut self, examples: &[Case]) -> Vec<Case> {
-        let (plan, mut cases, mut calls) = (self.plan, Vec::new(), 0);
-        while calls < CALLS {
-            let example = self.random.choice(examples).filter(|_| !plan.then.is_empty());
-            let example = example.filter(|_| self.random.bool()).cloned();
-            let mut case = example.unwrap_or_else(|| vec![self.one_of(&plan.first)]);
-            let more = if plan.then.is_empty() { 0 } else { self.random.usize(..5) };
+    /// A fresh case. A sequence of calls may go on from one of the `examples`.
+    pub fn case(&mut self, examples: &[Case]) -> Case {
+        let plan = self.plan;
+        let example = self.random.choice(examples).filter(|_| !plan.then.is_empty());
+        let example = example.filter(|_| self.random.bool()).cloned();
+        let mut case = example.unwrap_or_else(|| vec![self.one_of(&plan.first)]);
+        if !plan.then.is_empty() {
+            let more = self.random.usize(if self.focus.is_some() { 0..5 } else { 1..10 });
             case.extend((0..more).map(|_| self.one_of(&plan.then)));
-            calls += 1 + more;
-            cases.push(case);
         }
-        cases
+        case
     }
 
     /// Draws a call of one of `all`, favouring those near the change. `all` must not be empty.
-    fn one_of(&mut self, all: &[Signature]) -> Call {
-        let furthest = [Some(0), Some(usize::MAX), None][self.random.usize(..3)];
+    pub fn one_of(&mut self, all: &[Signature]) -> Call {
+        let furthest = self.pick(&[Some(0), Some(usize::MAX), None]);
         let is_near = |one: &&Signature| {
-            furthest.zip(self.focus.distance(one)).is_some_and(|(most, own)| own <= most)
+            let both = furthest
+                .zip(self.focus)
+                .and_then(|(most, focus)| Some((most, focus.distance(one)?)));
+            both.is_some_and(|(most, own)| own <= most)
         };
         let near: Vec<&Signature> = all.iter().filter(is_near).collect();
         let any = &all[self.random.usize(..all.len())];
@@ -99,7 +189,7 @@ impl<'a> CaseGenerator<'a> {
                 None if one.optional => continue,
                 // Where the language allows it, callers often omit an argument that has no declared type.
                 None if one.guessed
-                    && self.runtime().absent_value.is_some()
+                    && self.runtime.absent_value.is_some()
                     && self.random.u8(..4) > 0 =>
                 {
                     self.absent()
@@ -111,15 +201,11 @@ impl<'a> CaseGenerator<'a> {
         signature.call(arguments)
     }
 
-    fn runtime(&self) -> &'static Runtime {
-        self.focus.base.project.runtime()
-    }
-
     fn absent(&self) -> Value {
-        self.runtime().absent_value.map_or(Value::Null, |source| Value::Source(source.to_owned()))
+        self.runtime.absent_value.map_or(Value::Null, |source| Value::Source(source.to_owned()))
     }
 
-    fn call(&mut self, signature: &Signature, depth: usize) -> Call {
+    pub fn call(&mut self, signature: &Signature, depth: usize) -> Call {
         let mut arguments = self.arguments(&signature.parameters, depth);
         if signature.takes_any_keyword && self.random.bool() {
             let is_free =
@@ -162,6 +248,9 @@ impl<'a> CaseGenerator<'a> {
     }
 
     fn argument(&mut self, one: &Parameter, depth: usize) -> Value {
+        if self.focus.is_none() {
+            return self.value(&one.shape, depth);
+        }
         let roll = self.random.u8(..10);
         let has_shape = one.shape != Shape::NONE;
         match self.random.choice(&one.examples) {
@@ -228,37 +317,79 @@ impl<'a> CaseGenerator<'a> {
     }
 
     fn several<T>(&mut self, mut one: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        let count = [0, 1, 1, 2, 2, 3, 4, 6][self.random.usize(..8)];
+        let count = self.pick(&[0, 1, 1, 2, 2, 3, 4, 6]);
         (0..count).map(|_| one(self)).collect()
     }
 
     fn text(&mut self) -> String {
-        let count = [1, 1, 1, 1, 1, 2, 2, 3][self.random.usize(..8)];
-        let piece = |_| match self.texts.get(self.random.usize(..=self.texts.len())) {
-            Some(texts) => texts[self.random.usize(..texts.len())].as_str(),
-            None => EDGE_TEXTS[self.random.usize(..EDGE_TEXTS.len())],
-        };
-        (0..count).map(piece).collect()
+        match self.random.u8(..if self.focus.is_some() { 20 } else { 6 }) {
+            0 => (0..self.random.u8(..12)).map(|_| self.character()).collect(),
+            1 => self.fields(),
+            _ => (0..self.pick(&[1, 1, 1, 1, 1, 2, 2, 3])).map(|_| self.word()).collect(),
+        }
     }
 
-    fn integer(&mut self) -> i64 {
-        let own = self.random.choice(self.numbers).and_then(|some| self.random.choice(some));
-        match (self.random.u8(..20), own) {
-            (0, _) => LARGE[self.random.usize(..LARGE.len())] * [1, 1, -1][self.random.usize(..3)],
-            (1..7, Some(own)) => *own,
-            (..14, _) => self.random.i64(-1..4),
-            _ => self.random.i64(-3..13),
+    fn word(&mut self) -> String {
+        match self.texts.get(self.random.usize(..=self.texts.len())) {
+            Some(texts) => texts[self.random.usize(..texts.len())].clone(),
+            None => self.pick(&EDGE_TEXTS).to_owned(),
         }
+    }
+
+    fn character(&mut self) -> char {
+        if self.random.u8(..7) == 0 {
+            self.pick(&ODD_CHARACTERS)
+        } else {
+            self.random.char(' '..='~')
+        }
+    }
+
+    /// A word or a character, to be put into a text.
+    pub fn piece(&mut self) -> String {
+        if self.random.u8(..4) == 0 { self.character().to_string() } else { self.word() }
+    }
+
+    pub fn separator(&mut self) -> &'a str {
+        let own = self.random.choice(&self.separators).copied().filter(|_| self.random.u8(..4) > 0);
+        own.unwrap_or_else(|| self.pick(&SEPARATORS))
+    }
+
+    /// Fields between separators, as in dates and versions, which random mutations seldom build.
+    fn fields(&mut self) -> String {
+        let (count, has_words) = (self.random.u8(2..5), self.random.bool());
+        let field = |_| match has_words && self.random.bool() {
+            true => self.word(),
+            false => self.pick(&FIELDS).to_owned(),
+        };
+        (0..count).map(field).collect::<Vec<_>>().join(self.separator())
+    }
+
+    fn integer(&mut self) -> String {
+        let own =
+            self.random.choice(&self.numbers).and_then(|some| self.random.choice(some)).copied();
+        // The search of a change has too little time for many large sizes.
+        let number = match (self.random.u8(..if self.focus.is_some() { 20 } else { 28 }), own) {
+            (0, _) => self.pick(&LARGE) * self.pick(&[1, 1, -1]),
+            (1..7, Some(own)) => own,
+            (..14, _) => self.random.i64(-1..4),
+            (14..20, _) => self.random.i64(-3..13),
+            (20..24, _) => return self.pick(&EXTREMES).to_owned(),
+            (24, _) => return format!("1{}", "0".repeat(self.pick(&[30, 100]))),
+            _ => self.random.i64(..) >> self.random.u8(..56),
+        };
+        number.to_string()
     }
 
     fn value(&mut self, shape: &Shape, depth: usize) -> Value {
         let fixed = |value: Value| Value::Fixed(value.into());
         match shape {
             Shape::Flag => Value::Flag(self.random.bool()),
+            // Values of one type can be compared and hashed, whatever the target does with them.
+            Shape::Any if self.focus.is_none() => Value::Integer(self.random.u8(..10).to_string()),
             Shape::Any if self.random.u8(..3) == 0 => self.any(depth + 1),
-            Shape::Integer | Shape::Any => Value::Integer(self.integer().to_string()),
-            Shape::Number if self.random.bool() => Value::Number(self.integer().to_string()),
-            Shape::Number => Value::Number(FRACTIONS[self.random.usize(..FRACTIONS.len())].into()),
+            Shape::Integer | Shape::Any => Value::Integer(self.integer()),
+            Shape::Number if self.random.bool() => Value::Number(self.integer()),
+            Shape::Number => Value::Number(self.pick(&FRACTIONS).into()),
             Shape::Text => Value::Text(self.text()),
             Shape::Bytes if self.random.bool() => Value::Bytes(self.text().into_bytes()),
             Shape::Bytes => Value::Bytes(self.several(|generator| generator.random.u8(..))),
@@ -289,10 +420,7 @@ impl<'a> CaseGenerator<'a> {
                 Value::Archive(self.several(|generator| Value::Text(generator.text())))
             }
             Shape::Made(maker) => Value::Call(self.call(maker, depth + 1).into()),
-            Shape::Callback => {
-                let all = self.runtime().callbacks;
-                Value::Source(all[self.random.usize(..all.len())].to_owned())
-            }
+            Shape::Callback => Value::Source(self.pick(self.runtime.callbacks).to_owned()),
             Shape::Program(_) | Shape::Instance(_) | Shape::Unknown | Shape::Unsupported(_) => {
                 Value::Null
             }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::driver::Event;
+use super::shape::{Parameter, Shape, Signature};
+use super::value::{Argument, Call, Case, Name, Value};
 use crate::fuzz::spread;
-use crate::lang::script::fuzz::driver::Event;
-use crate::lang::script::fuzz::shape::{Parameter, Shape, Signature};
-use crate::lang::script::fuzz::value::{Argument, Call, Case, Name, Value};
 
 const MOST_EXAMPLES: usize = 150;
 /// The limit on examples, since every hunt reads them all. Each function keeps an equal share, and at least

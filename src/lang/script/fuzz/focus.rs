@@ -1,30 +1,17 @@
-//! The search of a change, under `--diff`.
-//!
-//! The target's `usage` and `patterns` show what its inputs look like. `draw` generates cases, and the
-//! driver mutates those that get closest to the changed lines. `compare` then sorts the failures by what
-//! the `base` does with the same input.
-
-pub mod base;
-pub mod compare;
-mod draw;
-mod patterns;
-pub mod usage;
+//! What a search needs to know of a change, under `--diff`: what is near it, and how much time it gets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 
 use super::catalogue::{Callable, Catalogue};
 use super::driver::Driver;
-use super::literals::{self, Literals};
 use super::plan::Plan;
 use super::shape::Signature;
-use super::value::Case;
-use crate::fuzz::SearchContext;
+use super::usage::{SourceText, Usage};
 use crate::record::{Change, LineSet, Location};
-use draw::CaseGenerator;
-use usage::{SourceText, Usage};
 
 /// The CPU time that the first searches of all entry points in reach share.
 const SHARED_SECONDS: f64 = 18.0;
@@ -32,8 +19,7 @@ const SHORTEST_SECONDS: f64 = 0.3;
 const LONGEST_SECONDS: f64 = 6.0;
 /// With more entry points in reach, older bugs are only noted: each takes seconds to write up.
 const MOST_ENTRIES_FOR_OLD_BUGS: usize = 4;
-const MOST_PATTERNS: usize = 16;
-const MOST_OPTIONS: usize = 24;
+const TIME_FOR_OLD_BUGS: Duration = Duration::from_secs(30);
 
 pub struct Focus<'a> {
     pub change: &'a Change,
@@ -98,8 +84,12 @@ impl<'a> Focus<'a> {
         self.distance(function) == Some(0)
     }
 
-    pub fn has_time_for_old_bugs(&self) -> bool {
-        self.weights.len() <= MOST_ENTRIES_FOR_OLD_BUGS
+    pub fn time_for_old_failures(&self) -> Duration {
+        if self.weights.len() <= MOST_ENTRIES_FOR_OLD_BUGS {
+            TIME_FOR_OLD_BUGS
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Whether a line that the change added has this word.
@@ -107,14 +97,14 @@ impl<'a> Focus<'a> {
         self.change.patch.lines().any(|line| line.starts_with('+') && line.contains(word))
     }
 
-    fn cpu_seconds(&self, entry: &Callable, pass: u32) -> f64 {
+    pub fn cpu_seconds(&self, entry: &Callable, pass: u32) -> f64 {
         let weight = self.weights.get(&entry.name()).copied().unwrap_or_default();
         let share = SHARED_SECONDS * weight / self.weights.values().sum::<f64>().max(1.0);
         if pass > 1 { LONGEST_SECONDS } else { share.clamp(SHORTEST_SECONDS, LONGEST_SECONDS) }
     }
 
     /// Up to `most` distinct texts: first those nearest to the change, and then those in the plan's files.
-    fn nearest<'b>(&self, all: &'b [SourceText], plan: &Plan, most: usize) -> Vec<&'b str> {
+    pub fn nearest<'b>(&self, all: &'b [SourceText], plan: &Plan, most: usize) -> Vec<&'b str> {
         let mut all: Vec<&SourceText> = all.iter().collect();
         all.sort_by_cached_key(|SourceText { file, line, .. }| {
             let changed = self.change.lines.get(file).map_or(&[][..], LineSet::ranges);
@@ -128,48 +118,18 @@ impl<'a> Focus<'a> {
         all.into_iter().map(|one| &*one.text).filter(|text| seen.insert(*text)).take(most).collect()
     }
 
-    /// What the driver needs to search one entry point, and the examples that it starts from.
-    pub fn request(
-        &self,
-        (entry, pass): (&Callable, u32),
-        plan: &Plan,
-        catalogue: &Catalogue,
-        literals: &Literals,
-        context: &SearchContext,
-    ) -> (Json, Vec<Case>) {
-        let mut random = fastrand::Rng::with_seed(u64::from(context.seed) + u64::from(pass));
-        let changed = self.change.steps.first().unwrap_or(&self.change.reach);
-        let code = literals::code_at(context.checkout, changed) + &self.change.patch;
-        let patterns = self.nearest(&self.usage.patterns, plan, MOST_PATTERNS);
-        let matches: Vec<String> =
-            patterns.into_iter().flat_map(|one| patterns::matches(one, &mut random)).collect();
-        let words = literals::in_change(&code);
-        let mut generator = CaseGenerator {
-            random,
-            focus: self,
-            plan,
-            guesses: &catalogue.guesses,
-            texts: [&words, &matches, &literals.near_words, &literals.mentioned, &literals.words]
-                .into_iter()
-                .filter(|texts| !texts.is_empty())
-                .collect(),
-            numbers: &[literals::numbers(&code), literals.numbers.clone()],
-            options: self.nearest(&self.usage.options, plan, MOST_OPTIONS),
-            code: &code,
-        };
-        let examples = generator.examples();
-        let cases = generator.cases(&examples);
+    /// The lines of the changed definitions.
+    pub fn changed(&self) -> &BTreeMap<String, LineSet> {
+        self.change.steps.first().unwrap_or(&self.change.reach)
+    }
 
+    /// The lines in and near the change, as a driver takes them.
+    pub fn lines(&self) -> Json {
         let edits = || self.change.edits.iter().flat_map(|edit| &edit.tried_by);
-        let request = json!({
+        json!({
             "edited": listed(edits().chain(&self.change.lines)),
-            "near": listed(edits().chain(changed)),
-            "words": ([words, matches].concat()),
-            "cases": cases,
-            "cpu_seconds": self.cpu_seconds(entry, pass),
-            "stretches": pass == 1 && self.cpu_seconds(entry, pass) > 1.0,
-        });
-        (request, examples)
+            "near": listed(edits().chain(self.changed())),
+        })
     }
 }
 

@@ -1,0 +1,136 @@
+"""Runs batches of cases, and says how each call ended. `runner.rs` defines the formats."""
+
+import itertools
+import os
+import pickle
+import signal
+import time
+from collections.abc import Iterator
+
+from . import blame, oracles
+from .cases import Case, find, perform
+from .channel import Channel, Json
+from .watch import Arc, Effect, Overrun, Waiting, Watch
+
+MOST_ITEMS = 100
+# A batch ends early after this long, so that stakeout can decide whether to go on.
+LONGEST_BATCH_S = 0.09
+
+
+class Runner:
+    def __init__(self, channel: Channel) -> None:
+        self.channel, self.request = channel, channel.request
+        self.watch = Watch(channel, forbids_effects=True)
+        self.watch.profiled, self.near = self.places("edited"), self.places("near")
+        self.traces: bool = self.request["traced"] != "none"
+        self.reached: set[Arc] = set()
+        self.paths: set[frozenset[Arc]] = {frozenset()}
+        self.timeout = 0.0
+
+    def places(self, name: str) -> set[tuple[str, int]]:
+        listed = self.request["focus"][name].items()
+        return {(self.channel.root + file, line) for file, lines in listed for line in lines}
+
+    def run_apart(self, case: Case) -> tuple[Json, set[Arc]]:
+        """Runs the case in a forked child, so that each case starts from the same module state."""
+        reader, writer = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                with open(writer, "wb") as pipe:
+                    pickle.dump(self.run(case), pipe)
+            finally:
+                os._exit(0)
+        os.close(writer)
+        with open(reader, "rb") as answer:
+            written = answer.read()
+        status = os.waitpid(child, 0)[1]
+        if os.WIFSIGNALED(status):
+            signal.raise_signal(os.WTERMSIG(status))
+        result: tuple[Json, set[Arc]] = pickle.loads(written)
+        return result
+
+    def run(self, case: Case) -> tuple[Json, set[Arc]]:
+        steps: list[Json | str] = []
+        arcs: set[Arc] = set()
+        subject = result = None
+        for call in case:
+            used, is_subject = "plain", not steps and not case[-1]["name"]["module"]
+            try:
+                with self.watch.over(self.timeout, self.traces):
+                    result = perform(call, subject)
+                    subject = result if is_subject else subject
+                    if isinstance(result, Iterator) and not is_subject:
+                        used = "drain"
+                        list(itertools.islice(result, MOST_ITEMS))
+                steps.append({"returned": used})
+            except BaseException as error:  # noqa: BLE001 (any failure is to be judged)
+                steps.append(self.step_of(error, used))
+                if len(steps) == 1 or isinstance(error, (Overrun, MemoryError, Waiting)):
+                    return {"steps": steps}, arcs | self.watch.arcs
+            arcs |= self.watch.arcs
+        if self.request["oracle"]["kind"] == "none":
+            return {"steps": steps}, arcs
+        try:
+            with self.watch.over(self.timeout, self.traces):
+                check = oracles.check(self.request["oracle"], case, result)
+        except BaseException as error:  # noqa: BLE001 (each function has a search of its own)
+            check = {"stopped": f"the check ended in {type(error).__name__}"}
+        return {"steps": steps, "check": check}, arcs | self.watch.arcs
+
+    def step_of(self, error: BaseException, used: str) -> Json | str:
+        place, name = blame.place_of(error, self.channel), type(error).__name__
+        failure: Json
+        if isinstance(error, Waiting):
+            return "waited"
+        if isinstance(error, Effect):
+            why = "it writes files, starts programs or uses the network, which was stopped"
+            return {"stopped": why}
+        if isinstance(error, (Overrun, MemoryError)):
+            failure = {"kind": "hang" if isinstance(error, Overrun) else "memory"}
+        elif place is None:
+            why = f"{name} is raised outside the target's Python code"
+            # A change may have removed the method that is called on a result.
+            if not isinstance(error, AttributeError):
+                return {"stopped": why}
+            failure = {"name": name, "message": blame.message_of(error), "excuse": why}
+        elif blame.is_own_recursion(error, self.channel):
+            failure = {"kind": "overflow"}
+        elif blame.is_deliberate(error, place):
+            return "refused"
+        else:
+            failure = blame.describe(error, place, self.channel) | blame.classify(error, place)
+        return {"failed": {**failure, "used": used}}
+
+    def cover(self, index: int, arcs: set[Arc]) -> None:
+        path = frozenset(arc for arc in arcs if (arc[0], arc[2]) in self.near)
+        is_new, is_near = not arcs <= self.reached, path not in self.paths
+        if is_new or is_near or self.request["traced"] == "each":
+            self.reached |= arcs
+            self.paths.add(path)
+            is_hit = is_near and any((file, line) in self.watch.profiled for file, _, line in path)
+            coverage = {"points": len(arcs), "is_new": is_new, "is_near": is_near, "is_hit": is_hit}
+            self.channel.send("covered", [index, coverage])
+
+
+def cpu_time() -> float:
+    return sum(os.times()[:4])
+
+
+def serve(channel: Channel) -> None:
+    runner = Runner(channel)
+    run = runner.run_apart if channel.request["oracle"]["kind"] == "state" else runner.run
+    while batch := channel.receive():
+        # The modules are imported first, so that this does not count against a call's time.
+        for name in {call["name"]["module"] for case in batch["cases"] for call in case} - {""}:
+            find({"module": name, "path": []})
+        runner.timeout = batch["timeout"]
+        until, cpu, known = time.monotonic() + LONGEST_BATCH_S, cpu_time(), len(runner.reached)
+        for index, case in enumerate(batch["cases"]):
+            execution, arcs = run(case)
+            channel.send("ran", execution)
+            runner.cover(index, arcs)
+            if time.monotonic() > until:
+                break
+        edges = len(runner.reached)
+        lines = runner.watch.lines(runner.reached) if edges > known else None
+        channel.send("done", {"cpu_seconds": cpu_time() - cpu, "edges": edges, "lines": lines})
