@@ -90,7 +90,7 @@ fn audit(edits: &[(&str, &str, &str)]) -> (World, Ran) {
     world.commit_all("repo");
     world.git("repo", &["branch", "trunk"]);
     edits.iter().for_each(|(file, old, new)| world.edit(file, old, new));
-    let run = "run repo --diff trunk --fail-on low --workers 2 --time 20m";
+    let run = "run repo --diff trunk --fail-on low --seed 1 --workers 2 --time 20m";
     let ran = world.run(&Vec::from_iter(run.split(' ')));
     (world, ran)
 }
