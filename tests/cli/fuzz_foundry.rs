@@ -89,7 +89,7 @@ fn every_marked_bug_in_contracts_of_other_shapes_is_found_and_nothing_else() {
     );
     has(&world.hunt_of(":picky")["detail"], "constructor or initializer reverts");
     has(&world.hunt_of(":closed")["effort"]["vacuous"], "refused every call");
-    has(&world.hunt_of(":empty")["not_examined"], "its books were not tested");
+    has(&world.hunt_of(":empty")["not_examined"], "its balances were not tested");
     assert_eq!(world.hunt_of(":empty")["classes"], serde_json::json!(["crash"]));
 }
 

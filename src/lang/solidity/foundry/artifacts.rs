@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-use tiny_keccak::{Hasher, Keccak};
 use walkdir::WalkDir;
 
 use super::outline::Outline;
@@ -69,12 +68,4 @@ pub fn read(root: &Path, out: &Path) -> Result<Compiled> {
         });
     }
     Ok(Compiled { artifacts, outline })
-}
-
-/// The Keccak-256 hash of `text`, in hex.
-pub fn keccak(text: &str) -> String {
-    let (mut keccak, mut hash) = (Keccak::v256(), [0; 32]);
-    keccak.update(text.as_bytes());
-    keccak.finalize(&mut hash);
-    hash.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,15 +1,13 @@
 //! Reads forge's call trace: who owns the contract that each call ran in, and how a test ended.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
-
-use serde::Deserialize;
 
 use super::TESTS;
 use super::artifacts::{Artifact, Compiled};
 use super::cheats::{self, CHEAT_CODES};
 use super::config::{DEPENDENCIES, GAS_LIMIT};
-use super::source_map::Step;
+use super::results::{self, Call, Node, Test};
 use super::stack::Stack;
 use crate::record::{Location, Reason};
 use crate::sandbox::{End, Finished};
@@ -51,48 +49,9 @@ pub struct Ending {
     pub short_gas: Option<u64>,
 }
 
-#[derive(Deserialize)]
-pub struct Suite {
-    test_results: BTreeMap<String, Outcome>,
-}
-
-#[derive(Deserialize)]
-pub struct Outcome {
-    status: String,
-    reason: Option<String>,
-    decoded_logs: Vec<String>,
-    traces: Vec<(String, Arena)>,
-}
-
-#[derive(Deserialize)]
-struct Arena {
-    arena: Vec<Node>,
-}
-
-#[derive(Deserialize)]
-struct Node {
-    children: Vec<usize>,
-    trace: Call,
-}
-
-#[derive(Deserialize)]
-pub struct Call {
-    success: bool,
-    address: String,
-    kind: String,
-    data: String,
-    pub output: String,
-    status: Option<String>,
-    gas_limit: u64,
-    gas_used: u64,
-    /// The instructions that ran. Empty unless forge was asked for them.
-    #[serde(default)]
-    pub steps: Vec<Step>,
-}
-
 /// One test's calls, and the contract that each ran in.
 pub struct Trace<'a> {
-    outcome: &'a Outcome,
+    test: &'a Test,
     at: HashMap<&'a str, &'a Artifact>,
 }
 
@@ -102,29 +61,6 @@ pub fn owner_of(file: &str) -> Owner {
         _ if file.starts_with(TESTS) => Owner::Caller,
         _ if DEPENDENCIES.iter().any(|folder| file.starts_with(folder)) => Owner::Library,
         _ => Owner::Target,
-    }
-}
-
-/// Each test's signature and outcome, with the failures last.
-pub fn outcomes(suites: BTreeMap<String, Suite>) -> Vec<(String, Outcome)> {
-    let mut all: Vec<_> = suites.into_values().flat_map(|suite| suite.test_results).collect();
-    all.sort_by_key(|(_, outcome)| !outcome.has_passed());
-    all
-}
-
-impl Outcome {
-    fn has_passed(&self) -> bool {
-        self.status == "Success"
-    }
-
-    fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> {
-        self.traces.iter().flat_map(|(_, trace)| &trace.arena).map(|node| &node.trace)
-    }
-}
-
-impl Call {
-    pub fn is_creation(&self) -> bool {
-        self.kind.starts_with("CREATE")
     }
 }
 
@@ -174,14 +110,14 @@ impl Ending {
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(outcome: &'a Outcome, artifacts: &'a [Artifact]) -> Self {
-        let created = outcome.calls().filter(|call| call.is_creation());
+    pub fn new(test: &'a Test, artifacts: &'a [Artifact]) -> Self {
+        let created = test.calls().filter(|call| call.is_creation());
         let at = created.filter_map(|call| Some((&*call.address, made_by(call, artifacts)?)));
-        Self { outcome, at: at.collect() }
+        Self { test, at: at.collect() }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &'a Call> {
-        self.outcome.calls()
+        self.test.calls()
     }
 
     pub fn contract_of(&self, call: &Call) -> Option<&'a Artifact> {
@@ -210,7 +146,7 @@ impl<'a> Trace<'a> {
 
     /// The calls of the test's last transaction, in the order in which they began.
     fn last_transaction(&self) -> &'a [Node] {
-        let last = self.outcome.traces.last().filter(|_| !self.outcome.has_passed());
+        let last = self.test.traces.last().filter(|_| !self.test.has_passed());
         last.map_or(&[], |(_, trace)| &trace.arena)
     }
 
@@ -262,17 +198,17 @@ impl<'a> Trace<'a> {
     }
 
     /// Summarises the test. A failure is located only by the calls between contracts, not by line.
-    fn see(&self, signature: &str, root: &Path, finished: &Finished) -> TestResult {
-        let calls = || self.outcome.calls();
+    fn see(&self, root: &Path, finished: &Finished) -> TestResult {
+        let calls = || self.test.calls();
         let is_target = |address: &str| self.owner_at(address) == Owner::Target;
         let is_reached = calls().any(|call| !call.is_creation() && is_target(&call.address));
         let last_call = calls().rfind(|call| call.kind == "CALL" && is_target(&call.address));
         let last_call = last_call.map(|call| self.frame_of(call).location());
 
-        let has_passed = self.outcome.has_passed();
-        let reason = self.outcome.reason.clone().unwrap_or_default();
+        let (has_passed, signature) = (self.test.has_passed(), &self.test.signature);
+        let reason = self.test.reason.clone().unwrap_or_default();
         let verdict = if has_passed { "[PASS]".to_owned() } else { format!("[FAIL: {reason}]") };
-        let lines = [&self.outcome.decoded_logs[..], &[format!("{verdict} {signature}")]];
+        let lines = [&self.test.decoded_logs[..], &[format!("{verdict} {signature}")]];
         let finished = Finished {
             end: End::Exited(i32::from(!has_passed)),
             stdout: lines.concat().join("\n"),
@@ -286,7 +222,7 @@ impl<'a> Trace<'a> {
         run.refusal =
             why_forbidden.map(|detail| Refusal::new(Reason::PrivateAccess, detail, run.output()));
 
-        let test = signature.split('(').next().unwrap_or_default().to_owned();
+        let test = self.test.name().to_owned();
         let ending = self.ending();
         let stack = ending.as_ref().map(|ending| ending.calls.clone()).unwrap_or_default();
         let mut seen =
@@ -319,11 +255,8 @@ impl TestResult {
 
 /// Reads each test's result from forge's JSON. Failures come last.
 pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<TestResult> {
-    let outcomes = outcomes(serde_json::from_str(&finished.stdout).unwrap_or_default());
-    let see = |(signature, outcome): &(String, Outcome)| {
-        Trace::new(outcome, &compiled.artifacts).see(signature, root, finished)
-    };
-    outcomes.iter().map(see).collect()
+    let see = |test: &Test| Trace::new(test, &compiled.artifacts).see(root, finished);
+    results::parse(&finished.stdout).iter().map(see).collect()
 }
 
 /// The artifact that a creation deployed, found by its metadata. A constructor that reverts leaves no code,

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::artifacts::keccak;
+use alloy_primitives::{hex, keccak256};
 
 pub const CHEAT_CODES: &str = "0x7109709ecfa91a80626ff3989d68f67f5b1dd12d";
 
@@ -40,8 +40,9 @@ static ALLOWED_SELECTORS: LazyLock<Vec<String>> = LazyLock::new(|| {
         .collect()
 });
 
-fn selector(signature: &str) -> String {
-    keccak(signature)[..8].to_owned()
+/// The selector of the function with this signature, in hex.
+pub fn selector(signature: &str) -> String {
+    hex::encode(&keccak256(signature)[..4])
 }
 
 /// Why no ordinary caller could make this cheat code call, if none could. `data` is the calldata, in hex.

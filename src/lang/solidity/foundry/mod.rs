@@ -11,6 +11,7 @@ mod natspec;
 mod outline;
 mod own_tests;
 mod packages;
+pub mod results;
 mod solc;
 mod source_map;
 mod stack;
@@ -21,9 +22,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use artifacts::{Artifact, Compiled, keccak};
+pub use artifacts::{Artifact, Compiled};
 pub use calls::TestResult;
-pub use cheats::CHEAT_CODES;
+pub use cheats::selector;
 pub use config::Layout;
 pub use free_functions::make_measurable;
 pub use hardhat::is_project as is_hardhat;
@@ -87,6 +88,17 @@ impl Project {
     pub fn forge(&self, sandbox: &Sandbox, root: &Path) -> Result<Job> {
         let job = Job::new(&self.forge, root, BUILD_TIME).env("FOUNDRY_CONFIG", root.join(CONFIG));
         self.with_tools(sandbox, job)
+    }
+
+    /// Forge, set to build the tests of the project in `root`, and to write what it builds in `kept`.
+    pub fn forge_for_tests(&self, sandbox: &Sandbox, root: &Path, kept: &Path) -> Result<Job> {
+        files::create_dir(kept)?;
+        // Forge writes to its cache on each run. A test cannot, since it has no access to files.
+        let job = self.forge(sandbox, root)?.write(kept);
+        let job =
+            job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
+        // With the tests as the sources, only what they import is compiled.
+        Ok(job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", kept))
     }
 
     /// Copies the target to `root` without its tests and settings, and adds stakeout's configuration and

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::base::files;
+use crate::record::Location;
 use crate::sandbox::MIB;
 
 /// The fields by which a node names a declaration. `function` is that of a user-defined operator.
@@ -148,6 +149,12 @@ impl Outline {
             Some(contract) => format!("{}.{}", contract.name(), definition.name()),
             None => definition.name().to_owned(),
         }
+    }
+
+    /// A line of a definition.
+    pub fn location(&self, definition: &Definition, line: u32) -> Location {
+        let file = Some(self.source_of(definition).file.clone());
+        Location { file, symbol: Some(self.qualified_name(definition)), line: Some(line) }
     }
 
     /// A definition's NatSpec comment. If it has none or uses `@inheritdoc`, those of the functions that it

@@ -1,8 +1,8 @@
 //! `forge test` on the target's own tests, under stakeout's configuration.
 
 use anyhow::Result;
-use serde_json::Value;
 
+use super::results::{self, Test};
 use super::{Layout, Project, TESTS};
 use crate::base::files;
 use crate::sandbox::Sandbox;
@@ -20,15 +20,11 @@ impl Project {
         let job = job.write(&root).time(TEST_TIME).keep_all_output();
         let forge = sandbox.run(&job.args(["test", "--json", "--fuzz-seed=1"]))?;
 
-        let suites = forge.stdout.lines().find_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut results = Vec::new();
-        for (suite, all) in suites.as_ref().and_then(Value::as_object).into_iter().flatten() {
-            let tests = all["test_results"].as_object().into_iter().flatten();
-            let ran = tests.filter(|(_, test)| test["status"] != "Skipped");
-            results.extend(
-                ran.map(|(name, test)| (format!("{suite}.{name}"), test["status"] == "Success")),
-            );
-        }
-        Ok(own_tests::collect("`forge test`", &forge, results))
+        let verdict = |test: &Test| {
+            (format!("{}:{}.{}", test.file, test.contract, test.signature), test.has_passed())
+        };
+        let tests = results::parse(&forge.stdout);
+        let ran = tests.iter().filter(|test| test.has_passed() || test.has_failed());
+        Ok(own_tests::collect("`forge test`", &forge, Vec::from_iter(ran.map(verdict))))
     }
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::TESTS;
 use super::artifacts::Artifact;
-use super::calls::{Call, Ending, Trace, owner_of};
+use super::calls::{Ending, Trace, owner_of};
 use super::natspec::{self, Revert};
 use super::outline::{Definition, Outline};
+use super::results::Call;
 use super::source_map::{SourceMap, SourceRange};
 use crate::base::text;
 use crate::toolchain::frame::{self, Frame, Owner, Roots};

@@ -14,9 +14,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::artifacts::{self, Compiled};
-use super::calls::{self, Ending, Outcome, TestResult, Trace};
+use super::calls::{self, Ending, TestResult, Trace};
 use super::config::{self, GAS_LIMIT, Optimiser};
 use super::loops::Counts;
+use super::results::{self, Test};
 use super::stack::{self, Stack};
 use super::{CONFIG, Project, TESTS, make_measurable, test_name};
 use crate::base::files::{self, Scratch};
@@ -50,7 +51,7 @@ struct Build {
     compiled: Compiled,
 }
 
-/// Forge, set to read the project in `root` and to write what it builds in `kept`.
+/// Forge, set to build the tests in `root` with this optimiser, and to write what it builds in `kept`.
 fn forge_job(
     project: &Project,
     sandbox: &Sandbox,
@@ -61,13 +62,7 @@ fn forge_job(
     let config = kept.with_extension("toml");
     let shipped = std::fs::read_to_string(root.join(CONFIG))?;
     files::write(&config, config::with_optimiser(&shipped, optimiser)?)?;
-    files::create_dir(kept)?;
-    // Forge writes to its cache on each run. A test cannot, since it has no access to files.
-    let job = project.forge(sandbox, root)?.write(kept).read(&config).env("FOUNDRY_CONFIG", config);
-    let job =
-        job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
-    // With the tests as the sources, only what they import is compiled.
-    Ok(job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", kept))
+    Ok(project.forge_for_tests(sandbox, root, kept)?.read(&config).env("FOUNDRY_CONFIG", config))
 }
 
 impl Build {
@@ -190,7 +185,7 @@ impl TestFile {
     }
 
     /// Runs a test with an instruction-level trace. Returns `None` if there are too many steps.
-    fn run_with_steps(&self, build: &Build, test: &str) -> Result<Option<Outcome>> {
+    fn run_with_steps(&self, build: &Build, test: &str) -> Result<Option<Test>> {
         let scratch = self.sandbox.scratch()?;
         let file = scratch.path().join("steps.json");
         // Write to a file, since the output is far larger than the sandbox captures.
@@ -199,7 +194,7 @@ impl TestFile {
         let job = self.select(job, &format!("{test}(")).write(scratch.path());
         self.sandbox.run(&job.memory(MEMORY_FOR_STEPS))?;
         let suites = serde_json::from_reader(BufReader::new(File::open(&file)?));
-        Ok(calls::outcomes(suites.unwrap_or_default()).pop().map(|(_, outcome)| outcome))
+        Ok(results::tests(suites.unwrap_or_default()).pop())
     }
 
     fn stack_of_revert(&self, test: &str, ending: &Ending) -> Result<Option<Stack>> {

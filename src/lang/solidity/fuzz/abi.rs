@@ -1,8 +1,10 @@
-//! A contract's ABI, and encoded values as Solidity text.
+//! A contract's ABI: its functions, the shapes of their arguments, and the values in a call's data.
 
+use alloy_dyn_abi::{DynSolType, DynSolValue, Specifier};
+use alloy_json_abi::Param;
 use serde::Deserialize;
 
-use crate::lang::solidity::foundry::keccak;
+use crate::lang::solidity::foundry::{Artifact, items, selector};
 use crate::record::Location;
 
 const LONGEST_SHAPE: usize = 200;
@@ -14,36 +16,27 @@ pub struct Function {
     #[serde(rename = "type")]
     pub kind: String,
     pub name: String,
-    pub inputs: Vec<Parameter>,
-    pub outputs: Vec<Parameter>,
+    pub inputs: Vec<Param>,
+    pub outputs: Vec<Param>,
     pub state_mutability: String,
     /// For a function of a wrapper: the target's function that it calls.
     #[serde(skip)]
     pub forwards_to: Option<Location>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Parameter {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub internal_type: String,
-    pub components: Vec<Parameter>,
+/// The entries of a contract's ABI. An event with parameters is no [`Function`], and is left out.
+pub fn of(artifact: &Artifact) -> Vec<Function> {
+    items(&artifact.abi).iter().filter_map(|entry| Function::deserialize(entry).ok()).collect()
 }
 
 impl Function {
     pub fn signature(&self) -> String {
-        format!("{}{}", self.name, types(&self.inputs))
+        format!("{}({})", self.name, types(&self.inputs))
     }
 
     /// The selector in hex. It is empty for a plain transfer of ether.
     pub fn selector(&self) -> String {
-        if self.kind == "function" {
-            keccak(&self.signature())[..8].to_owned()
-        } else {
-            String::new()
-        }
+        if self.kind == "function" { selector(&self.signature()) } else { String::new() }
     }
 
     pub fn label(&self) -> &str {
@@ -58,60 +51,56 @@ impl Function {
         !matches!(&*self.state_mutability, "view" | "pure")
     }
 
-    pub fn is_payable(&self) -> bool {
-        self.state_mutability == "payable"
-    }
-
     /// The arguments' shape in the notation of `Arguments.sol`, if it can generate them all.
     pub fn shape(&self) -> Option<Vec<u8>> {
-        tuple_shape(self.inputs.iter().map(|input| input.shape(&input.kind)))
+        shape_of_all(&self.inputs)
     }
 }
 
-impl Parameter {
-    pub fn is_unsigned(&self) -> bool {
-        self.kind.starts_with("uint") && !self.kind.ends_with(']') && !self.is_enum()
-    }
+pub fn is_unsigned(parameter: &Param) -> bool {
+    matches!(parameter.resolve(), Ok(DynSolType::Uint(_))) && !parameter.is_enum()
+}
 
-    pub fn is_enum(&self) -> bool {
-        self.internal_type.starts_with("enum ")
-    }
+/// Whether it is an address that, by its name or type, is a token's.
+pub fn is_token(parameter: &Param) -> bool {
+    let name = parameter.name.trim_matches('_').to_lowercase();
+    let name = name.trim_end_matches("address").trim_end_matches('s');
+    let kind = parameter.internal_type().map(|kind| kind.to_string().to_lowercase());
+    parameter.ty.starts_with("address")
+        && (["token", "asset", "currency"].iter().any(|word| name.ends_with(word))
+            || kind.is_some_and(|kind| kind.contains("erc20") || kind.contains("token")))
+}
 
-    /// Whether it is an address that, by its name or type, is a token's.
-    pub fn is_token(&self) -> bool {
-        let name = self.name.trim_matches('_').to_lowercase();
-        let name = name.trim_end_matches("address").trim_end_matches('s');
-        let kind = self.internal_type.to_lowercase();
-        self.kind.starts_with("address")
-            && (["token", "asset", "currency"].iter().any(|word| name.ends_with(word))
-                || ["erc20", "token"].iter().any(|word| kind.contains(word)))
-    }
+/// Whether a value of this type is encoded as one word.
+pub fn is_word(kind: &DynSolType) -> bool {
+    use DynSolType::*;
 
-    fn shape(&self, kind: &str) -> Option<Vec<u8>> {
-        if let Some((item, length)) = kind.strip_suffix(']').and_then(|rest| rest.rsplit_once('['))
-        {
-            return match length {
-                "" => Some([b"[", &self.shape(item)?[..], b"]"].concat()),
-                _ => {
-                    let length = length.parse::<usize>().ok()?.min(LONGEST_SHAPE);
-                    tuple_shape(std::iter::repeat_n(self.shape(item), length))
-                }
-            };
+    matches!(kind, Address | Bool | Int(_) | Uint(_) | FixedBytes(_))
+}
+
+/// The shape of `kind`, which is the type of `parameter` or of its items.
+fn shape(parameter: &Param, kind: &DynSolType) -> Option<Vec<u8>> {
+    Some(match kind {
+        DynSolType::Array(item) => [b"[", &shape(parameter, item)?[..], b"]"].concat(),
+        DynSolType::FixedArray(item, length) => {
+            tuple_shape(std::iter::repeat_n(shape(parameter, item), LONGEST_SHAPE.min(*length)))?
         }
-        let sized = |prefix: &str, letter: u8, unit: u16| {
-            Some(vec![letter, (kind.strip_prefix(prefix)?.parse::<u16>().ok()? / unit) as u8])
-        };
-        match kind {
-            "tuple" => tuple_shape(self.components.iter().map(|part| part.shape(&part.kind))),
-            "address" if self.is_token() => Some(b"t".into()),
-            "address" => Some(b"a".into()),
-            "bool" => Some(b"b".into()),
-            "bytes" => Some(b"d".into()),
-            "string" => Some(b"s".into()),
-            _ if self.is_enum() => Some(b"e".into()),
-            _ => sized("uint", b'u', 8).or(sized("int", b'i', 8)).or(sized("bytes", b'f', 1)),
-        }
-    }
+        DynSolType::Tuple(_) => shape_of_all(&parameter.components)?,
+        DynSolType::Address if is_token(parameter) => b"t".into(),
+        DynSolType::Address => b"a".into(),
+        DynSolType::Bool => b"b".into(),
+        DynSolType::Bytes => b"d".into(),
+        DynSolType::String => b"s".into(),
+        DynSolType::Uint(_) if parameter.is_enum() => b"e".into(),
+        DynSolType::Uint(bits) => vec![b'u', (bits / 8) as u8],
+        DynSolType::Int(bits) => vec![b'i', (bits / 8) as u8],
+        DynSolType::FixedBytes(length) => vec![b'f', *length as u8],
+        DynSolType::Function => return None,
+    })
+}
+
+fn shape_of_all(parameters: &[Param]) -> Option<Vec<u8>> {
+    tuple_shape(parameters.iter().map(|one| shape(one, &one.resolve().ok()?)))
 }
 
 fn tuple_shape(parts: impl Iterator<Item = Option<Vec<u8>>>) -> Option<Vec<u8>> {
@@ -119,152 +108,24 @@ fn tuple_shape(parts: impl Iterator<Item = Option<Vec<u8>>>) -> Option<Vec<u8>> 
     (inner.len() < LONGEST_SHAPE).then(|| [b"(", &inner[..], b")"].concat())
 }
 
-/// The canonical list of types, such as `(address,(uint256,bool)[])`.
-pub fn types(parameters: &[Parameter]) -> String {
-    let canonical = |one: &Parameter| match one.kind.strip_prefix("tuple") {
-        Some(lengths) => types(&one.components) + lengths,
-        None => one.kind.clone(),
-    };
-    format!("({})", parameters.iter().map(canonical).collect::<Vec<_>>().join(","))
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn unhex(text: &str) -> Vec<u8> {
-    let pairs = text.trim_start_matches("0x").as_bytes().chunks(2);
-    pairs.map_while(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
-}
-
-/// Values in the ABI's encoding.
-#[derive(Clone, Copy)]
-pub struct Words<'a>(pub &'a [u8]);
-
-impl<'a> Words<'a> {
-    pub fn word(self, index: usize) -> Option<&'a [u8]> {
-        self.0.chunks_exact(32).nth(index)
-    }
-
-    pub fn number(self, index: usize) -> Option<u128> {
-        small(self.word(index)?)
-    }
-
-    pub fn index(self, index: usize) -> Option<usize> {
-        self.number(index)?.try_into().ok()
-    }
-
-    /// The data that the offset in word `index` points to.
-    pub fn behind(self, index: usize) -> Option<Self> {
-        self.0.get(self.index(index)?..).map(Self)
-    }
-
-    pub fn bytes(self, index: usize) -> Option<&'a [u8]> {
-        let behind = self.behind(index)?;
-        behind.0.get(32..)?.get(..behind.index(0)?)
-    }
-}
-
-fn small(word: &[u8]) -> Option<u128> {
-    let (high, low) = word.split_last_chunk::<16>()?;
-    high.iter().all(|byte| *byte == 0).then(|| u128::from_be_bytes(*low))
-}
-
-pub fn amount(number: u128) -> String {
-    const ETHER: u128 = 10u128.pow(18);
-    match number >= ETHER && number.is_multiple_of(ETHER) {
-        true => format!("{} ether", number / ETHER),
-        false => number.to_string(),
-    }
-}
-
-/// Writes the last 20 bytes as an address literal, with the checksum that the compiler requires.
-pub fn address(bytes: &[u8]) -> String {
-    let digits = hex(&bytes[bytes.len().saturating_sub(20)..]);
-    if let Ok(short) = u64::from_str_radix(&digits, 16) {
-        return format!("address({short:#x})");
-    }
-    let cased = |(digit, hashed): (char, char)| {
-        if hashed >= '8' { digit.to_ascii_uppercase() } else { digit }
-    };
-    format!("0x{}", digits.chars().zip(keccak(&digits).chars()).map(cased).collect::<String>())
+/// The canonical list of types, such as `address,(uint256,bool)[]`.
+pub fn types(parameters: &[Param]) -> String {
+    parameters.iter().map(Param::selector_type).collect::<Vec<_>>().join(",")
 }
 
 /// The types in a signature that has no tuple or array.
-pub fn plain_types(signature: &str) -> Option<Vec<&str>> {
-    let list = signature.split_once('(')?.1.strip_suffix(')')?;
-    (!list.contains(['(', '['])).then(|| list.split_terminator(',').collect())
+pub fn plain_types(signature: &str) -> Option<Vec<DynSolType>> {
+    let list = DynSolType::parse(&signature[signature.find('(')?..]).ok()?;
+    list.as_tuple().filter(|_| list.nesting_depth() == 1).map(<[_]>::to_vec)
 }
 
-/// The arguments in a call's data, if each has a literal. `name` writes an address.
-pub fn literals(
-    signature: &str,
-    data: &[u8],
-    name: impl Fn(&[u8]) -> String,
-) -> Option<Vec<String>> {
-    let words = Words(data.get(4..)?);
-    let literal = |(index, kind): (usize, &str)| {
-        let word = words.word(index)?;
-        Some(match kind {
-            "address" => name(word),
-            "bool" => (words.number(index)? != 0).to_string(),
-            "bytes" => format!("bytes(hex\"{}\")", hex(words.bytes(index)?)),
-            "string" => string(words.bytes(index)?),
-            _ if kind.starts_with("bytes") => {
-                format!("{kind}(hex\"{}\")", hex(word.get(..kind[5..].parse().ok()?)?))
-            }
-            _ if kind.starts_with("int") && word[0] >= 0x80 => {
-                let inverse: Vec<u8> = word.iter().map(|byte| !byte).collect();
-                match small(&inverse).and_then(|number| number.checked_add(1)) {
-                    Some(number) => format!("-{number}"),
-                    None => format!("~{kind}(0x{})", hex(&inverse)),
-                }
-            }
-            _ if word.iter().all(|byte| *byte == 0xff) => "type(uint256).max".to_owned(),
-            _ => small(word).map_or(format!("0x{}", hex(word)), amount),
-        })
+/// The arguments in a call's data. A string is given as bytes, since it need not be UTF-8. The `types` must
+/// be plain, so that no length in the data can ask for more memory than the data itself takes.
+pub fn arguments(types: &[DynSolType], data: &[u8]) -> Option<Vec<DynSolValue>> {
+    let raw = |kind: &DynSolType| match kind {
+        DynSolType::String => DynSolType::Bytes,
+        _ => kind.clone(),
     };
-    plain_types(signature)?.into_iter().enumerate().map(literal).collect()
-}
-
-fn string(bytes: &[u8]) -> String {
-    let letter = |byte: &u8| match byte {
-        b' '..=b'~' if !b"\"\\/*".contains(byte) => char::from(*byte).to_string(),
-        _ => format!("\\x{byte:02x}"),
-    };
-    let text: String = bytes.iter().map(letter).collect();
-    // The compiler takes only UTF-8 for a string.
-    if bytes.is_ascii() { format!("\"{text}\"") } else { format!("string(bytes(\"{text}\"))") }
-}
-
-/// An expression for a call's data.
-pub fn call_data(signature: &str, data: &[u8], name: impl Fn(&[u8]) -> String) -> String {
-    let is_its_selector =
-        data.get(..4).is_some_and(|start| keccak(signature).starts_with(&hex(start)));
-    match literals(signature, data, name).filter(|_| is_its_selector) {
-        Some(arguments) => {
-            let parts = [vec![string(signature.as_bytes())], arguments].concat();
-            format!("abi.encodeWithSignature({})", parts.join(", "))
-        }
-        None => format!("hex\"{}\"", hex(data)),
-    }
-}
-
-#[test]
-fn a_calls_data_is_written_as_it_would_be_typed() {
-    let signature = "f(address,int8,uint256,string)";
-    let words = [
-        "5aaeb6053f3e94c9b9a09f33669435e7ef1beaed",
-        &"f".repeat(64),
-        "1bc16d674ec80000",
-        "80",
-        "2",
-    ];
-    let words = words.map(|word| format!("{word:0>64}")).concat();
-    let data = unhex(&format!("{}{words}{:0<64}", &keccak(signature)[..8], "6122"));
-    assert_eq!(
-        call_data(signature, &data, address),
-        r#"abi.encodeWithSignature("f(address,int8,uint256,string)", 0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed, -1, 2 ether, "a\x22")"#
-    );
-    assert_eq!(call_data(signature, &data[..6], address), format!("hex\"{}\"", hex(&data[..6])));
+    let list = DynSolType::Tuple(types.iter().map(raw).collect());
+    list.abi_decode_params(data.get(4..)?).ok()?.as_tuple().map(<[_]>::to_vec)
 }

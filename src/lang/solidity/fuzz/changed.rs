@@ -143,11 +143,8 @@ fn place(affected: &Affected, outline: &Outline, change: &Change) -> Option<Loca
     members.sort_by_key(|(_, distance)| **distance);
     members.into_iter().map(|(id, _)| id).chain(&affected.changed).find_map(|id| {
         let definition = outline.definitions.get(id)?;
-        let (file, (first, last)) =
-            (&outline.source_of(definition).file, outline.lines(&definition.node));
-        let line = (first..=last)
-            .find(|line| change.reach.get(file).is_some_and(|all| all.contains(*line)))?;
-        let symbol = Some(outline.qualified_name(definition));
-        Some(Location { file: Some(file.clone()), symbol, line: Some(line) })
+        let reach = change.reach.get(&outline.source_of(definition).file)?;
+        let (first, last) = outline.lines(&definition.node);
+        Some(outline.location(definition, (first..=last).find(|line| reach.contains(*line))?))
     })
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use alloy_primitives::U256;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -32,7 +33,7 @@ pub struct Comparison {
     /// The positions of the methods that run changed code.
     pub near: Vec<usize>,
     /// The number and string literals in that code, from either revision. Strings are in hex.
-    pub numbers: BTreeSet<String>,
+    pub numbers: BTreeSet<U256>,
     pub texts: BTreeSet<String>,
     pub uncounted: Uncounted,
 }
@@ -95,15 +96,8 @@ impl Comparison {
             described.strip_prefix("t_rational_").and_then(|it| it.strip_suffix("_by_1"));
         let in_assembly = node["value"].as_str().filter(|_| node["nodeType"] == "YulLiteral");
         let number = constant.or(in_assembly.filter(|_| node["kind"] == "number"));
-        // Pad hex numbers, since the compiler takes about 40 digits for an address. Skip 78 decimal digits,
-        // which may overflow.
         let number =
-            number.map(|number| number.trim_start_matches("minus_")).and_then(
-                |number| match number.strip_prefix("0x") {
-                    Some(digits) => (digits.len() <= 64).then(|| format!("0x{digits:0>64}")),
-                    None => (number.len() < 78).then(|| number.to_owned()),
-                },
-            );
+            number.and_then(|number| number.trim_start_matches("minus_").parse::<U256>().ok());
         self.numbers.extend(number.filter(|_| self.numbers.len() < MOST_LITERALS));
         let text = node["hexValue"]
             .as_str()

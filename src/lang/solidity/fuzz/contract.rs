@@ -5,14 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::abi::Function;
+use super::abi::{self, Function};
 use super::changed::Affected;
-use super::comparison::Comparison;
+use super::comparison::{Base, Comparison};
 use super::deployment::Deployment;
 use super::oracles::Oracles;
-use super::sources;
+use super::source_file::{self, ABSTRACT, SourceFile};
 use super::wrapper::{Forwarder, Wrapper};
-use crate::base::text;
 use crate::lang::Project as _;
 use crate::lang::solidity::foundry::{Compiled, Layout, Outline, Project};
 use crate::record::{Location, Note, layout};
@@ -48,14 +47,19 @@ pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
     let layout = Layout::of(checkout)?;
     let mut parts = Vec::new();
     for artifact in project.artifacts(sandbox)?.iter().filter(|one| layout.ships(&one.file)) {
-        let source = sources::read(checkout, &artifact.file);
-        let is = |kind: &str| declaration(&source, kind, &artifact.name).is_some();
-        if is("library") || is(r"abstract\s+contract") {
+        let source = SourceFile::new(&source_file::read(checkout, &artifact.file));
+        let is = |kind: &str| source.declares(kind, &artifact.name);
+        if is("library") || is(ABSTRACT) {
             parts.push((artifact.name.clone(), artifact.file.clone()));
         } else if !is("interface") {
-            let abi = serde_json::from_value::<Vec<_>>(artifact.abi.clone()).unwrap_or_default();
             let (name, sources) = ([&*artifact.file, &artifact.name], &artifact.sources);
-            match Contract::new(name, &abi, sources, &layout, &mut listing.out_of_reach) {
+            match Contract::new(
+                name,
+                &abi::of(artifact),
+                sources,
+                &layout,
+                &mut listing.out_of_reach,
+            ) {
                 Ok(contract) => listing.contracts.push(contract),
                 Err(why) => listing.out_of_reach.push(Note::new(&artifact.name, why)),
             }
@@ -65,12 +69,6 @@ pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
     let why = "it cannot be deployed by itself, and no contract that can be uses it";
     listing.out_of_reach.extend(parts.into_iter().map(|(name, _)| Note::new(name, why)));
     Ok(listing)
-}
-
-/// The offset of `kind name` at the start of a line.
-fn declaration(source: &str, kind: &str, name: &str) -> Option<usize> {
-    let pattern = format!(r"(?m)(?:^|[;{{}}])[ \t]*({kind})\s+{}\b", regex::escape(name));
-    Some(regex::Regex::new(&pattern).ok()?.captures(source)?.get(1)?.start())
 }
 
 impl Contract {
@@ -121,8 +119,7 @@ impl Contract {
         notes: &mut Vec<Note>,
     ) -> Result<Self, &'static str> {
         let (unit, outline) = (&affected.unit, &compiled.outline);
-        let sources = unit.lineage.iter().map(|one| outline.source_of(one).file.clone());
-        let (sources, mut abi) = (Vec::from_iter(sources), unit.abi(compiled));
+        let (sources, mut abi) = (unit.files(outline), unit.abi(compiled));
         if unit.is_deployable() {
             return Self::new([unit.file, unit.name], &abi, &sources, layout, notes);
         }
@@ -157,10 +154,14 @@ impl Contract {
             .any(|member| calls == Some(member.id) || member.node["functionSelector"] == selector)
     }
 
+    /// The contract before the change, if it is compared with one.
+    pub fn base(&self) -> Option<&Base> {
+        self.comparison.as_ref()?.base.as_ref()
+    }
+
     /// Whether the code before the change has this method too.
     pub fn is_old(&self, method: &Function) -> bool {
-        let base = self.comparison.as_ref().and_then(|comparison| comparison.base.as_ref());
-        base.is_some_and(|base| base.signatures.contains(&method.signature()))
+        self.base().is_some_and(|base| base.signatures.contains(&method.signature()))
     }
 
     /// The contract's name in a hypothesis.
@@ -169,14 +170,9 @@ impl Contract {
     }
 
     pub fn location(&self, checkout: &Path) -> Location {
-        let source = sources::read(checkout, &self.file);
-        let line =
-            declaration(&source, "contract", &self.name).map(|at| text::line_at(&source, at));
-        Location {
-            file: Some(self.file.clone()),
-            symbol: Some(self.name.clone()),
-            line: line.map(|line| line as u32),
-        }
+        let source = SourceFile::new(&source_file::read(checkout, &self.file));
+        let line = source.contracts().find(|(name, _)| *name == self.name).map(|(_, one)| one.line);
+        Location { file: Some(self.file.clone()), symbol: Some(self.name.clone()), line }
     }
 
     /// Where a method's body is, which may be in a contract that this one inherits.
@@ -184,23 +180,12 @@ impl Contract {
         if let Some(place) = &method.forwards_to {
             return place.clone();
         }
-        let name = regex::escape(&method.name);
-        let pattern = regex::Regex::new(&format!(r"\bfunction\s+{name}\s*\([^;{{]*\{{")).ok();
-        let owners = text::pattern(r"(?m)^\s*(?:abstract\s+)?contract\s+([\w$]+)");
         let in_file = |file: &String| {
-            let source = sources::read(checkout, file);
-            let owned = pattern.as_ref()?.find_iter(&source).filter_map(|found| {
-                Some((
-                    owners.captures_iter(&source[..found.start()]).last()?[1].to_owned(),
-                    found.start(),
-                ))
-            });
-            let (owner, at) = owned.min_by_key(|(owner, _)| *owner != self.name)?;
-            Some(Location {
-                file: Some(file.clone()),
-                symbol: Some(format!("{owner}.{}", method.name)),
-                line: Some(text::line_at(&source, at) as u32),
-            })
+            let source = SourceFile::new(&source_file::read(checkout, file));
+            let (owner, line) =
+                source.implementers(&method.name).min_by_key(|(owner, _)| *owner != self.name)?;
+            let symbol = Some(format!("{owner}.{}", method.name));
+            Some(Location { file: Some(file.clone()), symbol, line: Some(line) })
         };
         self.files.iter().find_map(in_file).unwrap_or_else(|| Location {
             symbol: Some(format!("{}.{}", self.name, method.label())),

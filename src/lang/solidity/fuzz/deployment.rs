@@ -2,9 +2,13 @@
 
 use std::sync::LazyLock;
 
+use alloy_dyn_abi::{DynSolType, Specifier};
+use alloy_json_abi::Param;
+use alloy_primitives::U256;
 use regex::Regex;
 
-use super::abi::{Function, Parameter};
+use super::abi::{self, Function};
+use super::literals;
 use crate::base::text;
 
 const MOST_TOKENS: usize = 4;
@@ -85,45 +89,44 @@ impl Deployment {
 }
 
 impl Guess {
-    fn values(&mut self, parameters: &[Parameter]) -> Option<Vec<String>> {
+    fn values(&mut self, parameters: &[Param]) -> Option<Vec<String>> {
         let mut values = Vec::new();
         for parameter in parameters {
-            match &*parameter.kind {
+            match parameter.resolve().ok()? {
                 // A tuple of plain words is encoded as those words are.
-                "tuple" if parameter.components.iter().all(|part| is_word(&part.kind)) => {
+                DynSolType::Tuple(parts) if parts.iter().all(abi::is_word) => {
                     values.extend(self.values(&parameter.components)?);
                 }
-                "string" => values.push("\"Name\"".to_owned()),
-                "bytes" => values.push("\"\"".to_owned()),
-                "address[]" => values.push(format!("listOf(uint160({}))", self.address(parameter))),
-                kind => values.push(match kind.strip_suffix("[]") {
-                    Some(item) => format!("listOf({})", self.word(parameter, item)?),
-                    None => self.word(parameter, kind)?,
+                DynSolType::String => values.push("\"Name\"".to_owned()),
+                DynSolType::Bytes => values.push("\"\"".to_owned()),
+                DynSolType::Array(item) => values.push(match *item {
+                    DynSolType::Address => format!("listOf(uint160({}))", self.address(parameter)),
+                    item => format!("listOf({})", self.word(parameter, item)?),
                 }),
+                kind => values.push(self.word(parameter, kind)?),
             }
         }
         Some(values)
     }
 
-    fn word(&mut self, parameter: &Parameter, kind: &str) -> Option<String> {
-        if kind == "address" {
-            return Some(self.address(parameter));
-        }
-        let Some((sign, bits)) = kind.split_once("int").filter(|_| !parameter.is_enum()) else {
-            return is_word(kind).then(|| "0".to_owned());
+    fn word(&mut self, parameter: &Param, kind: DynSolType) -> Option<String> {
+        let bits = match kind {
+            DynSolType::Address => return Some(self.address(parameter)),
+            DynSolType::Uint(bits) if !parameter.is_enum() => bits,
+            DynSolType::Int(bits) => bits - 1,
+            _ => return abi::is_word(&kind).then(|| "0".to_owned()),
         };
-        let bits = bits.parse::<u32>().ok()?.checked_sub(u32::from(sign.is_empty()))?;
         let row = NUMBER_NAMES.iter().position(|names| names.is_match(&parameter.name));
         let named = row.map_or(100, |row| NUMBERS[row].1);
         // Dates stay dates whatever the other numbers are.
         let number = self.number.filter(|_| !matches!(row, Some(2 | 3))).unwrap_or(named);
-        Some(super::abi::amount(number.min(u128::MAX >> 128u32.saturating_sub(bits).min(127))))
+        Some(literals::number(U256::from(number).min(U256::MAX >> (256 - bits))))
     }
 
     /// Picks an address. One whose name does not suggest a person is more likely a contract, and most often
     /// a token.
-    fn address(&mut self, parameter: &Parameter) -> String {
-        let is_contract = parameter.is_token() || parameter.internal_type.starts_with("contract ");
+    fn address(&mut self, parameter: &Param) -> String {
+        let is_contract = abi::is_token(parameter) || parameter.is_contract();
         if !is_contract && PERSON.is_match(&parameter.name) {
             self.people += usize::from(self.people_differ);
             return ["owner", "carol", "bob", "alice"][self.people.saturating_sub(1) % 4]
@@ -136,8 +139,4 @@ impl Guess {
         }
         token
     }
-}
-
-fn is_word(kind: &str) -> bool {
-    !kind.ends_with(']') && !matches!(kind, "tuple" | "string" | "bytes" | "function")
 }

@@ -1,20 +1,25 @@
 //! Generates the invariant test that drives one contract. Its logic is in `lang/solidity/support/fuzz/`.
 
-use super::abi::{self, Function};
+use alloy_primitives::hex;
+
+use super::abi::Function;
 use super::comparison::Comparison;
 use super::contract::Contract;
-use super::{oracles, wrapper};
+use super::{literals, oracles, wrapper};
 use crate::record::Files;
 
+/// The first lines of every generated file.
+pub const HEADER: &str = "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n";
 pub const ENTRY: &str = "Search.t.sol";
 pub const REPRO: &str = "Repro.t.sol";
 pub const HAS_HOLDER: &str = "hasHolder";
 /// The most handler functions that call only methods which run changed code.
 const MOST_NEAR_CALLERS: usize = 12;
 const KIT: (&str, &str) = ("Kit.sol", include_str!("../support/fuzz/Kit.sol"));
-const SUPPORT: [(&str, &str); 4] = [
+const SUPPORT: [(&str, &str); 5] = [
     ("Arguments.sol", include_str!("../support/fuzz/Arguments.sol")),
     ("Comparison.sol", include_str!("../support/fuzz/Comparison.sol")),
+    ("Events.sol", include_str!("../support/fuzz/Events.sol")),
     ("Handler.sol", include_str!("../support/fuzz/Handler.sol")),
     ("Shrinker.sol", include_str!("../support/fuzz/Shrinker.sol")),
 ];
@@ -23,8 +28,7 @@ pub fn files(contract: &Contract) -> Files {
     let mut files = shared_files(contract, &Vec::from_iter(&contract.methods));
     files.extend(SUPPORT.map(|(name, source)| (name.to_owned(), source.into())));
     files.insert(ENTRY.to_owned(), source(contract).into_bytes());
-    let base = contract.comparison.iter().flat_map(|comparison| &comparison.base);
-    files.extend(base.flat_map(|base| base.files.clone()));
+    files.extend(contract.base().into_iter().flat_map(|base| base.files.clone()));
     files
 }
 
@@ -44,8 +48,7 @@ pub fn reproducer(
     functions: &str,
 ) -> Files {
     let source = format!(
-        "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n\n{}\n\n/// {fault}.\n\
-         contract Repro is Kit {{{functions}}}\n",
+        "{HEADER}\n{}\n\n/// {fault}.\ncontract Repro is Kit {{{functions}}}\n",
         imports(contract),
     );
     let mut files = shared_files(contract, called);
@@ -86,8 +89,13 @@ pub fn set_up(contract: &Contract, plan: &[String]) -> Vec<String> {
 }
 
 /// Indents statements as the body of a function.
-pub fn indented(statements: &[String]) -> String {
+fn indented(statements: &[String]) -> String {
     statements.iter().map(|statement| format!("        {statement}\n")).collect()
+}
+
+/// A public function that takes nothing.
+pub fn function(name: &str, body: &[String]) -> String {
+    format!("\n    function {name}() public {{\n{}    }}\n", indented(body))
 }
 
 fn describe(method: &Function, contract: &Contract) -> String {
@@ -97,8 +105,8 @@ fn describe(method: &Function, contract: &Contract) -> String {
     format!(
         "add(Method(hex\"{}\", hex\"{}\", {}, {}, {:#x}, {:?}, hex\"{}\", {})); // {}",
         method.selector(),
-        abi::hex(&method.shape().unwrap_or_default()),
-        method.is_payable(),
+        hex::encode(method.shape().unwrap_or_default()),
+        method.state_mutability == "payable",
         method.changes_state(),
         if is_deployable || !contract.is_old(method) { oracles::panics(method) } else { 0 },
         oracles::transfer_positions(method).filter(|_| is_deployable).unwrap_or_default(),
@@ -115,22 +123,25 @@ fn source(contract: &Contract) -> String {
         .map(|(index, plan)| format!("if (which == {index}) {{ {} }}", plan.join(" ")))
         .collect();
     let (mut imports, mut code) = (imports(contract), "type(Target).creationCode");
-    let base = comparison.as_ref().and_then(|comparison| comparison.base.as_ref());
-    if let Some(base) = base {
+    if let Some(base) = contract.base() {
         imports += &format!("\nimport {{{} as Base}} from \"./{}\";", base.name, base.file);
         code = "isBase ? type(Base).creationCode : type(Target).creationCode";
     }
     let mut start: Vec<String> = methods.iter().map(|method| describe(method, contract)).collect();
     if let Some(Comparison { near, numbers, texts, .. }) = comparison {
         start.extend(near.iter().map(|index| format!("near.push({index});")));
-        start.extend(numbers.iter().map(|number| format!("numbers.push({number});")));
+        start
+            .extend(numbers.iter().map(|one| format!("numbers.push({});", literals::number(*one))));
         start.extend(texts.iter().map(|text| format!("texts.push(hex\"{text}\");")));
     }
     start.extend(
         oracles.balances.iter().map(|one| format!("balances.push(Balance({}));", one.getter())),
     );
     start.extend(oracles.sums.iter().map(|sum| {
-        format!("sums.push(Sum(\"{}()\", {}, Bond.{:?}));", sum.total, sum.balance, sum.confidence)
+        format!(
+            "sums.push(Sum(\"{}()\", {}, Confidence.{:?}));",
+            sum.total, sum.balance, sum.confidence
+        )
     }));
 
     // Forge picks each handler function equally often, so the getters share a few between them.
@@ -158,9 +169,7 @@ fn source(contract: &Contract) -> String {
     let selectors: Vec<_> =
         names.map(|name| format!("selectors.push(calls.{name}.selector);")).collect();
     format!(
-        r#"// SPDX-License-Identifier: MIT
-pragma solidity >=0.8.0;
-
+        r#"{HEADER}
 import {{Shrinker}} from "./Shrinker.sol";
 {imports}
 
@@ -216,7 +225,7 @@ contract Search {{
 "#,
         deploy = indented(&deploy(contract, code, &plans)),
         begin = indented(&begin(contract)),
-        has_base = base.is_some(),
+        has_base = contract.base().is_some(),
         start = indented(&start),
         selectors = indented(&selectors),
         count = plans.len(),

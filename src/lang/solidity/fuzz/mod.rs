@@ -6,20 +6,21 @@
 //! the base.
 
 mod abi;
-mod cannot_start;
 mod changed;
 mod comparison;
 mod contract;
 mod deployment;
+mod excuses;
 mod harness;
+mod literals;
 mod oracles;
 mod proof;
 mod replay;
-mod results;
 mod scratch_project;
 mod search;
 mod sequences;
 mod shrunk;
+mod source_file;
 mod sources;
 mod suite;
 mod uncounted;

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use alloy_dyn_abi::Specifier;
+use alloy_json_abi::Param;
 use regex::Regex;
 
 use super::abi::{self, Function};
@@ -14,7 +16,7 @@ const HOLDINGS: [&str; 4] = ["balanc", "shar", "stak", "deposit"];
 const STOP_WORDS: [&str; 11] =
     ["get", "of", "total", "user", "account", "amount", "info", "by", "for", "current", "token"];
 
-const ASSERT: u32 = 0x01;
+pub const ASSERT: u32 = 0x01;
 const OVERFLOW: u32 = 0x11;
 const DIVISION: u32 = 0x12;
 const ENUM: u32 = 0x21;
@@ -23,7 +25,7 @@ const BOUNDS: u32 = 0x32;
 const MEMORY: u32 = 0x41;
 const NO_FUNCTION: u32 = 0x51;
 /// A pseudo panic code for running out of gas. It must match `Comparison.sol`.
-const OUT_OF_GAS: u32 = 0xff;
+pub const OUT_OF_GAS: u32 = 0xff;
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern("[A-Z]+[a-z]*|[a-z]+"));
 
@@ -48,7 +50,7 @@ pub struct Sum {
     pub confidence: Confidence,
 }
 
-/// How sure the names make it that a total is the sum of a balance. It must match `Bond` in `Handler.sol`.
+/// How sure the names make it that a total is the sum of a balance. It must match `Confidence` in `Handler.sol`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confidence {
     Guessed,
@@ -63,9 +65,8 @@ impl Oracles {
         balances.sort_by_key(|balance| !HOLDINGS.contains(&&*balance.stem));
         let unchecked = balances.split_off(balances.len().min(MOST_BALANCES));
         let totals: Vec<(&String, String)> = getters()
-            .filter(|one| {
-                one.inputs.is_empty() && one.outputs.len() == 1 && one.outputs[0].is_unsigned()
-            })
+            .filter(|one| one.inputs.is_empty())
+            .filter(|one| matches!(&one.outputs[..], [only] if abi::is_unsigned(only)))
             .filter(|one| {
                 words(&one.name).iter().any(|word| word == "total") || one.name == "supply"
             })
@@ -97,22 +98,17 @@ impl Oracles {
 
 impl Balance {
     fn new(getter: &Function) -> Option<Self> {
-        let [account] = &getter.inputs[..] else { return None };
-        if account.kind != "address" || account.is_token() {
-            return None;
-        }
         let outputs = match &getter.outputs[..] {
-            [only] if only.kind == "tuple" => &only.components,
+            [only] if only.ty == "tuple" => &only.components,
             _ => &getter.outputs,
         };
-        if abi::plain_types(&abi::types(outputs))?
-            .iter()
-            .any(|kind| matches!(*kind, "bytes" | "string"))
-        {
+        let takes_account = matches!(&getter.inputs[..], [only] if is_account(only));
+        let is_word = |output: &Param| output.resolve().is_ok_and(|kind| abi::is_word(&kind));
+        if !takes_account || !outputs.iter().all(is_word) {
             return None;
         }
         let is_holding = |name: &str| name == "amount" || HOLDINGS.contains(&&*stem(name));
-        let numbers = outputs.iter().enumerate().filter(|(_, output)| output.is_unsigned());
+        let numbers = outputs.iter().enumerate().filter(|(_, output)| abi::is_unsigned(output));
         let (position, output) = numbers.min_by_key(|(_, output)| !is_holding(&output.name))?;
         let stem = match stem(&output.name) {
             _ if outputs.len() == 1 || output.name == "amount" => stem(&getter.name),
@@ -125,6 +121,10 @@ impl Balance {
     pub fn getter(&self) -> String {
         format!("\"{}(address)\", {}", self.name, self.position)
     }
+}
+
+fn is_account(parameter: &Param) -> bool {
+    parameter.ty == "address" && !abi::is_token(parameter)
 }
 
 fn words(name: &str) -> Vec<String> {
@@ -165,8 +165,8 @@ pub fn panics(method: &Function) -> u128 {
 }
 
 /// The bug class for a panic code or for running out of gas, and a phrase that describes it.
-pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
-    match code as u32 {
+pub fn describe_crash(code: u32) -> (&'static str, &'static str) {
+    match code {
         ASSERT => ("assertion", "fails an `assert`"),
         OVERFLOW => ("overflow", "overflows or underflows"),
         DIVISION => ("division", "divides by zero"),
@@ -181,31 +181,22 @@ pub fn describe_crash(code: usize) -> (&'static str, &'static str) {
 }
 
 /// Whether forge's `reason` describes the crash with this code.
-pub fn is_crash(code: usize, reason: &str) -> bool {
-    match is_out_of_gas(code) {
-        true => reason.starts_with("EvmError") || reason.is_empty(),
-        false => reason.ends_with(&format!("({code:#04x})")),
+pub fn is_crash(code: u32, reason: &str) -> bool {
+    match code {
+        OUT_OF_GAS => reason.starts_with("EvmError") || reason.is_empty(),
+        _ => reason.ends_with(&format!("({code:#04x})")),
     }
-}
-
-pub fn is_out_of_gas(code: usize) -> bool {
-    code == OUT_OF_GAS as usize
-}
-
-pub fn is_assert(code: usize) -> bool {
-    code == ASSERT as usize
 }
 
 /// For a method that may be a transfer, the positions from 1 of its source, recipient and amount.
 pub fn transfer_positions(method: &Function) -> Option<[usize; 3]> {
-    let signature = method.signature();
-    abi::plain_types(&signature)
+    abi::plain_types(&method.signature())
         .filter(|_| method.changes_state() && method.forwards_to.is_none())?;
-    let positions = |wanted: fn(&abi::Parameter) -> bool| -> Vec<usize> {
+    let positions = |wanted: fn(&Param) -> bool| -> Vec<usize> {
         (1..).zip(&method.inputs).filter(|(_, input)| wanted(input)).map(|(at, _)| at).collect()
     };
-    let accounts = positions(|input| input.kind == "address" && !input.is_token());
-    let amount = *positions(abi::Parameter::is_unsigned).last()?;
+    let accounts = positions(is_account);
+    let amount = *positions(abi::is_unsigned).last()?;
     match accounts[..] {
         [to] => Some([0, to, amount]),
         [from, to] => Some([from, to, amount]),

@@ -51,13 +51,6 @@ impl Proof {
     }
 }
 
-fn functions<'a>(tests: impl IntoIterator<Item = (String, &'a Body)>) -> String {
-    let function = |(name, body): (String, &Body)| {
-        format!("\n    function {name}() public {{\n{}    }}\n", harness::indented(body))
-    };
-    tests.into_iter().map(function).collect()
-}
-
 /// Looks for a failing test and a passing control. The inner error completes "it failed, but …".
 pub fn find<R: Replay>(
     project: &Project,
@@ -71,7 +64,8 @@ pub fn find<R: Replay>(
     bodies.dedup();
     let name =
         |body: &Body| format!("{}{}", R::PREFIX, bodies.partition_point(|other| *other < body));
-    let files = replay.files(&functions(bodies.iter().map(|body| (name(body), *body))));
+    let functions = bodies.iter().map(|body| harness::function(&name(body), body));
+    let files = replay.files(&String::from_iter(functions));
     let tests = match project.compile_tests(sandbox, &files, R::ENTRY) {
         Ok(tests) => tests,
         Err(error) => {
@@ -129,7 +123,8 @@ fn write<R: Replay>(
         pattern: Some(text::pattern("[0-9]+").replace_all(&pattern, r"\d+").into_owned()),
         ..ReproSpec::new(Toolchain::Foundry, R::ENTRY, expect)
     };
-    let mut files = replay.files(&functions(names.into_iter().zip(bodies)));
+    let functions = names.iter().zip(bodies).map(|(name, body)| harness::function(name, body));
+    let mut files = replay.files(&String::from_iter(functions));
     files.insert(Reproducer::SPEC_FILE.to_owned(), toml::to_string(&spec)?.into_bytes());
     if gate::check_contents(&files).is_err() {
         return Ok(Err("its files are too many or too large for a reproducer".to_owned()));

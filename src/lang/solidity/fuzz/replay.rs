@@ -1,13 +1,22 @@
 //! Replays a suite's failed test as fixed calls, in a contract that inherits the suite's set-up.
 
-use super::abi;
+use alloy_dyn_abi::{DynSolType, DynSolValue};
+use alloy_primitives::{Address, B256, U256, hex};
+use regex::Regex;
+
+use super::harness::HEADER;
 use super::proof::{Body, Replay};
-use super::results::{Call, Counterexample, Test};
-use super::sources;
+use super::source_file::SourceFile;
+use super::{abi, literals, sources};
 use crate::base::text;
+use crate::lang::solidity::foundry::results::{Counterexample, Input, Test};
+use crate::lang::solidity::foundry::selector;
 use crate::record::Files;
 
 const MOST_VARIED: usize = 6;
+/// Matches a list of parameters for which plain literals can be passed.
+const SIMPLE: &str =
+    r"(?:(?:u?int\d*|bool|address|bytes\d*|string)(?:\s+memory)?(?:\s+\w+)?\s*,?\s*)*";
 
 const HELPERS: &str = r#"
     function replayCall(address sender, address to, bytes memory data) private returns (bool, bytes memory) {
@@ -27,63 +36,70 @@ const HELPERS: &str = r#"
 pub struct FailedTest<'a> {
     pub test: &'a Test,
     /// The test's file and what it imports.
-    pub files: Files,
+    files: Files,
+    /// Whether the test is public and has simple parameters, so that a replay can call it by name.
+    is_direct: bool,
+    has_after_invariant: bool,
 }
 
-impl FailedTest<'_> {
-    fn mentions(&self, pattern: &str) -> bool {
-        let pattern = regex::bytes::Regex::new(pattern);
-        pattern.is_ok_and(|pattern| self.files.values().any(|source| pattern.is_match(source)))
+impl<'a> FailedTest<'a> {
+    /// `suite` has the test's file among others, by their paths in `test/`.
+    pub fn new(test: &'a Test, suite: &Files) -> Self {
+        let files = sources::Tests::of_suite(suite).with_imports(&test.file);
+        let sources: Vec<SourceFile> = files.values().map(|bytes| SourceFile::new(bytes)).collect();
+        let name = regex::escape(test.name());
+        let header = Regex::new(&format!(r"function\s+{name}\s*\(\s*{SIMPLE}\)[^{{;]*\bpublic\b"));
+        Self {
+            test,
+            files,
+            is_direct: header.is_ok_and(|it| sources.iter().any(|one| it.is_match(&one.code))),
+            has_after_invariant: sources
+                .iter()
+                .any(|one| one.declares("function", "afterInvariant")),
+        }
     }
 
-    /// The statements that call the test with `data`. A direct call keeps a prank that the set-up began,
-    /// but works only for a public function with simple parameters.
+    /// The statements that call the test with `data`. Only a direct call keeps a prank that the set-up
+    /// began.
     fn run_test(&self, data: &[u8]) -> Body {
         let (name, signature) = (self.test.name(), &self.test.signature);
-        let plain =
-            r"(?:(?:u?int\d*|bool|address|bytes\d*|string)(?:\s+memory)?(?:\s+\w+)?\s*,?\s*)*";
-        let is_direct = self.mentions(&format!(
-            r"function\s+{}\s*\(\s*{plain}\)[^{{;]*\bpublic\b",
-            regex::escape(name)
-        ));
-        match abi::literals(signature, data, abi::address).filter(|_| is_direct) {
+        match literals::arguments(signature, data, literals::address).filter(|_| self.is_direct) {
             Some(arguments) => vec![format!("{name}({});", arguments.join(", "))],
             None => {
-                let data = abi::call_data(signature, data, abi::address);
+                let data = literals::call_data(signature, data, literals::address);
                 must_pass(&format!("address(this).delegatecall({data})"))
             }
         }
     }
 
     fn selector(&self) -> Vec<u8> {
-        abi::unhex(&crate::lang::solidity::foundry::keccak(&self.test.signature)[..8])
+        hex::decode(selector(&self.test.signature)).unwrap_or_default()
     }
 
     /// Forge does not shrink a fuzz test's input, so simpler ones are tried, as failures and as controls.
     fn of_input(&self, data: &[u8]) -> Vec<(Body, Vec<Body>)> {
-        let count = data.len().saturating_sub(4) / 32;
-        let types = abi::plain_types(&self.test.signature).unwrap_or(vec!["uint"; count]);
-        let numbers =
-            types.iter().enumerate().filter(|(index, kind)| kind.contains("int") && *index < count);
-        let numbers: Vec<usize> = numbers.map(|(index, _)| index).collect();
+        // If there is a tuple or an array among the arguments, each word is taken for a number.
+        let words = vec![DynSolType::Uint(256); data.len().saturating_sub(4) / 32];
+        let types = abi::plain_types(&self.test.signature).unwrap_or(words);
+        let given = abi::arguments(&types, data).unwrap_or_default();
         let with = |indices: &[usize], number: u8| {
-            let mut data = data.to_vec();
-            for start in indices.iter().map(|index| 4 + 32 * index) {
-                data[start..start + 31].fill(0);
-                data[start + 31] = number;
+            let mut values = given.clone();
+            for index in indices {
+                values[*index] = U256::from(number).into();
             }
-            self.run_test(&data)
+            self.run_test(
+                &[self.selector(), DynSolValue::Tuple(values).abi_encode_params()].concat(),
+            )
         };
+        let is_number = |at: &usize| matches!(types[*at], DynSolType::Uint(_) | DynSolType::Int(_));
+        let numbers: Vec<usize> = (0..given.len()).filter(is_number).collect();
         let mut inputs: Vec<Body> = [1, 100, 0].map(|number| with(&numbers, number)).into();
         for index in numbers.iter().take(MOST_VARIED) {
             inputs.extend([1, 0].map(|number| with(&[*index], number)));
         }
-        let others = types
-            .iter()
-            .enumerate()
-            .filter(|(index, kind)| matches!(**kind, "bool" | "address") && *index < count);
-        for (index, _) in others.take(MOST_VARIED) {
-            let is_one = data[4 + 32 * index + 31] == 1;
+        let is_choice = |at: &usize| matches!(types[*at], DynSolType::Bool | DynSolType::Address);
+        for index in (0..given.len()).filter(is_choice).take(MOST_VARIED) {
+            let is_one = given[index].as_word() == Some(B256::with_last_byte(1));
             inputs.push(with(&[index], u8::from(!is_one)));
         }
         inputs.push(self.run_test(data));
@@ -93,27 +109,26 @@ impl FailedTest<'_> {
 
     /// Replays a sequence. Forge's senders may be the target's contracts, which nobody can act as, so plain
     /// accounts are tried first.
-    fn of_sequence(&self, calls: &[Call]) -> Vec<(Body, Vec<Body>)> {
+    fn of_sequence(&self, calls: &[Input]) -> Vec<(Body, Vec<Body>)> {
         let trial = |is_renamed: bool| {
-            let call = |one: &Call| {
+            let call = |one: &Input| {
                 let first_use =
                     calls.iter().position(|other| other.sender == one.sender).unwrap_or(0);
-                let written = |text: &Option<String>| {
-                    abi::address(&abi::unhex(text.as_deref().unwrap_or("00")))
-                };
+                let written =
+                    |address: Option<Address>| literals::address(address.unwrap_or_default());
                 let sender = match is_renamed {
                     true => format!("address({:#x})", (first_use + 1) << 16),
-                    false => written(&one.sender),
+                    false => written(one.sender),
                 };
                 let signature = one.signature.as_deref().unwrap_or_default();
-                let data = abi::call_data(signature, &abi::unhex(&one.calldata), abi::address);
-                format!("replayCall({sender}, {}, {data})", written(&one.addr))
+                let data = literals::call_data(signature, &one.calldata, literals::address);
+                format!("replayCall({sender}, {}, {data})", written(one.addr))
             };
             let Some((last, earlier)) = calls.split_last() else { return Default::default() };
             let earlier: Body = earlier.iter().map(|one| call(one) + ";").collect();
             let check = self.run_test(&self.selector());
             let mut bug = [earlier.clone(), must_pass(&call(last)), check.clone()].concat();
-            if self.mentions(r"function\s+afterInvariant\b") {
+            if self.has_after_invariant {
                 let call =
                     r#"address(this).delegatecall(abi.encodeWithSignature("afterInvariant()"))"#;
                 bug.push(format!("{{ (bool done, bytes memory answer) = {call}; replayMustPass(done || answer.length == 0, answer); }}"));
@@ -125,27 +140,18 @@ impl FailedTest<'_> {
 
     /// What the test was given, in words.
     pub fn input(&self) -> String {
-        match &self.test.counterexample {
-            Some(Counterexample::Sequence(_, calls)) => {
-                let names = calls.iter().map(|call| {
-                    call.signature.as_deref().unwrap_or("?").split('(').next().unwrap_or_default()
-                });
-                format!(
-                    " after `{}`",
-                    text::one_line(&names.collect::<Vec<_>>().join("`, `"), 1000)
-                )
-            }
-            _ => String::new(),
-        }
+        let Some(Counterexample::Sequence(_, calls)) = &self.test.counterexample else {
+            return String::new();
+        };
+        let signatures = calls.iter().map(|call| call.signature.as_deref().unwrap_or("?"));
+        let names: Vec<&str> = signatures.filter_map(|one| one.split('(').next()).collect();
+        format!(" after `{}`", text::one_line(&names.join("`, `"), 1000))
     }
 }
 
 fn must_pass(call: &str) -> Body {
-    let statements = [
-        format!("    (bool done, bytes memory answer) = {call};"),
-        "    replayMustPass(done, answer);".to_owned(),
-    ];
-    [&["{".to_owned()], &statements[..], &["}".to_owned()]].concat()
+    let attempt = format!("    (bool done, bytes memory answer) = {call};");
+    ["{", &attempt, "    replayMustPass(done, answer);", "}"].map(String::from).into()
 }
 
 impl Replay for FailedTest<'_> {
@@ -155,7 +161,7 @@ impl Replay for FailedTest<'_> {
     fn trials(&self) -> Vec<(Body, Vec<Body>)> {
         match &self.test.counterexample {
             Some(Counterexample::Sequence(_, calls)) => self.of_sequence(calls),
-            Some(Counterexample::Single(call)) => self.of_input(&abi::unhex(&call.calldata)),
+            Some(Counterexample::Single(call)) => self.of_input(&call.calldata),
             None => self.of_input(&self.selector()),
         }
     }
@@ -170,16 +176,14 @@ impl Replay for FailedTest<'_> {
             false => ("", ""),
         };
         let source = format!(
-            "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n\nimport {{{contract}}} from \"./{}\";\n{cheats}\n\
+            "{HEADER}\nimport {{{contract}}} from \"./{}\";\n{cheats}\n\
              /// A failure of `{}`, with its input fixed.\ncontract StakeoutReplay is {contract} {{{tests}{helpers}}}\n",
             sources::place(file),
             self.test.label(),
         );
-        self.files
-            .clone()
-            .into_iter()
-            .chain([(Self::ENTRY.to_owned(), source.into_bytes())])
-            .collect()
+        let mut files = self.files.clone();
+        files.insert(Self::ENTRY.to_owned(), source.into_bytes());
+        files
     }
 
     /// Compares reasons, ignoring numbers. One may contain the other, since forge adds a prefix in some

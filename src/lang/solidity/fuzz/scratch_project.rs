@@ -2,22 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use regex::Regex;
 use walkdir::WalkDir;
 
-use super::results::{self, Test};
 use crate::base::files::{self, Scratch};
 use crate::base::text;
 use crate::fuzz::mutants::Mutant;
 use crate::lang::Project as _;
-use crate::lang::solidity::foundry::{Layout, Outline, Project, TESTS, make_measurable};
+use crate::lang::solidity::foundry::results::{self, Test};
+use crate::lang::solidity::foundry::{Layout, Outline, Project, make_measurable};
 use crate::record::{Files, Lines};
-use crate::sandbox::{End, Job, MIB, Sandbox};
+use crate::sandbox::{End, Finished, Job, MIB, Sandbox};
 
+const NO_TEST: &str =
+    "it has no test; a test is a public function whose name starts with `test` or `invariant`";
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// The number of calls in one run of an invariant.
 const DEPTH: u32 = 50;
@@ -28,9 +28,6 @@ const INPUTS_PER_RUN: u32 = 8;
 /// "stack too deep".
 const COMMANDS: [&[&str]; 3] =
     [&["coverage", "--report=lcov"], &["coverage", "--report=lcov", "--ir-minimum"], &["test"]];
-
-static NOT_FOUND: LazyLock<Regex> =
-    LazyLock::new(|| text::pattern(r#"Source "([^"]*)" not found"#));
 
 pub struct ScratchProject<'a> {
     sandbox: &'a Sandbox,
@@ -63,38 +60,15 @@ pub struct Report {
     pub corpus: Vec<Vec<u8>>,
 }
 
-pub enum BuildError {
-    DoesNotBuild(String),
-    NoTest,
-    Stopped(End),
-}
-
-impl std::fmt::Display for BuildError {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::DoesNotBuild(errors) => match NOT_FOUND.captures(errors) {
-                Some(found) => write!(formatter, "it imports {}, which the target lacks", &found[1]),
-                None => write!(formatter, "it does not build:\n{errors}"),
-            },
-            Self::NoTest => formatter.write_str(
-                "it has no test; a test is a public function whose name starts with `test` or `invariant`",
-            ),
-            Self::Stopped(end) => write!(formatter, "forge {end}"),
-        }
-    }
-}
+/// A run's report, or why forge ran no test.
+pub type Ran = Result<Report, String>;
 
 impl<'a> ScratchProject<'a> {
     pub fn new(project: &Project, sandbox: &'a Sandbox, tests: &Files) -> Result<Self> {
         let scratch = sandbox.scratch()?;
         let (root, kept) = (scratch.path().join("project"), scratch.path().join("kept"));
         project.copy_with_tests(sandbox, tests, &root)?;
-        files::create_dir(&kept)?;
-        let job = project.forge(sandbox, &root)?.write(&kept).keep_all_output().counted();
-        // With the tests as the sources, only what they import is compiled.
-        let job = job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", &kept);
-        let job =
-            job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
+        let job = project.forge_for_tests(sandbox, &root, &kept)?.keep_all_output().counted();
         let layout = Layout::of(project.checkout())?;
         Ok(Self { sandbox, layout, root, job, command: 0, _scratch: scratch })
     }
@@ -104,16 +78,10 @@ impl<'a> ScratchProject<'a> {
         make_measurable(outline, &self.root)
     }
 
-    pub fn run(
-        &mut self,
-        order: &RunOptions,
-        time: Duration,
-    ) -> Result<Result<Report, BuildError>> {
+    pub fn run(&mut self, options: &RunOptions, time: Duration) -> Result<Ran> {
         loop {
-            match self.run_once(order, time)? {
-                Err(BuildError::DoesNotBuild(errors))
-                    if errors.contains("too deep") && self.command + 1 < COMMANDS.len() =>
-                {
+            match self.run_once(options, time)? {
+                Err(why) if why.contains("too deep") && self.command + 1 < COMMANDS.len() => {
                     self.command += 1;
                 }
                 ended => return Ok(ended),
@@ -122,12 +90,7 @@ impl<'a> ScratchProject<'a> {
     }
 
     /// Runs the tests with a mutant's file in place, and then restores the file. Only this copy is changed.
-    pub fn run_on(
-        &self,
-        mutant: &Mutant,
-        order: &RunOptions,
-        time: Duration,
-    ) -> Result<Result<Report, BuildError>> {
+    pub fn run_on(&self, mutant: &Mutant, options: &RunOptions, time: Duration) -> Result<Ran> {
         let original = files::read_inside(&self.root, &mutant.file, 64 * MIB)?;
         let path = self.root.join(&mutant.file);
         let replace = |contents: &[u8]| {
@@ -135,11 +98,11 @@ impl<'a> ScratchProject<'a> {
             files::write(&path, contents)
         };
         replace(mutant.contents.as_bytes())?;
-        let ended = self.run_once(order, time);
+        let ended = self.run_once(options, time);
         replace(&original).and(ended)
     }
 
-    fn run_once(&self, order: &RunOptions, time: Duration) -> Result<Result<Report, BuildError>> {
+    fn run_once(&self, options: &RunOptions, time: Duration) -> Result<Ran> {
         let scratch = self.sandbox.scratch()?;
         let out = scratch.path();
         let mut job = self.job.clone().time(time).write(out).args(COMMANDS[self.command]);
@@ -147,30 +110,24 @@ impl<'a> ScratchProject<'a> {
             job = job.arg("--report-file").arg(out.join("lcov"));
         }
         job = job
-            .args(["--json", "-vv", &format!("--fuzz-seed={}", order.seed)])
-            .args(&order.args)
-            .env("FOUNDRY_INVARIANT_RUNS", order.runs.to_string())
+            .args(["--json", "-vv", &format!("--fuzz-seed={}", options.seed)])
+            .args(&options.args)
+            .env("FOUNDRY_INVARIANT_RUNS", options.runs.to_string())
             .env("FOUNDRY_INVARIANT_DEPTH", DEPTH.to_string())
-            .env("FOUNDRY_FUZZ_RUNS", (order.runs * INPUTS_PER_RUN).to_string())
-            .env("FOUNDRY_FUZZ_MAX_TEST_REJECTS", (order.runs * INPUTS_PER_RUN * 20).to_string())
+            .env("FOUNDRY_FUZZ_RUNS", (options.runs * INPUTS_PER_RUN).to_string())
+            .env("FOUNDRY_FUZZ_MAX_TEST_REJECTS", (options.runs * INPUTS_PER_RUN * 20).to_string())
             .env("FOUNDRY_FUZZ_FAILURE_PERSIST_DIR", out.join("fuzz"))
             .env("FOUNDRY_INVARIANT_FAILURE_PERSIST_DIR", out.join("invariant"));
-        job = order.env.iter().fold(job, |job, (name, value)| job.env(name, value));
-        if let Some(corpus) = &order.corpus {
+        job = options.env.iter().fold(job, |job, (name, value)| job.env(name, value));
+        if let Some(corpus) = &options.corpus {
             write_corpus(corpus, &out.join("corpus"))?;
             job = job.env("FOUNDRY_INVARIANT_CORPUS_DIR", out.join("corpus"));
         }
         let finished = self.sandbox.run(&job)?;
-        let tests = match (results::parse(&finished.stdout), finished.end) {
-            (Some(tests), _) if !tests.is_empty() => tests,
-            (_, End::Exited(0)) => return Ok(Err(BuildError::NoTest)),
-            (_, End::Exited(_)) => {
-                let complaint = finished.stderr.replace(&format!("{}/", self.root.display()), "");
-                let errors = &complaint[complaint.find("Error").unwrap_or(0)..];
-                return Ok(Err(BuildError::DoesNotBuild(text::clip(errors.trim(), 4000))));
-            }
-            (_, end) => return Ok(Err(BuildError::Stopped(end))),
-        };
+        let tests = results::parse(&finished.stdout);
+        if tests.is_empty() {
+            return Ok(Err(self.why_no_test_ran(&finished)));
+        }
         let lcov = files::read_inside(out, "lcov", 256 * MIB).ok();
         let lcov = lcov.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let locate = |file: &str| self.layout.ships(file).then(|| file.to_owned());
@@ -180,6 +137,19 @@ impl<'a> ScratchProject<'a> {
             ran_target: lcov.map(|lcov| self.ran_function(&lcov)),
             corpus: read_corpus(&out.join("corpus")),
         }))
+    }
+
+    fn why_no_test_ran(&self, finished: &Finished) -> String {
+        let complaint = finished.stderr.replace(&format!("{}/", self.root.display()), "");
+        let errors = text::clip(complaint[complaint.find("Error").unwrap_or(0)..].trim(), 4000);
+        match (finished.end, text::pattern(r#"Source "([^"]*)" not found"#).captures(&errors)) {
+            (End::Exited(0), _) => NO_TEST.to_owned(),
+            (End::Exited(_), Some(file)) => {
+                format!("it imports {}, which the target lacks", &file[1])
+            }
+            (End::Exited(_), None) => format!("it does not build:\n{errors}"),
+            (end, _) => format!("forge {end}"),
+        }
     }
 
     fn ran_function(&self, lcov: &str) -> bool {

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::results::Test;
-use super::scratch_project::{BuildError, Report, RunOptions, ScratchProject};
+use super::scratch_project::{Report, RunOptions, ScratchProject};
 use crate::fuzz::{Results, SearchContext, corpus, files_run};
+use crate::lang::solidity::foundry::results::Test;
 use crate::record::{BugClass, Effort};
 use crate::work::Work;
 
@@ -65,7 +65,8 @@ impl<'a> Search<'a> {
         self.context.finish_by().saturating_duration_since(Instant::now()).max(LEAST_TIME)
     }
 
-    pub fn round(&mut self, order: &RunOptions) -> Result<Result<Vec<Test>, BuildError>> {
+    /// Runs one round. The inner error says why forge ran no test.
+    pub fn round(&mut self, options: &RunOptions) -> Result<Result<Vec<Test>, String>> {
         let started = Instant::now();
         let time = match (self.until, self.context.deadline) {
             (Some(_), _) => self.time_to_finish(),
@@ -77,11 +78,11 @@ impl<'a> Search<'a> {
         // With a corpus, forge only mutates what is in it, so every other round starts afresh.
         let corpus = (self.rounds % 2 == 1).then(|| self.corpus.clone());
         let seed = self.context.seed.wrapping_add(self.rounds);
-        let order = RunOptions { runs: self.runs, seed, corpus, ..order.clone() };
+        let options = RunOptions { runs: self.runs, seed, corpus, ..options.clone() };
         let Report { tests, lines, ran_target, corpus } =
-            match self.scratch_project.run(&order, time)? {
+            match self.scratch_project.run(&options, time)? {
                 Ok(report) => report,
-                Err(trouble) => return Ok(Err(trouble)),
+                Err(why) => return Ok(Err(why)),
             };
         let until = *self.until.get_or_insert_with(|| self.context.search_until(self.pass));
         let before = self.effort.lines.run();

@@ -6,16 +6,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::cannot_start::CannotStart;
 use super::contract::Contract;
-use super::proof::Replay;
-use super::results::Test;
 use super::scratch_project::{RunOptions, ScratchProject};
 use super::search::Search;
-use super::shrunk::{self, Oracle, OracleFailure, Shrunk};
+use super::shrunk::{self, Broke, NoBase, Oracle, Shrunk};
 use super::write_up::WriteUp;
-use super::{harness, oracles, proof, sources};
+use super::{excuses, harness, oracles, proof, source_file};
 use crate::fuzz::{Results, SearchContext};
+use crate::lang::solidity::foundry::results::Test;
 use crate::lang::solidity::foundry::{Outline, Project};
 use crate::record::{BugClass, Lines, Note, Outcome, Statement};
 use crate::work::Work;
@@ -45,23 +43,25 @@ pub fn hunt(
     let began = Instant::now();
     let scratch_project = ScratchProject::new(project, context.sandbox, &harness::files(contract))?;
     scratch_project.measure_free_functions(outline)?;
-    let (search, muted, results) = (
-        Search::new(scratch_project, context, pass),
-        BTreeSet::new(),
-        Results::new(&contract.name, context),
-    );
-    let mut hunt =
-        Hunt { project, contract, context, search, muted, results, has_regression: false };
+    let mut hunt = Hunt {
+        project,
+        contract,
+        context,
+        search: Search::new(scratch_project, context, pass),
+        muted: BTreeSet::new(),
+        results: Results::new(&contract.name, context),
+        has_regression: false,
+    };
     let mut accepted: BTreeMap<String, u64> = BTreeMap::new();
     let mut is_first = true;
     while !hunt.search.is_over(hunt.has_unrun_edit()) {
-        let tests = match hunt.search.round(&hunt.order("invariant_oracles"))? {
+        let tests = match hunt.search.round(&hunt.options("invariant_oracles"))? {
             Ok(tests) => tests,
-            Err(trouble) if is_first => {
-                return Ok(Work::ended(Outcome::Unable, format!("its harness failed: {trouble}")));
+            Err(why) if is_first => {
+                return Ok(Work::ended(Outcome::Unable, format!("its harness failed: {why}")));
             }
-            Err(trouble) => {
-                hunt.cut_short(&trouble.to_string());
+            Err(why) => {
+                hunt.cut_short(&why);
                 break;
             }
         };
@@ -99,7 +99,7 @@ pub fn hunt(
 }
 
 impl Hunt<'_> {
-    fn order(&self, test: &str) -> RunOptions {
+    fn options(&self, test: &str) -> RunOptions {
         let mut env = vec![
             ("FOUNDRY_GAS_LIMIT", GAS.to_owned()),
             ("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()),
@@ -135,29 +135,28 @@ impl Hunt<'_> {
     }
 
     fn check_deployment(&mut self, test: &Test) -> Result<()> {
-        if shrunk::lacks_base(&test.logs) {
+        if shrunk::events::<NoBase>(&test.logs).next().is_some() {
             let why = "the code before the change could not be deployed in the same way, so the two were not compared";
             self.results.note_unfinished(why);
         }
-        let Some((plan, crash)) = shrunk::failed_start(&test.logs) else { return Ok(()) };
-        let Some(plan) = self.contract.deployment.plans.get(plan) else { return Ok(()) };
-        let failure = CannotStart { contract: self.contract, plan, crash };
-        let statement = failure.statement(self.contract.location(self.context.checkout));
-        self.prove(&failure, statement, Some(crash))
+        let Some(shrunk) = Shrunk::read_deployment(&test.logs) else { return Ok(()) };
+        WriteUp::new(self.contract, &shrunk).map_or(Ok(()), |write_up| self.report(&write_up))
     }
 
-    /// Proves a failure and adds it as a candidate. `new_crash` is the crash's code, if the base does not
-    /// have it.
-    fn prove(
-        &mut self,
-        replay: &impl Replay,
-        statement: Statement,
-        new_crash: Option<usize>,
-    ) -> Result<()> {
-        let mut proof = match proof::find(self.project, self.context.sandbox, replay)? {
+    /// Proves a failure and adds it as a candidate, unless it is known already.
+    fn report(&mut self, write_up: &WriteUp) -> Result<()> {
+        let Broke { oracle, detail, .. } = write_up.shrunk.failure;
+        let statement = write_up.statement(self.context.checkout);
+        // A crash is always proved, since whether it is new is known only once it has been located.
+        let is_crash = matches!(oracle, Oracle::Panic | Oracle::Regression);
+        if !is_crash && !self.results.is_new(&statement.key()) {
+            return Ok(());
+        }
+        let is_regression = oracle == Oracle::Regression;
+        let mut proof = match proof::find(self.project, self.context.sandbox, write_up)? {
             Ok(proof) => proof,
             Err(why)
-                if why == proof::NOT_AGAIN && new_crash.is_some_and(oracles::is_out_of_gas) =>
+                if why == proof::NOT_AGAIN && is_regression && detail == oracles::OUT_OF_GAS =>
             {
                 let why = "a call takes far more gas than before the change, but comes to an end";
                 self.results.put_aside(why);
@@ -168,15 +167,14 @@ impl Hunt<'_> {
                 return Ok(());
             }
         };
-        let documented = proof.seen.documented.take().filter(|_| new_crash.is_some());
+        let documented = proof.seen.documented.take().filter(|_| is_regression);
         if let Some(sentence) = documented.filter(|sentence| self.is_added(sentence)) {
             let why = format!("{}, which the change documents: {sentence}", statement.success);
             self.results.put_aside(why);
             return Ok(());
         }
-        self.has_regression |= new_crash.is_some();
-        let location =
-            proof.seen.run.origin().filter(|_| new_crash.is_some()).or(statement.location);
+        self.has_regression |= is_regression;
+        let location = proof.seen.run.origin().filter(|_| is_regression).or(statement.location);
         proof.submit(Statement { location, ..statement }, &mut self.results);
         Ok(())
     }
@@ -186,41 +184,39 @@ impl Hunt<'_> {
         let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
         let Some(before) = self.context.before else { return false };
         let count = |checkout: &Path| -> usize {
-            let sources = before.change.lines.keys().map(|file| sources::read(checkout, file));
-            sources.map(|source| letters(&source).matches(&letters(sentence)).count()).sum()
+            let sources = before.change.lines.keys().map(|file| source_file::read(checkout, file));
+            let texts = sources.map(|source| letters(&String::from_utf8_lossy(&source)));
+            texts.map(|text| text.matches(&letters(sentence)).count()).sum()
         };
         count(self.context.checkout) > count(before.checkout)
     }
 
     /// Shrinks and reports a failure. Returns whether the search can go on past it.
     fn follow_up(&mut self, failed: &Test) -> Result<bool> {
-        let Some(oracle_failure) = OracleFailure::read(&failed.logs) else { return Ok(false) };
-        let mut order = self.order("test_shrink");
-        order.env.push(("STAKEOUT_CALLS", shrunk::calls_made(&failed.logs)));
-        let report = self.search.scratch_project.run(&order, self.search.time_to_finish())?.ok();
+        let Some(Broke { cause, .. }) = shrunk::events(&failed.logs).last() else {
+            return Ok(false);
+        };
+        let mut options = self.options("test_shrink");
+        options.env.push(("STAKEOUT_CALLS", shrunk::calls_made(&failed.logs)));
+        let report = self.search.scratch_project.run(&options, self.search.time_to_finish())?.ok();
         let shrunk = report.and_then(|report| Shrunk::read(&report.tests.first()?.logs));
         let write_up = shrunk.as_ref().and_then(|shrunk| WriteUp::new(self.contract, shrunk));
         let Some(write_up) = write_up else {
             self.results.note_missing("an oracle failed, but not when the calls were made again");
-            return Ok(self.muted.insert(oracle_failure.cause));
+            return Ok(self.muted.insert(cause));
         };
-        let Shrunk { oracle_failure, names_unknown_account, .. } = *write_up.shrunk;
-        if oracle_failure.oracle == Oracle::Shortfall && names_unknown_account {
-            let why = "it credits accounts that no call names, so its total may exceed the balances that are summed";
-            self.results.set_aside.insert(Note::new(write_up.subject(), why));
-            return Ok(self.muted.insert(OracleFailure::ALL_SHORTFALLS));
-        }
-        let statement = write_up.statement(self.context.checkout);
-        // A crash is always proved, since whether it is new is known only once it has been located.
-        let is_crash = matches!(oracle_failure.oracle, Oracle::Panic | Oracle::Regression);
-        if let Some(why) = excuse(write_up.shrunk) {
-            self.results.set_aside.insert(Note::new(write_up.subject(), why));
-        } else if is_crash || self.results.is_new(&statement.key()) {
-            let new_crash =
-                (oracle_failure.oracle == Oracle::Regression).then_some(oracle_failure.detail);
-            self.prove(&write_up, statement, new_crash)?;
-        }
-        Ok(self.muted.insert(oracle_failure.cause))
+        let Broke { oracle, cause, .. } = write_up.shrunk.failure;
+        let Some(why) = excuses::excuse(write_up.shrunk) else {
+            self.report(&write_up)?;
+            return Ok(self.muted.insert(cause));
+        };
+        self.results.set_aside.insert(Note::new(&write_up.subject, why));
+        // What excuses one shortfall excuses them all.
+        Ok(self.muted.insert(if oracle == Oracle::Shortfall {
+            shrunk::ALL_SHORTFALLS
+        } else {
+            cause
+        }))
     }
 
     fn conclude(mut self, accepted: &BTreeMap<String, u64>) -> Work {
@@ -241,47 +237,30 @@ impl Hunt<'_> {
         }
         let has_pair = methods.iter().any(|method| oracles::inverse(method, methods).is_some());
         let has_transfer = taken.iter().any(|(_, one)| oracles::transfer_positions(one).is_some());
-        let mut has_books = self.contract.wrapper.is_none()
+        let mut has_balances = self.contract.wrapper.is_none()
             && (!oracles.sums.is_empty() || (has_transfer && !oracles.balances.is_empty()));
-        if has_books && accepted.get(harness::HAS_HOLDER) <= Some(&0) {
-            has_books = false;
-            self.results.not_examined.insert(Note::new(
-                name,
-                "no account came to hold anything, so its books were not tested",
-            ));
+        if has_balances && accepted.get(harness::HAS_HOLDER) <= Some(&0) {
+            has_balances = false;
+            self.results.note_unfinished(
+                "no account came to hold anything, so its balances were not tested",
+            );
         }
-        let classes =
-            [(BugClass::Crash, true), (BugClass::State, has_books), (BugClass::Encoding, has_pair)];
+        let classes = [
+            (BugClass::Crash, true),
+            (BugClass::State, has_balances),
+            (BugClass::Encoding, has_pair),
+        ];
         if let Some(lines) = self.lines_run() {
             self.search.effort.still_growing &= self.has_unrun_edit();
             self.search.effort.lines = lines;
         }
         let classes = classes.iter().filter(|(_, fits)| *fits).map(|(class, _)| *class).collect();
         let mut work = self.search.into_work(self.results, classes);
-        for sum in oracles.sums.iter().filter(|_| has_books) {
+        for sum in oracles.sums.iter().filter(|_| has_balances) {
             let balance = &oracles.balances[sum.balance].name;
             work.notes.summary +=
                 &format!(" `{}` was compared with the sum of `{balance}`.", sum.total);
         }
         work
-    }
-}
-
-/// Why a panic is not a finding. Unless it is an `assert`, it counts only if an earlier call by someone
-/// other than the owner causes it.
-fn excuse(shrunk: &Shrunk) -> Option<String> {
-    let OracleFailure { oracle, detail, .. } = shrunk.oracle_failure;
-    if oracle != Oracle::Panic || oracles::is_assert(detail) {
-        return None;
-    }
-    let (_, what) = oracles::describe_crash(detail);
-    let (changed, data) = &shrunk.control;
-    if data.is_some() || changed + 1 == shrunk.calls.len() {
-        Some(format!(
-            "it {what} on a call that no earlier one spoils, which may be its way to refuse"
-        ))
-    } else {
-        (shrunk.name(&shrunk.calls[*changed].sender) == "owner")
-            .then(|| format!("it {what} only after a call that the owner alone can make"))
     }
 }

@@ -1,157 +1,98 @@
 //! A failing sequence of the target's own calls, read from the harness's events.
 
-use super::abi::{self, Words};
-use super::results::Log;
-use crate::lang::solidity::foundry::keccak;
+use alloy_primitives::{Address, B256, LogData, U256, hex};
+use alloy_sol_types::{SolEvent, sol};
 
-const CALLED: &str = "Called((uint256,address,uint256,uint256,bytes))";
-const BROKE: &str = "Broke(uint8,uint256,uint256)";
-const PLACED: &str = "Placed(uint256,address,address[])";
-const CONTROL: &str = "Control(uint256,bool,bytes)";
-const CANNOT_START: &str = "CannotStart(uint256,uint256)";
-const NO_BASE: &str = "NoBase()";
+use super::literals;
+pub use Events::{Broke, Call, NoBase, Oracle};
+use Events::{Called, CannotStart, Control, Placed};
+
+sol!(
+    #[sol(all_derives)]
+    "src/lang/solidity/support/fuzz/Events.sol"
+);
+
+/// The causes that stand for a whole kind of failure. They must match `Handler.sol`.
+pub const TO_ONESELF: u128 = 1;
+pub const ALL_SHORTFALLS: u128 = 2;
 const ACTORS: [&str; 4] = ["owner", "alice", "bob", "carol"];
 
-/// The oracle that failed. It must match `Oracle` in `Handler.sol`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Oracle {
-    Panic,
-    SelfGain,
-    SelfLoss,
-    Excess,
-    Shortfall,
-    RoundTrip,
-    /// A crash on a call that the code before the change handles.
-    Regression,
-}
-
-#[derive(Clone, Copy)]
-pub struct OracleFailure {
-    pub oracle: Oracle,
-    /// The panic's code, or the index of the balance or sum.
-    pub detail: usize,
-    /// The id to mute so that the search goes past this failure.
-    pub cause: u128,
-}
-
-#[derive(Clone)]
-pub struct Call {
-    pub method: usize,
-    pub sender: Vec<u8>,
-    pub value: u128,
-    pub time: u128,
-    pub data: Vec<u8>,
-}
-
 pub struct Shrunk {
-    pub oracle_failure: OracleFailure,
-    pub plan: usize,
+    pub failure: Broke,
+    pub placed: Placed,
+    /// The calls. There are none if it is the deployment that fails.
     pub calls: Vec<Call>,
-    /// The index of the call that the control changes, and its new data, or `None` if the call is left out.
-    pub control: (usize, Option<Vec<u8>>),
+    pub control: Control,
     /// Whether the target's events name an account whose balance is not summed.
     pub names_unknown_account: bool,
-    /// The target's address, and then each token's.
-    contracts: Vec<Vec<u8>>,
 }
 
-fn events<'a>(
-    logs: &'a [Log],
-    signature: &str,
-) -> impl DoubleEndedIterator<Item = (usize, &'a Log)> {
-    let topic = format!("0x{}", keccak(signature));
-    logs.iter().enumerate().filter(move |(_, log)| log.topics.first() == Some(&topic))
-}
-
-fn last(logs: &[Log], signature: &str) -> Option<(usize, Vec<u8>)> {
-    events(logs, signature).next_back().map(|(at, log)| (at, abi::unhex(&log.data)))
+/// The events of one type. The target can emit any log, so those that do not decode are skipped.
+pub fn events<E: SolEvent>(logs: &[LogData]) -> impl Iterator<Item = E> {
+    logs.iter().filter_map(|log| E::decode_log_data_validate(log).ok())
 }
 
 /// The calls that were made, as `Shrinker.sol` takes them.
-pub fn calls_made(logs: &[Log]) -> String {
-    events(logs, CALLED).map(|(_, log)| log.data.as_str()).collect::<Vec<_>>().join(",")
-}
-
-/// The first deployment plan with which the target crashes and the base does not, and the crash's code.
-pub fn failed_start(logs: &[Log]) -> Option<(usize, usize)> {
-    let data = abi::unhex(&events(logs, CANNOT_START).next()?.1.data);
-    Words(&data).index(0).zip(Words(&data).index(1))
-}
-
-/// Whether the base could not be deployed as the target was.
-pub fn lacks_base(logs: &[Log]) -> bool {
-    events(logs, NO_BASE).next().is_some()
-}
-
-impl OracleFailure {
-    pub const TO_ONESELF: u128 = 1;
-    pub const ALL_SHORTFALLS: u128 = 2;
-
-    pub fn read(logs: &[Log]) -> Option<Self> {
-        use Oracle::*;
-
-        let (_, data) = last(logs, BROKE)?;
-        let words = Words(&data);
-        let all = [Panic, SelfGain, SelfLoss, Excess, Shortfall, RoundTrip, Regression];
-        let oracle = *all.get(words.index(0)?.checked_sub(1)?)?;
-        Some(Self { oracle, detail: words.index(1)?, cause: words.number(2)? })
-    }
-}
-
-impl Call {
-    fn read(log: &Log) -> Option<Self> {
-        let data = abi::unhex(&log.data);
-        let words = Words(&data).behind(0)?;
-        Some(Self {
-            method: words.index(0)?,
-            sender: words.word(1)?.to_vec(),
-            value: words.number(2)?,
-            time: words.number(3)?,
-            data: words.bytes(4)?.to_vec(),
-        })
-    }
+pub fn calls_made(logs: &[LogData]) -> String {
+    let calls = events::<Called>(logs).map(|called| hex::encode_prefixed(called.encode_data()));
+    calls.collect::<Vec<_>>().join(",")
 }
 
 impl Shrunk {
-    pub fn read(logs: &[Log]) -> Option<Self> {
-        let ((start, placed), (_, control)) = (last(logs, PLACED)?, last(logs, CONTROL)?);
-        let (placed, control, logs) = (Words(&placed), Words(&control), &logs[start..]);
-        let tokens = placed.behind(2)?.0.chunks_exact(32).skip(1);
-        let changed = control.bytes(2).filter(|_| control.number(1) == Some(0));
+    pub fn read(logs: &[LogData]) -> Option<Self> {
+        let control: Control = events(logs).last()?;
+        let is_start = |log: &LogData| log.topics().first() == Some(&Placed::SIGNATURE_HASH);
+        let logs = &logs[logs.iter().rposition(is_start)?..];
         let mut shrunk = Self {
-            oracle_failure: OracleFailure::read(logs)?,
-            plan: placed.index(0)?,
-            calls: events(logs, CALLED).map(|(_, log)| Call::read(log)).collect::<Option<_>>()?,
-            control: (control.index(0)?, changed.map(<[u8]>::to_vec)),
+            failure: events(logs).last()?,
+            placed: events(logs).next()?,
+            calls: events::<Called>(logs).map(|called| called.call).collect(),
+            control,
             names_unknown_account: false,
-            contracts: placed.word(1).into_iter().chain(tokens).map(<[u8]>::to_vec).collect(),
         };
-        let mut topics = logs.iter().flat_map(|log| log.topics.iter().skip(1));
-        shrunk.names_unknown_account =
-            topics.any(|topic| shrunk.is_unknown_account(&abi::unhex(topic)));
-        Some(shrunk).filter(|shrunk| shrunk.control.0 < shrunk.calls.len())
+        let mut topics = logs.iter().flat_map(|log| log.topics().iter().skip(1));
+        shrunk.names_unknown_account = topics.any(|topic| shrunk.is_unknown_account(*topic));
+        Some(shrunk).filter(|shrunk| shrunk.changed_call() < shrunk.calls.len())
     }
 
-    fn is_unknown_account(&self, word: &[u8]) -> bool {
-        let is_address = word.len() == 32 && word[..12] == [0; 12];
-        is_address
-            && self.known_name(word).is_none()
-            && !matches!(Words(word).number(0), Some(0 | 0xdead))
+    /// The first deployment with which the target crashes and the base does not.
+    pub fn read_deployment(logs: &[LogData]) -> Option<Self> {
+        let CannotStart { plan, crash } = events(logs).next()?;
+        Some(Self {
+            failure: Broke { oracle: Oracle::Regression, detail: crash, cause: 0 },
+            placed: Placed { plan, ..Placed::default() },
+            calls: Vec::new(),
+            control: Control::default(),
+            names_unknown_account: false,
+        })
     }
 
-    fn known_name(&self, word: &[u8]) -> Option<String> {
-        match self.contracts.iter().position(|contract| contract == word) {
-            Some(0) => Some("target".to_owned()),
-            Some(token) => Some(format!("tokens[{}]", token - 1)),
-            None => {
-                let number = Words(word).index(0).filter(|number| number % 0x10000 == 0)?;
-                Some((*ACTORS.get((number >> 16).checked_sub(1)?)?).to_owned())
-            }
+    /// The index of the call that the control changes or leaves out.
+    pub fn changed_call(&self) -> usize {
+        self.control.index.saturating_to()
+    }
+
+    fn is_unknown_account(&self, word: B256) -> bool {
+        let account = Address::from_word(word);
+        account.into_word() == word
+            && self.known_name(account).is_none()
+            && !matches!(u16::try_from(U256::from_be_bytes(word.0)), Ok(0 | 0xdead))
+    }
+
+    fn known_name(&self, account: Address) -> Option<String> {
+        if account == self.placed.target {
+            Some("target".to_owned())
+        } else if let Some(index) = self.placed.tokens.iter().position(|token| *token == account) {
+            Some(format!("tokens[{index}]"))
+        } else {
+            let mut actors =
+                (1..).map(|number| Address::left_padding_from(&[number, 0, 0])).zip(ACTORS);
+            actors.find(|(actor, _)| *actor == account).map(|(_, name)| name.to_owned())
         }
     }
 
     /// An address by its name in `Kit.sol`, or else as a literal.
-    pub fn name(&self, word: &[u8]) -> String {
-        self.known_name(word).unwrap_or_else(|| abi::address(word))
+    pub fn name(&self, account: Address) -> String {
+        self.known_name(account).unwrap_or_else(|| literals::address(account))
     }
 }

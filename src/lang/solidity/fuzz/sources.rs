@@ -5,20 +5,13 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::base::{files, text};
+use super::source_file::{self, ABSTRACT, SourceFile};
+use crate::base::text;
 use crate::lang::solidity::foundry::{Layout, TESTS, imports};
 use crate::record::Files;
 
-const LARGEST_SOURCE: u64 = 4 << 20;
-
-/// Reads a source file. The text is empty if the file cannot be read.
-pub fn read(checkout: &Path, file: &str) -> String {
-    let bytes = files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
 /// Test files by their paths from the project's root.
-pub struct Tests(BTreeMap<String, String>);
+pub struct Tests(BTreeMap<String, SourceFile>);
 
 impl Tests {
     pub fn of_target(checkout: &Path, layout: &Layout) -> Self {
@@ -26,34 +19,35 @@ impl Tests {
             Some(entry.path().strip_prefix(checkout).ok()?.to_str()?.to_owned())
         });
         let tests = paths.filter(|path| path.ends_with(".sol") && layout.is_test(path));
-        Self(tests.map(|path| (path.clone(), read(checkout, &path))).collect())
+        let file =
+            |path: String| (path.clone(), SourceFile::new(&source_file::read(checkout, &path)));
+        Self(tests.map(file).collect())
     }
 
     /// The tests of a suite, whose files are keyed by their paths in `test/`.
     pub fn of_suite(suite: &Files) -> Self {
-        let file = |(name, bytes): (&String, &Vec<u8>)| {
-            (format!("{TESTS}/{name}"), String::from_utf8_lossy(bytes).into_owned())
-        };
-        Self(suite.iter().map(file).collect())
+        let files = suite.iter();
+        Self(
+            files
+                .map(|(name, bytes)| (format!("{TESTS}/{name}"), SourceFile::new(bytes)))
+                .collect(),
+        )
     }
 
     /// The files with a contract that has, or may inherit, a fuzz or invariant test.
     pub fn with_properties(&self) -> Vec<&str> {
         let property = text::pattern(r"\bfunction\s+(?:invariant|statefulFuzz|test\w*\s*\(\s*\w)");
-        let contract = text::pattern(r"(?m)^\s*contract\s+\w+([^{]*)\{");
-        let has_property = |(file, source): &(&String, &String)| {
-            let bases = contract.captures_iter(source).map(|found| found[1].to_owned());
-            let bases = bases.collect::<Vec<_>>().join(" ");
-            let is_base = |other: &str| {
-                let mut names = bases.split(|c: char| !c.is_alphanumeric() && c != '_');
-                names.any(|name| {
-                    !name.is_empty() && other.contains(&format!("abstract contract {name} "))
-                })
-            };
-            let mut others = self.needed_by(file).into_iter().map(|other| &self.0[other]);
-            contract.is_match(source)
-                && (property.is_match(source)
-                    || others.any(|other| property.is_match(other) && is_base(other)))
+        let has_property = |(file, source): &(&String, &SourceFile)| {
+            let needed = self.needed_by(file).into_iter().map(|other| &self.0[other]);
+            let mut contracts =
+                source.contracts().filter(|(name, _)| !source.declares(ABSTRACT, name));
+            contracts.any(|(_, contract)| {
+                let is_base = |other: &SourceFile| {
+                    contract.references.iter().any(|base| other.declares(ABSTRACT, base))
+                };
+                property.is_match(&source.code)
+                    || needed.clone().any(|other| property.is_match(&other.code) && is_base(other))
+            })
         };
         self.0.iter().filter(has_property).map(|(file, _)| file.as_str()).collect()
     }
@@ -76,7 +70,7 @@ impl Tests {
             self.0.get_key_value(file).map(|(file, _)| &**file).into_iter().collect();
         let mut next = 0;
         while let Some(&file) = needed.get(next) {
-            let source = &self.0[file];
+            let source = &self.0[file].text;
             for other in
                 imports(source).into_iter().filter_map(|path| self.resolve(file, &source[path]))
             {
@@ -93,7 +87,7 @@ impl Tests {
     /// that move there.
     pub fn with_imports(&self, file: &str) -> Files {
         let carried = |file: &str| {
-            let mut source = self.0[file].clone();
+            let mut source = self.0[file].text.clone();
             for range in imports(&source).into_iter().rev() {
                 let import = source[range.clone()].to_owned();
                 match self
@@ -147,7 +141,8 @@ fn a_test_from_another_folder_takes_its_imports_along() {
         ("src/test/B.sol", "import './A.t.sol';"),
         ("src/test/Unused.sol", ""),
     ];
-    let tests = Tests(files.map(|(name, text)| (name.to_owned(), text.to_owned())).into());
+    let tests =
+        Tests(files.map(|(name, text)| (name.to_owned(), SourceFile::new(text.as_bytes()))).into());
     let carried = tests.with_imports("src/test/A.t.sol");
     assert_eq!(carried.len(), 2);
     assert_eq!(

@@ -5,18 +5,17 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::excuses::{why_refusal, why_vacuous};
 use super::proof::{self, Proof};
 use super::replay::FailedTest;
-use super::results::Test;
 use super::scratch_project::{RunOptions, ScratchProject};
 use super::search::{FIRST_RUNS, Search};
-use super::sources;
 use crate::base::text;
 use crate::fuzz::mutants::{self, MutationResult, Trial};
 use crate::fuzz::{Results, SearchContext};
 use crate::lang::solidity::foundry::Project;
+use crate::lang::solidity::foundry::results::Test;
 use crate::record::{BugClass, Files, Location, Note, Outcome, Statement};
-use crate::toolchain::FailureKind;
 use crate::work::Work;
 
 pub struct Suite {
@@ -32,11 +31,14 @@ pub struct Suite {
 pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<Work> {
     // Disable inline settings for runs and timeouts, which would let a test make a round of any length.
     let own_length = regex::bytes::Regex::new(r"forge-config:(\s*[\w.-]+\.(?:runs|timeout)\b)")?;
-    let tamed = |(name, source): (&String, &Vec<u8>)| {
+    let without_length = |(name, source): (&String, &Vec<u8>)| {
         (name.clone(), own_length.replace_all(source, b"not-in-force:$1").into_owned())
     };
-    let scratch_project =
-        ScratchProject::new(project, context.sandbox, &suite.files.iter().map(tamed).collect())?;
+    let scratch_project = ScratchProject::new(
+        project,
+        context.sandbox,
+        &suite.files.iter().map(without_length).collect(),
+    )?;
     let mut search = Search::new(scratch_project, context, suite.pass);
     let mut results = Results::new("the suite", context);
     // Each test's first failure, or else its last pass.
@@ -51,39 +53,34 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
                     }
                 }
             }
-            Err(trouble) if tests.is_empty() => {
-                return Ok(Work::ended(Outcome::Unable, trouble.to_string()));
+            Err(why) if tests.is_empty() => {
+                return Ok(Work::ended(Outcome::Unable, why));
             }
-            Err(trouble) => {
-                results.note_unfinished(format!("the search was cut short: {trouble}"));
+            Err(why) => {
+                results.note_unfinished(format!("the search was cut short: {why}"));
                 break;
             }
         }
     }
 
-    let (mut sound, mut hollow, mut culprits) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let (mut sound, mut vacuous, mut first_broken) = (Vec::new(), Vec::new(), BTreeMap::new());
     let finish_by = context.finish_by();
     for test in tests.values() {
         match why_vacuous(test) {
-            Some(why) => hollow.push(Note::new(test.label(), why)),
+            Some(why) => vacuous.push(Note::new(test.label(), why)),
             None if test.has_passed() => sound.push(test),
-            None if test.has_failed()
-                && Instant::now() > finish_by
-                && !results.candidates.is_empty() =>
-            {
-                results.not_examined.insert(Note::new(
-                    test.label(),
-                    "it failed, and no time was left to replay it",
-                ));
+            None if !test.has_failed() => {
+                results.not_examined.insert(Note::new(test.label(), "it skips itself"));
             }
-            None if test.has_failed() => {
-                follow_up(project, suite, test, context, &mut culprits, &mut results)?
+            None if Instant::now() > finish_by && !results.candidates.is_empty() => {
+                let why = "it failed, and no time was left to replay it";
+                results.not_examined.insert(Note::new(test.label(), why));
             }
-            None => _ = results.not_examined.insert(Note::new(test.label(), "it skips itself")),
+            None => follow_up(project, suite, test, context, &mut first_broken, &mut results)?,
         }
     }
     let has_failure = results.has_failure();
-    if !has_failure && sound.is_empty() && hollow.is_empty() {
+    if !has_failure && sound.is_empty() && vacuous.is_empty() {
         let notes = results.not_examined.iter().chain(&results.set_aside);
         let reasons: Vec<String> =
             notes.map(|note| format!("{}: {}", note.what, note.why)).collect();
@@ -91,14 +88,14 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
     }
     let mutation = if has_failure {
         None
-    } else if let Some(note) = hollow.first().filter(|_| sound.is_empty()) {
+    } else if let Some(note) = vacuous.first().filter(|_| sound.is_empty()) {
         Some(MutationResult::Vacuous(format!("in `{}`, {}", note.what, note.why)))
     } else if search.ran_target == Some(false) {
         Some(MutationResult::Vacuous("it runs no line of the target's functions".to_owned()))
     } else {
         Some(try_mutants(&search, &without_failed(&suite.order, tests.values()), &sound, context)?)
     };
-    results.not_examined.extend(hollow);
+    results.not_examined.extend(vacuous);
     // More runs would add nothing to a suite whose tests have all failed.
     search.effort.still_growing &= !sound.is_empty();
     let has_sequences = tests.values().any(Test::is_invariant);
@@ -111,57 +108,34 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
 /// Adds a filter that skips the failed tests. Forge filters by name alone, so a failed test stays if a
 /// passing one shares its name.
 fn without_failed<'a>(
-    order: &RunOptions,
+    options: &RunOptions,
     tests: impl Iterator<Item = &'a Test> + Clone,
 ) -> RunOptions {
     let passing: BTreeSet<&str> =
         tests.clone().filter(|test| test.has_passed()).map(Test::name).collect();
     let failed = tests.map(Test::name).filter(|name| !passing.contains(name));
     let names: Vec<String> = failed.map(regex::escape).collect();
-    let mut order = order.clone();
-    order.args.extend(
+    let mut options = options.clone();
+    options.args.extend(
         (!names.is_empty()).then(|| format!(r"--no-match-test=^(?:{})\(", names.join("|"))),
     );
-    order
-}
-
-/// Why a test is vacuous, whatever it asserts.
-fn why_vacuous(test: &Test) -> Option<String> {
-    if test.has_failed() {
-        return test
-            .reason()
-            .contains("rejected too many")
-            .then(|| "nearly all inputs are rejected by `assume`".to_owned());
-    } else if !test.is_invariant() || !test.has_passed() {
-        return None;
-    }
-    let (calls, accepted) =
-        (test.executions(), test.call_counts().map(|(_, one)| one.accepted()).sum::<u64>());
-    let (onward, caught) = test.caught_reverts();
-    if accepted * 4 < calls {
-        Some(format!("{} of {calls} calls revert or are rejected", calls - accepted))
-    } else {
-        (caught * 10 > onward * 9).then(|| {
-            format!(
-                "the handler swallows reverts: {caught} of {onward} calls in the last run met one"
-            )
-        })
-    }
+    options
 }
 
 fn try_mutants(
     search: &Search,
-    order: &RunOptions,
+    options: &RunOptions,
     sound: &[&Test],
     context: &SearchContext,
 ) -> Result<MutationResult> {
-    let mut order = RunOptions { runs: FIRST_RUNS, seed: context.seed, ..order.clone() };
-    order.env.push(("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()));
+    let mut options = RunOptions { runs: FIRST_RUNS, seed: context.seed, ..options.clone() };
+    options.env.push(("FOUNDRY_INVARIANT_SHRINK_RUN_LIMIT", "0".to_owned()));
     let was_sound = |test: &Test| {
         sound.iter().any(|one| (&one.file, one.label()) == (&test.file, test.label()))
     };
     mutants::test(context.checkout, &search.effort.lines, context.finish_by(), |mutant| {
-        let Ok(report) = search.scratch_project.run_on(mutant, &order, search.time_to_finish())?
+        let Ok(report) =
+            search.scratch_project.run_on(mutant, &options, search.time_to_finish())?
         else {
             return Ok(Trial::Unviable);
         };
@@ -190,13 +164,13 @@ fn is_targets_revert(reason: &str, source: &str) -> bool {
     }
 }
 
-/// Proves and reports a failed test. `culprits` has the first invariant that each function has broken.
+/// Proves and reports a failed test. `first_broken` has the first invariant that each function has broken.
 fn follow_up(
     project: &Project,
     suite: &Suite,
     test: &Test,
     context: &SearchContext,
-    culprits: &mut BTreeMap<String, String>,
+    first_broken: &mut BTreeMap<String, String>,
     results: &mut Results,
 ) -> Result<()> {
     let reason = text::one_line(test.reason(), 200);
@@ -213,8 +187,7 @@ fn follow_up(
         results.not_examined.insert(note(format!("{obstacle}: {reason}")));
         return Ok(());
     }
-    let failed =
-        FailedTest { test, files: sources::Tests::of_suite(&suite.files).with_imports(&test.file) };
+    let failed = FailedTest::new(test, &suite.files);
     let proof = match proof::find(project, context.sandbox, &failed)? {
         Ok(proof) => proof,
         Err(why) => {
@@ -224,25 +197,21 @@ fn follow_up(
             return Ok(());
         }
     };
-    let is_refusal = proof.seen.run.is_in_target()
-        && proof.seen.run.kind() == Some(FailureKind::Revert)
-        && (!reason.starts_with("panic:") || reason.contains("underflow or overflow"));
-    let culprit = proof.seen.last_call.as_ref().filter(|_| test.is_invariant());
-    let is_excused = is_refusal && !suite.is_targets_own;
-    let first = culprit
-        .filter(|_| !is_excused)
-        .map(|call| culprits.entry(call.to_string()).or_insert(test.label()));
-    if is_excused {
-        results.set_aside.insert(note(format!(
-            "the target refused a call ({reason}); if that call must succeed, catch the revert and fail the test"
-        )));
-    } else if let Some(first) = first.filter(|first| **first != test.label()) {
-        results
-            .set_aside
-            .insert(note(format!("it fails ({reason}) after the same call as {first}")));
-    } else {
-        let statement = statement(&failed, &proof);
-        proof.submit(statement, results);
+    let in_target = proof.seen.run.kind().filter(|_| proof.seen.run.is_in_target());
+    if let Some(why) = why_refusal(in_target, &reason, suite.is_targets_own) {
+        results.set_aside.insert(note(why));
+        return Ok(());
+    }
+    let last_call = proof.seen.last_call.as_ref().filter(|_| test.is_invariant());
+    match last_call.map(|call| first_broken.entry(call.to_string()).or_insert(test.label())) {
+        Some(first) if *first != test.label() => {
+            let why = format!("it fails ({reason}) after the same call as {first}");
+            results.set_aside.insert(note(why));
+        }
+        _ => {
+            let statement = statement(&failed, &proof);
+            proof.submit(statement, results);
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
 
-use super::abi::Function;
+use super::abi::{self, Function};
 use crate::lang::solidity::foundry::{Compiled, Definition, Outline, items};
 
 pub struct Unit<'a> {
@@ -87,11 +87,16 @@ impl Unit<'_> {
         self.is_contract() && !self.is_abstract()
     }
 
+    /// The files that hold the unit's lineage.
+    pub fn files(&self, outline: &Outline) -> Vec<String> {
+        self.lineage.iter().map(|one| outline.source_of(one).file.clone()).collect()
+    }
+
     /// The unit's ABI, which is empty unless it is a contract.
     pub fn abi(&self, compiled: &Compiled) -> Vec<Function> {
         let mut artifacts = compiled.artifacts.iter().filter(|_| self.is_contract());
         let artifact = artifacts.find(|one| one.file == self.file && one.name == self.name);
-        artifact.and_then(|one| serde_json::from_value(one.abi.clone()).ok()).unwrap_or_default()
+        artifact.map(abi::of).unwrap_or_default()
     }
 
     /// Whether a transaction can call this member.

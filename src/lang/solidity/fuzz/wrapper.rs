@@ -3,12 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use alloy_json_abi::{InternalType, Param};
+use alloy_primitives::{hex, keccak256};
 use serde_json::Value;
 
-use super::abi::{Function, Parameter};
+use super::abi::Function;
+use super::harness::HEADER;
 use super::units::Unit;
-use crate::lang::solidity::foundry::{Definition, Outline, items, keccak};
-use crate::record::Location;
+use crate::lang::solidity::foundry::{Definition, Outline, items};
 
 pub const NAME: &str = "StakeoutWrapper";
 pub const FILE: &str = "Wrapper.sol";
@@ -43,7 +45,8 @@ fn parameters(list: &Value) -> &[Value] {
 /// A hash of the parameters' types. It distinguishes overloads, and is the same in each revision.
 fn short_hash<'a>(parameters: impl IntoIterator<Item = &'a Value>) -> String {
     let name = |one: &'a Value| one["typeDescriptions"]["typeString"].as_str();
-    keccak(&parameters.into_iter().filter_map(name).collect::<Vec<_>>().join(","))[..6].to_owned()
+    let names: Vec<&str> = parameters.into_iter().filter_map(name).collect();
+    hex::encode(&keccak256(names.join(","))[..3])
 }
 
 impl Wrapper {
@@ -60,8 +63,7 @@ impl Wrapper {
             wrapper.forwarders.extend(writer.forwarder(member));
         }
         if unit.is_abstract() {
-            let files = unit.lineage.iter().map(|one| outline.source_of(one).file.clone());
-            wrapper.imports.extend(files);
+            wrapper.imports.extend(unit.files(outline));
             let (code, inputs) = writer.constructor()?;
             wrapper.constructor.inputs = inputs;
             wrapper.completion.push(code);
@@ -79,7 +81,7 @@ impl Wrapper {
         let members = variables.into_iter().chain(&self.completion);
         let members = members.chain(forwarders().map(|one| &one.code));
         format!(
-            "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n\n{}\ncontract {NAME}{} {{\n{}}}\n",
+            "{HEADER}\n{}\ncontract {NAME}{} {{\n{}}}\n",
             self.imports
                 .iter()
                 .map(|file| format!("import \"{}\";\n", path(file)))
@@ -122,17 +124,12 @@ impl Writer<'_> {
             declared.join(", "),
             passed.join(", ")
         );
-        let place = Location {
-            file: Some(self.outline.source_of(member).file.clone()),
-            symbol: Some(qualified_name),
-            line: Some(self.outline.lines(&member.node).0),
-        };
         let function = Function {
             kind: "function".to_owned(),
             name,
             inputs,
             state_mutability: member.node["stateMutability"].as_str()?.to_owned(),
-            forwards_to: Some(place),
+            forwards_to: Some(self.outline.location(member, self.outline.lines(&member.node).0)),
             ..Function::default()
         };
         Some(Forwarder { function, calls: member.id, variables, code })
@@ -140,7 +137,7 @@ impl Writer<'_> {
 
     /// The wrapper's constructor, which takes the base constructors' arguments that no contract in the
     /// lineage supplies.
-    fn constructor(&self) -> Option<(String, Vec<Parameter>)> {
+    fn constructor(&self) -> Option<(String, Vec<Param>)> {
         let constructors: Vec<&Definition> =
             self.unit.members.iter().copied().filter(|one| one.name() == "constructor").collect();
         let in_lists = self.unit.lineage.iter().flat_map(|one| items(&one.node["baseContracts"]));
@@ -214,17 +211,17 @@ impl Writer<'_> {
     }
 
     /// A declaration as an ABI parameter, or `None` if the ABI cannot represent its type.
-    fn parameter(&self, declaration: &Value, depth: usize) -> Option<Parameter> {
+    fn parameter(&self, declaration: &Value, depth: usize) -> Option<Param> {
         let name = declaration["name"].as_str().unwrap_or_default().to_owned();
-        Some(Parameter { name, ..self.abi_type(&declaration["typeName"], depth)? })
+        Some(Param { name, ..self.abi_type(&declaration["typeName"], depth)? })
     }
 
-    fn abi_type(&self, node: &Value, depth: usize) -> Option<Parameter> {
+    fn abi_type(&self, node: &Value, depth: usize) -> Option<Param> {
         let described = node["typeDescriptions"]["typeString"].as_str()?;
-        let plain = |kind: &str| Parameter {
-            kind: kind.to_owned(),
-            internal_type: described.to_owned(),
-            ..Parameter::default()
+        let plain = |kind: &str| Param {
+            ty: kind.to_owned(),
+            internal_type: InternalType::parse(described),
+            ..Param::default()
         };
         let declared = self.outline.get(&node["referencedDeclaration"]).map(|one| &one.node);
         let kind = declared.unwrap_or(node);
@@ -235,12 +232,12 @@ impl Writer<'_> {
             "UserDefinedValueTypeDefinition" => self.abi_type(&kind["underlyingType"], depth + 1),
             "ArrayTypeName" => {
                 let item = self.abi_type(&node["baseType"], depth + 1)?;
-                Some(Parameter { kind: format!("{}[{}]", item.kind, array_length(node)), ..item })
+                Some(Param { ty: format!("{}[{}]", item.ty, array_length(node)), ..item })
             }
             "StructDefinition" => {
                 let fields = items(&kind["members"]).iter();
                 let components = fields.map(|field| self.parameter(field, depth + 1));
-                Some(Parameter { components: components.collect::<Option<_>>()?, ..plain("tuple") })
+                Some(Param { components: components.collect::<Option<_>>()?, ..plain("tuple") })
             }
             _ => None,
         }

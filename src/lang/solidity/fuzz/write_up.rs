@@ -1,25 +1,27 @@
-//! Puts a shrunk sequence into words, and into a plain test.
+//! Puts a shrunk sequence, or a deployment that crashes, into words, and into a plain test.
 
 use std::path::Path;
 
-use super::abi::{self, Function, Words};
+use super::abi::{self, Function};
 use super::contract::Contract;
-use super::harness;
 use super::oracles::{self, Balance};
 use super::proof::{Body, Replay};
-use super::shrunk::{Call, Oracle, OracleFailure, Shrunk};
+use super::shrunk::{self, Broke, Call, Oracle, Shrunk};
+use super::{harness, literals};
 use crate::base::text;
 use crate::record::{Files, Statement};
 
 /// The timestamp at which every test starts. It must match `Kit.sol`.
-const START: u128 = 1_800_000_000;
-const DAY: u128 = 86_400;
+const START: u64 = 1_800_000_000;
+const DAY: u64 = 86_400;
 
 pub struct WriteUp<'a> {
     contract: &'a Contract,
     pub shrunk: &'a Shrunk,
-    /// The last method that is called.
-    method: &'a Function,
+    /// The method of each call.
+    methods: Vec<&'a Function>,
+    /// The contract and the function that fails, such as `Pool.stake`.
+    pub subject: String,
     plan: &'a [String],
     check: Check,
 }
@@ -38,67 +40,73 @@ struct Check {
 impl<'a> WriteUp<'a> {
     /// Returns `None` if the events do not fit the contract, which may have emitted them itself.
     pub fn new(contract: &'a Contract, shrunk: &'a Shrunk) -> Option<Self> {
-        let last = shrunk.calls.last()?;
-        let fits = shrunk.calls.iter().all(|call| call.method < contract.methods.len());
-        let method = contract.methods.get(last.method).filter(|_| fits)?;
-        let plan = contract.deployment.plans.get(shrunk.plan)?;
-        let check = Check::new(contract, shrunk, method, last)?;
-        Some(Self { contract, shrunk, method, plan, check })
-    }
-
-    pub fn subject(&self) -> String {
-        format!("{}.{}", self.contract.name, self.method.label())
+        let method = |call: &Call| contract.methods.get(call.method.saturating_to::<usize>());
+        let methods: Vec<&Function> = shrunk.calls.iter().map(method).collect::<Option<_>>()?;
+        let plan = contract.deployment.plans.get(shrunk.placed.plan as usize)?;
+        let last = methods.last().copied();
+        let subject = format!("{}.{}", contract.name, last.map_or("constructor", Function::label));
+        let check = Check::new(contract, shrunk, last, &subject)?;
+        Some(Self { contract, shrunk, methods, subject, plan, check })
     }
 
     pub fn statement(&self, checkout: &Path) -> Statement {
-        let location = self.contract.locate(self.method, checkout);
-        let (file, symbol) = (location.file.clone(), location.symbol.clone());
-        let (file, symbol) = (file.unwrap_or_default(), symbol.unwrap_or_default());
-        let dedup = match self.shrunk.oracle_failure.cause {
-            // One key covers all of a contract's transfer functions, since they share their code.
-            OracleFailure::TO_ONESELF => {
-                format!(
-                    "{file}:{}:transfer to oneself",
-                    symbol.split('.').next().unwrap_or_default()
-                )
+        let Check { class, fault, .. } = &self.check;
+        let (location, mechanism) = match self.methods.last() {
+            Some(method) => {
+                let calls =
+                    Vec::from_iter(self.shrunk.calls.iter().map(|call| self.in_words(call)));
+                let mechanism = format!("{}, and the last call {fault}", calls.join(", then "));
+                (self.contract.locate(method, checkout), mechanism)
             }
-            _ if self.shrunk.oracle_failure.oracle == Oracle::Regression => {
-                format!("{file}:{symbol}:new {}", self.check.class)
+            None => {
+                let mechanism =
+                    format!("it {fault} as it is deployed by `{}`", self.plan.join(" "));
+                (self.contract.location(checkout), mechanism)
             }
-            _ => format!("{file}:{symbol}:{}", self.check.class),
         };
-        let calls: Vec<String> = self.shrunk.calls.iter().map(|call| self.in_words(call)).collect();
+        let [file, symbol] =
+            [&location.file, &location.symbol].map(|part| part.as_deref().unwrap_or_default());
+        let dedup = match self.shrunk.failure {
+            _ if self.methods.is_empty() => format!("{file}:{symbol}:constructor:{class}"),
+            // One key covers all of a contract's transfer functions, since they share their code.
+            Broke { cause: shrunk::TO_ONESELF, .. } => {
+                let owner = symbol.split('.').next().unwrap_or_default();
+                format!("{file}:{owner}:transfer to oneself")
+            }
+            Broke { oracle: Oracle::Regression, .. } => format!("{file}:{symbol}:new {class}"),
+            _ => format!("{file}:{symbol}:{class}"),
+        };
         Statement {
             location: Some(location),
-            class: Some(self.check.class.to_owned()),
+            class: Some(class.to_string()),
             invariant: self.check.invariant.clone(),
-            mechanism: text::one_line(
-                &format!("{}, and the last call {}", calls.join(", then "), self.check.fault),
-                2000,
-            ),
-            success: format!("`{}` {}", self.subject(), self.check.fault),
+            mechanism: text::one_line(&mechanism, 2000),
+            success: format!("`{}` {fault}", self.subject),
             dedup: text::one_line(&dedup, 400),
             ..Statement::default()
         }
     }
 
+    fn method(&self, call: &Call) -> &Function {
+        &self.contract.methods[call.method.to::<usize>()]
+    }
+
     fn in_words(&self, call: &Call) -> String {
-        let method = &self.contract.methods[call.method];
-        let arguments =
-            abi::literals(&method.signature(), &call.data, |word| self.shrunk.name(word));
+        let (method, name) = (self.method(call), |account| self.shrunk.name(account));
+        let arguments = literals::arguments(&method.signature(), &call.data, name);
         let arguments =
             arguments.map_or("…".to_owned(), |all| text::one_line(&all.join(", "), 200));
-        let value = (call.value > 0).then(|| format!("{{value: {}}}", abi::amount(call.value)));
-        let sender = self.shrunk.name(&call.sender);
-        format!("{sender} calls `{}{}({arguments})`", method.label(), value.unwrap_or_default())
+        let value = format!("{{value: {}}}", literals::number(call.value));
+        let value = if call.value.is_zero() { "" } else { &value };
+        format!("{} calls `{}{value}({arguments})`", name(call.sender), method.label())
     }
 
     fn body(&self, calls: &[Call]) -> Body {
         let (mut body, mut now) = (Body::new(), START);
         let mut before = self.check.before.clone();
         for (index, call) in calls.iter().enumerate() {
-            if call.time != now {
-                now = call.time;
+            if call.time.saturating_to::<u64>() != now {
+                now = call.time.saturating_to();
                 body.push(match now.saturating_sub(START) {
                     seconds if seconds % DAY == 0 => {
                         format!("moveTo(START + {} days);", seconds / DAY)
@@ -108,13 +116,12 @@ impl<'a> WriteUp<'a> {
             }
             let is_last = index + 1 == self.shrunk.calls.len();
             body.extend(before.take_if(|_| is_last));
-            let method = &self.contract.methods[call.method];
-            let data =
-                abi::call_data(&method.signature(), &call.data, |word| self.shrunk.name(word));
-            let (sender, value) = (self.shrunk.name(&call.sender), abi::amount(call.value));
+            let (method, name) = (self.method(call), |account| self.shrunk.name(account));
+            let data = literals::call_data(&method.signature(), &call.data, name);
+            let (sender, value) = (name(call.sender), literals::number(call.value));
             match oracles::inverse(method, &self.contract.methods) {
                 Some(inverse)
-                    if self.shrunk.oracle_failure.oracle == Oracle::RoundTrip
+                    if self.shrunk.failure.oracle == Oracle::RoundTrip
                         && index + 1 == calls.len() =>
                 {
                     body.extend([
@@ -136,7 +143,8 @@ impl<'a> WriteUp<'a> {
     }
 
     fn message(&self) -> String {
-        format!("{} {}", self.method.label(), self.check.fault.replace('`', ""))
+        let label = self.methods.last().map_or("", |method| method.label());
+        format!("{label} {}", self.check.fault.replace('`', ""))
     }
 
     fn requirement(&self, condition: &str) -> String {
@@ -145,14 +153,22 @@ impl<'a> WriteUp<'a> {
 }
 
 impl Check {
-    fn new(contract: &Contract, shrunk: &Shrunk, method: &Function, last: &Call) -> Option<Self> {
-        let OracleFailure { oracle, detail, .. } = shrunk.oracle_failure;
-        let subject = format!("{}.{}", contract.name, method.label());
+    /// `method` is that of the last call, if there is one.
+    fn new(
+        contract: &Contract,
+        shrunk: &Shrunk,
+        method: Option<&Function>,
+        subject: &str,
+    ) -> Option<Self> {
+        let Broke { oracle, detail, .. } = shrunk.failure;
         match oracle {
             Oracle::Panic | Oracle::Regression => {
                 let (class, fault) = oracles::describe_crash(detail);
                 let invariant = match oracle {
                     Oracle::Panic => format!("`{subject}` succeeds or refuses, and does not panic"),
+                    _ if method.is_none() => {
+                        format!("`{}` can be deployed as it could before", contract.name)
+                    }
                     _ => format!(
                         "`{subject}` does not crash on calls that it handled before the change"
                     ),
@@ -160,7 +176,7 @@ impl Check {
                 Some(Self { class, invariant, fault: fault.to_owned(), ..Self::default() })
             }
             Oracle::RoundTrip => {
-                let inverse = &oracles::inverse(method, &contract.methods)?.name;
+                let inverse = &oracles::inverse(method?, &contract.methods)?.name;
                 Some(Self {
                     class: "round-trip",
                     invariant: format!("`{inverse}` gives back what `{subject}` was given"),
@@ -169,11 +185,11 @@ impl Check {
                 })
             }
             Oracle::SelfGain | Oracle::SelfLoss => {
-                let balance = contract.oracles.balances.get(detail)?;
-                Self::to_oneself(shrunk, balance, method, last, &subject)
+                let balance = contract.oracles.balances.get(detail as usize)?;
+                Self::to_oneself(shrunk, balance, method?, subject)
             }
             Oracle::Excess | Oracle::Shortfall => {
-                let sum = contract.oracles.sums.get(detail)?;
+                let sum = contract.oracles.sums.get(detail as usize)?;
                 let (total, balance) = (&sum.total, contract.oracles.balances.get(sum.balance)?);
                 let (sign, side) =
                     if oracle == Oracle::Excess { ("<=", "above") } else { (">=", "below") };
@@ -191,6 +207,7 @@ impl Check {
                     )),
                 })
             }
+            _ => None,
         }
     }
 
@@ -198,17 +215,19 @@ impl Check {
         shrunk: &Shrunk,
         balance: &Balance,
         method: &Function,
-        last: &Call,
         subject: &str,
     ) -> Option<Self> {
         let [_, to, amount] = oracles::transfer_positions(method)?;
-        let (words, getter, name) = (Words(last.data.get(4..)?), balance.getter(), &balance.name);
-        let (verb, reading, condition) = if shrunk.oracle_failure.oracle == Oracle::SelfGain {
-            let reading = format!("held({getter}, {})", shrunk.name(words.word(to - 1)?));
+        let types = abi::plain_types(&method.signature())?;
+        let arguments = abi::arguments(&types, &shrunk.calls.last()?.data)?;
+        let (getter, name) = (balance.getter(), &balance.name);
+        let (verb, reading, condition) = if shrunk.failure.oracle == Oracle::SelfGain {
+            let reading =
+                format!("held({getter}, {})", shrunk.name(arguments[to - 1].as_address()?));
             ("inflates", reading.clone(), format!("{reading} <= before"))
         } else {
-            let (reading, sent) =
-                (format!("heldByAll({getter})"), abi::amount(words.number(amount - 1)?));
+            let reading = format!("heldByAll({getter})");
+            let sent = literals::number(arguments[amount - 1].as_uint()?.0);
             ("takes the amount from", reading.clone(), format!("{reading} + {sent} > before"))
         };
         Some(Self {
@@ -226,29 +245,32 @@ impl Replay for WriteUp<'_> {
     const PREFIX: &'static str = "test_";
 
     fn trials(&self) -> Vec<(Body, Vec<Body>)> {
-        let Shrunk { calls, control: (changed, data), .. } = self.shrunk;
-        let mut twin = calls.clone();
-        match data {
-            Some(data) => twin[*changed].data.clone_from(data),
-            None => drop(twin.remove(*changed)),
+        let Shrunk { calls, control, .. } = self.shrunk;
+        let Some((_, earlier)) = calls.split_last() else {
+            // The deployment is the test, and its control only sets the accounts up.
+            let deployment = harness::set_up(self.contract, self.plan);
+            return vec![(deployment, vec![harness::begin(self.contract)])];
+        };
+        let (mut twin, changed) = (calls.clone(), self.shrunk.changed_call());
+        match control.isLeftOut {
+            true => drop(twin.remove(changed)),
+            false => twin[changed].data = control.data.clone(),
         }
-        vec![(self.body(calls), vec![self.body(&twin), self.body(&calls[..calls.len() - 1])])]
+        vec![(self.body(calls), vec![self.body(&twin), self.body(earlier)])]
     }
 
     fn files(&self, tests: &str) -> Files {
-        let set_up = harness::indented(&harness::set_up(self.contract, self.plan));
-        let called = self.shrunk.calls.iter().map(|call| &self.contract.methods[call.method]);
-        harness::reproducer(
-            self.contract,
-            &Vec::from_iter(called),
-            &format!("`{}` {}", self.subject(), self.check.fault),
-            &format!("\n    function setUp() public {{\n{set_up}    }}\n{tests}"),
-        )
+        let set_up = match self.methods.is_empty() {
+            true => String::new(),
+            false => harness::function("setUp", &harness::set_up(self.contract, self.plan)),
+        };
+        let fault = format!("`{}` {}", self.subject, self.check.fault);
+        harness::reproducer(self.contract, &self.methods, &fault, &(set_up + tests))
     }
 
     fn is_same_failure(&self, reason: &str) -> bool {
-        match self.shrunk.oracle_failure {
-            OracleFailure { oracle: Oracle::Panic | Oracle::Regression, detail, .. } => {
+        match self.shrunk.failure {
+            Broke { oracle: Oracle::Panic | Oracle::Regression, detail, .. } => {
                 oracles::is_crash(detail, reason)
             }
             _ => reason.ends_with(&self.message()),

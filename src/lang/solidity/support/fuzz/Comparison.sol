@@ -2,15 +2,12 @@
 pragma solidity >=0.8.0;
 
 import {Arguments} from "./Arguments.sol";
+import {Events} from "./Events.sol";
 
 /// Deploys the target and, under `--diff`, the code before the change beside it, to be given the same calls.
 ///
 /// A crash is a panic's code, or `OUT_OF_GAS`. It is 0 for a call that returns or that is refused.
-abstract contract Comparison is Arguments {
-    /// The target crashes as it is deployed by this plan, and the base does not.
-    event CannotStart(uint256 plan, uint256 crash);
-    event NoBase();
-
+abstract contract Comparison is Arguments, Events {
     /// The crash code for running out of gas. It also covers an invalid opcode, which takes all the gas.
     uint256 internal constant OUT_OF_GAS = 0xff;
     uint256 private constant DEPLOYMENT_GAS = 100_000_000;
@@ -39,7 +36,7 @@ abstract contract Comparison is Arguments {
         (, uint256 crash) = tryPlan(plan, false);
         require(crash != 0);
         (, uint256 before) = tryPlan(plan, true);
-        if (before == 0) emit CannotStart(plan, crash);
+        if (before == 0) emit CannotStart(uint32(plan), uint32(crash));
         revert();
     }
 

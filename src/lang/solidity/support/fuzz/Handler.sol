@@ -14,19 +14,8 @@ interface Settings {
 /// Makes one call of the target for each of forge's, and checks the oracles after it.
 /// A call that the target refuses reverts here too, so that forge counts it.
 abstract contract Handler is Comparison {
-    enum Oracle {
-        None,
-        Panic,
-        SelfGain,
-        SelfLoss,
-        Excess,
-        Shortfall,
-        RoundTrip,
-        Regression
-    }
-
     /// How sure the names make it that a total is the sum of a balance.
-    enum Bond {
+    enum Confidence {
         Guessed,
         AtLeast,
         Equal
@@ -35,7 +24,7 @@ abstract contract Handler is Comparison {
     struct Sum {
         string total;
         uint256 balance;
-        Bond bond;
+        Confidence confidence;
     }
 
     struct Method {
@@ -53,18 +42,6 @@ abstract contract Handler is Comparison {
         /// Whether the code before the change has this method too.
         bool isOld;
     }
-
-    struct Call {
-        uint256 method;
-        address sender;
-        uint256 value;
-        uint256 time;
-        bytes data;
-    }
-
-    /// stakeout reads these events to write the plain test.
-    event Called(Call call);
-    event Broke(Oracle oracle, uint256 detail, uint256 cause);
 
     uint256 private constant ASSERT = 1;
     uint256 private constant CALL_GAS = 5_000_000;
@@ -97,8 +74,10 @@ abstract contract Handler is Comparison {
     function calibrate() internal {
         for (uint256 i; i < sums.length; i++) {
             (uint256 sum, uint256 stated) = (sumOf(sums[i]), total(sums[i].total));
-            if (sum > stated) sums[i].bond = Bond.Guessed;
-            if (sums[i].bond == Bond.Equal && (sum < stated || isMuted[SHORTFALLS])) sums[i].bond = Bond.AtLeast;
+            if (sum > stated) sums[i].confidence = Confidence.Guessed;
+            if (sums[i].confidence == Confidence.Equal && (sum < stated || isMuted[SHORTFALLS])) {
+                sums[i].confidence = Confidence.AtLeast;
+            }
         }
     }
 
@@ -178,7 +157,7 @@ abstract contract Handler is Comparison {
         require(oracle == Oracle.None || !isMuted[cause]);
         emit Called(call);
         if (oracle == Oracle.None) return;
-        emit Broke(oracle, detail, cause);
+        emit Broke(oracle, uint32(detail), uint128(cause));
         brokenBy = cause;
     }
 
@@ -266,7 +245,7 @@ abstract contract Handler is Comparison {
     function guessesThatHold() private view returns (uint256[] memory totals) {
         totals = new uint256[](sums.length);
         for (uint256 i; i < totals.length; i++) {
-            if (sums[i].bond != Bond.Guessed) continue;
+            if (sums[i].confidence != Confidence.Guessed) continue;
             uint256 stated = total(sums[i].total);
             if (stated == sumOf(sums[i])) totals[i] = stated;
         }
@@ -276,10 +255,12 @@ abstract contract Handler is Comparison {
         for (uint256 i; i < sums.length; i++) {
             (bool answers,) = target.staticcall{gas: CALL_GAS}(abi.encodeWithSignature(sums[i].total));
             uint256 stated = total(sums[i].total);
-            if (!answers || sums[i].bond == Bond.Guessed && (stated == 0 || stated != guesses[i])) continue;
+            if (!answers || sums[i].confidence == Confidence.Guessed && (stated == 0 || stated != guesses[i])) {
+                continue;
+            }
             uint256 sum = sumOf(sums[i]);
             if (sum > stated && sum - stated > ROUNDING) return (Oracle.Excess, i);
-            if (sums[i].bond == Bond.Equal && stated > sum && stated - sum > ROUNDING + stated / 1e9) {
+            if (sums[i].confidence == Confidence.Equal && stated > sum && stated - sum > ROUNDING + stated / 1e9) {
                 return (Oracle.Shortfall, i);
             }
         }

@@ -6,10 +6,6 @@ import {Handler, Settings} from "./Handler.sol";
 /// Shrinks the calls made to the target. Forge shrinks only the seeds that they were made from, and a seed gives a
 /// different call once an earlier call is left out.
 abstract contract Shrinker is Handler {
-    event Placed(uint256 plan, address target, address[] tokens);
-    /// The control leaves out the call at `index`, or makes it with other data.
-    event Control(uint256 index, bool isLeftOut, bytes data);
-
     uint256 private constant REFUSED = type(uint256).max;
 
     /// Which of the ways to deploy the target worked.
@@ -27,7 +23,7 @@ abstract contract Shrinker is Handler {
         calls = leastPower(leastWaiting(fewest(calls, cause), cause), cause);
         findControl(calls, cause);
         // Forge also lists the events of calls that were undone, so this event marks where the shrunk calls begin.
-        emit Placed(plan, target, tokens);
+        emit Placed(uint32(plan), target, tokens);
         makeAll(calls);
     }
 

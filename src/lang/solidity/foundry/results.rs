@@ -2,9 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use alloy_primitives::{Address, Bytes, LogData};
 use serde::Deserialize;
 
-use crate::lang::solidity::foundry::CHEAT_CODES;
+use super::cheats::CHEAT_CODES;
+use super::source_map::Step;
+
+/// The tests of one contract, by their signatures.
+#[derive(Deserialize)]
+pub(super) struct Suite {
+    test_results: BTreeMap<String, Test>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -14,33 +22,29 @@ pub struct Test {
     pub contract: String,
     pub signature: String,
     status: String,
-    reason: Option<String>,
+    pub(super) reason: Option<String>,
     pub counterexample: Option<Counterexample>,
-    pub logs: Vec<Log>,
+    pub logs: Vec<LogData>,
+    pub(super) decoded_logs: Vec<String>,
     /// One entry, under `Unit`, `Fuzz` or `Invariant`.
     kind: BTreeMap<String, Counts>,
-    traces: Vec<(String, Trace)>,
+    pub(super) traces: Vec<(String, Arena)>,
 }
 
 #[derive(Deserialize)]
 pub enum Counterexample {
-    Single(Call),
+    Single(Input),
     /// The length before shrinking, and the calls.
-    Sequence(serde::de::IgnoredAny, Vec<Call>),
+    Sequence(serde::de::IgnoredAny, Vec<Input>),
 }
 
+/// A call that forge generated.
 #[derive(Deserialize)]
-pub struct Call {
-    pub sender: Option<String>,
-    pub addr: Option<String>,
-    pub calldata: String,
+pub struct Input {
+    pub sender: Option<Address>,
+    pub addr: Option<Address>,
+    pub calldata: Bytes,
     pub signature: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub struct Log {
-    pub topics: Vec<String>,
-    pub data: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,35 +62,43 @@ pub struct CallCounts {
     discards: u64,
 }
 
+/// The calls of one transaction, in the order in which they began.
 #[derive(Deserialize)]
-struct Trace {
-    arena: Vec<Node>,
+pub(super) struct Arena {
+    pub arena: Vec<Node>,
 }
 
 #[derive(Deserialize)]
-struct Node {
-    children: Vec<usize>,
-    trace: Frame,
+pub(super) struct Node {
+    pub children: Vec<usize>,
+    pub trace: Call,
 }
 
 #[derive(Deserialize)]
-struct Frame {
-    success: bool,
-    kind: String,
-    address: String,
+pub(super) struct Call {
+    pub success: bool,
+    pub address: String,
+    pub kind: String,
+    pub data: String,
+    pub output: String,
+    pub status: Option<String>,
+    pub gas_limit: u64,
+    pub gas_used: u64,
+    /// The instructions that ran. Empty unless forge was asked for them.
+    #[serde(default)]
+    pub steps: Vec<Step>,
 }
 
-/// Parses forge's output. Returns `None` if it has no results.
-pub fn parse(output: &str) -> Option<Vec<Test>> {
-    #[derive(Deserialize)]
-    struct Suite {
-        test_results: BTreeMap<String, Test>,
-    }
-    let mut lines = output.lines().filter(|line| line.starts_with('{'));
-    let suites: BTreeMap<String, Suite> = lines.find_map(|line| serde_json::from_str(line).ok())?;
+/// The tests in forge's output, with the failures last.
+pub fn parse(output: &str) -> Vec<Test> {
+    tests(output.lines().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default())
+}
+
+/// The tests of these suites, with the failures last. Each suite is named `FILE:CONTRACT`.
+pub(super) fn tests(suites: BTreeMap<String, Suite>) -> Vec<Test> {
     let mut tests = Vec::new();
     for (name, suite) in suites {
-        let (file, contract) = name.rsplit_once(':')?;
+        let (file, contract) = name.rsplit_once(':').unwrap_or_default();
         tests.extend(suite.test_results.into_iter().map(|(signature, test)| Test {
             file: file.to_owned(),
             contract: contract.to_owned(),
@@ -94,7 +106,14 @@ pub fn parse(output: &str) -> Option<Vec<Test>> {
             ..test
         }));
     }
-    Some(tests)
+    tests.sort_by_key(|test| !test.has_passed());
+    tests
+}
+
+impl Call {
+    pub fn is_creation(&self) -> bool {
+        self.kind.starts_with("CREATE")
+    }
 }
 
 impl CallCounts {
@@ -128,6 +147,10 @@ impl Test {
         self.kind.contains_key("Invariant")
     }
 
+    pub(super) fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> {
+        self.traces.iter().flat_map(|(_, trace)| &trace.arena).map(|node| &node.trace)
+    }
+
     /// The call counts, by the name of the function that forge called.
     pub fn call_counts(&self) -> impl Iterator<Item = (&str, CallCounts)> {
         let metrics = self.kind.values().flat_map(|counts| &counts.metrics);
@@ -145,7 +168,7 @@ impl Test {
     /// revert.
     pub fn caught_reverts(&self) -> (usize, usize) {
         let runs = self.traces.iter().filter(|(kind, _)| kind == "Execution");
-        let met_revert = runs.filter_map(|(_, Trace { arena })| {
+        let met_revert = runs.filter_map(|(_, Arena { arena })| {
             let children = arena.first()?.children.iter().filter_map(|child| arena.get(*child));
             let onward = children.map(|node| &node.trace);
             let onward = onward.filter(|call| call.kind == "CALL" && call.address != CHEAT_CODES);

@@ -1,0 +1,67 @@
+//! What a Solidity file declares, read from its syntax so that its comments and strings do not count.
+
+use std::path::Path;
+
+use crate::base::{files, text};
+use crate::syntax::{self, Definition, Kind};
+
+pub const ABSTRACT: &str = "abstract contract";
+const LARGEST_SOURCE: u64 = 4 << 20;
+/// Any name with this extension picks the grammar.
+const PATH: &str = "source.sol";
+
+pub struct SourceFile {
+    pub text: String,
+    /// The text with its comments and strings blanked.
+    pub code: String,
+    definitions: Vec<Definition>,
+}
+
+/// Reads a source file. The result is empty if the file cannot be read.
+pub fn read(checkout: &Path, file: &str) -> Vec<u8> {
+    files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default()
+}
+
+impl SourceFile {
+    pub fn new(bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        let code = syntax::mask(PATH, &text).map(|masked| masked.code).unwrap_or_default();
+        Self { definitions: syntax::definitions(PATH, &text), code, text }
+    }
+
+    /// Whether `name` follows `keywords`, such as `library` or `abstract contract`.
+    pub fn declares(&self, keywords: &str, name: &str) -> bool {
+        let wanted: Vec<&str> = keywords.split(' ').chain([name]).collect();
+        Vec::from_iter(text::identifiers(&self.code)).windows(wanted.len()).any(|run| run == wanted)
+    }
+
+    /// The contracts, abstract or not, with their names.
+    pub fn contracts(&self) -> impl Iterator<Item = (&str, &Definition)> {
+        let types = self.definitions.iter().filter(|one| one.kind == Kind::Type);
+        let named = types.filter_map(|one| Some((one.name()?, one)));
+        named.filter(|(name, _)| self.declares("contract", name))
+    }
+
+    /// The contracts that implement a function of this name, each with the function's line.
+    pub fn implementers(&self, function: &str) -> impl Iterator<Item = (&str, u32)> {
+        let named = self.definitions.iter().filter(move |one| one.name() == Some(function));
+        named.filter(|one| !one.body.is_empty()).filter_map(|one| {
+            let owner = self.definitions[one.parent?].name()?;
+            self.declares("contract", owner).then_some((owner, one.line))
+        })
+    }
+}
+
+#[test]
+fn comments_and_strings_declare_nothing() {
+    let source = SourceFile::new(
+        b"/*\nlibrary Pool {\n*/ interface Face { function pay() external; }
+        abstract contract Pool is Face {
+            string note = '; contract Other { function pay() public { x; } }';
+            function pay() external { note = ''; }
+        }",
+    );
+    assert!(source.declares(ABSTRACT, "Pool") && !source.declares("library", "Pool"));
+    assert_eq!(Vec::from_iter(source.contracts().map(|(name, _)| name)), ["Pool"]);
+    assert_eq!(Vec::from_iter(source.implementers("pay")), [("Pool", 6)]);
+}
