@@ -53,6 +53,7 @@ struct Guess {
     people_differ: bool,
     people: usize,
     tokens: usize,
+    /// The statements that give the deployed contract the tokens that it is to pay out.
     funding: Vec<String>,
 }
 
@@ -134,6 +135,8 @@ impl Guess {
         }
         let token = format!("tokens[{}]", self.tokens % MOST_TOKENS);
         self.tokens += 1;
+        // A contract pays rewards from a stock that no caller puts in, and each payout reverts without one.
+        // It gets no other token, since an unearned balance would skew what it counts as deposits.
         if parameter.name.to_lowercase().contains("reward") {
             self.funding.push(format!("PlainToken({token}).mint(target, WEALTH);"));
         }
