@@ -1,4 +1,4 @@
-//! The rules by which a failure or a pass does not count.
+//! The rules by which a failure or a pass does not count. Their cases are in `tests/data/solidity/`.
 
 use super::oracles;
 use super::shrunk::{Broke, Oracle, Shrunk};
@@ -58,4 +58,101 @@ pub fn why_refusal(
     (is_refusal && !is_targets_own).then(|| {
         format!("the target refused a call ({reason}); if that call must succeed, catch the revert and fail the test")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use alloy_primitives::U256;
+    use serde::Deserialize;
+    use serde::de::DeserializeOwned;
+    use serde_json::json;
+
+    use super::super::shrunk::Events::{Call, Control, Placed};
+    use super::*;
+
+    /// Checks each table of a file. Its `because` is a part of the rule's answer, or is absent if the rule
+    /// gives none. Its other keys are the rule's input.
+    fn check<Case: DeserializeOwned>(file: &str, rule: impl Fn(Case) -> Option<String>) {
+        let path = format!("{}/tests/data/solidity/{file}", env!("CARGO_MANIFEST_DIR"));
+        let cases: BTreeMap<String, toml::Table> =
+            toml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+        for (name, mut case) in cases {
+            match (case.remove("because"), rule(case.try_into().expect(&name))) {
+                (Some(part), Some(why)) if why.contains(part.as_str().unwrap()) => {}
+                (None, None) => {}
+                (expected, why) => panic!("{name}: expected {expected:?}, and got {why:?}"),
+            }
+        }
+    }
+
+    #[test]
+    fn failed_oracles_are_excused() {
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        struct Case {
+            oracle: String,
+            code: u32,
+            senders: Vec<u32>,
+            left_out: Option<usize>,
+            names_unknown_account: bool,
+        }
+        check("excuses.toml", |case: Case| {
+            let mut oracles = (0..).map_while(|number: u8| Oracle::try_from(number).ok());
+            let oracle = oracles.find(|oracle| format!("{oracle:?}") == case.oracle).unwrap();
+            let call = |sender: &u32| Call {
+                sender: alloy_primitives::Address::left_padding_from(&sender.to_be_bytes()),
+                ..Call::default()
+            };
+            let index = U256::from(case.left_out.unwrap_or_default());
+            excuse(&Shrunk {
+                failure: Broke { oracle, detail: case.code, cause: 0 },
+                placed: Placed::default(),
+                calls: case.senders.iter().map(call).collect(),
+                control: Control {
+                    index,
+                    isLeftOut: case.left_out.is_some(),
+                    ..Control::default()
+                },
+                names_unknown_account: case.names_unknown_account,
+            })
+        });
+    }
+
+    #[test]
+    fn tests_that_try_too_little_are_vacuous() {
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        struct Case {
+            test: serde_json::Value,
+            onward: usize,
+            caught: usize,
+        }
+        check("vacuous.toml", |mut case: Case| {
+            let handler_call = |index: usize| {
+                let call = json!({"success": index >= case.caught, "kind": "CALL", "address": "", "data": "",
+                    "output": "", "gas_limit": 0, "gas_used": 0});
+                let arena =
+                    json!([{"children": [1], "trace": call}, {"children": [], "trace": call}]);
+                json!(["Execution", {"arena": arena}])
+            };
+            case.test["traces"] = (0..case.onward).map(handler_call).collect();
+            why_vacuous(&Test::deserialize(case.test).unwrap())
+        });
+    }
+
+    #[test]
+    fn refusals_are_set_aside() {
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        struct Case {
+            in_target: Option<FailureKind>,
+            reason: String,
+            is_targets_own: bool,
+        }
+        check("refusals.toml", |case: Case| {
+            why_refusal(case.in_target, &case.reason, case.is_targets_own)
+        });
+    }
 }
