@@ -29,8 +29,7 @@ pub use config::Layout;
 pub use free_functions::make_measurable;
 pub use hardhat::is_project as is_hardhat;
 pub use outline::{Definition, Outline, descendants, items};
-pub use packages::imports;
-pub use packages::survey;
+pub use packages::{imports, rewrite_imports, survey};
 pub use test_file::TestFile;
 
 use crate::base::text::shell_word;

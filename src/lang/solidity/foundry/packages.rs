@@ -1,7 +1,6 @@
 //! The npm packages from which contracts import. Only their Solidity files are used.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -25,9 +24,21 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r#"//.*|/\*(?s:.*?)\*/|\bimport\b[^;"']*["']([^"'\n]+\.sol)["']"#)
 });
 
-/// The byte range of each imported path in a source.
-pub fn imports(source: &str) -> Vec<Range<usize>> {
-    IMPORT.captures_iter(source).filter_map(|found| Some(found.get(1)?.range())).collect()
+/// The paths that a source imports.
+pub fn imports(source: &str) -> impl Iterator<Item = &str> {
+    IMPORT.captures_iter(source).filter_map(|found| Some(found.get(1)?.as_str()))
+}
+
+/// A source in which each imported path is replaced by what `new_path` gives for it, if anything.
+pub fn rewrite_imports(source: &str, new_path: impl Fn(&str) -> Option<String>) -> String {
+    let paths: Vec<_> = IMPORT.captures_iter(source).filter_map(|found| found.get(1)).collect();
+    let mut rewritten = source.to_owned();
+    for path in paths.iter().rev() {
+        if let Some(new) = new_path(path.as_str()) {
+            rewritten.replace_range(path.range(), &new);
+        }
+    }
+    rewritten
 }
 
 fn is_solidity(entry: &DirEntry) -> bool {
@@ -64,7 +75,7 @@ pub fn survey(checkout: &Path, name: &str, scratch: &Path) -> Result<Survey> {
     let settings = read("foundry.toml") + &read("remappings.txt");
     if settings.is_empty() || settings.contains(MODULES) {
         for (_, source) in own_sources(checkout) {
-            named.extend(imports(&source).into_iter().map(|path| package_of(&source[path])));
+            named.extend(imports(&source).map(package_of));
         }
         let remapped = text::pattern(r"node_modules/([\w@./-]+)");
         named.extend(remapped.captures_iter(&settings).map(|found| package_of(&found[1])));
@@ -116,7 +127,6 @@ pub fn names(root: &Path) -> Vec<String> {
 fn imports_are_found_in_each_form_but_not_in_comments() {
     let source =
         "import 'a/A.sol';\n// import \"b/B.sol\";\nimport {\n C,\n D\n} from \"@c/d/C.sol\";";
-    let packages: Vec<_> =
-        imports(source).into_iter().map(|path| package_of(&source[path])).collect();
+    let packages: Vec<_> = imports(source).map(package_of).collect();
     assert_eq!(packages, ["a", "@c/d"]);
 }

@@ -15,7 +15,7 @@ use super::units::{self, Uses};
 use super::wrapper::{self, Wrapper};
 use crate::fuzz::Before;
 use crate::lang::solidity::foundry::{
-    Compiled, Definition, Outline, Project, descendants, imports,
+    Compiled, Definition, Outline, Project, descendants, imports, rewrite_imports,
 };
 use crate::record::Files;
 use crate::sandbox::Sandbox;
@@ -126,15 +126,10 @@ impl Base {
             if files.contains_key(&place) {
                 continue;
             }
-            let mut text = source.text.clone();
-            for range in imports(&source.text).into_iter().rev() {
-                let Some(imported) = source.imports.get(&source.text[range.clone()]) else {
-                    continue;
-                };
-                text.replace_range(range, &format!("./{}", name_of(imported)));
-                pending.push(imported);
-            }
-            files.insert(place, text.into_bytes());
+            let beside = |path: &str| Some(format!("./{}", name_of(source.imports.get(path)?)));
+            let imported = imports(&source.text).filter_map(|path| source.imports.get(path));
+            pending.extend(imported.map(String::as_str));
+            files.insert(place, rewrite_imports(&source.text, beside).into_bytes());
         }
         let mut signatures: BTreeSet<String> =
             unit.abi(compiled).iter().map(Function::signature).collect();

@@ -10,7 +10,7 @@ use super::changed::Affected;
 use super::comparison::{Base, Comparison};
 use super::deployment::Deployment;
 use super::oracles::Oracles;
-use super::source_file::{self, ABSTRACT, SourceFile};
+use super::source_file::{ABSTRACT, SourceFile};
 use super::wrapper::{Forwarder, Wrapper};
 use crate::lang::Project as _;
 use crate::lang::solidity::foundry::{Compiled, Layout, Outline, Project};
@@ -47,19 +47,13 @@ pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
     let layout = Layout::of(checkout)?;
     let mut parts = Vec::new();
     for artifact in project.artifacts(sandbox)?.iter().filter(|one| layout.ships(&one.file)) {
-        let source = SourceFile::new(&source_file::read(checkout, &artifact.file));
+        let source = SourceFile::read(checkout, &artifact.file);
         let is = |kind: &str| source.declares(kind, &artifact.name);
         if is("library") || is(ABSTRACT) {
             parts.push((artifact.name.clone(), artifact.file.clone()));
         } else if !is("interface") {
-            let (name, sources) = ([&*artifact.file, &artifact.name], &artifact.sources);
-            match Contract::new(
-                name,
-                &abi::of(artifact),
-                sources,
-                &layout,
-                &mut listing.out_of_reach,
-            ) {
+            let (name, abi) = ([&*artifact.file, &artifact.name], abi::of(artifact));
+            match Contract::new(name, &abi, &artifact.sources, &layout, &mut listing.out_of_reach) {
                 Ok(contract) => listing.contracts.push(contract),
                 Err(why) => listing.out_of_reach.push(Note::new(&artifact.name, why)),
             }
@@ -170,8 +164,7 @@ impl Contract {
     }
 
     pub fn location(&self, checkout: &Path) -> Location {
-        let source = SourceFile::new(&source_file::read(checkout, &self.file));
-        let line = source.contracts().find(|(name, _)| *name == self.name).map(|(_, one)| one.line);
+        let line = SourceFile::read(checkout, &self.file).line_of(&self.name);
         Location { file: Some(self.file.clone()), symbol: Some(self.name.clone()), line }
     }
 
@@ -181,7 +174,7 @@ impl Contract {
             return place.clone();
         }
         let in_file = |file: &String| {
-            let source = SourceFile::new(&source_file::read(checkout, file));
+            let source = SourceFile::read(checkout, file);
             let (owner, line) =
                 source.implementers(&method.name).min_by_key(|(owner, _)| *owner != self.name)?;
             let symbol = Some(format!("{owner}.{}", method.name));

@@ -5,7 +5,8 @@ use alloy_primitives::hex;
 use super::abi::Function;
 use super::comparison::Comparison;
 use super::contract::Contract;
-use super::{literals, oracles, wrapper};
+use super::oracles::{self, Sum};
+use super::{literals, wrapper};
 use crate::record::Files;
 
 /// The first lines of every generated file.
@@ -130,19 +131,16 @@ fn source(contract: &Contract) -> String {
     let mut start: Vec<String> = methods.iter().map(|method| describe(method, contract)).collect();
     if let Some(Comparison { near, numbers, texts, .. }) = comparison {
         start.extend(near.iter().map(|index| format!("near.push({index});")));
-        start
-            .extend(numbers.iter().map(|one| format!("numbers.push({});", literals::number(*one))));
+        let numbers = numbers.iter().copied().map(literals::number);
+        start.extend(numbers.map(|number| format!("numbers.push({number});")));
         start.extend(texts.iter().map(|text| format!("texts.push(hex\"{text}\");")));
     }
     start.extend(
         oracles.balances.iter().map(|one| format!("balances.push(Balance({}));", one.getter())),
     );
-    start.extend(oracles.sums.iter().map(|sum| {
-        format!(
-            "sums.push(Sum(\"{}()\", {}, Confidence.{:?}));",
-            sum.total, sum.balance, sum.confidence
-        )
-    }));
+    for Sum { total, balance, confidence } in &oracles.sums {
+        start.push(format!("sums.push(Sum(\"{total}()\", {balance}, Confidence.{confidence:?}));"));
+    }
 
     // Forge picks each handler function equally often, so the getters share a few between them.
     let writers = methods.iter().filter(|method| method.changes_state()).count();

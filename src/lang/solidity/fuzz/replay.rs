@@ -49,14 +49,10 @@ impl<'a> FailedTest<'a> {
         let sources: Vec<SourceFile> = files.values().map(|bytes| SourceFile::new(bytes)).collect();
         let name = regex::escape(test.name());
         let header = Regex::new(&format!(r"function\s+{name}\s*\(\s*{SIMPLE}\)[^{{;]*\bpublic\b"));
-        Self {
-            test,
-            files,
-            is_direct: header.is_ok_and(|it| sources.iter().any(|one| it.is_match(&one.code))),
-            has_after_invariant: sources
-                .iter()
-                .any(|one| one.declares("function", "afterInvariant")),
-        }
+        let is_direct = header.is_ok_and(|it| sources.iter().any(|one| it.is_match(&one.code)));
+        let has_after_invariant =
+            sources.iter().any(|one| one.declares("function", "afterInvariant"));
+        Self { test, files, is_direct, has_after_invariant }
     }
 
     /// The statements that call the test with `data`. Only a direct call keeps a prank that the set-up
@@ -87,9 +83,8 @@ impl<'a> FailedTest<'a> {
             for index in indices {
                 values[*index] = U256::from(number).into();
             }
-            self.run_test(
-                &[self.selector(), DynSolValue::Tuple(values).abi_encode_params()].concat(),
-            )
+            let arguments = DynSolValue::Tuple(values).abi_encode_params();
+            self.run_test(&[self.selector(), arguments].concat())
         };
         let is_number = |at: &usize| matches!(types[*at], DynSolType::Uint(_) | DynSolType::Int(_));
         let numbers: Vec<usize> = (0..given.len()).filter(is_number).collect();

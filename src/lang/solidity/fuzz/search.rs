@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::scratch_project::{Report, RunOptions, ScratchProject};
 use crate::fuzz::{Results, SearchContext, corpus, files_run};
+use crate::lang::solidity::foundry::Project;
 use crate::lang::solidity::foundry::results::Test;
-use crate::record::{BugClass, Effort};
+use crate::record::{BugClass, Effort, Files};
 use crate::work::Work;
 
 pub const FIRST_RUNS: u32 = 24;
@@ -34,12 +35,13 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(
-        scratch_project: ScratchProject<'a>,
+        project: &Project,
+        tests: &Files,
         context: &'a SearchContext<'a>,
         pass: u32,
-    ) -> Self {
-        Self {
-            scratch_project,
+    ) -> Result<Self> {
+        Ok(Self {
+            scratch_project: ScratchProject::new(project, context.sandbox, tests)?,
             effort: Effort { engine: "forge".to_owned(), ..Effort::default() },
             ran_target: None,
             context,
@@ -49,7 +51,7 @@ impl<'a> Search<'a> {
             quiet_rounds: 0,
             runs: FIRST_RUNS,
             corpus: context.corpus.to_vec(),
-        }
+        })
     }
 
     /// Whether the search should end. It allows twice as many quiet rounds if `is_more` says that there is

@@ -7,11 +7,12 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::contract::Contract;
-use super::scratch_project::{RunOptions, ScratchProject};
+use super::scratch_project::RunOptions;
 use super::search::Search;
 use super::shrunk::{self, Broke, NoBase, Oracle, Shrunk};
+use super::source_file::SourceFile;
 use super::write_up::WriteUp;
-use super::{excuses, harness, oracles, proof, source_file};
+use super::{excuses, harness, oracles, proof};
 use crate::fuzz::{Results, SearchContext};
 use crate::lang::solidity::foundry::results::Test;
 use crate::lang::solidity::foundry::{Outline, Project};
@@ -41,17 +42,11 @@ pub fn hunt(
     pass: u32,
 ) -> Result<Work> {
     let began = Instant::now();
-    let scratch_project = ScratchProject::new(project, context.sandbox, &harness::files(contract))?;
-    scratch_project.measure_free_functions(outline)?;
-    let mut hunt = Hunt {
-        project,
-        contract,
-        context,
-        search: Search::new(scratch_project, context, pass),
-        muted: BTreeSet::new(),
-        results: Results::new(&contract.name, context),
-        has_regression: false,
-    };
+    let search = Search::new(project, &harness::files(contract), context, pass)?;
+    search.scratch_project.measure_free_functions(outline)?;
+    let (muted, results) = (BTreeSet::new(), Results::new(&contract.name, context));
+    let mut hunt =
+        Hunt { project, contract, context, search, muted, results, has_regression: false };
     let mut accepted: BTreeMap<String, u64> = BTreeMap::new();
     let mut is_first = true;
     while !hunt.search.is_over(hunt.has_unrun_edit()) {
@@ -153,11 +148,10 @@ impl Hunt<'_> {
             return Ok(());
         }
         let is_regression = oracle == Oracle::Regression;
+        let is_new_hang = is_regression && detail == oracles::OUT_OF_GAS;
         let mut proof = match proof::find(self.project, self.context.sandbox, write_up)? {
             Ok(proof) => proof,
-            Err(why)
-                if why == proof::NOT_AGAIN && is_regression && detail == oracles::OUT_OF_GAS =>
-            {
+            Err(why) if why == proof::NOT_AGAIN && is_new_hang => {
                 let why = "a call takes far more gas than before the change, but comes to an end";
                 self.results.put_aside(why);
                 return Ok(());
@@ -184,9 +178,8 @@ impl Hunt<'_> {
         let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
         let Some(before) = self.context.before else { return false };
         let count = |checkout: &Path| -> usize {
-            let sources = before.change.lines.keys().map(|file| source_file::read(checkout, file));
-            let texts = sources.map(|source| letters(&String::from_utf8_lossy(&source)));
-            texts.map(|text| text.matches(&letters(sentence)).count()).sum()
+            let sources = before.change.lines.keys().map(|file| SourceFile::read(checkout, file));
+            sources.map(|source| letters(&source.text).matches(&letters(sentence)).count()).sum()
         };
         count(self.context.checkout) > count(before.checkout)
     }
@@ -212,11 +205,8 @@ impl Hunt<'_> {
         };
         self.results.set_aside.insert(Note::new(&write_up.subject, why));
         // What excuses one shortfall excuses them all.
-        Ok(self.muted.insert(if oracle == Oracle::Shortfall {
-            shrunk::ALL_SHORTFALLS
-        } else {
-            cause
-        }))
+        let muted = if oracle == Oracle::Shortfall { shrunk::ALL_SHORTFALLS } else { cause };
+        Ok(self.muted.insert(muted))
     }
 
     fn conclude(mut self, accepted: &BTreeMap<String, u64>) -> Work {
@@ -241,9 +231,8 @@ impl Hunt<'_> {
             && (!oracles.sums.is_empty() || (has_transfer && !oracles.balances.is_empty()));
         if has_balances && accepted.get(harness::HAS_HOLDER) <= Some(&0) {
             has_balances = false;
-            self.results.note_unfinished(
-                "no account came to hold anything, so its balances were not tested",
-            );
+            let why = "no account came to hold anything, so its balances were not tested";
+            self.results.note_unfinished(why);
         }
         let classes = [
             (BugClass::Crash, true),

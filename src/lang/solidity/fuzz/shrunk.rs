@@ -96,3 +96,13 @@ impl Shrunk {
         self.known_name(account).unwrap_or_else(|| literals::address(account))
     }
 }
+
+#[test]
+fn an_event_that_claims_more_data_than_it_has_is_skipped() {
+    let honest = Placed { tokens: vec![Address::ZERO], ..Placed::default() }.encode_log_data();
+    let mut data = honest.data.to_vec();
+    // The fourth word is the number of tokens.
+    data[4 * 32 - 5..4 * 32].fill(0xff);
+    let forged = LogData::new_unchecked(honest.topics().to_vec(), data.into());
+    assert_eq!(events::<Placed>(&[honest, forged, LogData::default()]).count(), 1);
+}

@@ -17,12 +17,12 @@ pub struct SourceFile {
     definitions: Vec<Definition>,
 }
 
-/// Reads a source file. The result is empty if the file cannot be read.
-pub fn read(checkout: &Path, file: &str) -> Vec<u8> {
-    files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default()
-}
-
 impl SourceFile {
+    /// Reads a source file. It is empty if the file cannot be read.
+    pub fn read(checkout: &Path, file: &str) -> Self {
+        Self::new(&files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default())
+    }
+
     pub fn new(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes).into_owned();
         let code = syntax::mask(PATH, &text).map(|masked| masked.code).unwrap_or_default();
@@ -35,11 +35,19 @@ impl SourceFile {
         Vec::from_iter(text::identifiers(&self.code)).windows(wanted.len()).any(|run| run == wanted)
     }
 
-    /// The contracts, abstract or not, with their names.
-    pub fn contracts(&self) -> impl Iterator<Item = (&str, &Definition)> {
-        let types = self.definitions.iter().filter(|one| one.kind == Kind::Type);
-        let named = types.filter_map(|one| Some((one.name()?, one)));
-        named.filter(|(name, _)| self.declares("contract", name))
+    /// The first line of the contract, library or interface with this name.
+    pub fn line_of(&self, name: &str) -> Option<u32> {
+        let mut types = self.definitions.iter().filter(|one| one.kind == Kind::Type);
+        Some(types.find(|one| one.name() == Some(name))?.line)
+    }
+
+    /// The contracts that are not abstract. A file that does not parse counts as one, since it may hold any.
+    pub fn concrete_contracts(&self) -> impl Iterator<Item = &Definition> {
+        let is_concrete =
+            |name: &str| self.declares("contract", name) && !self.declares(ABSTRACT, name);
+        self.definitions.iter().filter(move |one| {
+            one.kind == Kind::File || one.kind == Kind::Type && one.name().is_some_and(is_concrete)
+        })
     }
 
     /// The contracts that implement a function of this name, each with the function's line.
@@ -62,6 +70,6 @@ fn comments_and_strings_declare_nothing() {
         }",
     );
     assert!(source.declares(ABSTRACT, "Pool") && !source.declares("library", "Pool"));
-    assert_eq!(Vec::from_iter(source.contracts().map(|(name, _)| name)), ["Pool"]);
+    assert_eq!((source.line_of("Pool"), source.concrete_contracts().count()), (Some(4), 0));
     assert_eq!(Vec::from_iter(source.implementers("pay")), [("Pool", 6)]);
 }

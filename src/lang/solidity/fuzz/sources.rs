@@ -5,9 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::source_file::{self, ABSTRACT, SourceFile};
+use super::source_file::{ABSTRACT, SourceFile};
 use crate::base::text;
-use crate::lang::solidity::foundry::{Layout, TESTS, imports};
+use crate::lang::solidity::foundry::{Layout, TESTS, imports, rewrite_imports};
 use crate::record::Files;
 
 /// Test files by their paths from the project's root.
@@ -19,19 +19,15 @@ impl Tests {
             Some(entry.path().strip_prefix(checkout).ok()?.to_str()?.to_owned())
         });
         let tests = paths.filter(|path| path.ends_with(".sol") && layout.is_test(path));
-        let file =
-            |path: String| (path.clone(), SourceFile::new(&source_file::read(checkout, &path)));
-        Self(tests.map(file).collect())
+        Self(tests.map(|path| (path.clone(), SourceFile::read(checkout, &path))).collect())
     }
 
     /// The tests of a suite, whose files are keyed by their paths in `test/`.
     pub fn of_suite(suite: &Files) -> Self {
-        let files = suite.iter();
-        Self(
-            files
-                .map(|(name, bytes)| (format!("{TESTS}/{name}"), SourceFile::new(bytes)))
-                .collect(),
-        )
+        let file = |(name, bytes): (&String, &Vec<u8>)| {
+            (format!("{TESTS}/{name}"), SourceFile::new(bytes))
+        };
+        Self(suite.iter().map(file).collect())
     }
 
     /// The files with a contract that has, or may inherit, a fuzz or invariant test.
@@ -39,9 +35,7 @@ impl Tests {
         let property = text::pattern(r"\bfunction\s+(?:invariant|statefulFuzz|test\w*\s*\(\s*\w)");
         let has_property = |(file, source): &(&String, &SourceFile)| {
             let needed = self.needed_by(file).into_iter().map(|other| &self.0[other]);
-            let mut contracts =
-                source.contracts().filter(|(name, _)| !source.declares(ABSTRACT, name));
-            contracts.any(|(_, contract)| {
+            source.concrete_contracts().any(|contract| {
                 let is_base = |other: &SourceFile| {
                     contract.references.iter().any(|base| other.declares(ABSTRACT, base))
                 };
@@ -70,10 +64,7 @@ impl Tests {
             self.0.get_key_value(file).map(|(file, _)| &**file).into_iter().collect();
         let mut next = 0;
         while let Some(&file) = needed.get(next) {
-            let source = &self.0[file].text;
-            for other in
-                imports(source).into_iter().filter_map(|path| self.resolve(file, &source[path]))
-            {
+            for other in imports(&self.0[file].text).filter_map(|path| self.resolve(file, path)) {
                 if !needed.contains(&other) {
                     needed.push(other);
                 }
@@ -87,23 +78,13 @@ impl Tests {
     /// that move there.
     pub fn with_imports(&self, file: &str) -> Files {
         let carried = |file: &str| {
-            let mut source = self.0[file].text.clone();
-            for range in imports(&source).into_iter().rev() {
-                let import = source[range.clone()].to_owned();
-                match self
-                    .resolve(file, &import)
-                    .filter(|other| has_to_move(file) || has_to_move(other))
-                {
-                    Some(other) => {
-                        source.replace_range(range, &format!("{TESTS}/{}", place(other)))
-                    }
-                    None if has_to_move(file) => {
-                        source.replace_range(range, &from_root(file, &import))
-                    }
-                    None => {}
+            let new_path = |import: &str| match self.resolve(file, import) {
+                Some(other) if has_to_move(file) || has_to_move(other) => {
+                    Some(format!("{TESTS}/{}", place(other)))
                 }
-            }
-            (place(file).to_owned(), source.into_bytes())
+                _ => has_to_move(file).then(|| from_root(file, import)),
+            };
+            (place(file).to_owned(), rewrite_imports(&self.0[file].text, new_path).into_bytes())
         };
         self.needed_by(file).into_iter().map(carried).collect()
     }
@@ -149,4 +130,16 @@ fn a_test_from_another_folder_takes_its_imports_along() {
         carried["src/test/A.t.sol"],
         b"import 'src/Pool.sol'; import 'test/src/test/B.sol'; import 'std/Test.sol';"
     );
+}
+
+#[test]
+fn a_file_has_properties_if_a_concrete_contract_has_or_inherits_one() {
+    let files = [
+        ("Base.sol", "abstract contract Base { function invariant_a() public {} }"),
+        ("Heir.sol", "import './Base.sol'; contract Heir is Base {}"),
+        ("Plain.sol", "import './Base.sol'; contract Plain { /* function test_b(uint8 c) */ }"),
+        ("Unparsed.sol", "contract ? Own {{ function test_b(uint8 c) public {}"),
+    ];
+    let tests = Tests::of_suite(&files.map(|(name, text)| (name.to_owned(), text.into())).into());
+    assert_eq!(tests.with_properties(), ["test/Heir.sol", "test/Unparsed.sol"]);
 }

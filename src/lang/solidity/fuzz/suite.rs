@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::excuses::{why_refusal, why_vacuous};
 use super::proof::{self, Proof};
 use super::replay::FailedTest;
-use super::scratch_project::{RunOptions, ScratchProject};
+use super::scratch_project::RunOptions;
 use super::search::{FIRST_RUNS, Search};
 use crate::base::text;
 use crate::fuzz::mutants::{self, MutationResult, Trial};
@@ -34,12 +34,8 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
     let without_length = |(name, source): (&String, &Vec<u8>)| {
         (name.clone(), own_length.replace_all(source, b"not-in-force:$1").into_owned())
     };
-    let scratch_project = ScratchProject::new(
-        project,
-        context.sandbox,
-        &suite.files.iter().map(without_length).collect(),
-    )?;
-    let mut search = Search::new(scratch_project, context, suite.pass);
+    let files = suite.files.iter().map(without_length).collect();
+    let mut search = Search::new(project, &files, context, suite.pass)?;
     let mut results = Results::new("the suite", context);
     // Each test's first failure, or else its last pass.
     let mut tests: BTreeMap<(String, String), Test> = BTreeMap::new();
@@ -53,9 +49,7 @@ pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<
                     }
                 }
             }
-            Err(why) if tests.is_empty() => {
-                return Ok(Work::ended(Outcome::Unable, why));
-            }
+            Err(why) if tests.is_empty() => return Ok(Work::ended(Outcome::Unable, why)),
             Err(why) => {
                 results.note_unfinished(format!("the search was cut short: {why}"));
                 break;

@@ -53,10 +53,12 @@ impl<'a> WriteUp<'a> {
         let Check { class, fault, .. } = &self.check;
         let (location, mechanism) = match self.methods.last() {
             Some(method) => {
-                let calls =
-                    Vec::from_iter(self.shrunk.calls.iter().map(|call| self.in_words(call)));
-                let mechanism = format!("{}, and the last call {fault}", calls.join(", then "));
-                (self.contract.locate(method, checkout), mechanism)
+                let calls = self.shrunk.calls.iter().map(|call| self.in_words(call));
+                let calls = Vec::from_iter(calls).join(", then ");
+                (
+                    self.contract.locate(method, checkout),
+                    format!("{calls}, and the last call {fault}"),
+                )
             }
             None => {
                 let mechanism =
