@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use alloy_primitives::U256;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ use super::units::{self, Uses};
 use super::wrapper::{self, Wrapper};
 use crate::fuzz::Before;
 use crate::lang::solidity::foundry::{
-    Compiled, Definition, Outline, Project, descendants, imports,
+    Compiled, Definition, Outline, Project, descendants, imports, rewrite_imports,
 };
 use crate::record::Files;
 use crate::sandbox::Sandbox;
@@ -32,7 +33,7 @@ pub struct Comparison {
     /// The positions of the methods that run changed code.
     pub near: Vec<usize>,
     /// The number and string literals in that code, from either revision. Strings are in hex.
-    pub numbers: BTreeSet<String>,
+    pub numbers: BTreeSet<U256>,
     pub texts: BTreeSet<String>,
     pub uncounted: Uncounted,
 }
@@ -95,15 +96,8 @@ impl Comparison {
             described.strip_prefix("t_rational_").and_then(|it| it.strip_suffix("_by_1"));
         let in_assembly = node["value"].as_str().filter(|_| node["nodeType"] == "YulLiteral");
         let number = constant.or(in_assembly.filter(|_| node["kind"] == "number"));
-        // Pad hex numbers, since the compiler takes about 40 digits for an address. Skip 78 decimal digits,
-        // which may overflow.
         let number =
-            number.map(|number| number.trim_start_matches("minus_")).and_then(
-                |number| match number.strip_prefix("0x") {
-                    Some(digits) => (digits.len() <= 64).then(|| format!("0x{digits:0>64}")),
-                    None => (number.len() < 78).then(|| number.to_owned()),
-                },
-            );
+            number.and_then(|number| number.trim_start_matches("minus_").parse::<U256>().ok());
         self.numbers.extend(number.filter(|_| self.numbers.len() < MOST_LITERALS));
         let text = node["hexValue"]
             .as_str()
@@ -132,15 +126,10 @@ impl Base {
             if files.contains_key(&place) {
                 continue;
             }
-            let mut text = source.text.clone();
-            for range in imports(&source.text).into_iter().rev() {
-                let Some(imported) = source.imports.get(&source.text[range.clone()]) else {
-                    continue;
-                };
-                text.replace_range(range, &format!("./{}", name_of(imported)));
-                pending.push(imported);
-            }
-            files.insert(place, text.into_bytes());
+            let beside = |path: &str| Some(format!("./{}", name_of(source.imports.get(path)?)));
+            let imported = imports(&source.text).filter_map(|path| source.imports.get(path));
+            pending.extend(imported.map(String::as_str));
+            files.insert(place, rewrite_imports(&source.text, beside).into_bytes());
         }
         let mut signatures: BTreeSet<String> =
             unit.abi(compiled).iter().map(Function::signature).collect();

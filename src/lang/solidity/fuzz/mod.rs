@@ -6,20 +6,21 @@
 //! the base.
 
 mod abi;
-mod cannot_start;
 mod changed;
 mod comparison;
 mod contract;
 mod deployment;
+mod excuses;
 mod harness;
+mod literals;
 mod oracles;
 mod proof;
 mod replay;
-mod results;
 mod scratch_project;
 mod search;
 mod sequences;
 mod shrunk;
+mod source_file;
 mod sources;
 mod suite;
 mod uncounted;
@@ -84,7 +85,12 @@ impl Engine for Project {
         }
         suite::run(
             self,
-            &Suite { files, order: RunOptions::default(), is_targets_own: false, pass: SUITE_PASS },
+            &Suite {
+                files,
+                options: RunOptions::default(),
+                is_targets_own: false,
+                pass: SUITE_PASS,
+            },
             context,
         )
     }
@@ -104,12 +110,16 @@ fn run_own_tests(project: &Project, harness: &Harness, context: &SearchContext) 
         return Ok(Work::ended(Outcome::Unable, "it is no test file of the target"));
     }
     let path = format!("--match-path={TESTS}/{}", sources::place(&harness.entry));
-    let order = RunOptions {
+    let options = RunOptions {
         args: vec![path, format!("--match-test={PROPERTIES}")],
         env: vec![("FOUNDRY_INVARIANT_FAIL_ON_REVERT", layout.fails_on_revert.to_string())],
         ..RunOptions::default()
     };
-    suite::run(project, &Suite { files, order, is_targets_own: true, pass: harness.pass }, context)
+    suite::run(
+        project,
+        &Suite { files, options, is_targets_own: true, pass: harness.pass },
+        context,
+    )
 }
 
 fn list_contract(contract: &Contract, context: &SearchContext) -> Listed {

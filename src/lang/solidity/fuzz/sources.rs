@@ -5,20 +5,13 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::base::{files, text};
-use crate::lang::solidity::foundry::{Layout, TESTS, imports};
+use super::source_file::{ABSTRACT, SourceFile};
+use crate::base::text;
+use crate::lang::solidity::foundry::{Layout, TESTS, imports, rewrite_imports};
 use crate::record::Files;
 
-const LARGEST_SOURCE: u64 = 4 << 20;
-
-/// Reads a source file. The text is empty if the file cannot be read.
-pub fn read(checkout: &Path, file: &str) -> String {
-    let bytes = files::read_inside(checkout, file, LARGEST_SOURCE).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
 /// Test files by their paths from the project's root.
-pub struct Tests(BTreeMap<String, String>);
+pub struct Tests(BTreeMap<String, SourceFile>);
 
 impl Tests {
     pub fn of_target(checkout: &Path, layout: &Layout) -> Self {
@@ -26,13 +19,13 @@ impl Tests {
             Some(entry.path().strip_prefix(checkout).ok()?.to_str()?.to_owned())
         });
         let tests = paths.filter(|path| path.ends_with(".sol") && layout.is_test(path));
-        Self(tests.map(|path| (path.clone(), read(checkout, &path))).collect())
+        Self(tests.map(|path| (path.clone(), SourceFile::read(checkout, &path))).collect())
     }
 
     /// The tests of a suite, whose files are keyed by their paths in `test/`.
     pub fn of_suite(suite: &Files) -> Self {
         let file = |(name, bytes): (&String, &Vec<u8>)| {
-            (format!("{TESTS}/{name}"), String::from_utf8_lossy(bytes).into_owned())
+            (format!("{TESTS}/{name}"), SourceFile::new(bytes))
         };
         Self(suite.iter().map(file).collect())
     }
@@ -40,20 +33,15 @@ impl Tests {
     /// The files with a contract that has, or may inherit, a fuzz or invariant test.
     pub fn with_properties(&self) -> Vec<&str> {
         let property = text::pattern(r"\bfunction\s+(?:invariant|statefulFuzz|test\w*\s*\(\s*\w)");
-        let contract = text::pattern(r"(?m)^\s*contract\s+\w+([^{]*)\{");
-        let has_property = |(file, source): &(&String, &String)| {
-            let bases = contract.captures_iter(source).map(|found| found[1].to_owned());
-            let bases = bases.collect::<Vec<_>>().join(" ");
-            let is_base = |other: &str| {
-                let mut names = bases.split(|c: char| !c.is_alphanumeric() && c != '_');
-                names.any(|name| {
-                    !name.is_empty() && other.contains(&format!("abstract contract {name} "))
-                })
-            };
-            let mut others = self.needed_by(file).into_iter().map(|other| &self.0[other]);
-            contract.is_match(source)
-                && (property.is_match(source)
-                    || others.any(|other| property.is_match(other) && is_base(other)))
+        let has_property = |(file, source): &(&String, &SourceFile)| {
+            let needed = self.needed_by(file).into_iter().map(|other| &self.0[other]);
+            source.concrete_contracts().any(|contract| {
+                let is_base = |other: &SourceFile| {
+                    contract.references.iter().any(|base| other.declares(ABSTRACT, base))
+                };
+                property.is_match(&source.code)
+                    || needed.clone().any(|other| property.is_match(&other.code) && is_base(other))
+            })
         };
         self.0.iter().filter(has_property).map(|(file, _)| file.as_str()).collect()
     }
@@ -76,10 +64,7 @@ impl Tests {
             self.0.get_key_value(file).map(|(file, _)| &**file).into_iter().collect();
         let mut next = 0;
         while let Some(&file) = needed.get(next) {
-            let source = &self.0[file];
-            for other in
-                imports(source).into_iter().filter_map(|path| self.resolve(file, &source[path]))
-            {
+            for other in imports(&self.0[file].text).filter_map(|path| self.resolve(file, path)) {
                 if !needed.contains(&other) {
                     needed.push(other);
                 }
@@ -93,23 +78,13 @@ impl Tests {
     /// that move there.
     pub fn with_imports(&self, file: &str) -> Files {
         let carried = |file: &str| {
-            let mut source = self.0[file].clone();
-            for range in imports(&source).into_iter().rev() {
-                let import = source[range.clone()].to_owned();
-                match self
-                    .resolve(file, &import)
-                    .filter(|other| has_to_move(file) || has_to_move(other))
-                {
-                    Some(other) => {
-                        source.replace_range(range, &format!("{TESTS}/{}", place(other)))
-                    }
-                    None if has_to_move(file) => {
-                        source.replace_range(range, &from_root(file, &import))
-                    }
-                    None => {}
+            let new_path = |import: &str| match self.resolve(file, import) {
+                Some(other) if has_to_move(file) || has_to_move(other) => {
+                    Some(format!("{TESTS}/{}", place(other)))
                 }
-            }
-            (place(file).to_owned(), source.into_bytes())
+                _ => has_to_move(file).then(|| from_root(file, import)),
+            };
+            (place(file).to_owned(), rewrite_imports(&self.0[file].text, new_path).into_bytes())
         };
         self.needed_by(file).into_iter().map(carried).collect()
     }
@@ -147,11 +122,24 @@ fn a_test_from_another_folder_takes_its_imports_along() {
         ("src/test/B.sol", "import './A.t.sol';"),
         ("src/test/Unused.sol", ""),
     ];
-    let tests = Tests(files.map(|(name, text)| (name.to_owned(), text.to_owned())).into());
+    let tests =
+        Tests(files.map(|(name, text)| (name.to_owned(), SourceFile::new(text.as_bytes()))).into());
     let carried = tests.with_imports("src/test/A.t.sol");
     assert_eq!(carried.len(), 2);
     assert_eq!(
         carried["src/test/A.t.sol"],
         b"import 'src/Pool.sol'; import 'test/src/test/B.sol'; import 'std/Test.sol';"
     );
+}
+
+#[test]
+fn a_file_has_properties_if_a_concrete_contract_has_or_inherits_one() {
+    let files = [
+        ("Base.sol", "abstract contract Base { function invariant_a() public {} }"),
+        ("Heir.sol", "import './Base.sol'; contract Heir is Base {}"),
+        ("Plain.sol", "import './Base.sol'; contract Plain { /* function test_b(uint8 c) */ }"),
+        ("Unparsed.sol", "contract ? Own {{ function test_b(uint8 c) public {}"),
+    ];
+    let tests = Tests::of_suite(&files.map(|(name, text)| (name.to_owned(), text.into())).into());
+    assert_eq!(tests.with_properties(), ["test/Heir.sol", "test/Unparsed.sol"]);
 }
