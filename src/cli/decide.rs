@@ -38,7 +38,7 @@ pub fn decide(context: &Context, args: DecideArgs) -> Result<Exit> {
             (DecisionKind::Accept, _) if !standing.passed_gate() => {
                 "\nThe gate has not reproduced it at this revision.\n"
             }
-            (DecisionKind::Reopen, _) if !is_changed => "\nThere was no decision to take back.\n",
+            (DecisionKind::Reopen, _) if !is_changed => "\nThere was no decision to undo.\n",
             _ if !is_changed => "\nThat decision stands already.\n",
             _ => "",
         };

@@ -41,7 +41,7 @@ keyword_enum! {
 struct Check {
     name: String,
     status: Health,
-    /// What was found, or what is wrong and how to mend it.
+    /// What was found, or what is wrong and how to fix it.
     detail: String,
 }
 
@@ -114,7 +114,7 @@ pub fn doctor(context: &Context, args: &DoctorArgs) -> Result<Exit> {
         let verdict = if is_well {
             "Ready. What is absent matters only if you mean to use it."
         } else {
-            "Mend what has FAILED, and run this again."
+            "Fix what has FAILED, and run this again."
         };
         console::wrap(&format!("{}\n{verdict}\n", checks.iter().map(line).collect::<String>()))
     })?;

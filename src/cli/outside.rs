@@ -231,7 +231,7 @@ pub fn submit(context: &Context, args: &SubmitArgs) -> Result<Exit> {
         let still_yours = |why: String| {
             let out = outside_claim.out();
             bad_input!(
-                "{why}\nThe task is still yours: mend that in {}, and submit again",
+                "{why}\nThe task is still yours: fix that in {}, and submit again",
                 out.display()
             )
         };

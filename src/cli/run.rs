@@ -311,7 +311,7 @@ fn next_steps(context: &Context, args: &RunArgs, summary: &Summary, ending: Endi
     } else if ending != Ending::Finished && tasks.open > 0 {
         steps.push(("Carry on", run));
     } else if summary.status.tasks.retriable > 0 {
-        steps.push(("Once the cause is mended", format!("{run} --retry-failed")));
+        steps.push(("Once the cause is fixed", format!("{run} --retry-failed")));
     }
     if !summary.status.spent.total.is_nothing() {
         steps.push(("See what was spent on what", "budget".to_owned()));

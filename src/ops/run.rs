@@ -121,7 +121,7 @@ fn shortfall(
     let is_confined = summary.status.change.is_some();
     let has_gaps = !(own.could_not_look.is_empty() && own.not_yet.is_empty());
     if ending == Ending::Parked {
-        Some("an agent was parked, so the audit is not complete; mend the cause and run again")
+        Some("an agent was parked, so the audit is not complete; fix the cause and run again")
     } else if summary.status.nodes.iter().any(|node| node.blocked_by.is_some()) {
         Some("a node did not deliver its artifacts, so those that need them have not run")
     } else if own.examined.is_empty() && summary.status.shortage.is_some() {

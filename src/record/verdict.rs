@@ -47,13 +47,13 @@ impl Reason {
     fn advice(self) -> &'static str {
         match self {
             Self::DoesNotBuild => {
-                "Mend the errors, and name any package that it needs in `dependencies`."
+                "Fix the errors, and name any package that it needs in `dependencies`."
             }
             Self::DidNotFail => {
                 "If the bug is there, check that the input reaches it, and let the failure go uncaught."
             }
             Self::WrongFailure => {
-                "Mend the reproducer. If this is the failure that was meant, state it in `expect` and `pattern`."
+                "Fix the reproducer. If this is the failure that was meant, state it in `expect` and `pattern`."
             }
             Self::Flaky => {
                 "Take out what depends on chance or on the clock. For a race, ask for more `runs`."
@@ -76,7 +76,7 @@ impl Reason {
                 "`stakeout doctor` says what this machine lacks."
             }
             Self::TargetDoesNotBuild => {
-                "Mend the target's build or its dependencies, and run it again."
+                "Fix the target's build or its dependencies, and run it again."
             }
             Self::MachineFailed => "Run it again. This says nothing about the reproducer.",
         }

@@ -19,7 +19,7 @@ pub fn funnel(ledger: &Ledger, plan: &Plan) -> [Stage; 6] {
         ("hypotheses", ledger.index.leads.len(), "Leads to hunt"),
         ("candidates", plan.findings.len(), "Handed in with a reproducer"),
         ("reproduced", count(&|one| one.passed_gate()), "Fail against the real code"),
-        ("distinct", count(&|one| one.state.counts()), "New, and not turned down"),
+        ("distinct", count(&|one| one.state.counts()), "New, and not rejected"),
         ("validated", count(&|one| one.is_validated()), "By a panel's vote"),
         ("accepted", count(&|one| one.state == State::Accepted), "By a person"),
     ]

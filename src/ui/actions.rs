@@ -59,15 +59,13 @@ fn decide(hub: &mut Hub, user: &User, judgment: &DecisionRequest) -> Result<Valu
         );
     }
     let done = match judgment.call {
-        DecisionKind::Reopen if effect == Effect::Needless => {
-            "There was no decision to take back on"
-        }
+        DecisionKind::Reopen if effect == Effect::Needless => "There was no decision to undo on",
         _ if effect == Effect::Needless => "That decision already stands on",
         DecisionKind::Accept => "Accepted",
         DecisionKind::Dismiss => "Dismissed",
-        DecisionKind::Duplicate => "Linked",
-        DecisionKind::Distinct => "Set apart",
-        DecisionKind::Reopen => "Took back the decisions on",
+        DecisionKind::Duplicate => "Marked as a duplicate:",
+        DecisionKind::Distinct => "Marked as distinct:",
+        DecisionKind::Reopen => "Reopened",
     };
     Ok(json!({"ok": true, "message": format!("{done} {}.", id.short()), "id": id}))
 }

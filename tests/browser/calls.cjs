@@ -55,7 +55,7 @@ drive(async ({ page, open, see, checkAccess }) => {
     await keyboard.press('l');
     await keyboard.type(other.slice(0, 12));
     await keyboard.press('Enter');
-    await see('#toast', 'Linked');
+    await see('#toast', 'Marked as a duplicate');
   };
   const fourth = await shown();
   await link(first, fourth);

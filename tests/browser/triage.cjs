@@ -61,7 +61,7 @@ drive(async ({ page, given: ids, open, see, checkAccess }) => {
   await keyboard.press('a');
   await see('#toast', 'Accepted');
   await page.getByRole('link', { name: 'Show it' }).click();
-  await see('#evidence', 'Take back');
+  await see('#evidence', 'Reopen');
   await page.waitForLoadState();
   await keyboard.press('u');
   await see('#toast', 'Took back');

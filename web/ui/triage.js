@@ -90,7 +90,7 @@ async function record(judgment, id) {
 }
 
 /**
- * Asks whether to take back these earlier decisions. Enter and Escape both keep them.
+ * Asks whether to undo these earlier decisions. Enter and Escape both keep them.
  * @param {{about: string}[]} decisions
  * @returns {Promise<boolean>}
  */
