@@ -12,13 +12,12 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use crate::base::files::{self, Scratch};
+use crate::lang;
 use crate::sandbox::{Job, Overlay, Sandbox};
 
 pub const TARGET: &str = "target";
 pub const OUT: &str = "out";
 pub const HOME: &str = "home";
-const CARGO_HOME: &str = "home/.cargo";
-const CARGO_SETTINGS: &str = "home/.cargo/config.toml";
 pub const GIVEN: &str = "task";
 const TEMPORARY: &str = "tmp";
 const OVERLAY: [&str; 2] = ["changes", "spare"];
@@ -90,8 +89,9 @@ impl WorkDir {
             return Ok(());
         }
         let mut laid = Vec::new();
-        for name in [OUT, HOME, CARGO_HOME, GIVEN, TEMPORARY] {
-            files::create_dir(&self.path(name))?;
+        let tool_homes = lang::tool_homes().map(|home| format!("{HOME}/{}", home.folder));
+        for name in [OUT, HOME, GIVEN, TEMPORARY].map(String::from).into_iter().chain(tool_homes) {
+            files::create_dir(&self.path(&name))?;
             laid.push(PathBuf::from(name));
         }
         if self.is_overlaid {
@@ -110,11 +110,15 @@ impl WorkDir {
         self.stamp(laid)
     }
 
-    /// Keeps the cargo settings that the toolchain wrote for later tasks. Call this before the agent runs.
+    /// Keeps the settings that the toolchain wrote for later tasks. Call this before the agent runs.
     pub fn keep_settings(&mut self) -> Result<()> {
-        let name = PathBuf::from(CARGO_SETTINGS);
-        let is_new = !self.stamps.contains_key(&name) && self.path(CARGO_SETTINGS).is_file();
-        if is_new { self.stamp(vec![name]) } else { Ok(()) }
+        let settings =
+            lang::tool_homes().map(|one| Path::new(HOME).join(one.folder).join(one.settings));
+        let is_new = |name: &PathBuf| {
+            !self.stamps.contains_key(name) && self.folder.path().join(name).is_file()
+        };
+        let new = Vec::from_iter(settings.filter(is_new));
+        if new.is_empty() { Ok(()) } else { self.stamp(new) }
     }
 
     fn stamp(&mut self, laid: Vec<PathBuf>) -> Result<()> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{Fault, SearchContext, WriteUp};
 use crate::base::text;
-use crate::record::{BugClass, Effort, Files, Lines, Note, Notes, Outcome, Statement};
+use crate::record::{BugClass, Effort, Files, Note, Notes, Outcome, Statement};
 use crate::work::Work;
 
 pub struct Results {
@@ -146,9 +146,4 @@ impl Results {
         };
         Work { candidates: self.candidates, ..Work::done(notes) }
     }
-}
-
-/// The target's files in which at least one line ran.
-pub fn files_run(lines: &Lines) -> Vec<String> {
-    lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file.clone()).collect()
 }

@@ -92,3 +92,100 @@ impl<B: Backend> Trials<'_, B> {
         Ok(Some(control))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{Excuse, OnBase, WriteUp};
+    use crate::record::{Failure, FailureKind};
+
+    /// A target that fails on a 7 after a 3, and for another cause on a leading 7. Its base fails on a lone
+    /// pair too.
+    struct Target;
+
+    impl Fault for &'static str {
+        fn failure(&self) -> Failure {
+            Failure::new(FailureKind::Panic, "", *self)
+        }
+
+        fn callee(&self) -> &str {
+            "f"
+        }
+
+        fn cause(&self) -> String {
+            (*self).to_owned()
+        }
+    }
+
+    impl Backend for Target {
+        type Case = Vec<u8>;
+        type Fault = &'static str;
+
+        /// It answers only a few cases at once, as an engine does after a hang.
+        fn replay(&self, cases: &[Vec<u8>], _: Limits) -> Result<Vec<Replayed<Self>>> {
+            let run = |case: &Vec<u8>| match case
+                .iter()
+                .skip_while(|one| **one != 3)
+                .any(|one| *one == 7)
+            {
+                _ if case.first() == Some(&7) => Replayed::Failed(case.clone(), "leading"),
+                true => Replayed::Failed(case.clone(), "pair"),
+                false => Replayed::Passed(case.clone()),
+            };
+            Ok(cases.iter().take(3).map(run).collect())
+        }
+
+        fn first_handled(&self, cases: &[Vec<u8>]) -> Result<Option<usize>> {
+            Ok(cases.iter().position(|case| *case != [3, 7]))
+        }
+
+        fn size(&self, case: &Vec<u8>) -> usize {
+            case.len()
+        }
+
+        fn simpler(&self, case: &Vec<u8>) -> impl Iterator<Item = Vec<u8>> {
+            (0..case.len()).map(|at| [&case[..at], &case[at + 1..]].concat())
+        }
+
+        fn controls(&self, failing: &Vec<u8>) -> impl Iterator<Item = Vec<u8>> {
+            self.simpler(failing)
+        }
+
+        fn needs_no_control(&self, _: &Suspect<Self>) -> bool {
+            false
+        }
+
+        fn excuse(&self, _: &Suspect<Self>) -> Result<Option<Excuse>> {
+            Ok(None)
+        }
+
+        fn write_up(
+            &self,
+            _: &Suspect<Self>,
+            _: Option<&Vec<u8>>,
+        ) -> Result<Result<WriteUp, String>> {
+            Ok(Err(String::new()))
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn shrinking_keeps_to_one_cause_and_to_what_the_base_handles(
+            [between, after] in prop::array::uniform2(prop::collection::vec(0..9u8, 1..40)),
+        ) {
+            let case = [&[3], &between[..], &[7], &after].concat();
+            let suspect = Suspect { case, fault: "pair", on_base: OnBase::Handled };
+            let (limits, until) = (Limits::of(Duration::ZERO), Instant::now() + Duration::from_hours(1));
+            let trials = |needs_base| Trials { backend: &Target, limits, until, needs_base };
+            prop_assert_eq!(trials(false).shrink(&suspect).unwrap(), [3, 7]);
+            prop_assert_eq!(trials(true).shrink(&suspect).unwrap().len(), 3);
+            prop_assert_eq!(trials(false).control(&vec![3, 7]).unwrap(), Some(vec![3]));
+        }
+    }
+}

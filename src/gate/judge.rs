@@ -237,7 +237,7 @@ fn note_assertion(case: Case, run: &Run, checks: &mut Checks) -> Result<()> {
         && failure_in(case, Profile::WithoutAsserts)?.is_none()
     {
         checks.start("asserts");
-        checks.note("it is an `assert` of the target's, and does not fail so under `python -O`");
+        checks.note("it is an `assert` of the target's, and does not fail so when assertions are turned off");
     }
     Ok(())
 }

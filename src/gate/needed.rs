@@ -37,8 +37,9 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
     files::create_dir(&home)?;
     let job = Job::new("sh", &trial, TRIAL_TIME).arg("run.sh").write(&trial).write(&home);
     let job = case.project.equip(case.sandbox, job.env("HOME", &home), &home)?;
-    // An agent's cargo settings would otherwise take the place of the bundle's own.
-    let job = job.env("CARGO_HOME", home.join("empty"));
+    // The build tools' settings for an agent would otherwise take the place of the bundle's own.
+    let job =
+        crate::lang::tool_homes().fold(job, |job, one| job.env(one.variable, home.join("empty")));
     let watch = OpenedFiles::watch(&trial.join("target"))?;
     let whole = case.sandbox.run(&job)?;
     let opened = watch.finish()?;

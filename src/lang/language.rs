@@ -37,6 +37,15 @@ pub struct Language {
     pub folder_module: &'static str,
     /// The file that makes every source file in its folder importable, such as `__init__.py`.
     pub package_file: &'static str,
+    pub tool_home: Option<ToolHome>,
+}
+
+/// The folder in a job's home in which [`Project::equip`](super::Project::equip) puts a build tool's settings.
+pub struct ToolHome {
+    /// The environment variable that names the folder.
+    pub variable: &'static str,
+    pub folder: &'static str,
+    pub settings: &'static str,
 }
 
 /// How comments and quotes are coloured in a listing.
@@ -67,5 +76,6 @@ impl Language {
         generated_marks: "",
         folder_module: "",
         package_file: "",
+        tool_home: None,
     };
 }

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use build_system::{BuildSystem, Conventions, Detection, Registry, RegressionTest, Survey};
-pub use language::{Highlighting, Language};
+pub use language::{Highlighting, Language, ToolHome};
 pub use project::{Project, Script};
 
 use crate::base::cancel::Cancel;
@@ -45,6 +45,10 @@ pub static ALL: [&Language; 7] = [
     &go::LANGUAGE,
     &command::LANGUAGE,
 ];
+
+pub fn tool_homes() -> impl Iterator<Item = &'static ToolHome> {
+    ALL.iter().filter_map(|language| language.tool_home.as_ref())
+}
 
 /// The language that a file is written in, by its extension.
 pub fn of_file(path: &str) -> Option<&'static Language> {

@@ -178,11 +178,11 @@ impl Coverage {
         if is_hunt {
             let lines = notes.effort.as_mut().map(|effort| std::mem::take(&mut effort.lines));
             let lines = lines.unwrap_or_default();
-            let run = lines.iter().filter(|(_, lines)| lines.run.count() > 0).map(|(file, _)| file);
+            let run = lines.files_run();
             // Files that an agent read only while testing one hypothesis do not count as searched.
             let said = notes.examined.iter().filter(|_| named.is_none());
             let searched: BTreeSet<&String> = match lines.is_empty() {
-                false => run.collect(),
+                false => run.iter().collect(),
                 true if notes.effort.is_none() && requires_suite(plan, &task) => BTreeSet::new(),
                 true => said.chain(named).filter(|file| !is_left_out(file)).collect(),
             };

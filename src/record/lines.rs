@@ -19,6 +19,14 @@ pub struct FileLines {
 }
 
 impl Lines {
+    /// The files in which at least one line ran.
+    pub fn files_run(&self) -> Vec<String> {
+        self.iter()
+            .filter(|(_, lines)| lines.run.count() > 0)
+            .map(|(file, _)| file.clone())
+            .collect()
+    }
+
     /// Builds the coverage from each file's lines of code, each with whether it ran.
     pub fn of(files: impl IntoIterator<Item = (String, Vec<(u32, bool)>)>) -> Self {
         let mut all = Self::default();

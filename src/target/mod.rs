@@ -171,7 +171,7 @@ impl Snapshot {
                 .iter()
                 .map(|file| format!(" There is one at {}.", file.display()));
             return Err(bad_input!(
-                "{} has no {} or Python module at its root.{} For any other language, give a build and a run line with --config",
+                "{} has no {} or importable module at its root.{} For any other language, give a build and a run line with --config",
                 self.name,
                 Vec::from_iter(root_manifests()).join(", "),
                 hint.collect::<String>()

@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::world::{Ran, World, text};
 
 const DEPOT: &str = include_str!("../fixtures/depot_change.rs");
-const AUDIT: [&str; 8] = ["run", "depot", "--diff", "HEAD", "--fail-on", "low", "--workers", "2"];
+const AUDIT: [&str; 10] =
+    ["run", "depot", "--seed", "1", "--diff", "HEAD", "--fail-on", "low", "--workers", "2"];
 
 fn depot(is_changed: bool) -> String {
     let side = |line| match str::split_once(line, "// NOW:") {
@@ -109,7 +110,7 @@ fn tail(note: &[u8]) -> usize {
 fn documentation_excuses_only_the_panic_that_it_describes() {
     let world = World::new();
     world.write_crate("shelf", SHELF);
-    world.run(&["run", "shelf", "--workers", "2"]).exits(0);
+    world.fuzz(100_000, &["shelf", "--workers", "2"]).exits(0);
     let findings = world.findings();
     assert_eq!(findings.len(), 2, "{findings:#?}");
     for finding in &findings {

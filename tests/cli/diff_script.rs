@@ -223,7 +223,7 @@ fn each_caller_of_a_helper_that_fails_has_a_finding() {
     for package in [&[("kit.py", python)][..], &node] {
         let world = World::new();
         package.iter().for_each(|(file, source)| world.write(&format!("kit/{file}"), source));
-        world.run(&["run", "kit", "--workers", "1"]).exits(0);
+        world.fuzz(2000, &["kit", "--workers", "1"]).exits(0);
         let findings = world.findings().into_iter();
         let entries: BTreeSet<_> =
             findings.map(|one| text(&one["gate"]["failure"]["entry"])).collect();

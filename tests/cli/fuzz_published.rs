@@ -11,7 +11,7 @@ use crate::world::{World, text};
 fn is_found(buggy: &str, fixed: &str, signature: &str) {
     let world = World::new();
     world.run(&["init", buggy]).exits(0);
-    let mut run = world.spawn(&["run", "--workers", "2", "--time", "20m"]);
+    let mut run = world.spawn(&["run", "--workers", "2", "--time", "20m", "--seed", "1"]);
     let mut seen = BTreeSet::new();
     let id = loop {
         let has_ended = run.has_ended();

@@ -1,4 +1,4 @@
-//! The keyless agent on Python and Node, with real Hypothesis and fast-check.
+//! The keyless agent on Python and Node. The targets' own tests run on real Hypothesis and fast-check.
 
 use serde_json::Value;
 

@@ -6,6 +6,10 @@ use crate::world::in_project;
 const WITHOUT_LANGUAGES: [&str; 7] =
     ["base", "record", "campaign", "plan", "hub", "known", "sandbox"];
 
+/// The files that name a tool for a reason other than auditing its language: the sandbox hides the user's
+/// credentials, and the agents' own programs come from npm.
+const MAY_NAME_TOOLS: [&str; 2] = ["sandbox/bwrap.rs", "agent/model/program.rs"];
+
 /// Each Rust file of a module by its path in `src/`, without its tests and comments.
 fn sources(module: &str) -> Vec<(String, String)> {
     let src = in_project("src/");
@@ -66,12 +70,14 @@ fn no_language_is_named_outside_lang_and_the_stored_format() {
         r"Toolchain::[A-Z][a-z]|tree_sitter_[a-z]+::|dyn Any\b",
         r#"|"\.?(rs|py|pyi|js|mjs|cjs|ts|tsx|sol|go|c|cpp)""#,
         r#"|"(Cargo\.toml|pyproject\.toml|package\.json|foundry\.toml|go\.mod)""#,
+        r"|\b(Python|python3?|rustc|pytest|Solidity|solc|forge|node_modules)\b|CARGO_HOME|/\.cargo",
         r"|lang::(rust|python|node|solidity|go|c|command)::",
     ))
     .unwrap();
     for module in modules().iter().filter(|module| !["lang", "record"].contains(&module.as_str())) {
         for (file, source) in sources(module) {
-            assert_eq!(named.find(&source).map(|found| found.as_str()), None, "{file}");
+            let found = named.find(&source).filter(|_| !MAY_NAME_TOOLS.contains(&file.as_str()));
+            assert_eq!(found.map(|found| found.as_str()), None, "{file}");
         }
     }
 }

@@ -61,7 +61,7 @@ pub fn export(
 
     let mut templates = Environment::new();
     templates.add_filter("shell", |word: String| shell_word(&word));
-    templates.add_filter("rust", |word: String| format!("{word:?}"));
+    templates.add_filter("debug", |word: String| format!("{word:?}"));
     // JSON is also how Python and JavaScript write a string, or a list of them.
     templates.add_filter("json", |value: Value| serde_json::json!(value).to_string());
     let write = |path: &str, template: &str| {

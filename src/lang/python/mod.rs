@@ -38,6 +38,7 @@ pub static LANGUAGE: Language = Language {
     generated_marks: "pyvenv.cfg",
     folder_module: "__init__",
     package_file: "__init__.py",
+    tool_home: None,
 };
 
 static CONVENTIONS: Conventions = Conventions {

@@ -13,7 +13,7 @@ use anyhow::Result;
 
 use super::{
     BuildSystem, Conventions, Detection, Highlighting, Language, Project, Registry, RegressionTest,
-    Survey,
+    Survey, ToolHome,
 };
 use crate::base::cancel::Cancel;
 use crate::base::text::shell_word;
@@ -34,6 +34,7 @@ pub static LANGUAGE: Language = Language {
     compiled_extensions: "rs",
     generated: ".cargo-ok",
     folder_module: "mod",
+    tool_home: Some(ToolHome { variable: "CARGO_HOME", folder: ".cargo", settings: "config.toml" }),
     ..Language::EMPTY
 };
 

@@ -34,7 +34,7 @@ mod wire;
 use anyhow::Result;
 
 use crate::base::host;
-use crate::fuzz::{self, Engine, Listed, Results, SearchContext, files_run};
+use crate::fuzz::{self, Engine, Listed, Results, SearchContext};
 use crate::lang::rust::cargo::Project;
 use crate::record::{
     BugClass, Files, Harness, HarnessKind, Location, Note, Outcome, Package, Subject,
@@ -190,7 +190,7 @@ fn hunt_entry(
         }
         Some(Check::Test(test)) => {
             classes = test.judges_results().then_some(BugClass::Logic);
-            examined = files_run(&hunted.effort.lines);
+            examined = hunted.effort.lines.files_run();
             if examined.is_empty() && results.candidates() == 0 {
                 hunted.effort.vacuous = Some("it runs no line of the target".to_owned());
             }

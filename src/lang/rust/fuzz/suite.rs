@@ -15,7 +15,7 @@ use super::program::{Program, REPLAY_TIMEOUT};
 use super::search::{self, Judge, Plan};
 use crate::base::{files, text};
 use crate::fuzz::mutants::{self, Mutant, MutationResult, Trial};
-use crate::fuzz::{Results, SUITE_PASS, SearchContext, corpus, files_run};
+use crate::fuzz::{Results, SUITE_PASS, SearchContext, corpus};
 use crate::lang::rust::cargo::Project;
 use crate::record::{BugClass, Effort, Files, Location, Outcome};
 use crate::toolchain::Blocked;
@@ -73,7 +73,7 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
         });
     }
     let classes = vec![BugClass::Crash, BugClass::Resources, BugClass::Logic];
-    let examined = files_run(&effort.lines);
+    let examined = effort.lines.files_run();
     let mut work = results.into_work(effort, classes, examined);
     mutation.into_iter().for_each(|mutation| mutation.record("the suite", &mut work.notes));
     work.artifacts.extend([corpus::pack(corpora.concat())]);

@@ -119,12 +119,13 @@ impl<'a> Driver<'a> {
         Self { project, listing: self.listing.clone(), ..*self }
     }
 
-    /// What the target's code, tests and docs show of its inputs. It is read once per machine.
-    pub fn usage(&self) -> Result<Usage> {
+    /// What the target's code, tests and docs show of its inputs. It is read once per machine. Unless
+    /// `is_whole` is set, the part that the driver could read will do.
+    pub fn usage(&self, is_whole: bool) -> Result<Usage> {
         let listing = self.listing.as_deref().unwrap_or(Path::new("")).to_string_lossy();
-        let folder = cached("usage", &[&listing], self.sandbox, |folder| {
+        let folder = cached("usage", &[&listing, &is_whole.to_string()], self.sandbox, |folder| {
             let answer = self.run(json!({"mode": "usage"}), LISTING_TIME, Extras::default())?;
-            if !answer.finished.succeeded() {
+            if is_whole && !answer.finished.succeeded() {
                 bail!("cannot read the target's examples: {}", complaint(&answer.finished));
             }
             files::write(&folder.join(USAGE), serde_json::to_vec(&Usage::gather(answer.events))?)

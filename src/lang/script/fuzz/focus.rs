@@ -37,7 +37,7 @@ impl<'a> Focus<'a> {
         driver: &Driver,
         catalogue: &Catalogue,
     ) -> Result<Self> {
-        let usage = driver.usage()?;
+        let usage = driver.usage(true)?;
         let mut focus = Self { change, base, usage, weights: BTreeMap::new() };
         for entry in catalogue.entries(true) {
             let later = match entry {

@@ -87,7 +87,7 @@ impl<'a> CaseGenerator<'a> {
             None => {
                 texts[1].extend(runtime.special_words.iter().map(|word| (*word).to_owned()));
                 let is_near = |file| plan.signatures().any(|one| one.file.as_ref() == Some(file));
-                usage = driver.usage()?;
+                usage = driver.usage(false)?;
                 let near = usage.patterns.iter().filter(|one| is_near(&one.file));
                 near.map(|one| &*one.text).take(MOST_PATTERNS).collect()
             }
@@ -424,6 +424,53 @@ impl<'a> CaseGenerator<'a> {
             Shape::Program(_) | Shape::Instance(_) | Shape::Unknown | Shape::Unsupported(_) => {
                 Value::Null
             }
+        }
+    }
+}
+
+#[test]
+fn generated_and_mutated_cases_keep_to_the_declared_types() {
+    use serde_json::{from_value, json};
+
+    use super::runner::Oracle;
+
+    let of = |kind, inner| json!({"kind": kind, "of": inner});
+    let [text, integer, number, bytes] =
+        ["text", "integer", "number", "bytes"].map(|kind| json!({"kind": kind}));
+    let field = json!({"name": "a", "optional": true, "shape": of("range", json!([1, 3]))});
+    let shapes = [
+        of("list", text.clone()),
+        of("map", json!([text, integer])),
+        number,
+        bytes,
+        of("record", json!([field])),
+    ];
+    let parameter = |(at, shape)| json!({"name": format!("p{at}"), "position": at, "optional": at > 1, "shape": shape});
+    let parameters = Vec::from_iter(shapes.into_iter().enumerate().map(parameter));
+    let name = json!({"module": "m", "path": ["f"]});
+    let first: Vec<Signature> =
+        from_value(json!([{"name": name, "how": "call", "parameters": parameters}])).unwrap();
+    let plan = Plan { then: first.clone(), first, oracle: Oracle::None, left_out: Vec::new() };
+    let runtime = &crate::lang::python::fuzz::RUNTIME;
+    let (texts, separators, numbers, options, code) = Default::default();
+    let random = Rng::with_seed(5);
+    let mut generator = CaseGenerator {
+        random,
+        plan: &plan,
+        focus: None,
+        runtime,
+        guesses: &[],
+        texts,
+        separators,
+        numbers,
+        options,
+        code,
+    };
+    for _ in 0..40 {
+        let mut case = generator.case(&[]);
+        for _ in 0..40 {
+            assert!(plan.is_ordinary(&case) && case.len() <= 24, "{case:?}");
+            case = generator.mutate(&case);
         }
     }
 }

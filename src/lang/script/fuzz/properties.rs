@@ -11,7 +11,7 @@ use super::failure::Kind;
 use super::write_up;
 use crate::base::text;
 use crate::fuzz::mutants::{self, MutationResult, Trial};
-use crate::fuzz::{Results, SUITE_PASS, SearchContext, WriteUp, files_run};
+use crate::fuzz::{Results, SUITE_PASS, SearchContext, WriteUp};
 use crate::lang::script::Runtime;
 use crate::record::{BugClass, Effort, Files, Location, Note, Outcome};
 use crate::work::Work;
@@ -154,7 +154,7 @@ impl<'a> Properties<'a> {
                 Ok(trial(&self.start(driver, context, MUTANT_TIME, change)?))
             })?)
         };
-        let examined = files_run(&effort.lines);
+        let examined = effort.lines.files_run();
         let mut classes = vec![BugClass::Crash];
         classes.extend((has_failed || mutation.is_some()).then_some(BugClass::Logic));
         let mut work = results.into_work(effort, classes, examined);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::scratch_project::{Report, RunOptions, ScratchProject};
-use crate::fuzz::{Results, SearchContext, corpus, files_run};
+use crate::fuzz::{Results, SearchContext, corpus};
 use crate::lang::solidity::foundry::Project;
 use crate::lang::solidity::foundry::results::Test;
 use crate::record::{BugClass, Effort, Files};
@@ -115,7 +115,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn into_work(self, results: Results, classes: Vec<BugClass>) -> Work {
-        let examined = files_run(&self.effort.lines);
+        let examined = self.effort.lines.files_run();
         let mut work = results.into_work(self.effort, classes, examined);
         work.artifacts.extend((!self.corpus.is_empty()).then(|| corpus::pack(self.corpus)));
         work

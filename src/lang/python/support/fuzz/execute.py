@@ -94,7 +94,7 @@ class Runner:
                 return {"stopped": why}
             failure = {"name": name, "message": blame.message_of(error), "excuse": why}
         elif blame.is_own_recursion(error, self.channel):
-            failure = {"kind": "overflow"}
+            failure = {"kind": "overflow", "name": name}
         elif blame.is_deliberate(error, place):
             return "refused"
         else:

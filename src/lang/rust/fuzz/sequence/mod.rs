@@ -20,7 +20,7 @@ use super::grammar::{SMALL_OTHERS, SMALL_USIZE};
 use super::hunt::{self, Hunt, Scope};
 use super::search::Plan;
 use crate::base::text;
-use crate::fuzz::{Results, SearchContext, files_run};
+use crate::fuzz::{Results, SearchContext};
 use crate::lang::rust::cargo::Project;
 use crate::record::{BugClass, Files, Note};
 use crate::sandbox::Sandbox;
@@ -71,7 +71,7 @@ pub fn hunt(
     let Collector { suspects, call_was_reached, .. } = collector;
     let hunted = hunt.finish(&harness, suspects, call_was_reached, None, &mut results)?;
 
-    let mut examined = files_run(&hunted.effort.lines);
+    let mut examined = hunted.effort.lines.files_run();
     examined
         .retain(|file| machine.steps.iter().any(|one| one.location.file.as_ref() == Some(file)));
     let mut work = hunted.into_work(results, &[BugClass::State], examined);
