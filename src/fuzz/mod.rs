@@ -125,15 +125,17 @@ pub fn spread<T>(
     items.step_by(step).collect()
 }
 
-/// Tests rules that set failures aside. Each table of the TOML `data` has the facts of one failure, and in
-/// `set_aside` a phrase of the reason that the rules must give. With no such key, they must give none.
+/// Tests rules that set failures aside, against a `file` in `tests/data/set_aside/`. Each table has the facts
+/// of one failure, and in `set_aside` a phrase of the reason that the rules must give. With no such key, they
+/// must give none. The table `defaults` has the facts that the others leave out.
 #[cfg(test)]
 pub fn check_rules<T: serde::de::DeserializeOwned>(
-    data: &str,
+    file: &str,
     rules: impl Fn(T) -> Option<String>,
 ) {
-    let mut tables: toml::Table = toml::from_str(data).unwrap();
-    let defaults = tables.remove("defaults").unwrap();
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/set_aside").join(file);
+    let mut tables: toml::Table = toml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    let defaults = tables.remove("defaults").unwrap_or(toml::Table::new().into());
     for (name, table) in tables {
         let mut facts = defaults.as_table().unwrap().clone();
         facts.extend(table.as_table().unwrap().clone());

@@ -101,14 +101,14 @@ impl<B: Backend> Triage<'_, B> {
         };
         self.covered.extend(self.backend.same_bug(suspect)?);
         let shrunk = self.trials(until, suspect.is_regression()).shrink(suspect)?;
-        let Some(confirmed) = self.confirm(shrunk, suspect)? else {
-            if fault.failure().kind != FailureKind::Hang {
-                return Ok(Err(format!("{fault} did not recur in a fresh process")));
+        all[index] = match self.confirm(shrunk, suspect)? {
+            Confirmation::Fails(confirmed) => confirmed,
+            Confirmation::Ends if fault.failure().kind == FailureKind::Hang => {
+                self.results.put_fault_aside(&fault, "it is slow on some input, but ends");
+                return Ok(Ok(()));
             }
-            self.results.put_fault_aside(&fault, "it is slow on some input, but ends");
-            return Ok(Ok(()));
+            _ => return Ok(Err(format!("{fault} did not recur in a fresh process"))),
         };
-        all[index] = confirmed;
         let suspect = &all[index];
         if let Some(why) = self.backend.misuse(suspect, all).filter(|_| !suspect.is_regression()) {
             self.results.put_fault_aside(&suspect.fault, why);
@@ -166,17 +166,35 @@ impl<B: Backend> Triage<'_, B> {
 
     /// Replays the shrunk case by itself, or else the original, and reads its failure again, since the
     /// message may quote the input. A hang must last twice as long as the gate waits.
-    fn confirm(&self, shrunk: B::Case, suspect: &Suspect<B>) -> Result<Option<Suspect<B>>> {
+    fn confirm(&self, shrunk: B::Case, suspect: &Suspect<B>) -> Result<Confirmation<B>> {
         let limits = Limits { is_isolated: true, ..Limits::of(2 * HANG_TIME) };
-        let mut cases = vec![shrunk, suspect.case.clone()];
+        let (mut cases, mut unconfirmed) = (vec![shrunk, suspect.case.clone()], Confirmation::Ends);
         cases.dedup();
         for case in cases {
-            if let Some(Replayed::Failed(case, fault)) = self.backend.replay(&[case], limits)?.pop()
-                && fault.failure().is_like(&suspect.fault.failure())
-            {
-                return Ok(Some(Suspect { case, fault, on_base: suspect.on_base }));
+            match self.backend.replay(&[case], limits)?.pop() {
+                Some(Replayed::Failed(case, fault)) => {
+                    let again = Suspect::<B> { case, fault, on_base: suspect.on_base };
+                    // A loop that allocates runs out of time or of memory, depending on the limits.
+                    if again.fault.failure().is_like(&suspect.fault.failure())
+                        || (is_slow(suspect) && is_slow(&again))
+                    {
+                        return Ok(Confirmation::Fails(again));
+                    }
+                    unconfirmed = Confirmation::Unclear;
+                }
+                Some(Replayed::Passed(_) | Replayed::Neither) => {}
+                None => unconfirmed = Confirmation::Unclear,
             }
         }
-        Ok(None)
+        Ok(unconfirmed)
     }
+}
+
+/// What a failing case does when it runs by itself, with plenty of time.
+enum Confirmation<B: Backend> {
+    Fails(Suspect<B>),
+    /// It returns, or is refused.
+    Ends,
+    /// It fails in another way, or cannot be run.
+    Unclear,
 }

@@ -24,7 +24,8 @@ pub struct Transport {
     pub repo: gix::Repository,
     pub mirror: Option<Mirror>,
     pub tip: ObjectId,
-    /// Former tips that the branch has lost.
+    /// Commits that this machine once saw at the tip, and that a force-push has since removed from the branch.
+    /// `merge --rewound` brings their records back.
     pub lost: Vec<ObjectId>,
 }
 

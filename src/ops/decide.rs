@@ -25,7 +25,7 @@ pub fn decide(
         if !replace_linked && decided.contradicted.iter().any(|earlier| !earlier.is_direct) {
             let lines = decided.contradicted.iter().map(|earlier| format!("  {}\n", earlier.about));
             return Err(bad_input!(
-                "this contradicts an earlier decision, and was not recorded:\n{}Add --replace to take that back",
+                "this contradicts an earlier decision, and was not recorded:\n{}Add --replace to undo that one",
                 String::from_iter(lines)
             ));
         }

@@ -213,6 +213,7 @@ impl<'a> Standing<'a> {
     }
 
     /// Whether the finding reproduced at an earlier revision, and now neither reproduces nor runs cleanly.
+    /// A person who accepts it at this revision settles that.
     pub fn is_unclear(&self) -> bool {
         let is_inconclusive =
             |gate: &GateRecord| gate.report.verdict == Verdict::Rejected && !gate.report.is_clean();

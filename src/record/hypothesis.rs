@@ -153,3 +153,12 @@ pub struct Hypothesis {
     pub kind: AgentKind,
     pub provenance: Provenance,
 }
+
+#[test]
+fn a_test_file_is_known_by_its_name_only_in_a_record_with_no_kind() {
+    let is_test = |json: &str| serde_json::from_str::<Harness>(json).unwrap().is_test();
+    assert!(is_test(r#"{"package": "tests", "entry": "test/Pool.t.sol", "pass": 1}"#));
+    assert!(is_test(r#"{"package": "kit", "entry": "fuzz/fuzz_targets/parse.rs", "pass": 2}"#));
+    assert!(!is_test(r#"{"package": "contracts", "entry": "src/Pool.sol:Pool", "pass": 1}"#));
+    assert!(!is_test(r#"{"kind": "call", "package": "kit", "entry": "kit.rs", "pass": 1}"#));
+}

@@ -33,7 +33,10 @@ keyword_enum! {
 impl Toolchain {
     /// Whether the toolchain has a fuzzing engine, which also runs suites.
     pub fn has_engine(self) -> bool {
-        self != Self::Command
+        match self {
+            Self::Cargo | Self::Python | Self::Node | Self::Foundry => true,
+            Self::Command => false,
+        }
     }
 }
 

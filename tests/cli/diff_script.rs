@@ -116,7 +116,11 @@ fn audit(package: &Package) -> (World, Ran) {
     let edit = regex::Regex::new("«([^|]*)\\|([^»]*)»").unwrap();
     for side in ["$1", "$2"] {
         for (file, source) in package {
-            world.write(&format!("kit/{file}"), &*edit.replace_all(source, side));
+            // A file that the change fills from nothing is one that it adds.
+            let text = edit.replace_all(source, side);
+            if !text.is_empty() || source.is_empty() {
+                world.write(&format!("kit/{file}"), &*text);
+            }
         }
         if side == "$1" {
             world.commit_all("kit");
@@ -230,4 +234,22 @@ fn each_caller_of_a_helper_that_fails_has_a_finding() {
         let file = package[package.len() - 1].0;
         assert_eq!(entries, ["one", "other"].map(|name| format!("{file}:{name}")).into());
     }
+}
+
+#[test]
+fn a_change_that_ends_the_process_on_one_example_does_not_pass() {
+    let source = "import os\n\ndef stop(text: str):\n    if hash(text) == hash('ha' + 'lt'):\n        «pass|os._exit(0)»\n";
+    let package = [("kit.py", source), ("README.md", ">>> kit.stop('halt')\n")];
+    audit(&package).1.exits(3).says("the search exited");
+}
+
+#[test]
+fn a_module_that_the_change_adds_does_not_hide_a_broken_method() {
+    let source = "class Lamp:\n    def dim(self, level: str):\n        return «len|int»(level)\n";
+    let factory = "«|from kit import Lamp\n\ndef lit():\n    return Lamp()\n»";
+    let readme = ">>> kit.shop.lit().dim('1')\n";
+    let (world, ran) =
+        audit(&[("kit/__init__.py", source), ("kit/shop.py", factory), ("README.md", readme)]);
+    ran.exits(1);
+    assert!(subjects(&world, "brought-in").contains("kit.Lamp.dim"), "{:#?}", world.findings());
 }

@@ -207,3 +207,13 @@ def load(text: str):
     assert_eq!(found, ["lead", "newest"]);
     assert_eq!(world.json(&["coverage"])["could_not_look"], serde_json::json!([]));
 }
+
+#[test]
+fn a_size_that_kills_the_process_does_not_end_the_search() {
+    let source = "def pad(size: int, name: str):\n    sum(range(size))\n    return name.split('=')[1] if name.startswith('magic-word') else name\n";
+    let world = World::new();
+    world.write("pads/pads.py", source);
+    world.fuzz(EXECUTIONS, &["pads", "--workers", "1"]).exits(0).says("pad (pads.py:3)");
+    world.has_noted("set_aside", &["pads.pad", "large numbers were left out"]);
+    assert!(world.hunt_of("pads.pad")["not_examined"].is_null());
+}

@@ -1,4 +1,5 @@
-//! Detects a Python or Node reproducer that failed by misusing the target.
+//! Detects a Python or Node reproducer that failed by misusing the target, for the gate. The fuzzer's own
+//! rules are in `fuzz/excuses.rs`.
 
 use super::Event;
 use super::documented::Raised;

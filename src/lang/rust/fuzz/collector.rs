@@ -65,6 +65,9 @@ impl<'a, P: Program> Collector<'a, P> {
         let large = bits(u64::MAX).filter(|bit| program.clamp(case, *bit) != *case).sum();
         match (program.suspect(case, &answer)?, answer.ending) {
             (Some(suspect), _) => return self.keep_unless_asked_for(suspect, large, timeout),
+            (None, Ending::Returned | Ending::NotCalled | Ending::Exited(_)) if has_panicked => self.results.note_missing(
+                "a panic did not recur in a fresh process; it may depend on earlier calls, or on chance",
+            ),
             (None, Ending::NotCalled) => return Ok(large),
             (None, Ending::Failed(failure)) => {
                 let why = "it failed where no line of the target could be named";
@@ -74,9 +77,6 @@ impl<'a, P: Program> Collector<'a, P> {
             (None, Ending::Exited(status)) => {
                 self.results.put_aside(format!("it ends the process on purpose, with status {status}"));
             }
-            (None, Ending::Returned) if has_panicked => self.results.note_missing(
-                "a panic did not recur in a fresh process; it may depend on earlier calls, or on chance",
-            ),
             // It timed out in the search. The cause may be a size, or a busy machine.
             (None, Ending::Returned) => {
                 if let Some(slow) = self.exhausting(case, SHRINKING_TIMEOUT)?

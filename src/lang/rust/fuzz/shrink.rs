@@ -1,4 +1,5 @@
-//! The edits that make a failing input simpler, and those that may make it harmless.
+//! The edits that make a failing input simpler, and those that may make it harmless. The loop that tries
+//! them is in `src/fuzz/trials.rs`.
 
 use std::ops::Range;
 

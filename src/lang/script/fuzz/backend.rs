@@ -28,7 +28,7 @@ pub struct Replayer<'a> {
     harmless: Vec<Case>,
     context: &'a SearchContext<'a>,
     runner: RefCell<Runner<'a>>,
-    /// Runs the code before the change.
+    /// Under `--diff`, runs cases on the revision from before the change.
     pub base: Option<RefCell<Runner<'a>>>,
 }
 

@@ -91,10 +91,13 @@ impl Replayer<'_> {
                     results.put_aside(format!("the change documents {}", failure.name));
                     continue;
                 }
-                // Triage will have no room for a surplus one, and confirms a slow one by itself.
+                // Triage will have no room for a surplus one, so that need not be confirmed.
                 let regressions = suspects.iter().filter(|one| one.is_regression()).count();
-                let found = match regressions >= Self::MOST_REGRESSIONS || failure.kind.is_slow() {
+                let found = match regressions >= Self::MOST_REGRESSIONS {
                     true => Some(first.clone()),
+                    false if failure.kind.is_slow() => {
+                        self.slowest(&handled)?.or(Some(first.clone()))
+                    }
                     false => self.first_deterministic(&handled)?,
                 };
                 if let Some((case, failure)) = found {
@@ -142,6 +145,19 @@ impl Replayer<'_> {
                 && execution.uses().len() + 1 >= case.len()
         };
         Ok(failures.iter().zip(executions).filter(recurs).map(|(one, _)| one.clone()).collect())
+    }
+
+    /// The first of a few slow cases that does not end when it is given ten times as long.
+    fn slowest(&self, failures: &[Failing]) -> Result<Option<Failing>> {
+        let mut runner = Runner::new(self.driver, &self.plan.oracle, Traced::None, None);
+        for failing in failures.iter().take(MOST_CONFIRMED) {
+            let executions =
+                runner.run(std::slice::from_ref(&failing.0), 10 * SHRINKING_TIMEOUT)?;
+            if executions.iter().filter_map(Execution::failure).any(|one| one.kind.is_slow()) {
+                return Ok(Some(failing.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// The first case that fails every time, and that the base handles every time.

@@ -1,5 +1,11 @@
 //! Starts a language's fuzzing driver in the sandbox. The driver reads a request, and answers with one event
-//! per line.
+//! per line, all in JSON on descriptor 3. The request's `mode` says what it is to do:
+//!
+//! - `catalogue`: list the target's functions, in one [`Event::Catalogue`].
+//! - `usage`: send each `Example`, `Pattern` and `Option` that the target's code, tests and docs have.
+//! - `execute`: read batches of cases until the input ends. For each batch, send a `Ran` for each case that it
+//!   gets to, a `Covered` for those whose coverage is wanted, and then `Done`.
+//! - `properties`: run property tests, and send the other events.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,7 +33,6 @@ const CATALOGUE: &str = "catalogue.json";
 const USAGE: &str = "usage.json";
 const LISTING_TIME: Duration = Duration::from_mins(10);
 const LARGEST_ANSWER: u64 = 64 * MIB;
-const MOST_EVENTS: usize = 200_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +42,8 @@ pub enum Event {
     Pattern(SourceText),
     Option(SourceText),
     Ran(Execution),
+    /// The case at this index is about to run again, for its coverage.
+    Rerun(usize),
     /// The coverage of the case at this index in its batch.
     Covered(usize, Coverage),
     Done(Totals),
@@ -153,7 +160,7 @@ impl<'a> Driver<'a> {
     /// Runs the driver to its end.
     pub fn run(&self, request: Json, time: Duration, extras: Extras) -> Result<Answer> {
         let mut process = self.start(request, time, extras)?;
-        let events = std::iter::from_fn(|| process.receive(time)).take(MOST_EVENTS).collect();
+        let events = std::iter::from_fn(|| process.receive()).collect();
         Ok(Answer { events, finished: process.finish()? })
     }
 
@@ -187,15 +194,16 @@ impl<'a> Driver<'a> {
 }
 
 impl Process {
+    /// Sends a message, whose answers may take `time`.
     pub fn send(&mut self, message: &impl Serialize, time: Duration) -> Result<()> {
         self.session.send(&serde_json::to_string(message)?, time);
         Ok(())
     }
 
-    /// The next event that can be read. `None` once the driver has ended, or has been silent for `time`.
-    pub fn receive(&mut self, time: Duration) -> Option<Event> {
+    /// The next event that can be read. `None` once the driver has ended or been stopped.
+    pub fn receive(&mut self) -> Option<Event> {
         loop {
-            let line = self.session.receive(time)?;
+            let line = self.session.receive()?;
             if let Ok(event) = serde_json::from_str(&self.tidy(line)) {
                 return Some(event);
             }

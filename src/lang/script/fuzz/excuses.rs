@@ -43,16 +43,15 @@ pub fn excuse(failure: &Failure, calls: &[Call]) -> Option<String> {
     let is_zero = |one: &&Value| one.number().is_some_and(|number| number.abs() < 1e-9);
     let is_index = |one: &Argument| {
         let has_number = one.value.with_parts().iter().any(|part| part.number().is_some());
-        failure.indexes == [one.name.as_str()]
-            || (has_number && (POSITION.is_match(&one.name) || failure.indexes.contains(&one.name)))
+        let is_position =
+            |names: &Vec<String>| POSITION.is_match(&one.name) || names.contains(&one.name);
+        failure.key.as_ref() == Some(&one.name)
+            || (has_number && failure.indexes.iter().any(is_position))
     };
     let mistake = failure.mistake.as_ref()?;
-    let is_missing = matches!(mistake, Mistake::MissingItem | Mistake::MissingKey(_));
-    // In JavaScript the result of a bad index is only used later, in any way.
-    let may_be_bad_index =
-        is_missing || *mistake == Mistake::Undefined || !failure.indexes.is_empty();
-    let is_look_up =
-        (is_missing || *mistake == Mistake::Exhausted) && LOOK_UP.is_match(last.name.last());
+    let is_missing =
+        matches!(mistake, Mistake::Exhausted | Mistake::MissingItem | Mistake::MissingKey(_));
+    let is_look_up = is_missing && LOOK_UP.is_match(last.name.last());
     let why = match mistake {
         Mistake::WrongType if !calls.iter().all(|call| call.declared) => {
             "comes of a type that it does not claim to take"
@@ -60,9 +59,7 @@ pub fn excuse(failure: &Failure, calls: &[Call]) -> Option<String> {
         Mistake::Null if given.iter().any(is_null) => "comes of an argument that has no value",
         Mistake::ZeroDivisor if given.iter().any(is_zero) => "comes of a zero that the caller gave",
         Mistake::MissingKey(key) if is_given(key, last) => "names a key that the caller gave",
-        _ if is_look_up || (may_be_bad_index && last.arguments.iter().any(is_index)) => {
-            "says that there is no such item"
-        }
+        _ if is_look_up || last.arguments.iter().any(is_index) => "says that there is no such item",
         _ => return None,
     };
     Some(format!("{} {why}", failure.name))
@@ -70,13 +67,15 @@ pub fn excuse(failure: &Failure, calls: &[Call]) -> Option<String> {
 
 /// Whether a key is a part of what the call was given, in any letter case.
 fn is_given(key: &Value, call: &Call) -> bool {
-    let wanted = spelled(key).unwrap_or_default().trim().to_lowercase();
+    // Both conversions are needed, since `ß` becomes `SS` and `İ` two characters.
+    let folded = |text: &str| text.to_lowercase().to_uppercase();
+    let wanted = folded(spelled(key).unwrap_or_default().trim());
     value::all_in(std::slice::from_ref(call)).into_iter().any(|given| match (given, key) {
         (Value::Bytes(_), Value::Bytes(_)) => true,
         (Value::Bytes(bytes), Value::Integer(byte)) => {
             byte.parse().is_ok_and(|byte| bytes.contains(&byte))
         }
-        _ => spelled(given).is_some_and(|text| text.to_lowercase().contains(&wanted)),
+        _ => spelled(given).is_some_and(|text| folded(&text).contains(&wanted)),
     })
 }
 
@@ -110,11 +109,14 @@ fn each_exception_in_the_data_file_is_judged_as_it_says() {
         declared: bool,
         arguments: BTreeMap<String, Value>,
     }
-    let data = include_str!("../../../../tests/data/set_aside/script_exceptions.toml");
-    crate::fuzz::check_rules(data, |Facts { failure, callee, declared, arguments }| {
-        let argument = |(name, value)| Argument { name, position: None, optional: false, value };
-        let name = Name { module: "kit".into(), path: vec![callee] };
-        let arguments = arguments.into_iter().map(argument).collect();
-        excuse(&failure, &[Call { name, how: How::Call, declared, arguments }])
-    });
+    crate::fuzz::check_rules(
+        "script_exceptions.toml",
+        |Facts { failure, callee, declared, arguments }| {
+            let argument =
+                |(name, value)| Argument { name, position: None, optional: false, value };
+            let name = Name { module: "kit".into(), path: vec![callee] };
+            let arguments = arguments.into_iter().map(argument).collect();
+            excuse(&failure, &[Call { name, how: How::Call, declared, arguments }])
+        },
+    );
 }

@@ -22,8 +22,10 @@ pub struct Failure {
     /// What was being done with the call's result, if the call itself had returned.
     pub used: Use,
     pub mistake: Option<Mistake>,
-    /// The variables with which the failing line indexes.
-    pub indexes: Vec<String>,
+    /// If a bad position may have caused the exception, the variables with which the failing line indexes.
+    pub indexes: Option<Vec<String>>,
+    /// The variable whose value named a property that turned out to be absent.
+    pub key: Option<String>,
     /// Why a plain audit sets this failure aside. Under `--diff` the code before the change decides instead.
     pub excuse: Option<String>,
     /// The public function that was called, by its name and as the gate records an entry point.

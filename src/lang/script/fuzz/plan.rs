@@ -204,13 +204,14 @@ impl Planner<'_> {
 
     /// The signature with each way to fill in its unknown shapes, the likeliest first.
     fn guesses(&self, mut signature: Signature) -> Vec<Signature> {
-        let is_open = |shape: &Shape| match shape {
-            // In a map of mixed values, each key expects a type that the declaration cannot express.
+        // A signature counts as declared only if its types say exactly which values are valid. A map whose
+        // values have several types does not say which key takes which.
+        let is_vague = |shape: &Shape| match shape {
             Shape::Map(_, item) => matches!(**item, Shape::Choice(_)),
             _ => matches!(shape, Shape::Any | Shape::Unknown),
         };
         signature.declared =
-            signature.parameters.iter().all(|one| !one.guessed && !one.shape.has(&is_open));
+            signature.parameters.iter().all(|one| !one.guessed && !one.shape.has(&is_vague));
         let [words, numbers] = [Shape::Text, Shape::Integer].map(|item| Shape::List(item.into()));
         let table = Shape::Map(Shape::Text.into(), Shape::Integer.into());
         let plain = [Shape::Text, Shape::Integer, numbers, words, Shape::Bytes, table];

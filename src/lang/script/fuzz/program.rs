@@ -50,7 +50,8 @@ impl Run {
     }
 }
 
-/// Writes an ASCII-only string literal that is valid in both Python and JavaScript.
+/// Writes an ASCII-only string literal that is valid in both Python and JavaScript. The two escape a
+/// character above U+FFFF differently, so `beyond_16_bits` writes that escape.
 pub fn quoted(text: &str, beyond_16_bits: fn(u32) -> String) -> String {
     let escaped = text.chars().map(|character| match character {
         '"' | '\\' | '\n' | '\r' | '\t' => character.escape_default().to_string(),

@@ -16,7 +16,7 @@ use crate::sandbox::{End, Finished};
 /// How many times a run of many cases goes on after one that ends the process.
 pub const MOST_DEATHS: usize = 3;
 const LIFETIME: Duration = Duration::from_hours(6);
-/// How long the driver may be silent beyond its own limits. It has to load the target in that time.
+/// How long a batch may take beyond its own limits. It has to load the target in that time.
 const SPARE_TIME: Duration = Duration::from_secs(45);
 const LONGEST_RUN: Duration = Duration::from_secs(45);
 const LARGEST_BATCH: usize = 100;
@@ -49,6 +49,9 @@ pub struct Execution {
     pub check: Option<Step>,
     #[serde(skip)]
     pub coverage: Coverage,
+    /// Whether the case ended the process. It is not known which call did, so the steps blame the last.
+    #[serde(skip)]
+    pub has_died: bool,
 }
 
 #[derive(Deserialize)]
@@ -134,26 +137,30 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs cases in order, with `timeout` of CPU time for each call. The driver stops early once it has
-    /// taken a while. There is no answer at all only if the driver keeps breaking down.
+    /// taken a while.
     pub fn run(&mut self, cases: &[Case], timeout: Duration) -> Result<Vec<Execution>> {
         let cases = &cases[..cases.len().min(LARGEST_BATCH)];
         let mut executions = Vec::new();
-        while executions.is_empty() && !cases.is_empty() && self.breakdowns < MOST_DEATHS {
-            let Some(finished) = self.exchange(cases, timeout, &mut executions)? else { break };
-            if std::mem::replace(&mut self.request["untimed"], false.into()) == true {
+        while executions.is_empty() && !cases.is_empty() {
+            let Some((index, finished)) = self.exchange(cases, timeout, &mut executions)? else {
+                break;
+            };
+            let was_untimed = std::mem::replace(&mut self.request["untimed"], false.into()) == true;
+            if was_untimed && finished.end == End::Exited(128 + libc::SIGVTALRM) {
                 continue;
             }
-            let fatal = fatal_failure(&finished);
+            let fatal = fatal_failure(&finished).filter(|_| index < cases.len());
             self.complaint = complaint(&finished);
             self.deaths += 1;
             self.breakdowns += usize::from(fatal.is_none());
-            // It is not known which call ended the process, so the last is taken.
-            if let Some(case) = cases.get(executions.len()) {
+            if let Some(case) = cases.get(index) {
                 let last =
                     fatal.map_or_else(|| Step::Stopped(self.complaint.clone()), Step::Failed);
                 let steps =
                     (1..case.len()).map(|_| Step::Returned(Use::Plain)).chain([last]).collect();
-                executions.push(Execution { steps, check: None, coverage: Coverage::default() });
+                let died =
+                    Execution { steps, check: None, coverage: Coverage::default(), has_died: true };
+                executions.splice(index..executions.len().min(index + 1), [died]);
             }
         }
         executions.iter_mut().zip(cases).for_each(|(execution, case)| execution.annotate(case));
@@ -172,13 +179,14 @@ impl<'a> Runner<'a> {
         Ok(all)
     }
 
-    /// Sends one batch, and collects the answers. Returns how the process ended, if it did.
+    /// Sends one batch, and collects the answers. If the process ends, it returns the index of the case that was
+    /// running, and how it ended.
     fn exchange(
         &mut self,
         cases: &[Case],
         timeout: Duration,
         executions: &mut Vec<Execution>,
-    ) -> Result<Option<Finished>> {
+    ) -> Result<Option<(usize, Finished)>> {
         #[derive(Serialize)]
         struct Batch<'a> {
             cases: &'a [Case],
@@ -188,10 +196,12 @@ impl<'a> Runner<'a> {
             Some(process) => process,
             None => self.driver.start(self.request.clone(), LIFETIME, Extras::default())?,
         };
-        let wait = 10 * timeout + SPARE_TIME;
-        process.send(&Batch { cases, timeout: timeout.as_secs_f64() }, wait)?;
-        while let Some(event) = process.receive(wait) {
+        process
+            .send(&Batch { cases, timeout: timeout.as_secs_f64() }, 10 * timeout + SPARE_TIME)?;
+        let mut rerun = None;
+        while let Some(event) = process.receive() {
             match event {
+                Event::Rerun(index) if index < executions.len() => rerun = Some(index),
                 Event::Ran(execution) if executions.len() < cases.len() => {
                     executions.push(execution)
                 }
@@ -213,7 +223,7 @@ impl<'a> Runner<'a> {
                 _ => break,
             }
         }
-        process.finish().map(Some)
+        Ok(Some((rerun.unwrap_or(executions.len()), process.finish()?)))
     }
 }
 

@@ -96,23 +96,24 @@ impl<'a> Search<'a> {
             }
         }
         let Found { near, hits, quiet_rounds, slow, .. } = &self.found;
-        if self.runner.deaths >= MOST_DEATHS {
-            // An unexplained crash of the driver leaves the audit of a change incomplete, even if the
-            // changed lines ran.
-            match self.is_of_change() && self.runner.breakdowns > 0 {
-                true => results.note_missing(&self.runner.complaint),
-                false => results.note_unfinished(&self.runner.complaint),
-            }
-            return Ok(false);
-        } else if *slow >= self.most_slow() {
-            results.note_unfinished("the search was cut short, as many calls did not return");
-            return Ok(false);
-        }
         let is_growing = match self.is_of_change() {
             true => !near.is_empty() && (hits.is_empty() || *quiet_rounds <= 1),
             false => self.is_stopped() && *quiet_rounds <= 1,
         };
-        self.stretch().map(|()| is_growing)
+        let is_stuck = *slow >= self.most_slow();
+        if is_stuck {
+            results.note_unfinished("the search was cut short, as many calls did not return");
+        }
+        self.stretch()?;
+        let Runner { deaths, breakdowns, complaint, .. } = &self.runner;
+        // An unexplained end of the driver leaves the audit of a change incomplete, even if the changed lines
+        // ran.
+        if self.is_of_change() && *breakdowns > 0 {
+            results.note_missing(complaint);
+        } else if *breakdowns > 0 || *deaths >= MOST_DEATHS {
+            results.note_unfinished(complaint);
+        }
+        Ok(is_growing && !is_stuck && *deaths < MOST_DEATHS)
     }
 
     fn is_of_change(&self) -> bool {
@@ -150,14 +151,10 @@ impl<'a> Search<'a> {
         let Found { corpus, near, hits, .. } = &self.found;
         let liked = [self.generator.pick(&[hits, hits, near, corpus]), near, corpus];
         let liked = liked.into_iter().find(|cases| !cases.is_empty()).filter(|_| !is_fresh);
-        let mut case = match liked.and_then(|cases| self.generator.random.choice(cases)) {
+        match liked.and_then(|cases| self.generator.random.choice(cases)) {
             Some(case) => self.generator.mutate(case),
             None => self.generator.case(examples),
-        };
-        if self.found.large_sizes >= 2 {
-            value::change_large_numbers(&mut case, |number| (number.len() % 16).to_string());
         }
-        case
     }
 
     /// Tries very long texts. A change gets an eighth more time for that, if it had more than a second.
@@ -178,12 +175,15 @@ impl<'a> Search<'a> {
     fn attempt(&mut self, mut cases: &[Case]) -> Result<()> {
         while !cases.is_empty() && !self.is_stopped() {
             let left = (self.budget.executions - self.found.executions).min(BATCH as u64) as usize;
-            let executions = self.runner.run(&cases[..cases.len().min(left)], self.timeout())?;
-            let (done, rest) = cases.split_at(executions.len().max(1));
-            for (case, execution) in done.iter().zip(executions) {
+            let mut batch = cases[..cases.len().min(left)].to_vec();
+            for case in batch.iter_mut().filter(|_| self.found.large_sizes >= 2) {
+                value::change_large_numbers(case, |number| (number.len() % 16).to_string());
+            }
+            let executions = self.runner.run(&batch, self.timeout())?;
+            cases = &cases[executions.len().max(1)..];
+            for (case, execution) in batch.iter().zip(executions) {
                 self.record(case, execution)?;
             }
-            cases = rest;
         }
         Ok(())
     }
@@ -191,13 +191,16 @@ impl<'a> Search<'a> {
     fn record(&mut self, case: &Case, execution: Execution) -> Result<()> {
         self.found.executions += 1;
         self.found.passes += u64::from(execution.passed());
-        let Execution { steps, check, mut coverage } = execution;
-        let is_conclusive = matches!(check, None | Some(Step::Returned(_)));
+        let Execution { steps, check, mut coverage, has_died } = execution;
+        let is_conclusive = !has_died && matches!(check, None | Some(Step::Returned(_)));
         let slow_before = self.found.slow + self.found.large_sizes;
         // A call that did not return is left out of the cases that lead to later ones.
         let mut made = Vec::new();
         let steps = case.iter().map(Some).zip(steps).chain(check.map(|check| (None, check)));
         for (call, step) in steps {
+            // What follows an accident may be only its effect. Under `--diff` the accident may be an old one.
+            let is_last =
+                !self.is_of_change() && matches!(&step, Step::Failed(one) if one.excuse.is_none());
             let so_far = || made.iter().copied().chain(call).cloned().collect();
             let why = match (step, call) {
                 (Step::Returned(_), Some(call)) => {
@@ -222,6 +225,9 @@ impl<'a> Search<'a> {
             };
             let what = || call.map(|call| call.name.to_string()).unwrap_or_default();
             self.found.asides.extend(why.map(|why| (what(), why)));
+            if is_last {
+                break;
+            }
         }
         let found = &mut self.found;
         if found.slow + found.large_sizes > slow_before {

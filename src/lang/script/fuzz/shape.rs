@@ -10,7 +10,7 @@ pub struct Signature {
     pub name: Name,
     pub how: How,
     pub parameters: Vec<Parameter>,
-    /// See [`Call::declared`].
+    /// Whether the target itself declares the types of all the parameters, so that none is a guess.
     #[serde(default)]
     pub declared: bool,
     #[serde(default)]
@@ -112,7 +112,8 @@ impl Signature {
         self.call(samples(&self.parameters, turn, words))
     }
 
-    /// Whether a call fits this signature. A corpus comes from the hub, so its calls must be checked.
+    /// Whether a call fits this signature. A saved corpus may be stale or forged, so its calls are checked
+    /// before they are run.
     pub fn admits(&self, call: &Call) -> bool {
         (&self.name, self.how, self.declared) == (&call.name, call.how, call.declared)
             && admit(&self.parameters, &call.arguments)

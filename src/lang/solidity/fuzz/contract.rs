@@ -28,9 +28,9 @@ pub struct Contract {
     pub oracles: Oracles,
     /// The contract that is deployed in place of a library, an abstract contract or free functions.
     pub wrapper: Option<Wrapper>,
-    /// Under `--diff`, a line that the contract runs in the change's reach, and its comparison with the
-    /// base.
+    /// Under `--diff`, a line that the change affects and that this contract runs. Its hunt is placed there.
     pub changed_at: Option<Location>,
+    /// Under `--diff`, what the harness needs to run the contract beside its version before the change.
     pub comparison: Option<Comparison>,
 }
 

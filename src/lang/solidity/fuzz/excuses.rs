@@ -1,4 +1,4 @@
-//! The rules by which a failure or a pass does not count. Their cases are in `tests/data/solidity/`.
+//! The rules by which a failure or a pass does not count. Their cases are in `tests/data/set_aside/`.
 
 use super::oracles;
 use super::shrunk::{Broke, Oracle, Shrunk};
@@ -62,30 +62,13 @@ pub fn why_refusal(
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use alloy_primitives::U256;
     use serde::Deserialize;
-    use serde::de::DeserializeOwned;
     use serde_json::json;
 
     use super::super::shrunk::Events::{Call, Control, Placed};
     use super::*;
-
-    /// Checks each table of a file. Its `because` is a part of the rule's answer, or is absent if the rule
-    /// gives none. Its other keys are the rule's input.
-    fn check<Case: DeserializeOwned>(file: &str, rule: impl Fn(Case) -> Option<String>) {
-        let path = format!("{}/tests/data/solidity/{file}", env!("CARGO_MANIFEST_DIR"));
-        let cases: BTreeMap<String, toml::Table> =
-            toml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-        for (name, mut case) in cases {
-            match (case.remove("because"), rule(case.try_into().expect(&name))) {
-                (Some(part), Some(why)) if why.contains(part.as_str().unwrap()) => {}
-                (None, None) => {}
-                (expected, why) => panic!("{name}: expected {expected:?}, and got {why:?}"),
-            }
-        }
-    }
+    use crate::fuzz::check_rules;
 
     #[test]
     fn failed_oracles_are_excused() {
@@ -98,7 +81,7 @@ mod tests {
             left_out: Option<usize>,
             names_unknown_account: bool,
         }
-        check("excuses.toml", |case: Case| {
+        check_rules("solidity_oracles.toml", |case: Case| {
             let mut oracles = (0..).map_while(|number: u8| Oracle::try_from(number).ok());
             let oracle = oracles.find(|oracle| format!("{oracle:?}") == case.oracle).unwrap();
             let call = |sender: &u32| Call {
@@ -129,7 +112,7 @@ mod tests {
             onward: usize,
             caught: usize,
         }
-        check("vacuous.toml", |mut case: Case| {
+        check_rules("solidity_vacuous.toml", |mut case: Case| {
             let handler_call = |index: usize| {
                 let call = json!({"success": index >= case.caught, "kind": "CALL", "address": "", "data": "",
                     "output": "", "gas_limit": 0, "gas_used": 0});
@@ -151,7 +134,7 @@ mod tests {
             reason: String,
             is_targets_own: bool,
         }
-        check("refusals.toml", |case: Case| {
+        check_rules("solidity_refusals.toml", |case: Case| {
             why_refusal(case.in_target, &case.reason, case.is_targets_own)
         });
     }

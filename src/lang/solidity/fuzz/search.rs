@@ -97,7 +97,7 @@ impl<'a> Search<'a> {
         self.quiet_rounds = if has_grown { 0 } else { self.quiet_rounds + 1 };
         self.effort.still_growing = self.quiet_rounds < QUIET_ROUNDS;
         // Double the runs only if they fit in the time left, since forge loses its results if it is
-        // stopped.
+        // stopped. The first round's time says nothing of that, since most of it went into compiling.
         if self.rounds == 1 || Instant::now() + 2 * started.elapsed() < until {
             self.runs = (self.runs * 2).min(MOST_RUNS);
         }

@@ -94,7 +94,7 @@ function describe(error) {
 /**
  * Either an excuse for an error, or the kind of mistake that `excuses.rs` is to judge.
  * @param {any} error
- * @returns {{excuse?: string, mistake?: string, indexes?: string[]}}
+ * @returns {{excuse?: string, mistake?: string, indexes?: string[], key?: string}}
  */
 function classify(error) {
   const [name, message] = [nameOf(error), String(error?.message)];
@@ -112,11 +112,9 @@ function classify(error) {
   const [[before], isNull] = [codeAt(place), /null/.test(message)];
   if (isNull && /this\.[#\w$]+\.?$/.test(before))
     return { excuse: 'TypeError comes of a field that has not been set yet' };
-  const indexes = /\[([\w$]+)\]\.?$/.exec(before)?.slice(1);
-  return {
-    mistake: isNull ? 'null' : MISTYPED.test(message) ? 'wrong_type' : 'undefined',
-    indexes,
-  };
+  const mistake = isNull ? 'null' : MISTYPED.test(message) ? 'wrong_type' : 'undefined';
+  // A bad position gives no error, so any later use of its result may be the one that fails.
+  return { mistake, indexes: [], key: /\[([\w$]+)\]\.?$/.exec(before)?.[1] };
 }
 
 module.exports = { classify, describe, framesOf, isDeliberate, isThrown, nameOf };

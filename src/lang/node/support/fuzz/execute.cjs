@@ -11,13 +11,16 @@ const watch = require('./watch.cjs');
 
 /** @typedef {import('./cases.cjs').Call} Call */
 /** @typedef {import('./coverage.cjs').Point} Point */
-/** @typedef {{steps: any[], check?: object}} Execution */
+/** @typedef {{steps: any[], check?: any}} Execution */
 
 const MOST_ITEMS = 100;
 /** A batch ends early after this long, so that stakeout can decide whether to go on. */
 const LONGEST_BATCH_MS = 90;
 /** Limits on rerunning cases singly. Reading one case's coverage costs as much as running many. */
 const [FIRST_RERUNS, CASES_TO_A_RERUN] = [300, 25];
+
+/** @type {Execution} */
+const UNLOADED = { steps: [{ stopped: 'its module cannot be loaded' }] };
 
 const { oracle, traced, focus } = request;
 const [edited, near] = [focus.edited, focus.near].map(coverage.pointsOn);
@@ -83,7 +86,7 @@ function* steps(calls, execution) {
  */
 async function run(calls, timeout) {
   for (let [limit, tries] = [timeout * 1.2, 1]; ; tries++) {
-    if (oracle.kind === 'state') await reload();
+    if (oracle.kind === 'state') await watch.withEffects(reload);
     const execution = { steps: /** @type {any[]} */ ([]), used: 'plain' };
     const before = watch.cpuMilliseconds();
     try {
@@ -95,9 +98,9 @@ async function run(calls, timeout) {
     const spent = watch.cpuMilliseconds() - before;
     const hangs = spent >= (tries > 1 ? timeout / 2 : timeout);
     if (hangs || tries === 3) {
-      if (execution.steps.length === calls.length)
-        return { ...execution, check: { stopped: 'the check took too long' } };
-      execution.steps.push(hangs ? { failed: { kind: 'hang', used: execution.used } } : 'waited');
+      const step = hangs ? { failed: { kind: 'hang', used: execution.used } } : 'waited';
+      if (execution.steps.length === calls.length) return { ...execution, check: step };
+      execution.steps.push(step);
       return execution;
     }
     limit *= Math.min(4, (1.3 * timeout) / spent);
@@ -131,6 +134,7 @@ async function coverBatch(quick, timeout) {
   for (const [index, calls] of quick) {
     const mayRerun = isNear && reruns < FIRST_RERUNS + executions / CASES_TO_A_RERUN;
     if (!mayRerun && points.every((point) => reached.has(point))) break;
+    send('rerun', index);
     await run(calls, timeout);
     cover(index);
     reruns++;
@@ -138,21 +142,33 @@ async function coverBatch(quick, timeout) {
   for (const point of points) reached.add(point);
 }
 
+/** Loads the modules that `tree` names, and says whether all of them do load. @param {unknown} tree */
+async function loads(tree) {
+  try {
+    // The code that runs as a module loads is no case's coverage.
+    if ((await watch.withEffects(() => load(tree))) && traced !== 'none') coverage.take();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 async function serve() {
   if (traced !== 'none') coverage.start();
   watch.startGuard();
+  watch.forbidEffects();
   for (let batch = receive(); batch; batch = receive()) {
-    if ((await load([batch.cases, oracle])) && traced !== 'none') coverage.take();
-    if (executions === 0) watch.forbidEffects();
+    const areAllLoaded = await loads([batch.cases, oracle]);
     const [timeout, quick] = [batch.timeout * 1000, new Map()];
     const [started, cpu, known] = [Date.now(), watch.cpuMilliseconds(), reached.size];
     for (const [index, calls] of batch.cases.entries()) {
-      const execution = await run(calls, timeout);
+      const isLoaded = areAllLoaded || (await loads([calls, oracle]));
+      const execution = isLoaded ? await run(calls, timeout) : UNLOADED;
       send('ran', execution);
       executions++;
       if (traced === 'each') cover(index);
-      const last = execution.steps.at(-1);
-      if (last !== 'waited' && last?.failed?.kind !== 'hang') quick.set(index, calls);
+      const last = execution.check ?? execution.steps.at(-1);
+      if (isLoaded && last !== 'waited' && last?.failed?.kind !== 'hang') quick.set(index, calls);
       if (Date.now() - started > LONGEST_BATCH_MS) break;
     }
     if (traced === 'new') await coverBatch(quick, timeout);

@@ -49,7 +49,9 @@ function distinct(generators) {
 
 /** @param {{kind: string, of: any}} oracle @param {Call[]} calls @param {unknown} result */
 function check({ kind, of }, calls, result) {
-  return kind === 'round_trip' ? roundTrip(of, calls[0], result) : distinct(of);
+  if (kind === 'round_trip') return roundTrip(of, calls[0], result);
+  if (kind === 'state') return distinct(of);
+  throw new Error(`there is no oracle ${kind}`);
 }
 
 module.exports = { check };

@@ -19,6 +19,7 @@ class Overrun extends Error {}
 const context = vm.createContext({ work: () => {} });
 const script = new vm.Script('work()');
 let isOn = false;
+let areEffectsAllowed = false;
 /**
  * Whether to use V8's time limit. It starts a thread for each call, which costs more than most
  * calls do.
@@ -68,12 +69,21 @@ function forbidEffects() {
         // Node's loader opens and closes files, and it may run at any time.
         const isLoading =
           /^(open|close)/.test(key) && (!isOn || /^r?$/.test(String(given[1] ?? '')));
-        if (isLoading) return original.apply(this, given);
+        if (isLoading || areEffectsAllowed) return original.apply(this, given);
         throw new Effect(key);
       };
     }
   }
   syncBuiltinESMExports();
+}
+
+/**
+ * Lifts the ban on side effects while modules load, since no generated input reaches them then.
+ * @template T @param {() => Promise<T>} loading
+ */
+function withEffects(loading) {
+  areEffectsAllowed = true;
+  return loading().finally(() => (areEffectsAllowed = false));
 }
 
 function cpuMilliseconds() {
@@ -121,4 +131,13 @@ async function drive(steps, milliseconds) {
   }
 }
 
-module.exports = { Effect, Overrun, Waiting, cpuMilliseconds, drive, forbidEffects, startGuard };
+module.exports = {
+  Effect,
+  Overrun,
+  Waiting,
+  cpuMilliseconds,
+  drive,
+  forbidEffects,
+  startGuard,
+  withEffects,
+};

@@ -15,6 +15,7 @@ from .watch import Arc, Effect, Overrun, Waiting, Watch
 MOST_ITEMS = 100
 # A batch ends early after this long, so that stakeout can decide whether to go on.
 LONGEST_BATCH_S = 0.09
+UNLOADED: Json = {"steps": [{"stopped": "its module cannot be loaded"}]}
 
 
 class Runner:
@@ -112,6 +113,16 @@ class Runner:
             self.channel.send("covered", [index, coverage])
 
 
+def loads(case: Case) -> bool:
+    """Imports a case's modules beforehand, so that this does not count against a call's time."""
+    try:
+        for name in {call["name"]["module"] for call in case} - {""}:
+            find({"module": name, "path": []})
+    except BaseException:  # noqa: BLE001 (a module may even exit)
+        return False
+    return True
+
+
 def cpu_time() -> float:
     return sum(os.times()[:4])
 
@@ -120,13 +131,11 @@ def serve(channel: Channel) -> None:
     runner = Runner(channel)
     run = runner.run_apart if channel.request["oracle"]["kind"] == "state" else runner.run
     while batch := channel.receive():
-        # The modules are imported first, so that this does not count against a call's time.
-        for name in {call["name"]["module"] for case in batch["cases"] for call in case} - {""}:
-            find({"module": name, "path": []})
+        loaded = [loads(case) for case in batch["cases"]]
         runner.timeout = batch["timeout"]
         until, cpu, known = time.monotonic() + LONGEST_BATCH_S, cpu_time(), len(runner.reached)
         for index, case in enumerate(batch["cases"]):
-            execution, arcs = run(case)
+            execution, arcs = run(case) if loaded[index] else (UNLOADED, set())
             channel.send("ran", execution)
             runner.cover(index, arcs)
             if time.monotonic() > until:

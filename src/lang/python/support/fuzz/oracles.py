@@ -11,9 +11,12 @@ PASSED = {"returned": "plain"}
 
 
 def check(oracle: Json, case: Case, result: Any) -> Json:
-    if oracle["kind"] == "round_trip":
-        return round_trip(oracle["of"], case[0], result)
-    return distinct(oracle["of"])
+    match oracle["kind"]:
+        case "round_trip":
+            return round_trip(oracle["of"], case[0], result)
+        case "state":
+            return distinct(oracle["of"])
+    raise NotImplementedError(oracle["kind"])
 
 
 def round_trip(decoder: Json, call: Json, encoded: Any) -> Json:

@@ -68,8 +68,7 @@ impl Facts {
 
 #[test]
 fn each_sequence_in_the_data_file_is_judged_as_it_says() {
-    crate::fuzz::check_rules(
-        include_str!("../../../../../tests/data/set_aside/rust_sequences.toml"),
-        |facts: Facts| facts.misuse().map(String::from),
-    );
+    crate::fuzz::check_rules("rust_sequences.toml", |facts: Facts| {
+        facts.misuse().map(String::from)
+    });
 }

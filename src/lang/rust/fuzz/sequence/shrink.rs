@@ -1,4 +1,4 @@
-//! The edits that make a failing sequence simpler.
+//! The edits that make a failing sequence simpler. The loop that tries them is in `src/fuzz/trials.rs`.
 
 use std::ops::Range;
 
