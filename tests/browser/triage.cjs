@@ -64,7 +64,7 @@ drive(async ({ page, given: ids, open, see, checkAccess }) => {
   await see('#evidence', 'Reopen');
   await page.waitForLoadState();
   await keyboard.press('u');
-  await see('#toast', 'Took back');
+  await see('#toast', 'Reopened');
   await keyboard.press('?');
   await see('#keys[open]', 'Next finding');
   await keyboard.press('Escape');
