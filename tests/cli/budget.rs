@@ -157,8 +157,11 @@ fn a_command_agent_is_held_to_the_caps_on_time_and_on_the_cost_that_it_reports()
     world.run(&hunter(reports, &["--max-cost=4", "-j4"])).exits(0).says("raise --max-cost");
     assert_eq!(world.json(&["status"])["spent"]["usd"], 3.0);
 
+    // The cap counts the time that the first run took, which is longer on a busy machine.
+    let spent = world.json(&["status"])["spent"]["seconds"].as_f64().unwrap();
+    let cap = format!("--max-agent-time={}s", spent as u64 + 4);
     world
-        .run(&hunter("sleep 600", &["--max-cost=100", "--max-agent-time=4s"]))
+        .run(&hunter("sleep 600", &["--max-cost=100", &cap]))
         .exits(3)
         .says("raise --max-agent-time");
     assert!(world.outcomes()[3..].iter().all(|outcome| outcome == "timed-out"));
