@@ -55,11 +55,16 @@ impl Results {
 
     /// Records why a failure is not a bug.
     pub fn put_aside(&mut self, why: impl AsRef<str>) {
-        self.set_aside.insert(self.note("", why.as_ref()));
+        self.put_part_aside("", why.as_ref());
+    }
+
+    /// Records why a failure in `part` of what is searched is not a bug.
+    pub fn put_part_aside(&mut self, part: &str, why: &str) {
+        self.set_aside.insert(self.note(part, why));
     }
 
     pub fn put_fault_aside(&mut self, fault: &impl Fault, why: &str) {
-        self.set_aside.insert(self.note(fault.callee(), &format!("{why} ({fault})")));
+        self.put_part_aside(fault.callee(), &format!("{why} ({fault})"));
     }
 
     /// Records why the search may have missed something.

@@ -127,8 +127,7 @@ impl<'a, P: Program> Collector<'a, P> {
         for bit in bits(sizes) {
             let name = self.program.size_name(bit).map(|name| format!(" with `{name}`"));
             let why = "it takes as much memory or time as its caller asks for".to_owned();
-            let note = self.results.note(&suspect.fault.callee, &(why + &name.unwrap_or_default()));
-            self.results.set_aside.insert(note);
+            self.results.put_part_aside(&suspect.fault.callee, &(why + &name.unwrap_or_default()));
         }
         Ok(sizes)
     }

@@ -59,7 +59,7 @@ pub fn hunt(
     drop(search.runner);
     let Found { executions, passes, corpus, harmless, suspects, asides, .. } = search.found;
     for (what, why) in asides {
-        results.set_aside.insert(results.note(&what, &why));
+        results.put_part_aside(&what, &why);
     }
 
     let why_no_pass = {

@@ -108,9 +108,7 @@ impl<'a> Properties<'a> {
                     let written = WriteUp { location, ..write_up::of_test(&falsified, project)? };
                     write_up::submit(written, &falsified.failure, project, context, &mut results)?;
                 }
-                Event::Aside(Note { what, why }) => {
-                    _ = results.set_aside.insert(results.note(&what, &why))
-                }
+                Event::Aside(Note { what, why }) => results.put_part_aside(&what, &why),
                 Event::Unfinished(why) => results.note_unfinished(why),
                 _ => {}
             }
