@@ -111,9 +111,20 @@ need_npm() {
     export PATH=$prefix/node_modules/.bin:$PATH
 }
 
+# Debian 12's Go is older than most modules allow. Only the command goes on PATH.
+need_go() {
+    install_conda go go-nocgo
+    mkdir -p "$tools/conda/go/only"
+    [ -e "$tools/conda/go/only/go" ] || ln -sf ../bin/go "$tools/conda/go/only/go"
+    export PATH=$tools/conda/go/only:$PATH
+}
+
 # What the targets in tests/targets/ are built with. A sandbox looks only in the system's folders.
 need_toolchains() {
-    need make:make python3:python3 /usr/bin/z3:z3 /usr/bin/go:golang-go
+    need make:make python3:python3 /usr/bin/z3:z3 /usr/bin/go:golang-go cmake:cmake meson:meson \
+        ninja:ninja-build pkg-config:pkg-config clang:clang
+    [ -e "$(clang -print-file-name="libclang_rt.fuzzer-$(uname -m).a")" ] || need /no/fuzzer:libclang-rt-dev
+    need_go
     python3 -m pip --version >/dev/null 2>&1 || need /no/pip:python3-pip
     need_npm @foundry-rs/forge@1.7.1 solc@0.8.39
 }

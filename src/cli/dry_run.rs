@@ -108,5 +108,6 @@ fn temporary_hub(
         campaign::write_missing(&folder, &edited)?;
     }
     let context = context.at(folder.join("hub.git"));
-    init::create(&context, &context.new_hub(), source, &args.pin, None, workspace)
+    let sandbox = || context.sandbox(&args.worker.sandbox, workspace);
+    init::create(&context, &context.new_hub(), source, &args.pin, &sandbox, false, workspace)
 }

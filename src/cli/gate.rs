@@ -21,9 +21,13 @@ pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let source = args.git.source(&args.target)?;
     let recipe = args.config.as_deref().map(Recipe::read).transpose()?.unwrap_or_default();
     let sandbox = |workspace: &Workspace| context.sandbox(&args.sandbox, workspace);
-    let report = ops::gate(&reproducer, Revision::Own, sandbox, |workspace| {
+    let report = ops::gate(&reproducer, Revision::Own, sandbox, |workspace, sandbox| {
         let snapshot = Snapshot::take(&source, context.hub().address.folder(), workspace.path())?;
-        snapshot.preferring(reproducer.spec.toolchain, &recipe).open(&recipe, workspace.path())
+        snapshot.preferring(reproducer.spec.toolchain, &recipe).open(
+            &recipe,
+            workspace.path(),
+            sandbox,
+        )
     })?;
     context.answer(&report, || report::gate_text(&report))?;
     Ok(exit(&report))

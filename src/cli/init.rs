@@ -12,38 +12,30 @@ use crate::base::owned::Workspace;
 use crate::base::{dirs, files, url};
 use crate::campaign::{self, Campaign, Recipe};
 use crate::hub::{Access, Address, AddressContents, Hub};
+use crate::lang::OpenSandbox;
 use crate::ops;
 use crate::ops::{Pinned, Retarget};
-use crate::sandbox::{NoSandbox, Sandbox};
+use crate::sandbox::NoSandbox;
 use crate::target::{Snapshot, Source};
 
 pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     let source = args.pin.git.source(&args.target)?;
     let access = context.new_hub();
     let workspace = Workspace::create()?;
+    let sandbox = || context.sandbox(&args.sandbox, &workspace);
     let hub = if exists(&access.address, &source, &args.pin)? {
         let mut hub = Hub::open(&access)?;
         context.protect(hub.address());
         check_config(context, &hub, &args.pin)?;
         if let Some(since) = &args.pin.diff {
-            move_to_change(&mut hub, &source, since, &workspace)?;
+            move_to_change(&mut hub, &source, since, &sandbox, &workspace)?;
         } else {
             has_changed(&hub, &source, &workspace)?;
             console::say("The hub exists already, and is left as it is.");
         }
         hub
     } else {
-        // Workers may run elsewhere, so a hub can be made on a machine that cannot try the build.
-        let sandbox = match context.sandbox(&args.sandbox, &workspace) {
-            Err(error) if error.is::<NoSandbox>() => {
-                console::say(
-                    "warning: there is no sandbox here, so the target's build was not tried",
-                );
-                None
-            }
-            sandbox => Some(sandbox?),
-        };
-        create(context, &access, &source, &args.pin, sandbox.as_ref(), &workspace)?
+        create(context, &access, &source, &args.pin, &sandbox, true, &workspace)?
     };
 
     let pin = &hub.view().pin;
@@ -68,9 +60,17 @@ pub fn move_to_change(
     hub: &mut Hub,
     source: &Source,
     since: &str,
+    sandbox: OpenSandbox,
     workspace: &Workspace,
 ) -> Result<()> {
-    if ops::retarget(hub, source, Retarget::Change { since }, workspace.path(), notice::show)? {
+    if ops::retarget(
+        hub,
+        source,
+        Retarget::Change { since },
+        workspace.path(),
+        sandbox,
+        notice::show,
+    )? {
         let pin = &hub.view().pin;
         console::say(&format!("Pinned {} ({})", pin.source, pin.snapshot_text()));
     }
@@ -104,7 +104,8 @@ pub fn create(
     access: &Access,
     source: &Source,
     args: &PinArgs,
-    sandbox: Option<&Sandbox>,
+    sandbox: OpenSandbox,
+    should_build: bool,
     workspace: &Workspace,
 ) -> Result<Hub> {
     let builtin = campaign::builtin(args.campaign.as_deref().unwrap_or("audit"))?;
@@ -112,12 +113,17 @@ pub fn create(
     let folder = context.campaign_folder(&access.address);
     let recipe = Recipe::for_new_hub(given_recipe(args)?, &folder)?;
     let snapshot = Snapshot::take(source, access.address.folder(), workspace.path())?;
-    let mut pinned = Pinned::new(snapshot, &recipe, workspace.path(), notice::show)?;
+    let mut pinned = Pinned::new(snapshot, &recipe, workspace.path(), sandbox, notice::show)?;
     if let Some(since) = &args.diff {
-        pinned.confine(source, since, &recipe, workspace.path())?;
+        pinned.confine(source, since, &recipe, workspace.path(), sandbox)?;
     }
-    if let Some(sandbox) = sandbox {
-        pinned.build(&recipe, sandbox, notice::show)?;
+    // Workers may run elsewhere, so a hub can be made on a machine that cannot try the build.
+    match sandbox() {
+        _ if !should_build => {}
+        Err(error) if error.is::<NoSandbox>() => {
+            console::say("warning: there is no sandbox here, so the target's build was not tried");
+        }
+        sandbox => pinned.build(&recipe, &sandbox?, notice::show)?,
     }
 
     if folder.is_symlink() {

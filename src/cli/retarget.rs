@@ -24,8 +24,15 @@ pub fn retarget(context: &Context, args: &RetargetArgs) -> Result<Exit> {
     let before: BTreeMap<Id, State> =
         hub.view().plan().findings.values().map(|one| (one.id, one.state)).collect();
 
-    let whole = Retarget::Whole { sandbox: &sandbox, force: args.force };
-    let is_moved = ops::retarget(&mut hub, &source, whole, workspace.path(), notice::show)?;
+    let whole = Retarget::Whole { force: args.force };
+    let is_moved = ops::retarget(
+        &mut hub,
+        &source,
+        whole,
+        workspace.path(),
+        &|| Ok(sandbox.clone()),
+        notice::show,
+    )?;
     let summary = ops::judge_again(&mut hub, &sandbox, args.jobs.into(), notice::show)?;
 
     let (pin, plan) = (&hub.view().pin, hub.view().plan());

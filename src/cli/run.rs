@@ -131,7 +131,15 @@ fn open_or_create(
     let address = &access.address;
     match source {
         Some(source) if !init::exists(address, source, &args.pin)? => {
-            return init::create(context, &access, source, &args.pin, Some(sandbox), workspace);
+            return init::create(
+                context,
+                &access,
+                source,
+                &args.pin,
+                &|| Ok(sandbox.clone()),
+                true,
+                workspace,
+            );
         }
         None if address.folder().is_some_and(|path| !path.exists()) => {
             return Err(bad_input!(
@@ -146,7 +154,7 @@ fn open_or_create(
         bail!("the audit was {}\nTo go on: {}", order_text(order), context.suggest("resume"));
     }
     if let Some((source, since)) = source.zip(args.pin.diff.as_ref()) {
-        init::move_to_change(&mut hub, source, since, workspace)?;
+        init::move_to_change(&mut hub, source, since, &|| Ok(sandbox.clone()), workspace)?;
     } else if let Some(source) = source {
         if let Some(change) = &hub.view().pin.change {
             let lift = context.suggest("retarget TARGET");

@@ -191,9 +191,11 @@ impl Matcher<'_> {
         let (pin, recipe) = (self.plan.pin, &self.plan.campaign.settings.target);
         let project = candidate.project.get_or_init(|| match fix {
             Fix::Patch(_) => worker::open_project(self.hub.path(), pin, recipe, &Cancel::default()),
-            Fix::Target(source) => Snapshot::take(source, None, self.scratch)?
-                .following(pin)
-                .open(recipe, self.scratch),
+            Fix::Target(source) => Snapshot::take(source, None, self.scratch)?.following(pin).open(
+                recipe,
+                self.scratch,
+                &|| Ok(self.sandbox.clone()),
+            ),
         });
         let project = project.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let reproducer = &Reproducer::parse(self.hub.reproducer(finding)?, "repro")?;

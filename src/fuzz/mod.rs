@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::campaign::Recipe;
-use crate::record::{Change, Files, Harness, Subject};
+use crate::record::{Change, Files, Harness, ProjectPin, Subject};
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 
@@ -88,6 +88,8 @@ pub struct SearchContext<'a> {
 #[derive(Clone, Copy)]
 pub struct Before<'a> {
     pub change: &'a Change,
+    /// The project that is being searched, as the change's base pins it.
+    pub project: &'a ProjectPin,
     /// The files of the change's base.
     pub checkout: &'a Path,
     pub recipe: &'a Recipe,

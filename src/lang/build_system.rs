@@ -1,6 +1,5 @@
 //! The trait through which a toolchain recognises, pins and opens a target.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +8,8 @@ use anyhow::Result;
 use super::Project;
 use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
+use crate::sandbox::Sandbox;
 
 pub trait BuildSystem: Sync {
     fn conventions(&self) -> &'static Conventions;
@@ -20,19 +20,13 @@ pub trait BuildSystem: Sync {
     /// The installed version, or an error that says how to install the tool. `None` if no tool is needed.
     fn version(&self) -> Option<Result<String>>;
 
-    /// Lists the packages and pins their dependencies, without running any of the target's code. `name` is
-    /// the fallback for a target whose files do not name it.
-    fn survey(
-        &self,
-        checkout: &Path,
-        name: &str,
-        recipe: &Recipe,
-        scratch: &Path,
-    ) -> Result<Survey>;
+    /// Lists a project's packages and pins their dependencies. The project's code may run, but only in the
+    /// sandbox. A result with no packages means that the folder has nothing of this language to audit.
+    fn survey(&self, site: &Site) -> Result<ProjectPin>;
 
     fn open(
         &self,
-        pin: &Pin,
+        pin: &ProjectPin,
         checkout: &Path,
         recipe: &Recipe,
         cancel: &Cancel,
@@ -114,18 +108,38 @@ pub enum Detection {
     /// The user has said how to run a reproducer.
     RunLine,
     Manifest,
+    /// A build file that nested folders and other languages also use, such as a makefile.
+    #[allow(dead_code)]
+    BuildFile,
     SourceFile,
     /// The user has said only how to build the target.
     BuildLine,
 }
 
-/// The packages of a snapshot, and the versions that it is pinned to.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Survey {
-    pub toolchain: Toolchain,
-    pub versions: BTreeMap<String, String>,
-    pub packages: Vec<Package>,
-    pub lockfile: String,
+/// A folder of a snapshot in which a project was detected.
+#[derive(Clone, Copy)]
+#[allow(dead_code)]
+pub struct Site<'a> {
+    /// The root of the whole snapshot.
+    pub checkout: &'a Path,
+    /// The project's folder in the snapshot; empty for the root.
+    pub folder: &'a str,
+    /// The name for a project whose files give none.
+    pub name: &'a str,
+    pub recipe: &'a Recipe,
+    /// An empty folder that lasts as long as the survey.
+    pub scratch: &'a Path,
+    pub open_sandbox: OpenSandbox<'a>,
+}
+
+/// Opens the sandbox. It is called only if code has to run, so that other targets can be pinned without one.
+pub type OpenSandbox<'a> = &'a (dyn Fn() -> Result<Sandbox> + Sync);
+
+#[allow(dead_code)]
+impl Site<'_> {
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        (self.open_sandbox)()
+    }
 }
 
 /// Where a regression test goes in the target, and how it is run. Paths start at the target's root.

@@ -25,14 +25,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use build_system::{BuildSystem, Conventions, Detection, Registry, RegressionTest, Survey};
+pub use build_system::{
+    BuildSystem, Conventions, Detection, OpenSandbox, Registry, RegressionTest, Site,
+};
 pub use language::{Highlighting, Language, ToolHome};
 pub use project::{Project, Script};
 
 use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
 use crate::campaign::Recipe;
-use crate::record::{Pin, Toolchain};
+use crate::record::{ProjectPin, Toolchain};
 use crate::syntax::lists;
 
 /// Every language. If a folder has the manifests of several, the first in this list builds it.
@@ -96,28 +98,24 @@ pub fn candidates(folder: &Path, recipe: &Recipe) -> Vec<Toolchain> {
 }
 
 /// See [`BuildSystem::survey`].
-pub fn survey(
-    toolchain: Toolchain,
-    checkout: &Path,
-    name: &str,
-    recipe: &Recipe,
-    scratch: &Path,
-) -> Result<Survey> {
+pub fn survey(toolchain: Toolchain, site: &Site) -> Result<ProjectPin> {
     let conventions = conventions(toolchain);
     let needed = conventions.main_manifest().filter(|_| conventions.needs_manifest);
-    if let Some(missing) = needed.filter(|name| !checkout.join(name).is_file()) {
+    if let Some(missing) =
+        needed.filter(|name| !site.checkout.join(site.folder).join(name).is_file())
+    {
         return Err(bad_input!("a {toolchain} target needs a {missing} at its root"));
     }
-    if !conventions.has_workspaces && !recipe.packages.is_empty() {
+    if !conventions.has_workspaces && !site.recipe.packages.is_empty() {
         return Err(bad_input!(
             "--package is for a Cargo workspace; for a {toolchain} target, give the package's own folder"
         ));
     }
-    build_system(toolchain).survey(checkout, name, recipe, scratch)
+    build_system(toolchain).survey(site)
 }
 
 pub fn open(
-    pin: &Pin,
+    pin: &ProjectPin,
     checkout: &Path,
     recipe: &Recipe,
     cancel: &Cancel,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::fuzz::Engine;
-use crate::record::{Reproducer, Toolchain};
+use crate::record::{Note, Reproducer, Toolchain};
 use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::{Profile, Programs, Request};
@@ -22,6 +22,12 @@ pub trait Project: Send + Sync {
 
     /// Builds the target as it ships, once per machine.
     fn prepare(&self, sandbox: &Sandbox) -> Result<()>;
+
+    /// Loads each package of the prepared target, as a reproducer would. Returns the name of each one that
+    /// does not load, with the error.
+    fn prove(&self, _: &Sandbox) -> Result<Vec<Note>> {
+        Ok(Vec::new())
+    }
 
     /// Lets an agent's job run the toolchain with the pinned dependencies. It may write in `home`.
     fn equip(&self, sandbox: &Sandbox, job: Job, home: &Path) -> Result<Job>;

@@ -50,8 +50,11 @@ pub fn bisect(
     let mut mark = |commit: &str| {
         let report = gate::run(&reproducer, revision, || {
             let snapshot = repository.snapshot(commit, scratch)?.following(pin);
-            let pin = snapshot.temporary_pin(recipe, person(), scratch)?;
-            Ok((sandbox.clone(), lang::open(&pin, &snapshot.checkout, recipe, &Cancel::default())?))
+            let pin = snapshot.temporary_pin(recipe, person(), scratch, &|| Ok(sandbox.clone()))?;
+            Ok((
+                sandbox.clone(),
+                lang::open(&pin.project(), &snapshot.checkout, recipe, &Cancel::default())?,
+            ))
         });
         let report = match report {
             Err(error) if is_bad_input(&error) => {

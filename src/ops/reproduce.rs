@@ -10,7 +10,7 @@ use crate::base::host;
 use crate::base::owned::Workspace;
 use crate::gate::Revision;
 use crate::hub::Hub;
-use crate::lang::Project;
+use crate::lang::{OpenSandbox, Project};
 use crate::record::{GateReport, Id, Reproducer};
 use crate::sandbox::Sandbox;
 use crate::target::{Snapshot, Source};
@@ -20,12 +20,13 @@ use crate::{plan, worker};
 pub fn gate(
     reproducer: &Reproducer,
     revision: Revision,
-    sandbox: impl FnOnce(&Workspace) -> Result<Sandbox> + Send,
-    project: impl FnOnce(&Workspace) -> Result<Arc<dyn Project>>,
+    sandbox: impl Fn(&Workspace) -> Result<Sandbox> + Sync,
+    project: impl FnOnce(&Workspace, OpenSandbox) -> Result<Arc<dyn Project>>,
 ) -> Result<GateReport> {
     let workspace = Workspace::create()?;
     crate::gate::run(reproducer, revision, || {
-        let (sandbox, project) = host::both(|| sandbox(&workspace), || project(&workspace));
+        let open = || sandbox(&workspace);
+        let (sandbox, project) = host::both(open, || project(&workspace, &open));
         Ok((sandbox?, project?))
     })
 }
@@ -35,7 +36,7 @@ pub fn reproduce(
     hub: &mut Hub,
     id: Id,
     source: Option<&Source>,
-    sandbox: impl FnOnce(&Workspace) -> Result<Sandbox> + Send,
+    sandbox: impl Fn(&Workspace) -> Result<Sandbox> + Sync,
     notify: Notify,
 ) -> Result<GateReport> {
     let reproducer = Reproducer::parse(hub.reproducer(id)?, "repro")?;
@@ -48,10 +49,10 @@ pub fn reproduce(
     } else {
         Revision::Other(earlier_failure.as_ref())
     };
-    gate(&reproducer, revision, sandbox, |workspace| {
+    gate(&reproducer, revision, sandbox, |workspace, sandbox| {
         if let Some(source) = source {
             let snapshot = Snapshot::take(source, hub.address().folder(), workspace.path())?;
-            return snapshot.following(&pin).open(recipe, workspace.path());
+            return snapshot.following(&pin).open(recipe, workspace.path(), sandbox);
         }
         let project = worker::open_project(hub.with_snapshot()?, &pin, recipe, &Cancel::default())?;
         for (tool, here) in &project.versions() {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Notice, Notify, Pinned};
 use crate::base::error::bad_input;
 use crate::hub::Hub;
+use crate::lang::OpenSandbox;
 use crate::sandbox::Sandbox;
 use crate::target::{Snapshot, Source};
 use crate::worker::{self, Options, WorkerSummary};
@@ -14,7 +15,7 @@ use crate::worker::{self, Options, WorkerSummary};
 #[derive(Clone, Copy)]
 pub enum Retarget<'a> {
     /// Audit the whole target, which must build. With `force` it may be another project.
-    Whole { sandbox: &'a Sandbox, force: bool },
+    Whole { force: bool },
     /// Audit only what has changed since a revision.
     Change { since: &'a str },
 }
@@ -25,6 +26,7 @@ pub fn retarget(
     source: &Source,
     to: Retarget,
     scratch: &Path,
+    sandbox: OpenSandbox,
     notify: Notify,
 ) -> Result<bool> {
     let (old, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
@@ -34,11 +36,11 @@ pub fn retarget(
     if is_same && matches!(to, Retarget::Whole { .. }) {
         return Ok(false);
     }
-    let mut new = Pinned::new(snapshot, recipe, scratch, notify)?;
+    let mut new = Pinned::new(snapshot, recipe, scratch, sandbox, notify)?;
     let is_other_project = new.pin.toolchain != old.toolchain || !new.pin.is_same_project(&old);
     let (was, now) = (&old.source, &new.pin.source);
     match to {
-        Retarget::Whole { force: false, .. } if is_other_project => {
+        Retarget::Whole { force: false } if is_other_project => {
             return Err(bad_input!(
                 "{now} shares no package with {was}, which this hub audits. If it was renamed, add --force"
             ));
@@ -49,8 +51,8 @@ pub fn retarget(
                 hub.address()
             ));
         }
-        Retarget::Whole { sandbox, .. } => new.build(recipe, sandbox, notify)?,
-        Retarget::Change { since } => new.confine(source, since, recipe, scratch)?,
+        Retarget::Whole { .. } => new.build(recipe, &sandbox()?, notify)?,
+        Retarget::Change { since } => new.confine(source, since, recipe, scratch, sandbox)?,
     }
     new.store_base(hub)?;
     hub.retarget(&new.snapshot.checkout, &new.pin)

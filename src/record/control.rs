@@ -66,6 +66,11 @@ pub struct Pin {
 }
 
 impl Pin {
+    pub fn project(&self) -> ProjectPin {
+        let Self { toolchain, versions, packages, lockfile, .. } = self.clone();
+        ProjectPin { folder: String::new(), toolchain, versions, packages, lockfile }
+    }
+
     /// Describes the snapshot for people. It says "snapshot", since the id could be mistaken for a git commit.
     pub fn snapshot_text(&self) -> String {
         let commit = self.commit.as_ref().map(|commit| format!(", taken at commit {commit:.12}"));
@@ -99,6 +104,19 @@ impl Pin {
         let found = self.packages.iter().find(|own| plain(&own.name) == plain(package))?;
         Some(found.version.as_str()).filter(|version| !version.is_empty())
     }
+}
+
+/// A folder of the target that one toolchain builds as a whole, such as a package or a workspace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProjectPin {
+    /// The folder of its manifest, relative to the target's root; empty for the root.
+    pub folder: String,
+    pub toolchain: Toolchain,
+    /// The version of each tool.
+    pub versions: BTreeMap<String, String>,
+    pub packages: Vec<Package>,
+    /// The resolved dependencies, in the toolchain's own format.
+    pub lockfile: String,
 }
 
 /// A part of the target that a reproducer can call or run.

@@ -26,6 +26,8 @@ keyword_enum! {
         Python = "python",
         Node = "node",
         Foundry = "foundry",
+        Go = "go",
+        C = "c",
         Command = "command",
     }
 }
@@ -34,7 +36,7 @@ impl Toolchain {
     /// Whether the toolchain has a fuzzing engine, which also runs suites.
     pub fn has_engine(self) -> bool {
         match self {
-            Self::Cargo | Self::Python | Self::Node | Self::Foundry => true,
+            Self::Cargo | Self::Python | Self::Node | Self::Foundry | Self::Go | Self::C => true,
             Self::Command => false,
         }
     }
@@ -238,7 +240,7 @@ impl ReproSpec {
                 "`features` are cargo's; name what is needed under `dependencies`".into(),
             ),
             (
-                matches!(toolchain, Toolchain::Foundry | Toolchain::Command)
+                matches!(toolchain, Toolchain::Foundry | Toolchain::C | Toolchain::Command)
                     && !self.dependencies.is_empty(),
                 format!("{toolchain} has no registry for `dependencies`; put them in the folder"),
             ),
@@ -248,7 +250,7 @@ impl ReproSpec {
             ),
             (
                 expect == Expect::Unsound
-                    && !matches!(toolchain, Toolchain::Cargo | Toolchain::Command),
+                    && !matches!(toolchain, Toolchain::Cargo | Toolchain::C | Toolchain::Command),
                 format!("there is no sanitizer for {toolchain}, so `expect` cannot be unsound"),
             ),
         ];

@@ -39,9 +39,8 @@ use crate::base::dirs;
 use crate::base::error::bad_input;
 use crate::base::files::{self, Scratch};
 use crate::campaign::Recipe;
-use crate::lang::Survey;
-use crate::lang::{self, Project};
-use crate::record::{Id, Note, Pin, Provenance, Toolchain};
+use crate::lang::{self, OpenSandbox, Project, Site};
+use crate::record::{Id, Note, Pin, ProjectPin, Provenance, Toolchain};
 
 /// A read-only copy of the target in the cache.
 pub struct Snapshot {
@@ -123,8 +122,14 @@ impl Snapshot {
     }
 
     /// Pins the snapshot: resolves its dependencies, records the toolchain and splits it into areas.
-    pub fn pin(&self, recipe: &Recipe, provenance: Provenance, scratch: &Path) -> Result<Pin> {
-        let pin = self.pin_with(self.survey(recipe, scratch)?, provenance);
+    pub fn pin(
+        &self,
+        recipe: &Recipe,
+        provenance: Provenance,
+        scratch: &Path,
+        sandbox: OpenSandbox,
+    ) -> Result<Pin> {
+        let pin = self.pin_with(self.survey(recipe, scratch, sandbox)?, provenance);
         let areas = areas::split(&self.checkout, &pin.packages, pin.toolchain);
         Ok(Pin { areas, ..pin })
     }
@@ -141,6 +146,7 @@ impl Snapshot {
         recipe: &Recipe,
         provenance: Provenance,
         scratch: &Path,
+        sandbox: OpenSandbox,
     ) -> Result<Pin> {
         let key = format!(
             "{} {:?} {:?} {recipe:?} {}",
@@ -149,21 +155,26 @@ impl Snapshot {
             self.title,
             env!("CARGO_PKG_VERSION")
         );
-        let kept = dirs::cache()?.join("surveys").join(Id::of(key).to_string());
+        let kept = dirs::cache()?.join("pins").join(Id::of(key).to_string());
         let file = kept.join("survey.json");
         cache::build_once(&kept, &Cancel::default(), || {
-            files::write(&file, serde_json::to_vec(&self.survey(recipe, scratch)?)?)
+            files::write(&file, serde_json::to_vec(&self.survey(recipe, scratch, sandbox)?)?)
         })?;
         Ok(self.pin_with(serde_json::from_slice(&std::fs::read(file)?)?, provenance))
     }
 
     /// Opens the snapshot as a project to run reproducers against, with no hub.
-    pub fn open(&self, recipe: &Recipe, scratch: &Path) -> Result<Arc<dyn Project>> {
-        let pin = self.temporary_pin(recipe, Provenance::default(), scratch)?;
-        lang::open(&pin, &self.checkout, recipe, &Cancel::default())
+    pub fn open(
+        &self,
+        recipe: &Recipe,
+        scratch: &Path,
+        sandbox: OpenSandbox,
+    ) -> Result<Arc<dyn Project>> {
+        let pin = self.temporary_pin(recipe, Provenance::default(), scratch, sandbox)?;
+        lang::open(&pin.project(), &self.checkout, recipe, &Cancel::default())
     }
 
-    fn survey(&self, recipe: &Recipe, scratch: &Path) -> Result<Survey> {
+    fn survey(&self, recipe: &Recipe, scratch: &Path, sandbox: OpenSandbox) -> Result<ProjectPin> {
         let likeliest = || lang::candidates(&self.checkout, recipe).first().copied();
         let Some(toolchain) = recipe.toolchain.or(self.toolchain).or_else(likeliest) else {
             let hint = self
@@ -177,17 +188,20 @@ impl Snapshot {
                 hint.collect::<String>()
             ));
         };
-        lang::survey(
-            toolchain,
-            &self.checkout,
-            &self.title,
+        let scratch = Scratch::new_in(scratch)?;
+        let site = Site {
+            checkout: &self.checkout,
+            folder: "",
+            name: &self.title,
             recipe,
-            Scratch::new_in(scratch)?.path(),
-        )
+            scratch: scratch.path(),
+            open_sandbox: sandbox,
+        };
+        lang::survey(toolchain, &site)
     }
 
-    fn pin_with(&self, survey: Survey, provenance: Provenance) -> Pin {
-        let Survey { toolchain, versions, packages, lockfile } = survey;
+    fn pin_with(&self, survey: ProjectPin, provenance: Provenance) -> Pin {
+        let ProjectPin { toolchain, versions, packages, lockfile, .. } = survey;
         Pin {
             source: self.name.clone(),
             revision: self.revision,

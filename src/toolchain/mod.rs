@@ -5,6 +5,8 @@ pub mod built;
 pub mod frame;
 pub mod own_tests;
 pub mod program;
+#[allow(dead_code)]
+pub mod relay;
 pub mod signal;
 pub mod tool;
 

@@ -65,7 +65,7 @@ pub fn open_project(
     recipe: &Recipe,
     cancel: &Cancel,
 ) -> Result<Arc<dyn Project>> {
-    lang::open(pin, &target::from_hub(hub, pin.revision, cancel)?, recipe, cancel)
+    lang::open(&pin.project(), &target::from_hub(hub, pin.revision, cancel)?, recipe, cancel)
 }
 
 impl Executor {
@@ -132,11 +132,11 @@ impl Executor {
                 .map(|change| target::from_hub(&self.hub, change.base.revision, &cancel))
                 .transpose()?;
             let recipe = &campaign.settings.target;
-            let before = change.zip(base.as_deref()).map(|(change, checkout)| Before {
-                change,
-                checkout,
-                recipe,
-            });
+            let earlier = change.map(|change| change.base.project());
+            let before = change
+                .zip(base.as_deref())
+                .zip(earlier.as_ref())
+                .map(|((change, checkout), project)| Before { change, project, checkout, recipe });
             Ok((self.attempt(&claim, project, before, &brief, &sandbox, &mut provenance)?, None))
         });
         let (work, gate) = match catch_unwind(run)

@@ -43,6 +43,7 @@ mod models;
 mod outcomes;
 mod outside;
 mod privacy;
+mod projects;
 mod provider;
 mod reach;
 mod releases;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Survey};
+use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Site};
 use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
 
 pub static LANGUAGE: Language = Language {
     build_system: Some(&ShellCommands),
@@ -43,18 +43,19 @@ impl BuildSystem for ShellCommands {
         None
     }
 
-    fn survey(&self, _: &Path, name: &str, _: &Recipe, _: &Path) -> Result<Survey> {
-        Ok(Survey {
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        Ok(ProjectPin {
+            folder: String::new(),
             toolchain: Toolchain::Command,
             versions: Default::default(),
-            packages: vec![Package { name: name.to_owned(), ..Package::default() }],
+            packages: vec![Package { name: site.name.to_owned(), ..Package::default() }],
             lockfile: String::new(),
         })
     }
 
     fn open(
         &self,
-        _: &Pin,
+        _: &ProjectPin,
         checkout: &Path,
         recipe: &Recipe,
         _: &Cancel,

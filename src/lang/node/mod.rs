@@ -12,12 +12,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
-    BuildSystem, Conventions, Detection, Language, Project, Registry, RegressionTest, Survey,
+    BuildSystem, Conventions, Detection, Language, Project, Registry, RegressionTest, Site,
 };
 use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
 use crate::syntax::lists;
 use crate::target::manifests::Manifest;
 
@@ -77,19 +77,13 @@ impl BuildSystem for Npm {
         Some(project::Node::locate().map(|node| node.version))
     }
 
-    fn survey(
-        &self,
-        checkout: &Path,
-        name: &str,
-        recipe: &Recipe,
-        scratch: &Path,
-    ) -> Result<Survey> {
-        project::survey(checkout, name, recipe, scratch)
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        project::survey(site.checkout, site.name, site.recipe, site.scratch)
     }
 
     fn open(
         &self,
-        pin: &Pin,
+        pin: &ProjectPin,
         checkout: &Path,
         recipe: &Recipe,
         _: &Cancel,

@@ -13,12 +13,12 @@ use anyhow::Result;
 
 use super::{
     BuildSystem, Conventions, Detection, Highlighting, Language, Project, Registry, RegressionTest,
-    Survey,
+    Site,
 };
 use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
 use crate::target::manifests::Manifest;
 
 pub static LANGUAGE: Language = Language {
@@ -93,13 +93,13 @@ impl BuildSystem for Pip {
         Some(project::Python::locate().map(|python| python.version))
     }
 
-    fn survey(&self, checkout: &Path, name: &str, recipe: &Recipe, _: &Path) -> Result<Survey> {
-        project::survey(checkout, name, recipe)
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        project::survey(site.checkout, site.name, site.recipe)
     }
 
     fn open(
         &self,
-        pin: &Pin,
+        pin: &ProjectPin,
         checkout: &Path,
         recipe: &Recipe,
         _: &Cancel,

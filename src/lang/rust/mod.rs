@@ -13,13 +13,13 @@ use anyhow::Result;
 
 use super::{
     BuildSystem, Conventions, Detection, Highlighting, Language, Project, Registry, RegressionTest,
-    Survey, ToolHome,
+    Site, ToolHome,
 };
 use crate::base::cancel::Cancel;
 use crate::base::text::shell_word;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
 use crate::toolchain::require_system_tool;
 
 pub static LANGUAGE: Language = Language {
@@ -75,13 +75,13 @@ impl BuildSystem for Cargo {
         Some(rust.map(|rust| rust.version))
     }
 
-    fn survey(&self, checkout: &Path, _: &str, recipe: &Recipe, scratch: &Path) -> Result<Survey> {
-        cargo::survey(checkout, &recipe.packages, scratch)
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        cargo::survey(site.checkout, &site.recipe.packages, site.scratch)
     }
 
     fn open(
         &self,
-        pin: &Pin,
+        pin: &ProjectPin,
         checkout: &Path,
         _: &Recipe,
         cancel: &Cancel,

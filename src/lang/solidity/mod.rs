@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Survey};
+use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Site};
 use crate::base::cancel::Cancel;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
-use crate::record::{Package, Pin, Toolchain};
+use crate::record::{Package, ProjectPin, Toolchain};
 
 pub static LANGUAGE: Language = Language {
     dialects: grammar::DIALECTS,
@@ -65,11 +65,17 @@ impl BuildSystem for Foundry {
         Some(foundry::Project::open(Path::new("/"), "").map(|forge| forge.version))
     }
 
-    fn survey(&self, checkout: &Path, name: &str, _: &Recipe, scratch: &Path) -> Result<Survey> {
-        foundry::survey(checkout, name, scratch)
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        foundry::survey(site.checkout, site.name, site.scratch)
     }
 
-    fn open(&self, pin: &Pin, checkout: &Path, _: &Recipe, _: &Cancel) -> Result<Arc<dyn Project>> {
+    fn open(
+        &self,
+        pin: &ProjectPin,
+        checkout: &Path,
+        _: &Recipe,
+        _: &Cancel,
+    ) -> Result<Arc<dyn Project>> {
         Ok(Arc::new(foundry::Project::open(checkout, &pin.lockfile)?))
     }
 

@@ -23,10 +23,10 @@ use crate::base::error::bad_input;
 use crate::base::files;
 use crate::base::text::shell_word;
 use crate::campaign::Recipe;
+use crate::lang::Script;
 use crate::lang::script::Interpreted;
-use crate::lang::{Script, Survey};
 use crate::record::{
-    Dependencies, Dependency, Expect, Package, Pin, ReproSpec, Reproducer, Toolchain,
+    Dependencies, Dependency, Expect, Package, ProjectPin, ReproSpec, Reproducer, Toolchain,
 };
 use crate::sandbox::{Job, MIB, Sandbox};
 use crate::toolchain::frame::Roots;
@@ -81,7 +81,7 @@ fn ranges(dependencies: &Dependencies) -> impl Iterator<Item = (String, Value)> 
     })
 }
 
-pub fn survey(checkout: &Path, name: &str, recipe: &Recipe, scratch: &Path) -> Result<Survey> {
+pub fn survey(checkout: &Path, name: &str, recipe: &Recipe, scratch: &Path) -> Result<ProjectPin> {
     let (node, manifest) = (Node::locate()?, read_manifest(checkout)?);
     let name = manifest["name"].as_str().unwrap_or(name);
     let tools = build_line(checkout, &manifest, recipe).map(|_| "devDependencies");
@@ -102,7 +102,8 @@ pub fn survey(checkout: &Path, name: &str, recipe: &Recipe, scratch: &Path) -> R
         path: String::new(),
         programs: programs(&manifest, name).into_keys().collect(),
     };
-    Ok(Survey {
+    Ok(ProjectPin {
+        folder: String::new(),
         toolchain: Toolchain::Node,
         versions: node.versions(),
         packages: vec![package],
@@ -120,7 +121,7 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn open(pin: &Pin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
+    pub fn open(pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
         let package = pin.packages.first().cloned().unwrap_or_default();
         // The name is used as a path, so it must be a plain package name.
         if !Dependency::is_plain(&package.name, "") {

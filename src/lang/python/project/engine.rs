@@ -39,7 +39,7 @@ impl Scripted for Project {
     }
 
     fn open_base(&self, before: crate::fuzz::Before) -> Result<Box<dyn Scripted>> {
-        Ok(Box::new(Self::open(&before.change.base, before.checkout, before.recipe)?))
+        Ok(Box::new(Self::open(before.project, before.checkout, before.recipe)?))
     }
 
     fn package(&self) -> &Package {

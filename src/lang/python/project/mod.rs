@@ -18,9 +18,9 @@ pub use pip::download;
 use crate::base::files;
 use crate::base::text::{pattern, shell_word};
 use crate::campaign::Recipe;
+use crate::lang::Script;
 use crate::lang::script::{Event, Interpreted};
-use crate::lang::{Script, Survey};
-use crate::record::{Expect, Package, Pin, ReproSpec, Reproducer, Toolchain};
+use crate::record::{Expect, Package, ProjectPin, ReproSpec, Reproducer, Toolchain};
 use crate::sandbox::{Job, MIB, Sandbox};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::own_tests::TestResults;
@@ -74,7 +74,7 @@ impl Python {
     }
 }
 
-pub fn survey(checkout: &Path, name: &str, recipe: &Recipe) -> Result<Survey> {
+pub fn survey(checkout: &Path, name: &str, recipe: &Recipe) -> Result<ProjectPin> {
     let python = Python::locate()?;
     let manifest = Manifest::read(checkout)?;
     let mut wanted = manifest.requirements.clone();
@@ -95,7 +95,8 @@ pub fn survey(checkout: &Path, name: &str, recipe: &Recipe) -> Result<Survey> {
         name,
     };
     let lockfile = pip::resolve(&wanted, "", &package.name).map_err(pip::cannot_fetch)?;
-    Ok(Survey {
+    Ok(ProjectPin {
+        folder: String::new(),
         toolchain: Toolchain::Python,
         versions: python.versions(),
         packages: vec![package],
@@ -114,7 +115,7 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn open(pin: &Pin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
+    pub fn open(pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
         let manifest = Manifest::read(checkout)?;
         Ok(Self {
             python: Python::locate()?,

@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use super::{Project, Rust};
 use crate::base::error::bad_input;
 use crate::base::{files, host, text};
-use crate::lang::Survey;
+use crate::record::ProjectPin;
 use crate::record::{Package, ReproSpec, Toolchain};
 use crate::toolchain::Blocked;
 
@@ -142,11 +142,17 @@ impl CargoTarget {
     }
 }
 
-pub fn survey(checkout: &Path, wanted: &BTreeSet<String>, scratch: &Path) -> Result<Survey> {
+pub fn survey(checkout: &Path, wanted: &BTreeSet<String>, scratch: &Path) -> Result<ProjectPin> {
     let rust = Rust::locate()?;
     let packages = packages(&rust, checkout, wanted)?;
     let lockfile = resolve(&rust, checkout, &packages, scratch)?;
-    Ok(Survey { toolchain: Toolchain::Cargo, versions: rust.versions(), packages, lockfile })
+    Ok(ProjectPin {
+        folder: String::new(),
+        toolchain: Toolchain::Cargo,
+        versions: rust.versions(),
+        packages,
+        lockfile,
+    })
 }
 
 fn read_workspace(rust: &Rust, checkout: &Path) -> Result<Metadata> {

@@ -12,7 +12,7 @@ use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::{dirs, files, host};
 use crate::lang::native::Symbols;
-use crate::record::{Id, Package, Pin, ReproSpec};
+use crate::record::{Id, Package, ProjectPin, ReproSpec};
 use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::built::BUILD_TIME;
 use crate::toolchain::frame::{CALLER_ROOT, Roots, TARGET_ROOT};
@@ -38,7 +38,7 @@ pub struct Project {
 
 impl Project {
     /// Fetches the pinned dependencies, once per machine. None of the target's code runs.
-    pub fn open(pin: &Pin, checkout: &Path, cancel: &Cancel) -> Result<Self> {
+    pub fn open(pin: &ProjectPin, checkout: &Path, cancel: &Cancel) -> Result<Self> {
         let project = Self {
             rust: Rust::locate()?,
             checkout: checkout.to_owned(),

@@ -151,7 +151,7 @@ fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<
         add_own_tests(&mut listing, package, context, project);
     }
     let open = |before: fuzz::Before| {
-        Project::open(&before.change.base, before.checkout, context.sandbox.cancel())
+        Project::open(before.project, before.checkout, context.sandbox.cancel())
     };
     let base = context.before.map(open).transpose()?;
     let comparison = context.before.zip(base.as_ref()).and_then(|(before, project)| {

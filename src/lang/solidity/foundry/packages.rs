@@ -11,8 +11,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::config::DEPENDENCIES;
 use crate::base::{files, text};
-use crate::lang::Survey;
 use crate::lang::node::project::npm;
+use crate::record::ProjectPin;
 use crate::record::{Package, Toolchain};
 use crate::sandbox::{MIB, Sandbox};
 use crate::toolchain::built;
@@ -65,7 +65,7 @@ fn package_of(path: &str) -> String {
 }
 
 /// Pins those of the packages in `package.json` that the contracts or their remappings name.
-pub fn survey(checkout: &Path, name: &str, scratch: &Path) -> Result<Survey> {
+pub fn survey(checkout: &Path, name: &str, scratch: &Path) -> Result<ProjectPin> {
     let read = |name: &str| {
         String::from_utf8_lossy(&files::read_inside(checkout, name, 64 * MIB).unwrap_or_default())
             .into_owned()
@@ -88,7 +88,8 @@ pub fn survey(checkout: &Path, name: &str, scratch: &Path) -> Result<Survey> {
     if wanted.keys().all(|name| checkout.join(MODULES).join(name).exists()) {
         wanted.clear();
     }
-    Ok(Survey {
+    Ok(ProjectPin {
+        folder: String::new(),
         toolchain: Toolchain::Foundry,
         versions: BTreeMap::new(),
         packages: vec![Package { name: name.to_owned(), ..Package::default() }],

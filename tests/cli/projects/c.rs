@@ -1,0 +1,1 @@
+//! C and C++ projects as people lay them out.

@@ -1,0 +1,1 @@
+//! Go projects as people lay them out.

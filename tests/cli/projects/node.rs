@@ -1,0 +1,1 @@
+//! Node projects as people lay them out.

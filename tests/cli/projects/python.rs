@@ -1,0 +1,1 @@
+//! Python projects as people lay them out.

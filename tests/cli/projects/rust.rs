@@ -1,0 +1,1 @@
+//! Rust projects as people lay them out.

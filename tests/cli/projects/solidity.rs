@@ -1,0 +1,1 @@
+//! Solidity projects as people lay them out.
