@@ -1,5 +1,8 @@
 //! What one language supplies to the rest of stakeout.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use super::BuildSystem;
 use crate::gate::access_check::AccessRules;
 use crate::syntax::Dialect;
@@ -33,6 +36,9 @@ pub struct Language {
     pub generated: &'static str,
     /// Files that mark the folder that they are in as generated.
     pub generated_marks: &'static str,
+    /// Takes a folder and the files of its snapshot so far. Returns the files of the dependencies that are
+    /// installed there, and that the snapshot needs although git ignores them. Paths start at the folder.
+    pub installed: fn(&Path, &BTreeSet<PathBuf>) -> Vec<PathBuf>,
     /// The stem of a file that is imported by its folder's name.
     pub folder_module: &'static str,
     /// The file that makes every source file in its folder importable, such as `__init__.py`.
@@ -74,6 +80,7 @@ impl Language {
         compiled_extensions: "",
         generated: "",
         generated_marks: "",
+        installed: |_, _| Vec::new(),
         folder_module: "",
         package_file: "",
         tool_home: None,

@@ -17,8 +17,9 @@ const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 2 << 30;
 
 /// The files of a folder, as paths from its root.
+#[derive(Default)]
 pub struct Listing {
-    /// What git tracks, and whatever else it does not ignore.
+    /// What git tracks, whatever else it does not ignore, and the installed dependencies that a language names.
     pub files: BTreeSet<PathBuf>,
     /// The key and credential files that git does not track. They are left out.
     pub secrets: BTreeSet<PathBuf>,
@@ -37,44 +38,60 @@ pub fn list(fetched: &Fetched, hub: Option<&Path>) -> Result<Listing> {
         .git_global(honours_git);
     walk.parents(tracked.is_some()).require_git(tracked.is_some()).current_dir(root);
     let own = [hub.and_then(|hub| hub.canonicalize().ok()), dirs::cache().ok(), dirs::state().ok()];
+    let avoided = own.clone();
     walk.filter_entry(move |entry| {
-        !is_never_source(entry.path()) && !own.iter().flatten().any(|own| own == entry.path())
+        !is_never_source(entry.path()) && !avoided.iter().flatten().any(|own| own == entry.path())
     });
 
     let walked = walk.build().map(|entry| -> Result<PathBuf> {
         let entry = entry.map_err(|cause| bad_input!("cannot read the target: {cause}"))?;
         Ok(entry.path().strip_prefix(root)?.to_owned())
     });
-    let (mut files, mut secrets) = (BTreeSet::new(), BTreeSet::new());
-    let mut bytes = 0;
+    let (mut listing, mut bytes) = (Listing::default(), 0);
     let shared = tracked.into_iter().flatten().map(|file| (Ok(file), true));
     for (file, is_shared) in shared.chain(walked.map(|file| (file, fetched.is_published))) {
-        let file = file?;
+        listing.add(root, file?, is_shared, &mut bytes)?;
+    }
+    for language in lang::ALL {
+        let mut installed = (language.installed)(root, &listing.files);
+        installed.retain(|file| {
+            !file.iter().any(|part| part == ".git" || part == dirs::PROJECT)
+                && !own.iter().flatten().any(|own| root.join(file).starts_with(own))
+        });
+        installed.into_iter().try_for_each(|file| listing.add(root, file, false, &mut bytes))?;
+    }
+    Ok(listing)
+}
+
+impl Listing {
+    /// Adds a file, unless it is a secret. One that `is_shared`, through git or a registry, is none. `bytes` is the
+    /// total size so far.
+    fn add(&mut self, root: &Path, file: PathBuf, is_shared: bool, bytes: &mut u64) -> Result<()> {
         // A tracked file may have been deleted, or its folder replaced by a link to somewhere else.
         let path = root.join(&file);
-        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
         let is_in_place = || {
             path.parent()
                 .is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
         };
-        if (metadata.is_file() || metadata.is_symlink()) && !files.contains(&file) && is_in_place()
-        {
-            if !is_shared && is_secret(root, &file) {
-                secrets.insert(file);
-                continue;
-            }
-            files.insert(file);
-            bytes += metadata.len();
+        let is_file = metadata.is_file() || metadata.is_symlink();
+        if !is_file || self.files.contains(&file) || !is_in_place() {
+            return Ok(());
+        } else if !is_shared && is_secret(root, &file) {
+            self.secrets.insert(file);
+            return Ok(());
         }
-        if files.len() > MOST_FILES || bytes > MOST_BYTES {
+        self.files.insert(file);
+        *bytes += metadata.len();
+        if self.files.len() > MOST_FILES || *bytes > MOST_BYTES {
             return Err(bad_input!(
                 "the target is over the limit of {MOST_FILES} files or {} GiB; \
                  list build output and data in its .gitignore",
                 MOST_BYTES >> 30
             ));
         }
+        Ok(())
     }
-    Ok(Listing { files, secrets })
 }
 
 /// The files that git tracks in the folder `under`. `None` outside a git repository.
