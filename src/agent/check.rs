@@ -13,15 +13,13 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::suite;
+use super::{TaskTarget, set_up, suite};
 use crate::base::cancel::Cancel;
 use crate::base::files::{self, Scratch};
 use crate::base::linux;
 use crate::gate::{self, Revision};
-use crate::lang::Project;
 use crate::record::{Files, Id, Reproducer};
 use crate::sandbox::{Job, MIB, Sandbox};
-use crate::toolchain::Blocked;
 
 /// The environment variable that holds the agent's token and the socket's folder, separated by a colon.
 pub const VARIABLE: &str = "STAKEOUT_CHECK";
@@ -37,6 +35,8 @@ pub enum CheckKind {
     Gate,
     /// The answer is a [`suite::Report`].
     Suite,
+    /// The files are a set-up task's, and the answer is a gate's report.
+    Recipe,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +49,7 @@ struct CheckRequest {
 struct Client {
     task: Id,
     sandbox: Sandbox,
-    project: Option<Arc<dyn Project>>,
+    target: TaskTarget,
     /// Limits each agent to one gate run at a time.
     turn: Mutex<()>,
 }
@@ -80,23 +80,14 @@ pub struct CheckGrant {
 }
 
 impl Checker {
-    pub fn admit(
-        &self,
-        sandbox: &Sandbox,
-        project: Option<Arc<dyn Project>>,
-        task: Id,
-    ) -> Result<CheckGrant> {
+    pub fn admit(&self, sandbox: &Sandbox, target: TaskTarget, task: Id) -> Result<CheckGrant> {
         let server = match &mut *lock(&self.0) {
             Some(server) => server.clone(),
             none => none.insert(Arc::new(CheckServer::open(sandbox)?)).clone(),
         };
         let (number, cancel) = (format!("{:032x}", fastrand::u128(..)), Cancel::default());
-        let client = Client {
-            task,
-            sandbox: sandbox.cancelled_by(&cancel),
-            project,
-            turn: Mutex::default(),
-        };
+        let client =
+            Client { task, sandbox: sandbox.cancelled_by(&cancel), target, turn: Mutex::default() };
         lock(&server.clients).insert(number.clone(), Arc::new(client));
         Ok(CheckGrant { number, server, cancel })
     }
@@ -150,11 +141,7 @@ fn answer(caller: &UnixStream, clients: &Clients) -> Result<Value> {
     let client = lock(clients).get(&grant).cloned().context("this task has ended")?;
     gate::check_contents(&files)?;
     let _turn = lock(&client.turn);
-    kind.run(files, client.task, || {
-        let missing =
-            || Blocked::toolchain_missing("this machine cannot build the target".to_owned());
-        Ok((client.sandbox.clone(), client.project.clone().ok_or_else(missing)?))
-    })
+    kind.run(files, client.task, || Ok((client.sandbox.clone(), client.target.clone())))
 }
 
 impl CheckKind {
@@ -163,15 +150,24 @@ impl CheckKind {
         self,
         files: Files,
         task: Id,
-        open: impl FnOnce() -> Result<(Sandbox, Arc<dyn Project>)>,
+        open: impl FnOnce() -> Result<(Sandbox, TaskTarget)>,
     ) -> Result<Value> {
         Ok(match self {
             Self::Gate => {
-                json!(gate::run(&Reproducer::parse(files, "repro")?, Revision::Own, open)?)
+                let reproducer = Reproducer::parse(files, "repro")?;
+                json!(gate::run(&reproducer, Revision::Own, || {
+                    let (sandbox, target) = open()?;
+                    let project = target.projects.open_for(&reproducer.spec, sandbox.cancel())?;
+                    Ok((sandbox, project))
+                })?)
+            }
+            Self::Recipe => {
+                let (sandbox, target) = open()?;
+                json!(set_up::judge(files, &sandbox, &target.projects)?)
             }
             Self::Suite => {
-                let (sandbox, project) = open()?;
-                json!(suite::run(&files, &sandbox, &*project, task)?)
+                let (sandbox, target) = open()?;
+                json!(suite::run(&files, &sandbox, &*target.open(&sandbox)?, task)?)
             }
         })
     }

@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::{AgentContext, EngineBrief};
-use crate::fuzz::{self, Engine, SearchContext};
+use crate::fuzz::{self, Before, Engine, Recon, SearchContext};
 use crate::lang::Project;
-use crate::record::{Outcome, Task};
+use crate::record::{Note, Outcome, ProjectId, ProjectPin, Reproducer, Subject, Task};
 use crate::toolchain::Blocked;
 use crate::work::Work;
 
@@ -26,32 +26,24 @@ pub fn work(
     brief: &EngineBrief,
     executions: Option<u64>,
     context: &AgentContext,
-    project: &dyn Project,
 ) -> Result<Work> {
-    let engine = of(project)?;
-    let search = SearchContext {
-        sandbox: context.sandbox,
-        checkout: context.checkout,
-        seed: context.seed,
-        executions,
-        before: context.before,
-        known: &Arc::default(),
-        corpus: &[],
-        time: context.time,
-        deadline: context.deadline,
-    };
     match brief {
-        EngineBrief::Recon => Ok(engine.list(&task.subject, &search)?.into_work(context.checkout)),
+        EngineBrief::Recon => Ok(list(&task.subject, context)?.into_work(context.checkout)),
         EngineBrief::GapFill(coverage) => {
-            Ok(fuzz::gap_fill(coverage, context.before.map(|before| before.change)))
+            Ok(fuzz::gap_fill(coverage, context.change.map(|(change, _)| change)))
         }
         EngineBrief::Hunt { harness: Some(harness), known, corpus } => {
             let growth = fuzz::growth(harness.pass);
             let executions = executions.map(|first| first.saturating_mul(growth.into()));
             // Under `--seed`, a later pass must not draw the same inputs as the first.
-            let seed = search.seed.wrapping_add((growth - 1) << 12);
-            let search = SearchContext { known, corpus, seed, executions, ..search };
-            let work = engine.hunt(harness, &search)?;
+            let seed = context.seed.wrapping_add((growth - 1) << 12);
+            let id = &context.target.own;
+            let mut work = with_engine(id, context, |engine, search| {
+                engine.hunt(harness, &SearchContext { known, corpus, seed, executions, ..search })
+            })?;
+            work.candidates
+                .iter_mut()
+                .for_each(|(_, files)| Reproducer::set_project(files, &id.folder));
             // `Unable` is final, so a search that only ran out of time is reported as interrupted.
             let is_late = context.deadline.is_some_and(|deadline| Instant::now() >= deadline);
             Ok(match work.outcome {
@@ -66,4 +58,54 @@ pub fn work(
             "the fuzz agent can test only the entry points that it listed",
         )),
     }
+}
+
+/// Lists what can be searched in each project that has the subject.
+fn list(subject: &Subject, context: &AgentContext) -> Result<Recon> {
+    let has_subject = |pin: &&ProjectPin| match subject {
+        Subject::Area(name) => pin.packages.iter().any(|package| package.name == *name),
+        _ => true,
+    };
+    let ids =
+        Vec::from_iter(context.target.projects.pins().filter(has_subject).map(ProjectPin::id));
+    let mut all = Recon::default();
+    for id in &ids {
+        match with_engine(id, context, |engine, search| engine.list(subject, &search)) {
+            Err(error) if ids.len() > 1 && Blocked::behind(&error).is_some() => {
+                all.missing.push(Note::new(id.to_string(), format!("{error:#}")));
+            }
+            listing => all.add(id, listing?),
+        }
+    }
+    Ok(all)
+}
+
+fn with_engine<T>(
+    id: &ProjectId,
+    context: &AgentContext,
+    search: impl FnOnce(&dyn Engine, SearchContext) -> Result<T>,
+) -> Result<T> {
+    let project = context.target.projects.open(id, context.sandbox.cancel())?;
+    let earlier = context.change.map(|(change, _)| change.base.projects());
+    // A project that the change adds has nothing to be compared with.
+    let earlier = earlier.as_ref().and_then(|all| all.iter().find(|one| one.id() == *id));
+    let recipe = &context.recipe.for_folder(&id.folder);
+    let before = context.change.zip(earlier).map(|((change, checkout), project)| Before {
+        change,
+        project,
+        checkout,
+        recipe,
+    });
+    let context = SearchContext {
+        sandbox: context.sandbox,
+        checkout: context.checkout,
+        seed: context.seed,
+        executions: None,
+        before,
+        known: &Arc::default(),
+        corpus: &[],
+        time: context.time,
+        deadline: context.deadline,
+    };
+    search(of(&*project)?, context)
 }

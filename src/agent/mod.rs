@@ -8,6 +8,7 @@ mod engine;
 mod model;
 mod redact;
 mod session;
+pub mod set_up;
 pub mod suite;
 mod work_dir;
 
@@ -15,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub use brief::{Brief, EngineBrief, GateBrief, PromptBrief};
 pub use collect::{RequiredOutput, read_result};
@@ -24,9 +25,10 @@ pub use model::{Cli, ModelAgent, Profile, private_paths};
 pub use session::{Grants, HANDED_OVER, TASK_FILE, describe_task};
 pub use work_dir::{GIVEN, OUT, TARGET, WorkDirPool};
 
-use crate::fuzz::{Before, SearchOptions};
-use crate::lang::Project;
-use crate::record::{AgentKind, Reservation, Task};
+use crate::campaign::Recipe;
+use crate::fuzz::SearchOptions;
+use crate::lang::{Project, Projects};
+use crate::record::{AgentKind, Change, ProjectId, Reservation, Task};
 use crate::sandbox::Sandbox;
 use crate::work::Work;
 use check::Checker;
@@ -39,11 +41,27 @@ pub enum Agent {
     Model(Box<ModelAgent>),
 }
 
+/// The target's projects, and the one that a task is about.
+#[derive(Clone)]
+pub struct TaskTarget {
+    pub projects: Arc<Projects>,
+    pub own: ProjectId,
+}
+
+impl TaskTarget {
+    pub fn open(&self, sandbox: &Sandbox) -> Result<Arc<dyn Project>> {
+        self.projects.open(&self.own, sandbox.cancel())
+    }
+}
+
 /// Where and for how long an agent works.
 pub struct AgentContext<'a> {
     pub sandbox: &'a Sandbox,
     pub checkout: &'a Path,
-    pub before: Option<Before<'a>>,
+    pub target: &'a TaskTarget,
+    /// Under `--diff`, the change and the files of its base.
+    pub change: Option<(&'a Change, &'a Path)>,
+    pub recipe: &'a Recipe,
     pub work_dirs: &'a WorkDirPool,
     pub checker: &'a Checker,
     /// The time limit for this one task.
@@ -76,20 +94,12 @@ impl Agent {
         }
     }
 
-    /// Has the agent do a task. `project` is an error on a machine that cannot build the target.
-    pub fn work(
-        &self,
-        task: &Task,
-        brief: &Brief,
-        context: &AgentContext,
-        project: Result<Arc<dyn Project>>,
-    ) -> Result<Work> {
-        let open = |brief, grants| {
-            Session::open(task, brief, context, project.as_ref().ok().cloned(), grants)
-        };
+    /// Has the agent do a task.
+    pub fn work(&self, task: &Task, brief: &Brief, context: &AgentContext) -> Result<Work> {
+        let open = |brief, grants| Session::open(task, brief, context, grants);
         let mut work = match (self, brief) {
             (Self::Fuzz(options), Brief::Engine(brief)) => {
-                return engine::work(task, brief, options.executions, context, &*project?);
+                return engine::work(task, brief, options.executions, context);
             }
             (Self::Command(agent), Brief::Prompt(brief)) => {
                 agent.work(open(brief, &agent.grants)?, context.sandbox)?
@@ -101,11 +111,12 @@ impl Agent {
         };
         // The money is spent by now, so the agent's findings and cost are kept even if its suite
         // cannot be run.
-        if let Err(error) =
-            suite::settle(&mut work, task.id, || Ok((context.sandbox.clone(), project?)))
+        let open = || Ok((context.sandbox.clone(), context.target.clone()));
+        let settled = suite::settle(&mut work, task.id, open).context("cannot run its suite");
+        if let Err(error) = settled
+            .and_then(|()| set_up::settle(&mut work, context.sandbox, &context.target.projects))
         {
-            let Work { outcome, detail, .. } =
-                Work::of_error(&error.context("cannot run its suite"));
+            let Work { outcome, detail, .. } = Work::of_error(&error);
             (work.outcome, work.detail) = (outcome, detail);
         }
         Ok(work)

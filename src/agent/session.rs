@@ -1,7 +1,6 @@
 //! One attempt by an agent that reads a prompt: its work directory, its run, one repair, and the outcome.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -14,7 +13,6 @@ use super::work_dir::{self, WorkDir};
 use super::{AgentContext, PromptBrief};
 use crate::base::{files, text};
 use crate::gate;
-use crate::lang::Project;
 use crate::record::{Files, Note, Outcome, Role, Task, layout};
 use crate::sandbox::{End, Job};
 use crate::toolchain::Blocked;
@@ -95,13 +93,12 @@ pub fn describe_task(given: &Path, task: &Task, brief: &PromptBrief) -> Result<(
 }
 
 impl<'a> Session<'a> {
-    /// Prepares the work directory and the job. `project` is `None` on a machine that cannot build
-    /// the target, where the agent can still read the code.
+    /// Prepares the work directory and the job. On a machine that cannot build the target, the agent can
+    /// still read the code.
     pub fn open(
         task: &'a Task,
         brief: &'a PromptBrief,
         context: &'a AgentContext<'a>,
-        project: Option<Arc<dyn Project>>,
         grants: &Grants,
     ) -> Result<Self> {
         let started = Instant::now();
@@ -119,14 +116,14 @@ impl<'a> Session<'a> {
         let mut job = work_dir.job(context.time).write(&out).write(&home).read(&given);
         job = job.env("HOME", &home).env("STAKEOUT_OUT", &out);
         job = job.env("STAKEOUT_TASK", given.join(TASK_FILE));
-        if let Some(project) = &project {
+        if let Ok(project) = context.target.open(context.sandbox) {
             match project.equip(context.sandbox, job.clone(), &home) {
                 Err(error) if Blocked::behind(&error).is_some() => {}
                 equipped => job = equipped?,
             }
         }
         work_dir.keep_settings()?;
-        let grant = context.checker.admit(context.sandbox, project, task.id)?;
+        let grant = context.checker.admit(context.sandbox, context.target.clone(), task.id)?;
         job = grants.mounts.iter().fold(grant.equip(job), |job, mount| job.read(mount));
         job = grants.variables.iter().fold(job, |job, (name, value)| job.env(name, value));
         Ok(Self { task, brief, context, work_dir, started, _grant: grant, job })

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::TaskTarget;
 use crate::base::text;
 use crate::fuzz::SearchContext;
 use crate::gate::{self, Revision};
@@ -56,7 +57,10 @@ pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) ->
         time: TIME,
         deadline: None,
     };
-    let work = engine.run_suite(files, &context)?;
+    let mut work = engine.run_suite(files, &context)?;
+    work.candidates
+        .iter_mut()
+        .for_each(|(_, files)| Reproducer::set_project(files, project.folder()));
     let error = (work.outcome != Outcome::Done).then_some(work.detail);
     Ok(Report { error, notes: work.notes, failures: work.candidates })
 }
@@ -65,12 +69,13 @@ pub fn run(files: &Files, sandbox: &Sandbox, project: &dyn Project, task: Id) ->
 pub fn settle(
     work: &mut Work,
     task: Id,
-    open: impl FnOnce() -> Result<(Sandbox, Arc<dyn Project>)>,
+    open: impl FnOnce() -> Result<(Sandbox, TaskTarget)>,
 ) -> Result<()> {
     let Some(suite) = work.suite.take().filter(|_| work.outcome == Outcome::Done) else {
         return Ok(());
     };
-    let (sandbox, project) = open()?;
+    let (sandbox, target) = open()?;
+    let project = target.open(&sandbox)?;
     let report = run(&suite.files, &sandbox, &*project, task)?;
     let vacuous = report.flaw().map(|why| text::one_line(&why, 500));
     if let Some(why) = vacuous.clone().filter(|_| suite.is_handed_on && report.error.is_some()) {

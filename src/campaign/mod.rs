@@ -9,6 +9,7 @@ mod settings;
 mod topology;
 mod working_copy;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -30,6 +31,9 @@ const SETTINGS_FILE: &str = "stakeout.toml";
 const TOPOLOGY_FILE: &str = "topology.yml";
 const SCOPE_FILE: &str = "scope.md";
 const PROMPTS_FOLDER: &str = "prompts";
+const SET_UP_PROMPT: &str = "set-up.md";
+/// The artifact of the set-up task.
+pub const RECIPE_FOLDER: &str = "build-recipe";
 /// The part of a prompt that says how to write a suite.
 const SUITE_PART: &str = "parts/suite.md";
 
@@ -50,14 +54,24 @@ impl Campaign {
             Some(bytes) => text::decode(bytes, name),
             None => Err(bad_input!("the campaign has no {name}")),
         };
-        let prompts = Prompts::parse(files)?;
         let settings = Settings::parse(&read(SETTINGS_FILE)?)?;
+        let mut all = Cow::Borrowed(files);
+        if settings.target.set_up {
+            all.to_mut().insert(
+                format!("{PROMPTS_FOLDER}/{SET_UP_PROMPT}"),
+                include_bytes!("../../prompts/set-up.md").into(),
+            );
+        }
+        let prompts = Prompts::parse(&all)?;
         let topology::Topology { name, nodes } =
             topology::parse(&read(TOPOLOGY_FILE)?, |prompt| {
                 prompts.front_matter(prompt).is_some()
             })?;
-        let campaign = Self { name, settings, nodes, scope: read(SCOPE_FILE)?, prompts };
+        let mut campaign = Self { name, settings, nodes, scope: read(SCOPE_FILE)?, prompts };
         campaign.nodes.iter().try_for_each(|node| campaign.check_handoffs(node))?;
+        if campaign.settings.target.set_up {
+            campaign.nodes = vec![Node::set_up()];
+        }
         Ok(campaign)
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{SETTINGS_FILE, Settings};
 use crate::base::error::bad_input;
 use crate::base::{files, text};
-use crate::record::{Dependencies, Id, Toolchain};
+use crate::record::{Dependencies, Files, Id, Scope, Toolchain};
 
 const LARGEST_FILE: u64 = 256 * 1024;
 
@@ -36,6 +36,15 @@ pub struct Recipe {
     /// Packages to pin, besides those that a Python or Node target names.
     #[serde(skip_serializing_if = "Dependencies::is_empty")]
     pub dependencies: Dependencies,
+    /// The patterns of `--include`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
+    /// The patterns of `--exclude`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// Whether the commands are still to be written, by a set-up task. No other task is due until then.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub set_up: bool,
 }
 
 impl Recipe {
@@ -69,14 +78,61 @@ impl Recipe {
         if Self::read(&settings)? == *self {
             return Ok(());
         }
-        let before = text::decode(&files::read_input(&settings, LARGEST_FILE)?, SETTINGS_FILE)?;
-        let before: Vec<&str> = before.lines().filter(|line| line.trim() != "[target]").collect();
+        let settings = self.put_in_settings(&files::read_input(&settings, LARGEST_FILE)?)?;
+        files::write_durably(folder, SETTINGS_FILE, &settings)
+    }
+
+    /// A campaign's files, with this recipe in place of their own.
+    pub fn put_in(&self, campaign: &Files) -> Result<Files> {
+        let settings =
+            self.put_in_settings(campaign.get(SETTINGS_FILE).map_or(&[], Vec::as_slice))?;
+        Ok(campaign.clone().into_iter().chain([(SETTINGS_FILE.to_owned(), settings)]).collect())
+    }
+
+    /// Replaces the `[target]` table, and keeps the other lines and all comments.
+    fn put_in_settings(&self, settings: &[u8]) -> Result<Vec<u8>> {
+        let (settings, mut is_inside) = (text::decode(settings, SETTINGS_FILE)?, false);
+        let kept = settings.lines().filter(|line| {
+            if let Some(header) = line.trim().strip_prefix('[') {
+                is_inside = header.trim_start().starts_with("target");
+            }
+            !is_inside || line.trim().starts_with('#')
+        });
         let table = toml::Table::from_iter([("target".to_owned(), toml::Value::try_from(self)?)]);
-        files::write_durably(
-            folder,
-            SETTINGS_FILE,
-            format!("{}\n\n{table}", before.join("\n")).as_bytes(),
-        )
+        Ok(format!("{}\n\n{table}", Vec::from_iter(kept).join("\n")).into_bytes())
+    }
+
+    /// This recipe with the commands of another, which end the wait for a set-up task.
+    pub fn with_commands_of(&self, other: &Self) -> Self {
+        let Self { build, compile, run, needs, .. } = other.clone();
+        Self { build, compile, run, needs, set_up: false, ..self.clone() }
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope { include: self.include.clone(), exclude: self.exclude.clone() }
+    }
+
+    pub fn without_scope(&self) -> Self {
+        Self { include: Vec::new(), exclude: Vec::new(), ..self.clone() }
+    }
+
+    /// Whether it has commands or members, which describe a single project at the root.
+    pub fn is_for_one_project(&self) -> bool {
+        self.lines_hash().is_some() || !self.packages.is_empty()
+    }
+
+    /// The settings that apply to the project in `folder`. Commands and added packages are for the root only.
+    pub fn for_folder(&self, folder: &str) -> Self {
+        match folder {
+            "" => self.clone(),
+            _ => Self {
+                build: None,
+                compile: None,
+                run: None,
+                dependencies: Dependencies::default(),
+                ..self.clone()
+            },
+        }
     }
 
     /// A hash of the commands, so that the gate judges again after an edit. `None` if there are no commands.

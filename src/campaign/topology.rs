@@ -57,6 +57,22 @@ pub struct Node {
 }
 
 impl Node {
+    /// The only node of a campaign whose target awaits its build recipe.
+    pub(super) fn set_up() -> Self {
+        Self {
+            id: "set-up".to_owned(),
+            group: None,
+            role: Role::Recon,
+            prompt: Some(super::SET_UP_PROMPT.to_owned()),
+            for_each: None,
+            depends_on: Vec::new(),
+            loops: 1,
+            loop_mode: LoopMode::Parallel,
+            required_artifacts: vec![super::RECIPE_FOLDER.to_owned()],
+            profiles: Vec::new(),
+        }
+    }
+
     pub(super) fn prompt_name(&self) -> &str {
         self.prompt.as_deref().unwrap_or_default()
     }

@@ -253,9 +253,18 @@ pub struct PinArgs {
     /// Audit only this member of a Cargo workspace; may be repeated
     #[arg(long, short, value_name = "NAME")]
     pub package: Vec<String>,
+    /// Audit only the files under this path, or that match this pattern as in a .gitignore; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub include: Vec<String>,
+    /// Leave out the files under this path, or that match this pattern; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub exclude: Vec<String>,
     /// A TOML file with the lines that build and run a target in any other language
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Let a model write those lines in a first task. They count once the machine has run them
+    #[arg(long, conflicts_with_all = ["config", "diff"])]
+    pub set_up: bool,
     /// Keep the hub in the target's own repository, or one with other branches. Whoever can read it sees the findings
     #[arg(long)]
     pub allow_target_remote: bool,

@@ -10,9 +10,11 @@ use super::Exit;
 use super::args::SandboxArgs;
 use super::context::Context;
 use crate::agent::check::{self, CheckKind};
+use crate::agent::set_up;
 use crate::agent::{self, RequiredOutput, suite};
 use crate::base::owned::Workspace;
 use crate::base::text::{count, one_line};
+use crate::campaign::RECIPE_FOLDER;
 use crate::gate;
 use crate::ops;
 use crate::record::{Files, GateReport, Id, Outcome, Role, Statement, Verdict};
@@ -51,7 +53,10 @@ pub fn check(context: &Context, args: &CheckArgs) -> Result<Exit> {
     let checkout = outside_claim.checkout(&mut hub)?;
     judge(context, &outside_claim.out(), &checkout, &outside_claim.required, |kind, files| {
         kind.run(files, outside_claim.claim.task.id, || {
-            Ok((context.sandbox(&args.sandbox, &workspace)?, ops::project(&hub)?))
+            Ok((
+                context.sandbox(&args.sandbox, &workspace)?,
+                ops::target_of(&hub, &outside_claim.claim.task)?,
+            ))
         })
     })
 }
@@ -74,6 +79,12 @@ fn judge(
             return Ok(Exit::No);
         }
     };
+    if required.required_artifacts == [RECIPE_FOLDER] && work.outcome == Outcome::Done {
+        let report: GateReport =
+            serde_json::from_value(ask(CheckKind::Recipe, set_up::files(&work.artifacts))?)?;
+        context.answer(&json!({"valid": true, "recipe": report}), || report::gate_text(&report))?;
+        return Ok(if report.verdict == Verdict::Holds { Exit::Done } else { Exit::No });
+    }
     let reports = work
         .candidates
         .iter()

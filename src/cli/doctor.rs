@@ -82,7 +82,7 @@ pub fn doctor(context: &Context, args: &DoctorArgs) -> Result<Exit> {
     for (toolchain, version) in lang::installed() {
         checks.push(Check::new(
             toolchain.as_str(),
-            view.is_some_and(|view| view.pin.toolchain == toolchain),
+            view.is_some_and(|view| view.pin.toolchains().contains(&toolchain)),
             version,
         ));
     }

@@ -12,7 +12,7 @@ use crate::gate::{self, Revision};
 use crate::ops;
 use crate::record::{GateReport, Reproducer, Verdict, resolve};
 use crate::report;
-use crate::target::Snapshot;
+use crate::target::{Snapshot, Surveyor};
 
 pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let name = args.repro_dir.display().to_string();
@@ -23,10 +23,9 @@ pub fn gate(context: &Context, args: &GateArgs) -> Result<Exit> {
     let sandbox = |workspace: &Workspace| context.sandbox(&args.sandbox, workspace);
     let report = ops::gate(&reproducer, Revision::Own, sandbox, |workspace, sandbox| {
         let snapshot = Snapshot::take(&source, context.hub().address.folder(), workspace.path())?;
-        snapshot.preferring(reproducer.spec.toolchain, &recipe).open(
-            &recipe,
-            workspace.path(),
-            sandbox,
+        snapshot.open_for(
+            &reproducer.spec,
+            Surveyor { recipe: &recipe, scratch: workspace.path(), sandbox },
         )
     })?;
     context.answer(&report, || report::gate_text(&report))?;

@@ -15,8 +15,7 @@ use crate::hub::{Access, Address, AddressContents, Hub};
 use crate::lang::OpenSandbox;
 use crate::ops;
 use crate::ops::{Pinned, Retarget};
-use crate::sandbox::NoSandbox;
-use crate::target::{Snapshot, Source};
+use crate::target::{Snapshot, Source, Surveyor};
 
 pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
     let source = args.pin.git.source(&args.target)?;
@@ -113,17 +112,10 @@ pub fn create(
     let folder = context.campaign_folder(&access.address);
     let recipe = Recipe::for_new_hub(given_recipe(args)?, &folder)?;
     let snapshot = Snapshot::take(source, access.address.folder(), workspace.path())?;
-    let mut pinned = Pinned::new(snapshot, &recipe, workspace.path(), sandbox, notice::show)?;
+    let surveyor = Surveyor { recipe: &recipe, scratch: workspace.path(), sandbox };
+    let mut pinned = Pinned::new(snapshot, surveyor, should_build, notice::show)?;
     if let Some(since) = &args.diff {
-        pinned.confine(source, since, &recipe, workspace.path(), sandbox)?;
-    }
-    // Workers may run elsewhere, so a hub can be made on a machine that cannot try the build.
-    match sandbox() {
-        _ if !should_build => {}
-        Err(error) if error.is::<NoSandbox>() => {
-            console::say("warning: there is no sandbox here, so the target's build was not tried");
-        }
-        sandbox => pinned.build(&recipe, &sandbox?, notice::show)?,
+        pinned.confine(source, since, surveyor)?;
     }
 
     if folder.is_symlink() {
@@ -157,6 +149,15 @@ fn given_recipe(args: &PinArgs) -> Result<Option<Recipe>> {
     if !args.package.is_empty() {
         given.get_or_insert_default().packages = args.package.iter().cloned().collect();
     }
+    if !args.include.is_empty() {
+        given.get_or_insert_default().include = args.include.clone();
+    }
+    if !args.exclude.is_empty() {
+        given.get_or_insert_default().exclude = args.exclude.clone();
+    }
+    if args.set_up {
+        given.get_or_insert_default().set_up = true;
+    }
     Ok(given)
 }
 
@@ -174,9 +175,14 @@ fn check_campaign(there: Option<&str>, args: &PinArgs, place: &str) -> Result<()
 /// Those change only through the campaign files, and the flags must not be silently ignored.
 pub fn check_config(context: &Context, hub: &Hub, args: &PinArgs) -> Result<()> {
     check_campaign(hub.view().campaign.name.as_deref(), args, "the hub")?;
-    if given_recipe(args)?.is_some_and(|recipe| recipe != hub.view().campaign.settings.target) {
+    let own = &hub.view().campaign.settings.target;
+    // The same flags still fit once the set-up task has written the commands.
+    let is_set_up = |given: &Recipe| {
+        given.set_up && own.lines_hash().is_some() && given.with_commands_of(own) == *own
+    };
+    if given_recipe(args)?.is_some_and(|given| given != *own && !is_set_up(&given)) {
         return Err(bad_input!(
-            "--config or --package differs from the hub's; edit [target] in stakeout.toml, and run `{}`",
+            "--config, --package, --include, --exclude or --set-up differs from the hub's; edit [target] in stakeout.toml, and run `{}`",
             context.suggest("campaign apply")
         ));
     }

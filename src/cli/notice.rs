@@ -3,6 +3,7 @@
 use super::console;
 use crate::base::text::count;
 use crate::ops::{BisectStep, Notice};
+use crate::record::{Note, Unbuilt};
 use crate::report;
 
 const PATHS_SHOWN: usize = 10;
@@ -16,6 +17,19 @@ pub fn show(notice: Notice) {
             }
         }
         Notice::Building(target) => console::say(&format!("Building {target}")),
+        Notice::NotBuilt => {
+            console::say("warning: there is no sandbox here, so the target's build was not tried")
+        }
+        Notice::Unbuilt(all) => {
+            for Note { what, why } in all.iter().map(Unbuilt::note) {
+                console::say(&format!("warning: {what} is not audited: {why}"));
+            }
+            if !all.is_empty() {
+                console::say(
+                    "Once that is fixed, `stakeout retarget TARGET` tries again. --exclude leaves a folder out for good.",
+                );
+            }
+        }
         Notice::PreparingFuzzer => {
             console::say("Preparing the fuzzer (up to half a minute the first time)")
         }

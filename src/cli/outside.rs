@@ -241,11 +241,15 @@ pub fn submit(context: &Context, args: &SubmitArgs) -> Result<Exit> {
             console::say("Running the suite");
             Ok((
                 context.at(&outside_claim.hub).sandbox(&args.sandbox, &workspace)?,
-                ops::project(&hub)?,
+                ops::target_of(&hub, task)?,
             ))
         };
         agent::suite::settle(&mut work, task.id, open)
             .context("cannot run the suite; the task is still yours, so submit again")?;
+        if hub.view().campaign.settings.target.set_up {
+            let sandbox = context.at(&outside_claim.hub).sandbox(&args.sandbox, &workspace)?;
+            agent::set_up::settle(&mut work, &sandbox, &*ops::projects(&hub)?)?;
+        }
         if work.outcome == Outcome::InvalidOutput {
             return Err(still_yours(work.detail));
         }

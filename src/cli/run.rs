@@ -52,6 +52,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let (kind, logins) = (agent_set.kind(), worker_args::logins(&agent_set)?);
     work::check_pace(args.worker.lease, settings.hub.push_interval(args.worker.pushes_per_minute))?;
     hub.with_snapshot()?;
+    adopt_recipe(context, &mut hub, &sandbox)?;
     ops::prepare(&hub, kind, &sandbox, notice::show)?;
     args.worker.caps.apply(&mut hub, agent_set.has_model())?;
     if args.worker.retry_failed {
@@ -83,7 +84,12 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         None => console::say("Budget: the cap is lifted; set one with --max-cost USD"),
     }
     let first_tip = hub.tip();
-    let ending = worker::block_on(watch(&mut hub, args, workers, kind))?;
+    let started = Instant::now();
+    let mut ending = worker::block_on(watch(&mut hub, args, workers, kind, args.worker.time))?;
+    if ending == Ending::Finished && adopt_recipe(context, &mut hub, &sandbox)? {
+        let left = args.worker.time.map(|time| time.saturating_sub(started.elapsed()));
+        ending = worker::block_on(watch(&mut hub, args, workers, kind, left))?;
+    }
 
     let plan = hub.view().plan();
     let summary = Summary::new(hub.view(), &plan, Status::now(&hub, &plan, Some(kind)));
@@ -174,6 +180,12 @@ fn open_or_create(
             ));
         }
     }
+    if hub.view().pin.scope != hub.view().campaign.settings.target.scope() {
+        return Err(bad_input!(
+            "`include` or `exclude` has changed since the target was pinned; run `{}` to apply that",
+            context.suggest("retarget TARGET")
+        ));
+    }
     let ledger = &hub.view().ledger;
     let has_begun = !ledger.index.results.is_empty() || !ledger.claims.is_empty();
     let verb = if has_begun { "Resuming" } else { "Starting" };
@@ -190,13 +202,37 @@ fn open_or_create(
     Ok(hub)
 }
 
-async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Result<Ending> {
+/// Adopts the recipe of a finished set-up task, in the hub and in the campaign's folder. Returns whether there was one.
+fn adopt_recipe(context: &Context, hub: &mut Hub, sandbox: &Sandbox) -> Result<bool> {
+    let Some(recipe) = ops::adopt_recipe(hub, sandbox)? else { return Ok(false) };
+    console::say(&format!(
+        "The set-up task's recipe works, and is now under [target] in stakeout.toml:\n{}",
+        toml::to_string(&recipe)?
+    ));
+    let applied = &hub.view().ledger.campaign;
+    // If the folder has conflicting edits, `campaign apply` settles them later.
+    if let Ok(own) = context.working_copy(hub)
+        && let Ok(merged) = own.merged_into(applied, None)
+    {
+        own.update(&merged, applied)?;
+    }
+    Ok(true)
+}
+
+async fn watch(
+    hub: &mut Hub,
+    args: &RunArgs,
+    count: u16,
+    kind: AgentKind,
+    time: Option<Duration>,
+) -> Result<Ending> {
     let mut signals = StopSignals::listen()?;
-    let mut progress = Progress::new(hub, kind, args.worker.time);
+    let mut progress = Progress::new(hub, kind, time);
     let started = Instant::now();
     let (send, mut messages) = mpsc::unbounded_channel();
-    let mut workers =
-        (0..count).map(|_| spawn_worker(hub, args, send.clone())).collect::<Result<Vec<_>>>()?;
+    let mut workers = (0..count)
+        .map(|_| spawn_worker(hub, args, time, send.clone()))
+        .collect::<Result<Vec<_>>>()?;
     drop(send);
 
     let mut interrupts = 0;
@@ -224,7 +260,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
     }
     progress.finish(hub)?;
     hub.check_not_rewound()?;
-    Ok(match args.worker.time {
+    Ok(match time {
         _ if interrupts > 0 => Ending::Interrupted,
         _ if progress.is_parked_with_work_left() => Ending::Parked,
         _ if survivors == 0 => Ending::WorkersLost,
@@ -237,6 +273,7 @@ async fn watch(hub: &mut Hub, args: &RunArgs, count: u16, kind: AgentKind) -> Re
 fn spawn_worker(
     hub: &Hub,
     args: &RunArgs,
+    time: Option<Duration>,
     messages: mpsc::UnboundedSender<Message>,
 ) -> Result<Child> {
     let shared = &args.worker;
@@ -244,7 +281,7 @@ fn spawn_worker(
         ("--task-time", shared.task_time),
         ("--stall-time", Some(shared.stall_time)),
         ("--lease", Some(shared.lease)),
-        ("--time", shared.time),
+        ("--time", time),
     ];
     let times = times
         .into_iter()

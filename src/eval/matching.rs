@@ -14,12 +14,11 @@ use super::truth::{Bug, Fix};
 use crate::base::cancel::Cancel;
 use crate::gate::{self, Case, Revision};
 use crate::hub::Hub;
-use crate::lang::Project;
 use crate::plan::{Plan, Standing, State};
 use crate::record::{Id, Pin, Reproducer, Verdict, dedup_key, keyword_enum};
 use crate::report::{self, Expense};
 use crate::sandbox::Sandbox;
-use crate::target::Snapshot;
+use crate::target::{Snapshot, Surveyor};
 use crate::worker;
 
 keyword_enum! {
@@ -86,10 +85,10 @@ pub struct Run {
     pub problems: Vec<String>,
 }
 
-/// A known bug, with the target on which its fix is tried. The target is opened on first use.
+/// A known bug, with the target that has its fix. The snapshot is taken on first use.
 struct Candidate<'a> {
     bug: &'a Bug,
-    project: OnceCell<Result<Arc<dyn Project>>>,
+    fixed: OnceCell<Result<Snapshot>>,
 }
 
 struct Matcher<'a> {
@@ -106,7 +105,7 @@ impl Run {
         let (view, plan) = (hub.view(), hub.view().plan());
         let bugs = truth.iter().filter(|bug| bug.is_in(&view.pin));
         let candidates: Vec<_> =
-            bugs.map(|bug| Candidate { bug, project: OnceCell::new() }).collect();
+            bugs.map(|bug| Candidate { bug, fixed: OnceCell::new() }).collect();
         let mut examiner =
             Matcher { hub, plan: &plan, sandbox, scratch, problems: BTreeSet::new() };
         let mut standings = report::in_reading_order(&plan);
@@ -189,16 +188,27 @@ impl Matcher<'_> {
     fn cures(&self, candidate: &Candidate, finding: Id) -> Result<Option<bool>> {
         let Some(fix) = &candidate.bug.fix else { return Ok(None) };
         let (pin, recipe) = (self.plan.pin, &self.plan.campaign.settings.target);
-        let project = candidate.project.get_or_init(|| match fix {
-            Fix::Patch(_) => worker::open_project(self.hub.path(), pin, recipe, &Cancel::default()),
-            Fix::Target(source) => Snapshot::take(source, None, self.scratch)?.following(pin).open(
-                recipe,
-                self.scratch,
-                &|| Ok(self.sandbox.clone()),
-            ),
-        });
-        let project = project.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let reproducer = &Reproducer::parse(self.hub.reproducer(finding)?, "repro")?;
+        let project = &match fix {
+            Fix::Patch(_) => {
+                worker::open_projects(self.hub.path(), pin, recipe, &Cancel::default())?
+                    .open_for(&reproducer.spec, &Cancel::default())?
+            }
+            Fix::Target(source) => {
+                let fixed = candidate
+                    .fixed
+                    .get_or_init(|| Ok(Snapshot::take(source, None, self.scratch)?.following(pin)));
+                let surveyor = Surveyor {
+                    recipe,
+                    scratch: self.scratch,
+                    sandbox: &|| Ok(self.sandbox.clone()),
+                };
+                fixed
+                    .as_ref()
+                    .map_err(|error| anyhow!("{error:#}"))?
+                    .open_for(&reproducer.spec, surveyor)?
+            }
+        };
         if let Fix::Patch(patch) = fix {
             return gate::cures(
                 Case { sandbox: self.sandbox, project: &**project, reproducer },

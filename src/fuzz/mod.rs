@@ -29,7 +29,7 @@ use crate::work::Work;
 
 pub use backend::{Backend, Excuse, Fault, Limits, OnBase, Replayed, SHRINKING_TIMEOUT, Suspect};
 pub use passes::{gap_fill, keys_of_passes};
-pub use recon::{Listed, Listing};
+pub use recon::{Listed, Listing, Recon};
 pub use results::Results;
 pub use triage::triage;
 pub use write_up::{HANG_TIME, WriteUp, source_line};

@@ -81,6 +81,7 @@ fn under_diff_later_passes_are_few_and_near_the_change() {
             location: Some(Location { file: Some("a.py".into()), symbol: None, line: Some(line) }),
             harness: Some(Harness {
                 kind: None,
+                project: None,
                 package: String::new(),
                 entry: line.to_string(),
                 pass,

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::base::text;
-use crate::record::{Harness, HarnessKind, Level, Location, Note, Notes, Outcome, Statement};
+use crate::record::{
+    Harness, HarnessKind, Level, Location, Note, Notes, Outcome, ProjectId, Statement,
+};
 use crate::work::Work;
 
 /// What an engine finds in a target.
@@ -72,7 +74,13 @@ impl Listed {
             success: success.to_owned(),
             dedup: name,
             priority: Some(self.priority),
-            harness: Some(Harness { kind: Some(self.kind), package, entry, pass: 1 }),
+            harness: Some(Harness {
+                kind: Some(self.kind),
+                project: None,
+                package,
+                entry,
+                pass: 1,
+            }),
         }
     }
 }
@@ -83,10 +91,36 @@ impl Listing {
         let why = "it is a program, and the fuzzer calls only libraries";
         self.not_examined.extend(names.iter().map(|name| Note::new(name, why)));
     }
+}
+
+/// The listings of one or more projects, as hypotheses.
+#[derive(Default)]
+pub struct Recon {
+    hypotheses: Vec<Statement>,
+    not_examined: Vec<Note>,
+    pub missing: Vec<Note>,
+}
+
+impl Recon {
+    pub fn add(&mut self, project: &ProjectId, listing: Listing) {
+        for mut statement in listing.searches.iter().map(Listed::hypothesis) {
+            statement
+                .harness
+                .iter_mut()
+                .for_each(|harness| harness.project = Some(project.clone()));
+            if !project.folder.is_empty() {
+                statement.dedup =
+                    format!("{} in {}", statement.dedup, text::one_line(&project.folder, 200));
+            }
+            self.hypotheses.push(statement);
+        }
+        self.not_examined.extend(listing.not_examined);
+        self.missing.extend(listing.missing);
+    }
 
     /// The result of recon. It is `Unable` if nothing can be searched.
     pub fn into_work(self, checkout: &Path) -> Work {
-        let mut hypotheses: Vec<Statement> = self.searches.iter().map(Listed::hypothesis).collect();
+        let mut hypotheses = self.hypotheses;
         let mut seen: BTreeMap<String, u32> = BTreeMap::new();
         for statement in &mut hypotheses {
             statement.location = statement.location.take().map(|one| in_checkout(one, checkout));

@@ -208,7 +208,7 @@ impl WriteUp {
         let frame = self.failure.frames.first().cloned().unwrap_or_default();
         let near = (&*frame.file, frame.line.unwrap_or_default());
         let checkouts = [before.checkout, context.checkout];
-        for patch in undo::patches(before.change, checkouts, before.change.base.toolchain, near) {
+        for patch in undo::patches(before.change, checkouts, &before.project.id(), near) {
             self.spec.fix = Some(FIX_FILE.to_owned());
             self.files.insert(FIX_FILE.to_owned(), patch.into_bytes());
             match self.judge(project, context)? {

@@ -198,7 +198,7 @@ fn place_by_patch(
     // A patch that makes the target refuse the input proves nothing: it would also stop the
     // reproducer before a fault of its own.
     if let Some(Effect::Cured { files, is_refused: false, .. }) = effect
-        && files.iter().all(|file| target::is_own_file(file, case.project.toolchain()))
+        && files.iter().all(|file| target::is_own_file(file, &case.project.id()))
     {
         checks.pass("a patch of the target alone cures it");
         return Some(Some(Location { file: files.first().cloned(), ..Location::default() }));

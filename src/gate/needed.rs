@@ -26,7 +26,7 @@ pub struct Trimmed {
 
 /// Removes from a bundle's `target/` each secret, and each file that `run.sh` can do without.
 pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
-    let (root, toolchain) = (bundle.join("target"), case.project.toolchain());
+    let (root, project) = (bundle.join("target"), case.project.id());
     let (secrets, all): (Vec<_>, Vec<_>) =
         files_in(&root).into_iter().partition(|file| target::is_secret(&root, file));
     secrets.iter().try_for_each(|file| std::fs::remove_file(root.join(file)))?;
@@ -44,8 +44,11 @@ pub fn trim(case: Case, bundle: &Path) -> Result<Trimmed> {
     let whole = case.sandbox.run(&job)?;
     let opened = watch.finish()?;
 
-    let role = |file: &PathBuf| match target::role_of(&file.to_string_lossy(), toolchain, |_| false)
-    {
+    let role = |file: &PathBuf| match target::role_of(
+        &file.strip_prefix(&project.folder).unwrap_or(file).to_string_lossy(),
+        project.toolchain,
+        |_| false,
+    ) {
         Role::NotShipped(_) => Role::NotShipped(""),
         Role::Source | Role::Extension | Role::Vendored => Role::Source,
         Role::Manifest => Role::Manifest,

@@ -62,7 +62,7 @@ fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), Stri
     // Test files are restored, since a patch that also rewrites a test would hide the contradiction.
     for file in patch::apply(case, patch, &copy)?
         .iter()
-        .filter(|file| !target::is_own_file(file, case.project.toolchain()))
+        .filter(|file| !target::is_own_file(file, &case.project.id()))
     {
         let original = files::read_inside(case.project.checkout(), file, u64::MAX >> 1);
         if let (Ok(original), Ok(())) = (original, std::fs::remove_file(copy.join(file))) {
@@ -87,7 +87,7 @@ fn compare(case: Case, patch: &[u8]) -> Result<Result<(usize, Vec<String>), Stri
 /// Returns the test results without a patch. They are cached for each revision and machine.
 fn unpatched(case: Case) -> Result<BTreeMap<String, bool>> {
     let project = case.project;
-    let tools = format!("{} {:?}", project.toolchain(), project.versions());
+    let tools = format!("{} {:?}", project.id(), project.versions());
     let key = [&tools, &*project.checkout().to_string_lossy()];
     let folder = cached("passing-tests", &key, case.sandbox, |folder| {
         // A run that failed is not cached, since the cause may be a busy machine.

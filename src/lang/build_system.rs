@@ -103,7 +103,7 @@ pub struct Registry {
 pub type Download = fn(&str, Option<&str>, &Path) -> Result<(PathBuf, String)>;
 
 /// The evidence that a toolchain builds a folder. The strongest evidence comes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Detection {
     /// The user has said how to run a reproducer.
     RunLine,

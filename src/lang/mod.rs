@@ -6,6 +6,7 @@
 mod build_system;
 mod language;
 mod project;
+mod projects;
 
 mod c;
 mod command;
@@ -20,9 +21,6 @@ mod native;
 /// Shared by Python and Node.
 mod script;
 
-use std::path::Path;
-use std::sync::Arc;
-
 use anyhow::Result;
 
 pub use build_system::{
@@ -30,10 +28,9 @@ pub use build_system::{
 };
 pub use language::{Highlighting, Language, ToolHome};
 pub use project::{Project, Script};
+pub use projects::{Projects, is_source_of, no_such_project, open, owner};
 
-use crate::base::cancel::Cancel;
 use crate::base::error::bad_input;
-use crate::campaign::Recipe;
 use crate::record::{ProjectPin, Toolchain};
 use crate::syntax::lists;
 
@@ -88,15 +85,6 @@ pub fn registries() -> impl Iterator<Item = (Toolchain, &'static Registry)> {
     all.filter_map(|one| Some((one.toolchain, one.registry.as_ref()?)))
 }
 
-/// The toolchains that could build a folder, the likeliest first.
-pub fn candidates(folder: &Path, recipe: &Recipe) -> Vec<Toolchain> {
-    let detect =
-        |one: &dyn BuildSystem| Some((one.detect(folder, recipe)?, one.conventions().toolchain));
-    let mut found: Vec<_> = build_systems().filter_map(detect).collect();
-    found.sort_by_key(|(detection, _)| *detection);
-    recipe.toolchain.into_iter().chain(found.into_iter().map(|(_, toolchain)| toolchain)).collect()
-}
-
 /// See [`BuildSystem::survey`].
 pub fn survey(toolchain: Toolchain, site: &Site) -> Result<ProjectPin> {
     let conventions = conventions(toolchain);
@@ -114,15 +102,6 @@ pub fn survey(toolchain: Toolchain, site: &Site) -> Result<ProjectPin> {
     build_system(toolchain).survey(site)
 }
 
-pub fn open(
-    pin: &ProjectPin,
-    checkout: &Path,
-    recipe: &Recipe,
-    cancel: &Cancel,
-) -> Result<Arc<dyn Project>> {
-    build_system(pin.toolchain).open(pin, checkout, recipe, cancel)
-}
-
 /// The version of each toolchain on this machine, or how to get it.
 pub fn installed() -> impl Iterator<Item = (Toolchain, Result<String>)> {
     build_systems().filter_map(|one| Some((one.conventions().toolchain, one.version()?)))
@@ -131,7 +110,7 @@ pub fn installed() -> impl Iterator<Item = (Toolchain, Result<String>)> {
 #[test]
 fn each_toolchain_has_a_language_whose_prompts_know_its_engine() {
     for toolchain in Toolchain::ALL {
-        let words = build_system(toolchain).prompt_words(&Recipe::default());
+        let words = build_system(toolchain).prompt_words(&Default::default());
         assert_eq!(words.suite.is_empty(), !toolchain.has_engine(), "{toolchain}");
     }
 }

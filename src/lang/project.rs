@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::fuzz::Engine;
-use crate::record::{Note, Reproducer, Toolchain};
+use crate::record::{Note, ProjectId, Reproducer, Toolchain};
 use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::{Profile, Programs, Request};
@@ -15,7 +15,17 @@ use crate::toolchain::{Profile, Programs, Request};
 pub trait Project: Send + Sync {
     fn toolchain(&self) -> Toolchain;
 
+    /// The root of the whole target.
     fn checkout(&self) -> &Path;
+
+    /// The project's folder in the checkout; empty for the root.
+    fn folder(&self) -> &str {
+        ""
+    }
+
+    fn id(&self) -> ProjectId {
+        ProjectId { folder: self.folder().to_owned(), toolchain: self.toolchain() }
+    }
 
     /// The version of each tool, by the tool's name.
     fn versions(&self) -> BTreeMap<String, String>;

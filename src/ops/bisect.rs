@@ -5,15 +5,14 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Notice, Notify, person};
-use crate::base::cancel::Cancel;
+use super::{Notice, Notify};
 use crate::base::error::{bad_input, is_bad_input};
 use crate::gate::{self, Revision};
 use crate::hub::Hub;
+use crate::plan;
 use crate::record::{GateReport, Id, Reason, Reproducer, Verdict};
 use crate::sandbox::Sandbox;
-use crate::target::{Bisection, Mark, Repository};
-use crate::{lang, plan};
+use crate::target::{Bisection, Mark, Repository, Surveyor};
 
 /// The commits to search between, by any names that git knows.
 pub struct BisectRange<'a> {
@@ -50,11 +49,8 @@ pub fn bisect(
     let mut mark = |commit: &str| {
         let report = gate::run(&reproducer, revision, || {
             let snapshot = repository.snapshot(commit, scratch)?.following(pin);
-            let pin = snapshot.temporary_pin(recipe, person(), scratch, &|| Ok(sandbox.clone()))?;
-            Ok((
-                sandbox.clone(),
-                lang::open(&pin.project(), &snapshot.checkout, recipe, &Cancel::default())?,
-            ))
+            let surveyor = Surveyor { recipe, scratch, sandbox: &|| Ok(sandbox.clone()) };
+            Ok((sandbox.clone(), snapshot.open_for(&reproducer.spec, surveyor)?))
         });
         let report = match report {
             Err(error) if is_bad_input(&error) => {

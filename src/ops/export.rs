@@ -1,5 +1,6 @@
 //! Writes a finding as a bundle that runs with no stakeout.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::Result;
@@ -39,8 +40,9 @@ pub fn export(
     hub.with_snapshot_of(pin.revision)?;
 
     let recipe = &hub.view().campaign.settings.target;
-    let project = worker::open_project(hub.path(), &pin, recipe, &Cancel::default())?;
+    let projects = worker::open_projects(hub.path(), &pin, recipe, &Cancel::default())?;
     let reproducer = Reproducer::parse(hub.reproducer(id)?, "repro")?;
+    let project = projects.open_for(&reproducer.spec, &Cancel::default())?;
     let plan = hub.view().plan();
     let standing = &plan.findings[&id];
 
@@ -49,7 +51,12 @@ pub fn export(
     let anonymiser = Anonymiser::of(standing, &pin);
     let about = anonymiser.text(&report::finding_markdown(standing, &pin));
     let name = format!("regression_{}", id.short());
-    let test = gate::export(case, &pin.packages, &name, &about, draft.path())?;
+    let own = projects.pins().find(|one| one.id() == project.id());
+    let mut packages = own.map(|one| one.packages.clone()).unwrap_or_default();
+    // The regression test goes in the first package, so that is made the one that has the bug.
+    let file = Path::new(standing.files().next().unwrap_or_default());
+    packages.sort_by_key(|one| Reverse(file.starts_with(&one.path).then_some(one.path.len())));
+    let test = gate::export(case, &packages, &name, &about, draft.path())?;
     notify(Notice::TrimmingBundle);
     let trimmed = gate::trim(case, draft.path())?;
     let finding = anonymiser.finding(&FindingView::new(standing));

@@ -8,6 +8,7 @@ mod pin;
 mod reproduce;
 mod retarget;
 mod run;
+mod set_up;
 
 use std::sync::Arc;
 
@@ -21,12 +22,14 @@ pub use pin::Pinned;
 pub use reproduce::{gate, reproduce};
 pub use retarget::{Retarget, judge_again, retarget};
 pub use run::{Ending, RunOutcome, outcome, prepare, retry_failed};
+pub use set_up::adopt_recipe;
 
+use crate::agent::TaskTarget;
 use crate::base::cancel::Cancel;
 use crate::base::host;
 use crate::hub::Hub;
-use crate::lang::Project;
-use crate::record::{Note, Provenance};
+use crate::lang::Projects;
+use crate::record::{Note, Provenance, Task, Unbuilt};
 use crate::worker;
 
 /// What an operation reports while it is under way.
@@ -35,6 +38,10 @@ pub enum Notice<'a> {
     Absent(&'a [Note]),
     /// The target of this name is about to be built.
     Building(&'a str),
+    /// There is no sandbox, so the build was not tried.
+    NotBuilt,
+    /// These are left out of the audit, and the rest goes on.
+    Unbuilt(&'a [Unbuilt]),
     PreparingFuzzer,
     /// The gate is about to judge this many findings.
     Judging(usize),
@@ -57,8 +64,13 @@ pub fn person() -> Provenance {
     Provenance::new(&format!("{user}@{host}"), &host, Timestamp::now())
 }
 
+/// Opens the pinned target for a task. The hub must have its snapshot.
+pub fn target_of(hub: &Hub, task: &Task) -> Result<TaskTarget> {
+    Ok(TaskTarget { projects: projects(hub)?, own: worker::project_of(hub.view(), task) })
+}
+
 /// Opens the pinned target. The hub must have its snapshot.
-pub fn project(hub: &Hub) -> Result<Arc<dyn Project>> {
+pub fn projects(hub: &Hub) -> Result<Arc<Projects>> {
     let view = hub.view();
-    worker::open_project(hub.path(), &view.pin, &view.campaign.settings.target, &Cancel::default())
+    worker::open_projects(hub.path(), &view.pin, &view.campaign.settings.target, &Cancel::default())
 }

@@ -1,6 +1,6 @@
 //! Pins a snapshot, and under `--diff` the code before the change too.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -8,10 +8,11 @@ use super::{Notice, Notify, person};
 use crate::base::cancel::Cancel;
 use crate::campaign::Recipe;
 use crate::hub::Hub;
-use crate::lang::{self, OpenSandbox};
-use crate::record::Pin;
-use crate::sandbox::Sandbox;
-use crate::target::{self, Snapshot, Source};
+use crate::lang;
+use crate::record::{Note, Pin, ProjectPin};
+use crate::sandbox::{NoSandbox, Sandbox};
+use crate::target::{self, Snapshot, Source, Surveyor};
+use crate::toolchain::built;
 
 /// A pin that no hub has yet, with the files that it names.
 pub struct Pinned {
@@ -22,54 +23,58 @@ pub struct Pinned {
 }
 
 impl Pinned {
+    /// Pins the projects of a snapshot. With `should_build`, those that do not build or load are left out and named.
     pub fn new(
         snapshot: Snapshot,
-        recipe: &Recipe,
-        scratch: &Path,
-        sandbox: OpenSandbox,
+        surveyor: Surveyor,
+        should_build: bool,
         notify: Notify,
     ) -> Result<Self> {
         let absent = snapshot.absent()?;
         // Missing files are reported first, since they may be why the target does not build.
         notify(Notice::Absent(&absent));
-        let pin = Pin { absent, ..snapshot.pin(recipe, person(), scratch, sandbox)? };
+        let mut surveyed = snapshot.survey(surveyor)?;
+        match (should_build && !surveyed.projects.is_empty()).then(surveyor.sandbox) {
+            None => {}
+            // Workers may run elsewhere, so a hub can be made on a machine that cannot try the build.
+            Some(Err(error)) if error.is::<NoSandbox>() => notify(Notice::NotBuilt),
+            Some(sandbox) => {
+                let (sandbox, projects) = (sandbox?, surveyed.projects.clone());
+                for project in &projects {
+                    let name = if projects.len() == 1 {
+                        snapshot.name.clone()
+                    } else {
+                        project.id().to_string()
+                    };
+                    notify(Notice::Building(&name));
+                    match prove(project, &snapshot, surveyor.recipe, &sandbox) {
+                        Ok(unloaded) => surveyed.fail_packages(project, unloaded)?,
+                        Err(error) => surveyed.fail(project.id(), error)?,
+                    }
+                }
+            }
+        }
+        let pin = Pin { absent, ..snapshot.pin(surveyed, surveyor.recipe, person())? };
+        notify(Notice::Unbuilt(&pin.unbuilt));
         Ok(Self { pin, snapshot, base: None })
     }
 
     /// Confines the pin to what has changed in `source` since the revision `since`.
-    pub fn confine(
-        &mut self,
-        source: &Source,
-        since: &str,
-        recipe: &Recipe,
-        scratch: &Path,
-        sandbox: OpenSandbox,
-    ) -> Result<()> {
-        let before = target::base_of(source, since, scratch)?.following(&self.pin);
+    pub fn confine(&mut self, source: &Source, since: &str, surveyor: Surveyor) -> Result<()> {
+        let before = target::base_of(source, since, surveyor.scratch)?.following(&self.pin);
+        // The change may be what brings files into scope.
+        let recipe = &surveyor.recipe.without_scope();
+        let ids = self.pin.projects().iter().map(ProjectPin::id).collect::<Vec<_>>();
+        let surveyed = before.survey_where(Surveyor { recipe, ..surveyor }, |id| {
+            ids.iter().any(|own| own.toolchain == id.toolchain)
+        })?;
         // The base's own source is a temporary clone, whose path means nothing later.
         let source = format!("{} at {since}", self.pin.source);
-        let base =
-            Pin { source, areas: Vec::new(), ..before.pin(recipe, person(), scratch, sandbox)? };
+        let base = Pin { source, areas: Vec::new(), ..before.pin(surveyed, recipe, person())? };
         let change =
             target::compare(since, base, &before.checkout, &self.pin, &self.snapshot.checkout);
         (self.pin.change, self.base) = (Some(Box::new(change)), Some(before.checkout));
         Ok(())
-    }
-
-    pub fn build(&self, recipe: &Recipe, sandbox: &Sandbox, notify: Notify) -> Result<()> {
-        notify(Notice::Building(&self.pin.source));
-        let project =
-            lang::open(&self.pin.project(), &self.snapshot.checkout, recipe, &Cancel::default())?;
-        project.prepare(sandbox)?;
-        match &project.prove(sandbox)?[..] {
-            all @ [first, ..] if all.len() == self.pin.packages.len() => {
-                Err(crate::toolchain::Blocked::does_not_build(format!(
-                    "{} cannot be loaded: {}",
-                    first.what, first.why
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Adds the code before the change to the hub, if there is any.
@@ -77,4 +82,24 @@ impl Pinned {
         let base = self.pin.change.as_ref().zip(self.base.as_ref());
         base.map_or(Ok(()), |(change, checkout)| hub.add_snapshot(checkout, &change.base))
     }
+}
+
+/// Builds a project, and returns the packages that do not load. That all of them load is cached.
+fn prove(
+    pin: &ProjectPin,
+    snapshot: &Snapshot,
+    recipe: &Recipe,
+    sandbox: &Sandbox,
+) -> Result<Vec<Note>> {
+    let project = lang::open(pin, &snapshot.checkout, recipe, &Cancel::default())?;
+    project.prepare(sandbox)?;
+    let key = format!("{} {pin:?} {recipe:?} {:?}", snapshot.revision, sandbox.tools());
+    if built::finished("loaded", &[&key]).is_some() {
+        return Ok(Vec::new());
+    }
+    let unloaded = project.prove(sandbox)?;
+    if unloaded.is_empty() {
+        built::cached("loaded", &[&key], sandbox, |_| Ok(()))?;
+    }
+    Ok(unloaded)
 }

@@ -13,7 +13,7 @@ use crate::hub::Hub;
 use crate::lang::{OpenSandbox, Project};
 use crate::record::{GateReport, Id, Reproducer};
 use crate::sandbox::Sandbox;
-use crate::target::{Snapshot, Source};
+use crate::target::{Snapshot, Source, Surveyor};
 use crate::{plan, worker};
 
 /// Runs the gate, opening the sandbox and the target in parallel. If either fails, the verdict is `blocked`.
@@ -52,9 +52,14 @@ pub fn reproduce(
     gate(&reproducer, revision, sandbox, |workspace, sandbox| {
         if let Some(source) = source {
             let snapshot = Snapshot::take(source, hub.address().folder(), workspace.path())?;
-            return snapshot.following(&pin).open(recipe, workspace.path(), sandbox);
+            return snapshot.following(&pin).open_for(
+                &reproducer.spec,
+                Surveyor { recipe, scratch: workspace.path(), sandbox },
+            );
         }
-        let project = worker::open_project(hub.with_snapshot()?, &pin, recipe, &Cancel::default())?;
+        let project =
+            worker::open_projects(hub.with_snapshot()?, &pin, recipe, &Cancel::default())?
+                .open_for(&reproducer.spec, &Cancel::default())?;
         for (tool, here) in &project.versions() {
             if let Some(pinned) = pin.versions.get(tool).filter(|pinned| *pinned != here) {
                 notify(Notice::OtherVersion { tool, pinned, here });

@@ -9,7 +9,7 @@ use crate::base::error::bad_input;
 use crate::hub::Hub;
 use crate::lang::OpenSandbox;
 use crate::sandbox::Sandbox;
-use crate::target::{Snapshot, Source};
+use crate::target::{Snapshot, Source, Surveyor};
 use crate::worker::{self, Options, WorkerSummary};
 
 #[derive(Clone, Copy)]
@@ -32,12 +32,19 @@ pub fn retarget(
     let (old, campaign) = (hub.view().pin.clone(), hub.view().campaign.clone());
     let recipe = &campaign.settings.target;
     let snapshot = Snapshot::take(source, hub.address().folder(), scratch)?.following(&old);
-    let is_same = snapshot.revision == old.revision && old.change.is_none();
+    let is_same = snapshot.revision == old.revision
+        && old.change.is_none()
+        && old.scope == recipe.scope()
+        && old.unbuilt.is_empty();
     if is_same && matches!(to, Retarget::Whole { .. }) {
         return Ok(false);
     }
-    let mut new = Pinned::new(snapshot, recipe, scratch, sandbox, notify)?;
-    let is_other_project = new.pin.toolchain != old.toolchain || !new.pin.is_same_project(&old);
+    let surveyor = Surveyor { recipe, scratch, sandbox };
+    // A change that breaks the build must reach the workers, so that `--fail-on` does not pass.
+    let mut new = Pinned::new(snapshot, surveyor, matches!(to, Retarget::Whole { .. }), notify)?;
+    let shares_toolchain = old.toolchains().iter().any(|one| new.pin.toolchains().contains(one));
+    let is_other_project =
+        new.pin.revision != old.revision && !(shares_toolchain && new.pin.is_same_project(&old));
     let (was, now) = (&old.source, &new.pin.source);
     match to {
         Retarget::Whole { force: false } if is_other_project => {
@@ -51,8 +58,8 @@ pub fn retarget(
                 hub.address()
             ));
         }
-        Retarget::Whole { .. } => new.build(recipe, &sandbox()?, notify)?,
-        Retarget::Change { since } => new.confine(source, since, recipe, scratch, sandbox)?,
+        Retarget::Whole { .. } => {}
+        Retarget::Change { since } => new.confine(source, since, surveyor)?,
     }
     new.store_base(hub)?;
     hub.retarget(&new.snapshot.checkout, &new.pin)

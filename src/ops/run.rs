@@ -3,12 +3,12 @@
 use anyhow::Result;
 use gix::ObjectId;
 
-use super::{Notice, Notify, person, project};
+use super::{Notice, Notify, person, projects};
 use crate::agent;
 use crate::base::text;
 use crate::hub::{Hub, LogEntry};
 use crate::plan::{self, Conclusion, Coverage, Plan, Progress, State};
-use crate::record::{AgentKind, Control, Event, EventKind, Id, Level, Note, Retry};
+use crate::record::{AgentKind, Control, Event, EventKind, Id, Level, Note, ProjectPin, Retry};
 use crate::report::Summary;
 use crate::sandbox::Sandbox;
 
@@ -37,16 +37,28 @@ pub enum RunOutcome {
 
 /// Builds what the workers share, so that a machine that cannot do the job says so once.
 pub fn prepare(hub: &Hub, kind: AgentKind, sandbox: &Sandbox, notify: Notify) -> Result<()> {
-    let project = project(hub)?;
-    project.prepare(sandbox)?;
-    let campaign = &hub.view().campaign;
-    let has_suites = hub.view().pin.toolchain.has_engine()
-        && campaign.nodes.iter().any(|node| campaign.asks_for_suite(node));
-    if kind == AgentKind::Engine || has_suites {
-        notify(Notice::PreparingFuzzer);
-        agent::prepare_engine(sandbox, &*project)?;
+    let (projects, campaign) = (projects(hub)?, &hub.view().campaign);
+    let has_suites = campaign.nodes.iter().any(|node| campaign.asks_for_suite(node));
+    let needs_engine =
+        |pin: &ProjectPin| kind == AgentKind::Engine || (has_suites && pin.toolchain.has_engine());
+    let mut is_announced = false;
+    let mut failures = Vec::new();
+    for pin in projects.pins() {
+        let prepared = projects.open(&pin.id(), sandbox.cancel()).and_then(|project| {
+            project.prepare(sandbox)?;
+            if !needs_engine(pin) {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                notify(Notice::PreparingFuzzer);
+            }
+            agent::prepare_engine(sandbox, &*project)
+        });
+        failures.extend(prepared.err());
     }
-    Ok(())
+    // While one project can be audited, the run goes on, and the tasks of the others are blocked with their causes.
+    let have_all_failed = failures.len() == projects.pins().count();
+    failures.into_iter().next().filter(|_| have_all_failed).map_or(Ok(()), Err)
 }
 
 /// Resets the failed tasks' attempt counts, so that they are tried again.
@@ -99,6 +111,11 @@ pub fn outcome(
             Conclusion::Fails => RunOutcome::Fails,
             Conclusion::Incomplete(missing) => RunOutcome::Incomplete(missing),
         });
+    }
+    if plan.campaign.settings.target.set_up {
+        return Ok(RunOutcome::FellShort(
+            "the set-up task has given no recipe that works, so the target has not been audited",
+        ));
     }
     let is_alone = summary.status.kinds.len() == 1;
     let own = (!is_alone).then(|| Coverage::of(ledger, plan, &[kind].into()));

@@ -9,8 +9,8 @@ use super::map::{Map, Mark, Row};
 use super::tried::Tried;
 use super::{Plan, Progress, Remaining, State};
 use crate::record::{
-    AgentKind, Attempt, BugClass, Effort, Harness, Ledger, Lines, Note, Role, Statement, Subject,
-    Task,
+    AgentKind, Attempt, BugClass, Change, Effort, Harness, Ledger, Lines, Note, Role, Statement,
+    Subject, Task,
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -118,6 +118,20 @@ impl Coverage {
         });
         coverage.map = map.rows(plan.findings.values(), &coverage.lines);
         coverage.remaining = overlap.remaining();
+        for unbuilt in &plan.pin.unbuilt {
+            // Under `--diff`, a project that the change does not reach needs no audit.
+            let is_reached = |change: &Change| {
+                change
+                    .lines
+                    .keys()
+                    .chain(change.reach.keys())
+                    .any(|file| unbuilt.project.inside(file).is_some())
+            };
+            if plan.pin.change.as_deref().is_none_or(is_reached) {
+                coverage.could_not_look.insert(unbuilt.note());
+                coverage.missing.extend([unbuilt.note()]);
+            }
+        }
         let Some(change) = &plan.pin.change else {
             coverage.could_not_look.extend(plan.pin.absent.iter().cloned());
             return coverage;
@@ -133,9 +147,12 @@ impl Coverage {
     pub fn still_growing(&self) -> impl Iterator<Item = (&Harness, &Examined)> {
         let mut searches: Vec<_> =
             self.examined.iter().filter_map(|hunt| Some((hunt.harness()?, hunt))).collect();
-        searches
-            .sort_by_key(|(harness, _)| (&harness.package, &harness.entry, Reverse(harness.pass)));
-        searches.dedup_by_key(|(harness, _)| (harness.package.clone(), harness.entry.clone()));
+        searches.sort_by_key(|(harness, _)| {
+            (&harness.project, &harness.package, &harness.entry, Reverse(harness.pass))
+        });
+        searches.dedup_by_key(|(harness, _)| {
+            (harness.project.clone(), harness.package.clone(), harness.entry.clone())
+        });
         searches
             .into_iter()
             .filter(|(_, hunt)| hunt.effort.as_ref().is_some_and(|effort| effort.still_growing))
@@ -218,7 +235,10 @@ fn was_for_another_change(ledger: &Ledger, plan: &Plan, attempt: &Attempt) -> bo
 }
 
 fn requires_suite(plan: &Plan, task: &Task) -> bool {
-    let node = plan.campaign.node(&task.node).filter(|_| plan.pin.toolchain.has_engine());
+    let node = plan
+        .campaign
+        .node(&task.node)
+        .filter(|_| plan.pin.toolchains().iter().any(|one| one.has_engine()));
     node.is_some_and(|node| plan.campaign.asks_for_suite(node))
 }
 

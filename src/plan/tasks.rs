@@ -183,15 +183,14 @@ impl AgentPlan<'_> {
                 let rounds = rounds.worth_following(self.findings, dry_rounds);
                 rounds.into_iter().map(Subject::Round).collect()
             }
-            (_, Some(ForEach::Area)) if is_engine => self
-                .pin
-                .packages
-                .iter()
-                .filter(|package| {
-                    self.pin.areas_in_scope().any(|area| area.package == package.name)
-                })
-                .map(|package| Subject::Area(package.name.clone()))
-                .collect(),
+            (_, Some(ForEach::Area)) if is_engine => {
+                // Packages of different projects may share a name, and one task then lists them all.
+                let mut names: BTreeSet<&String> =
+                    self.pin.areas_in_scope().map(|area| &area.package).collect();
+                let packages =
+                    self.pin.packages.iter().filter(|package| names.remove(&package.name));
+                packages.map(|package| Subject::Area(package.name.clone())).collect()
+            }
             (_, Some(ForEach::Area)) => {
                 self.pin.areas_in_scope().map(|area| Subject::Area(area.name.clone())).collect()
             }
@@ -258,7 +257,16 @@ impl AgentPlan<'_> {
     fn hunts(&self, node: &Node, backlog: Option<&mut Backlog>) -> Vec<Task> {
         // An engine compares with the code before the change, so its task ids depend on the base.
         let instructions = self.with_change(None).filter(|_| self.kind == AgentKind::Engine);
-        let tasks_of = |lead: &HypothesisGroup| match self.is_in_scope(lead) {
+        let scope = (!self.pin.scope.is_everything()).then(|| self.pin.scope.matcher());
+        let is_included = |lead: &HypothesisGroup| {
+            scope.as_ref().is_none_or(|scope| {
+                let stated = self.ledger.hypotheses_with_key(self.kind, &lead.dedup);
+                stated
+                    .iter()
+                    .any(|(_, one)| one.statement.file().is_none_or(|file| scope.has(file)))
+            })
+        };
+        let tasks_of = |lead: &HypothesisGroup| match self.is_in_scope(lead) && is_included(lead) {
             true => self.attempts(node, &Subject::Hypothesis(lead.dedup.to_string()), instructions),
             false => Vec::new(),
         };

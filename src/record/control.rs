@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKind, Budget, Change, Id, Note, Provenance, Toolchain, keyword_enum};
+use super::{
+    AgentKind, Budget, Change, Id, Note, ProjectId, ProjectPin, Provenance, Scope, Toolchain,
+    Unbuilt, keyword_enum,
+};
 
 /// The contents of `stakeout.json`. A merge leaves it alone, so a hub keeps its own pin, orders and budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,17 +49,26 @@ pub struct Pin {
     pub revision: Id,
     /// The git commit that was checked out, if any. The snapshot may also hold uncommitted edits.
     pub commit: Option<String>,
+    /// The toolchain of the first project.
     pub toolchain: Toolchain,
     /// The version of each tool.
     pub versions: BTreeMap<String, String>,
+    /// The packages that are audited, in all projects.
     pub packages: Vec<Package>,
     /// The packages' source, in parts that a model can read whole.
     pub areas: Vec<Area>,
     /// What the snapshot names but does not hold: links out of it, LFS pointers, empty submodules and secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Note>,
-    /// The resolved dependencies, in the toolchain's own format.
+    /// The resolved dependencies, in the toolchain's own format. It is empty if `projects` is not.
     pub lockfile: String,
+    /// The projects. It is empty if the fields above describe the only one, which is at the root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub projects: Vec<ProjectPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unbuilt: Vec<Unbuilt>,
+    #[serde(default, skip_serializing_if = "Scope::is_everything")]
+    pub scope: Scope,
     /// The change that `--diff` confines the audit to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Box<Change>>,
@@ -66,11 +78,6 @@ pub struct Pin {
 }
 
 impl Pin {
-    pub fn project(&self) -> ProjectPin {
-        let Self { toolchain, versions, packages, lockfile, .. } = self.clone();
-        ProjectPin { folder: String::new(), toolchain, versions, packages, lockfile }
-    }
-
     /// Describes the snapshot for people. It says "snapshot", since the id could be mistaken for a git commit.
     pub fn snapshot_text(&self) -> String {
         let commit = self.commit.as_ref().map(|commit| format!(", taken at commit {commit:.12}"));
@@ -92,10 +99,14 @@ impl Pin {
             .filter(move |area| self.change.as_ref().is_none_or(|change| reaches(area, change)))
     }
 
-    /// Whether two pins have the same revision and the same `--diff` base.
+    /// Whether two pins have the same revision, `--diff` base, scope and packages.
     pub fn is_same_work(&self, other: &Self) -> bool {
         let base = |pin: &Self| pin.change.as_ref().map(|change| change.base.revision);
-        self.revision == other.revision && base(self) == base(other)
+        self.revision == other.revision
+            && base(self) == base(other)
+            && self.scope == other.scope
+            && self.packages == other.packages
+            && self.project_ids() == other.project_ids()
     }
 
     /// The pinned version of a package. Names are compared without regard to case, or to `-`, `_` and `.`.
@@ -104,19 +115,6 @@ impl Pin {
         let found = self.packages.iter().find(|own| plain(&own.name) == plain(package))?;
         Some(found.version.as_str()).filter(|version| !version.is_empty())
     }
-}
-
-/// A folder of the target that one toolchain builds as a whole, such as a package or a workspace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ProjectPin {
-    /// The folder of its manifest, relative to the target's root; empty for the root.
-    pub folder: String,
-    pub toolchain: Toolchain,
-    /// The version of each tool.
-    pub versions: BTreeMap<String, String>,
-    pub packages: Vec<Package>,
-    /// The resolved dependencies, in the toolchain's own format.
-    pub lockfile: String,
 }
 
 /// A part of the target that a reproducer can call or run.
@@ -138,6 +136,9 @@ pub struct Package {
 pub struct Area {
     pub name: String,
     pub package: String,
+    /// The package's project, if the pin lists its projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectId>,
     /// Files, and folders that end in `/`, from the target's root.
     pub paths: Vec<String>,
     pub files: usize,
@@ -207,6 +208,9 @@ impl Pin {
             areas: vec![Area { name: "p".into(), package: "p".into(), ..Area::default() }],
             absent: Vec::new(),
             lockfile: String::new(),
+            projects: Vec::new(),
+            unbuilt: Vec::new(),
+            scope: Scope::default(),
             change: None,
             supersedes: Vec::new(),
             provenance: Provenance::default(),

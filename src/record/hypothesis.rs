@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKind, Level, Provenance, keyword_enum};
+use super::{AgentKind, Level, ProjectId, Provenance, keyword_enum};
 
 const LONGEST_FIELD: usize = 8000;
 const LONGEST_KEY: usize = 500;
@@ -89,6 +89,9 @@ pub struct Harness {
     /// Older records have no kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<HarnessKind>,
+    /// The project that has the entry point. `None` means the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectId>,
     /// The package that has the entry point. It is empty if the language has no packages.
     pub package: String,
     /// The entry point's name, which is unique in its package.
@@ -111,6 +114,10 @@ impl Harness {
 impl Statement {
     pub fn key(&self) -> String {
         key(&self.dedup)
+    }
+
+    pub fn file(&self) -> Option<&str> {
+        self.location.as_ref()?.file.as_deref()
     }
 
     /// Validates the fields, and normalises `location.file` to a path from the target's root.

@@ -63,6 +63,9 @@ keyword_enum! {
 #[serde(deny_unknown_fields)]
 pub struct ReproSpec {
     pub toolchain: Toolchain,
+    /// The folder of the project that it calls. The default is the outermost project of its toolchain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     /// The program that calls the target, or the client of its service. Not needed with `bin`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub entry: String,
@@ -133,6 +136,7 @@ impl ReproSpec {
     pub fn new(toolchain: Toolchain, entry: &str, expect: Expect) -> Self {
         Self {
             toolchain,
+            project: None,
             entry: entry.to_owned(),
             args: Vec::new(),
             control_args: Some(vec!["control".to_owned()]),
@@ -267,6 +271,10 @@ impl Reproducer {
         let bytes = files.get(Self::SPEC_FILE);
         let bytes = bytes.ok_or_else(|| bad_input!("{name} is missing; a reproducer needs one"))?;
         let mut spec: ReproSpec = text::parse_toml(&text::decode(bytes, &name)?, &name)?;
+        if let Some(project) = &mut spec.project {
+            let parts = project.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
+            *project = Vec::from_iter(parts).join("/");
+        }
         let checked = spec.check_files(&files, folder).and_then(|()| spec.check_keys());
         checked.map_err(|why| bad_input!("{name}: {why}"))?;
 
@@ -279,6 +287,13 @@ impl Reproducer {
             return Err(bad_input!("{name}: `timeout` is over the limit of 2m"));
         }
         Ok(Self { spec, pattern, timeout, files })
+    }
+
+    /// Names the project's folder in a `repro.toml` that stakeout wrote, unless that is the root.
+    pub fn set_project(files: &mut Files, folder: &str) {
+        if let Some(spec) = files.get_mut(Self::SPEC_FILE).filter(|_| !folder.is_empty()) {
+            spec.splice(..0, format!("project = {}\n", toml::Value::from(folder)).into_bytes());
+        }
     }
 
     /// The input that shows the bug, or for `holds`, that runs the check.

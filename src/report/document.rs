@@ -136,6 +136,9 @@ pub struct Method<'a> {
     /// The models, and the agents that name none.
     agents: BTreeSet<&'a str>,
     toolchain: Toolchain,
+    /// The toolchains of the other projects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_toolchains: Vec<Toolchain>,
     versions: Vec<String>,
     /// How many attempts the user ran with no sandbox.
     unsandboxed: usize,
@@ -154,6 +157,7 @@ impl<'a> Method<'a> {
             campaign: plan.campaign.name.as_deref(),
             agents: by_agents.filter_map(|one| one.spender.as_deref()).collect(),
             toolchain: plan.pin.toolchain,
+            other_toolchains: plan.pin.toolchains().split_off(1),
             versions: plan
                 .pin
                 .versions
@@ -197,7 +201,13 @@ impl Document<'_> {
             ("Agents", Vec::from_iter(method.agents.iter().copied()).join(", ")),
             (
                 "Toolchain",
-                [&[method.toolchain.to_string()], &method.versions[..]].concat().join(", "),
+                [method.toolchain]
+                    .iter()
+                    .chain(&method.other_toolchains)
+                    .map(Toolchain::to_string)
+                    .chain(method.versions.clone())
+                    .collect::<Vec<_>>()
+                    .join(", "),
             ),
             (
                 "Period",

@@ -175,8 +175,12 @@ fn settings_conflicts(ours: &View, theirs: &View) -> Vec<Conflict> {
     let pin = if own != other {
         Some(format!("it audits snapshot {}; this hub stays on {}", other.short(), own.short()))
     } else {
-        (ours.pin.lockfile != theirs.pin.lockfile)
-            .then(|| "it pins other dependencies; this hub keeps its own".to_owned())
+        (!ours.pin.projects().iter().map(|one| &one.lockfile).eq(theirs
+            .pin
+            .projects()
+            .iter()
+            .map(|one| &one.lockfile)))
+        .then(|| "it pins other dependencies; this hub keeps its own".to_owned())
     };
     let files = crate::campaign::differences(&ours.ledger.campaign, &theirs.ledger.campaign);
     let campaign = (!files.is_empty())

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,6 +15,14 @@ const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What compilers and the dynamic linker need from `/etc`.
 const SYSTEM_SETTINGS: [&str; 4] =
     ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
+
+/// Debian's Java cannot start without its policy files. The folders beside them may hold passwords.
+static JAVA_SETTINGS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let folders = fs::read_dir("/etc").into_iter().flatten().flatten();
+    let folders =
+        folders.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"java-"));
+    folders.map(|entry| entry.path().join("security")).collect()
+});
 
 const NO_SANDBOX_HINT: &str = "or pass `--sandbox none` if you trust the target and the agent";
 
@@ -73,10 +82,15 @@ pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
     // Root needs no capability to change kernel settings, only a writable /proc/sys.
     bwrap.args(["--ro-bind", "/proc/sys", "/proc/sys"]);
     bwrap.args(["--tmpfs", "/tmp"]);
-    for path in SYSTEM.iter().chain(&SYSTEM_SETTINGS) {
+    for path in SYSTEM
+        .iter()
+        .chain(&SYSTEM_SETTINGS)
+        .map(Path::new)
+        .chain(JAVA_SETTINGS.iter().map(PathBuf::as_path))
+    {
         match fs::read_link(path) {
             Ok(link) => bwrap.arg("--symlink").arg(link).arg(path),
-            Err(_) => bwrap.args(["--ro-bind-try", path, path]),
+            Err(_) => bwrap.arg("--ro-bind-try").args([path, path]),
         };
     }
 

@@ -10,7 +10,7 @@ use similar::{DiffTag, TextDiff};
 use super::manifests::{self, Revisions};
 use super::reach::{Graph, SourceFile, Start};
 use super::roles::{self, Role};
-use super::shipped::{Checkout, Shipped};
+use super::shipped::{Checkout, Shipped, in_project};
 use super::{Repository, Snapshot, Source};
 use crate::base::error::bad_input;
 use crate::base::text;
@@ -51,8 +51,7 @@ pub fn base_of(source: &Source, since: &str, scratch: &Path) -> Result<Snapshot>
 pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -> Change {
     let (before, after) = (Checkout::list(before), Checkout::list(after));
     let shipped = Shipped::read(pin, &before, &after);
-    let conventions = lang::conventions(pin.toolchain);
-    let revisions = Revisions { conventions, checkouts: [&before, &after] };
+    let projects = pin.project_ids();
     let mut found = Comparison::new(pin, &shipped);
     for (&path, &role) in &shipped.roles {
         let [was, now] = [&before, &after].map(|checkout| checkout.files.get(path));
@@ -65,6 +64,8 @@ pub fn compare(since: &str, base: Pin, before: &Path, pin: &Pin, after: &Path) -
             Some((old, new)) if old == new && was.is_some() == now.is_some() => false,
             Some((old, new)) if is_code => found.source(path, old, new, now.is_none()),
             Some((old, new)) if role == Role::Manifest => {
+                let conventions = lang::conventions(in_project(&projects, path).0);
+                let revisions = Revisions { conventions, checkouts: [&before, &after] };
                 manifests::alters_build(path, old, new, revisions)
                     && found.package(path, roles::folder(path))
             }

@@ -5,6 +5,7 @@ mod areas;
 mod bisect;
 mod change;
 mod checkout;
+mod discover;
 mod listing;
 pub mod manifests;
 mod reach;
@@ -13,6 +14,7 @@ mod secrets;
 mod shipped;
 mod source;
 mod submodules;
+mod survey;
 #[cfg(test)]
 mod tests;
 pub mod undo;
@@ -20,7 +22,6 @@ mod work_tree;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -31,16 +32,13 @@ pub use checkout::from_hub;
 pub use roles::{Role, is_own_file, of as role_of};
 pub use secrets::is_secret;
 pub use source::Source;
+pub use survey::Surveyor;
 pub use work_tree::{check_untracked, keep_from_clean};
 
-use crate::base::cache;
-use crate::base::cancel::Cancel;
-use crate::base::dirs;
 use crate::base::error::bad_input;
-use crate::base::files::{self, Scratch};
-use crate::campaign::Recipe;
-use crate::lang::{self, OpenSandbox, Project, Site};
-use crate::record::{Id, Note, Pin, ProjectPin, Provenance, Toolchain};
+use crate::base::files::Scratch;
+use crate::lang;
+use crate::record::{Id, Note, Pin, Toolchain};
 
 /// A read-only copy of the target in the cache.
 pub struct Snapshot {
@@ -108,113 +106,20 @@ impl Snapshot {
         })
     }
 
-    /// Treats this snapshot as another revision of `pin`, whose toolchain and name it keeps.
+    /// Treats this snapshot as another revision of `pin`, whose name it keeps. If that pin is of a toolchain that
+    /// no manifest selects, it keeps the toolchain too.
     pub fn following(self, pin: &Pin) -> Self {
-        let title = pin.packages.first().map_or(self.title, |package| package.name.clone());
-        Self { title, toolchain: self.toolchain.or(Some(pin.toolchain)), ..self }
-    }
-
-    /// Chooses `wanted` as the toolchain, if none is set yet and it could build the snapshot.
-    pub fn preferring(self, wanted: Toolchain, recipe: &Recipe) -> Self {
-        let fits = lang::conventions(wanted).manifests.is_empty()
-            || lang::candidates(&self.checkout, recipe).contains(&wanted);
-        Self { toolchain: self.toolchain.or(fits.then_some(wanted)), ..self }
-    }
-
-    /// Pins the snapshot: resolves its dependencies, records the toolchain and splits it into areas.
-    pub fn pin(
-        &self,
-        recipe: &Recipe,
-        provenance: Provenance,
-        scratch: &Path,
-        sandbox: OpenSandbox,
-    ) -> Result<Pin> {
-        let pin = self.pin_with(self.survey(recipe, scratch, sandbox)?, provenance);
-        let areas = areas::split(&self.checkout, &pin.packages, pin.toolchain);
-        Ok(Pin { areas, ..pin })
+        let at_root = pin.projects().first().filter(|first| first.folder.is_empty()).cloned();
+        let title = at_root
+            .and_then(|root| Some(root.packages.first()?.name.clone()))
+            .unwrap_or(self.title);
+        let is_chosen = lang::conventions(pin.toolchain).manifests.is_empty();
+        Self { title, toolchain: self.toolchain.or(is_chosen.then_some(pin.toolchain)), ..self }
     }
 
     /// The files that the snapshot refers to but does not hold, and the secrets that were left out.
     pub fn absent(&self) -> Result<Vec<Note>> {
         // A published package is whole as it ships.
         if self.is_published { Ok(Vec::new()) } else { absent::find(&self.checkout, &self.secrets) }
-    }
-
-    /// Makes a temporary pin that no hub stores. Its dependencies are resolved once per machine.
-    pub fn temporary_pin(
-        &self,
-        recipe: &Recipe,
-        provenance: Provenance,
-        scratch: &Path,
-        sandbox: OpenSandbox,
-    ) -> Result<Pin> {
-        let key = format!(
-            "{} {:?} {:?} {recipe:?} {}",
-            self.revision,
-            self.toolchain,
-            self.title,
-            env!("CARGO_PKG_VERSION")
-        );
-        let kept = dirs::cache()?.join("pins").join(Id::of(key).to_string());
-        let file = kept.join("survey.json");
-        cache::build_once(&kept, &Cancel::default(), || {
-            files::write(&file, serde_json::to_vec(&self.survey(recipe, scratch, sandbox)?)?)
-        })?;
-        Ok(self.pin_with(serde_json::from_slice(&std::fs::read(file)?)?, provenance))
-    }
-
-    /// Opens the snapshot as a project to run reproducers against, with no hub.
-    pub fn open(
-        &self,
-        recipe: &Recipe,
-        scratch: &Path,
-        sandbox: OpenSandbox,
-    ) -> Result<Arc<dyn Project>> {
-        let pin = self.temporary_pin(recipe, Provenance::default(), scratch, sandbox)?;
-        lang::open(&pin.project(), &self.checkout, recipe, &Cancel::default())
-    }
-
-    fn survey(&self, recipe: &Recipe, scratch: &Path, sandbox: OpenSandbox) -> Result<ProjectPin> {
-        let likeliest = || lang::candidates(&self.checkout, recipe).first().copied();
-        let Some(toolchain) = recipe.toolchain.or(self.toolchain).or_else(likeliest) else {
-            let hint = self
-                .stray_manifest
-                .iter()
-                .map(|file| format!(" There is one at {}.", file.display()));
-            return Err(bad_input!(
-                "{} has no {} or importable module at its root.{} For any other language, give a build and a run line with --config",
-                self.name,
-                Vec::from_iter(root_manifests()).join(", "),
-                hint.collect::<String>()
-            ));
-        };
-        let scratch = Scratch::new_in(scratch)?;
-        let site = Site {
-            checkout: &self.checkout,
-            folder: "",
-            name: &self.title,
-            recipe,
-            scratch: scratch.path(),
-            open_sandbox: sandbox,
-        };
-        lang::survey(toolchain, &site)
-    }
-
-    fn pin_with(&self, survey: ProjectPin, provenance: Provenance) -> Pin {
-        let ProjectPin { toolchain, versions, packages, lockfile, .. } = survey;
-        Pin {
-            source: self.name.clone(),
-            revision: self.revision,
-            commit: self.commit.clone(),
-            toolchain,
-            versions,
-            packages,
-            areas: Vec::new(),
-            absent: Vec::new(),
-            lockfile,
-            change: None,
-            supersedes: Vec::new(),
-            provenance,
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{areas, manifests};
 use crate::lang;
-use crate::record::Toolchain;
+use crate::record::{ProjectId, Toolchain};
 use crate::syntax::lists;
 
 /// Folders that do not ship, in addition to `areas::NOT_SHIPPED`.
@@ -50,7 +50,12 @@ pub fn is_about_the_project(name: &str) -> bool {
     lists(PROSE_STEMS, stem) && !lists("json toml yml yaml csv", extension)
 }
 
-/// The role of a file. `is_package` says whether everything in a folder can be imported, whatever its name.
+/// Whether a folder's name marks it as hidden, or as holding tests, examples or documents.
+pub fn never_ships(name: &str) -> bool {
+    name.starts_with('.') || areas::NOT_SHIPPED.contains(&name) || lists(MORE_NOT_SHIPPED, name)
+}
+
+/// The role of a file, given from its project's folder. `is_package` says whether everything in a folder can be imported, whatever its name.
 pub fn of<'a>(path: &'a str, toolchain: Toolchain, is_package: impl Fn(&str) -> bool) -> Role<'a> {
     let mut end = 0;
     for part in folder(path).split_terminator('/') {
@@ -58,8 +63,7 @@ pub fn of<'a>(path: &'a str, toolchain: Toolchain, is_package: impl Fn(&str) -> 
         let is_library = !part.contains("test")
             && end > part.len() + 1
             && is_package(&path[..end - part.len() - 1]);
-        let is_marked = areas::NOT_SHIPPED.contains(&part) || lists(MORE_NOT_SHIPPED, part);
-        if part.starts_with('.') || (is_marked && !is_library) {
+        if part.starts_with('.') || (never_ships(part) && !is_library) {
             return Role::NotShipped(part);
         }
     }
@@ -75,8 +79,11 @@ pub fn of<'a>(path: &'a str, toolchain: Toolchain, is_package: impl Fn(&str) -> 
 }
 
 /// Whether a file is the target's own, and neither a test nor a dependency.
-pub fn is_own_file(path: &str, toolchain: Toolchain) -> bool {
-    !matches!(of(path, toolchain, |_| false), Role::NotShipped(_) | Role::Vendored)
+pub fn is_own_file(path: &str, project: &ProjectId) -> bool {
+    !matches!(
+        of(project.inside(path).unwrap_or(path), project.toolchain, |_| false),
+        Role::NotShipped(_) | Role::Vendored
+    )
 }
 
 /// The role that a file has if it ships, even though its folder or name suggests a test.

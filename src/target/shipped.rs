@@ -9,7 +9,7 @@ use super::reach::Graph;
 use super::roles::{self, Role};
 use crate::base::files;
 use crate::lang::{self, Language};
-use crate::record::{Pin, Toolchain};
+use crate::record::{Pin, ProjectId, Toolchain};
 use crate::syntax::{self, Kind};
 
 const LARGEST_TEXT: u64 = 16 << 20;
@@ -68,7 +68,19 @@ impl<'a> Shipped<'a> {
             after.files.contains_key(&format!("{folder}{}", language.package_file))
         };
         let is_package = |folder: &str| lang::ALL.iter().any(|language| has(folder, language));
-        let role = |path: &'a String| match roles::of(path, pin.toolchain, is_package) {
+        let (projects, scope) = (pin.project_ids(), pin.scope.matcher());
+        let if_shipped = |path: &str| {
+            let (toolchain, rest) = in_project(&projects, path);
+            roles::if_shipped(rest, toolchain)
+        };
+        let by_name = |path: &'a str| {
+            let (toolchain, rest) = in_project(&projects, path);
+            let top = &path[..path.len() - rest.len()];
+            roles::of(rest, toolchain, |folder| is_package(&format!("{top}{folder}")))
+        };
+        let role = |path: &'a String| match by_name(path) {
+            // Excluded code matters only as a dependency does, through the code that uses it.
+            Role::Source | Role::Extension if !scope.has(path) => Role::Vendored,
             // A module of a package is not the package's build script.
             Role::Manifest
                 if lang::of_file(path).is_some_and(|own| has(roles::folder(path), own)) =>
@@ -76,7 +88,7 @@ impl<'a> Shipped<'a> {
                 Role::Source
             }
             Role::NotShipped(mark) if pin.packages.iter().any(|one| one.library == stem(mark)) => {
-                roles::if_shipped(path, pin.toolchain)
+                if_shipped(path)
             }
             role => role,
         };
@@ -86,7 +98,7 @@ impl<'a> Shipped<'a> {
         let mut pending: Vec<&str> = shipped.roles.keys().copied().collect();
         while !pending.is_empty() {
             pending.iter().for_each(|path| shipped.add(path, after));
-            pending = shipped.promote_imported(pin.toolchain);
+            pending = shipped.promote_imported(&if_shipped);
         }
         shipped
     }
@@ -107,7 +119,7 @@ impl<'a> Shipped<'a> {
     }
 
     /// Finds the files that look like tests or examples and that shipped code imports, and counts them as shipped.
-    fn promote_imported(&mut self, toolchain: Toolchain) -> Vec<&'a str> {
+    fn promote_imported(&mut self, if_shipped: &dyn Fn(&str) -> Role<'static>) -> Vec<&'a str> {
         let mut verdicts: HashMap<(&str, &str), bool> = HashMap::new();
         let mut promoted = Vec::new();
         for (&path, role) in &self.roles {
@@ -118,7 +130,7 @@ impl<'a> Shipped<'a> {
                 promoted.push(path);
             }
         }
-        self.roles.extend(promoted.iter().map(|path| (*path, roles::if_shipped(path, toolchain))));
+        self.roles.extend(promoted.iter().map(|path| (*path, if_shipped(path))));
         promoted
     }
 
@@ -168,6 +180,13 @@ impl<'a> Shipped<'a> {
         let files = own().filter(|file| !has_any || is_inside(&file.path));
         files.flat_map(|file| file.definitions.clone()).collect()
     }
+}
+
+/// The toolchain of a file's project, and its path from that project's folder.
+/// A file outside every project is read as the first project's.
+pub fn in_project<'a>(projects: &[ProjectId], path: &'a str) -> (Toolchain, &'a str) {
+    let project = lang::owner(projects, path).unwrap_or(&projects[0]);
+    (project.toolchain, project.inside(path).unwrap_or(path))
 }
 
 fn stem(name: &str) -> &str {

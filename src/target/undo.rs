@@ -7,7 +7,7 @@ use similar::TextDiff;
 
 use super::roles;
 use super::shipped::Checkout;
-use crate::record::{Change, Toolchain};
+use crate::record::{Change, ProjectId};
 
 const MOST_HUNKS: usize = 4;
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -16,12 +16,12 @@ const DIFF_TIME: Duration = Duration::from_secs(2);
 pub fn patches(
     change: &Change,
     [before, after]: [&Path; 2],
-    toolchain: Toolchain,
+    project: &ProjectId,
     near: (&str, u32),
 ) -> Vec<String> {
     let (before, after) = (Checkout::list(before), Checkout::list(after));
     let (mut hunks, mut whole) = (Vec::new(), String::new());
-    for path in change.lines.keys().filter(|path| roles::is_own_file(path, toolchain)) {
+    for path in change.lines.keys().filter(|path| roles::is_own_file(path, project)) {
         let Some((was, now)) = before.text(path).zip(after.text(path)) else { continue };
         let from = match after.files.contains_key(path) {
             true => format!("a/{path}"),

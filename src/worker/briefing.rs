@@ -12,9 +12,11 @@ use crate::agent::{Brief, EngineBrief, GateBrief, PromptBrief};
 use crate::base::text;
 use crate::campaign::{Node, PromptContext};
 use crate::hub::{Hub, View};
+use crate::lang;
 use crate::plan::{self, Coverage, Mark, Row, Standing, State};
 use crate::record::{
-    AgentKind, Area, Change, DecisionKind, Failure, Id, Known, Ledger, Package, Role, Subject, Task,
+    AgentKind, Area, Change, DecisionKind, Failure, Id, Known, Ledger, Package, ProjectId, Role,
+    Statement, Subject, Task,
 };
 
 /// Lists in a prompt are cut to this length, so that a long audit does not outgrow a model's context.
@@ -119,7 +121,7 @@ impl BriefBuilder {
             findings: serde_json::to_string_pretty(&findings)?,
             known: serde_json::to_string_pretty(&shown(imported))?,
             coverage: serde_json::to_string_pretty(&coverage_outline(&coverage, &view.pin.areas))?,
-            ..setting(view)?
+            ..setting(view, &project_of(view, task))?
         };
         brief.prompt =
             view.campaign.render_prompt(node, &context)? + &earlier + &deliverables(node);
@@ -141,7 +143,7 @@ impl BriefBuilder {
                 .into_keys()
                 .map(|name| (name.to_owned(), later()))
                 .collect(),
-            ..setting(view)?
+            ..setting(view, &view.pin.project_ids()[0])?
         };
         Ok(view.campaign.render_prompt(node, &context)? + &deliverables(node))
     }
@@ -178,15 +180,56 @@ fn coverage(view: &View, task: &Task) -> Coverage {
     Coverage::of(&view.ledger, &view.plan(), &BTreeSet::from_iter(task.kind))
 }
 
-/// Returns the part of the prompt context that is the same for every task.
-fn setting(view: &View) -> Result<PromptContext> {
+/// The project that a task is about. If its subject does not say, that is the first.
+pub fn project_of(view: &View, task: &Task) -> ProjectId {
+    let mut all = view.pin.project_ids();
+    let of_statement = |statement: &Statement| match &statement.harness {
+        Some(harness) => harness.project.clone(),
+        None => lang::owner(&all, statement.file()?).cloned(),
+    };
+    let own = match &task.subject {
+        Subject::Area(name) => {
+            let mut areas = view.pin.areas.iter();
+            areas
+                .find(|area| [&area.name, &area.package].contains(&name))
+                .and_then(|area| area.project.clone())
+        }
+        Subject::Hypothesis(key) => task.kind.and_then(|kind| {
+            of_statement(&view.ledger.hypotheses_with_key(kind, key).first()?.1.statement)
+        }),
+        Subject::Finding(id) => {
+            view.ledger.finding(*id).and_then(|one| of_statement(&one.statement))
+        }
+        _ => None,
+    };
+    own.unwrap_or_else(|| all.swap_remove(0))
+}
+
+/// Returns the part of the prompt context that is the same for every task on a project.
+fn setting(view: &View, project: &ProjectId) -> Result<PromptContext> {
     let name = |one: &Package| format!("{} {}", one.name, one.version).trim().to_owned();
     let packages: Vec<String> = view.pin.packages.iter().map(name).collect();
+    let mut language =
+        lang::build_system(project.toolchain).prompt_words(&view.campaign.settings.target);
+    if !project.folder.is_empty() {
+        language
+            .settings
+            .insert_str(0, &format!("project = {}\n", toml::Value::from(project.folder.as_str())));
+    }
+    let others = view.pin.projects.iter().filter(|other| other.id() != *project);
+    let others = Vec::from_iter(
+        others.map(|other| json!({"toolchain": other.toolchain, "project": other.folder})),
+    );
+    if !others.is_empty() {
+        language.entry += &format!(
+            " A reproducer for another project of this repository names that one instead: {}.",
+            json!(others)
+        );
+    }
     Ok(PromptContext {
         target: text::one_line(&packages.join(", "), 300),
-        toolchain: view.pin.toolchain.to_string(),
-        language: crate::lang::build_system(view.pin.toolchain)
-            .prompt_words(&view.campaign.settings.target),
+        toolchain: project.toolchain.to_string(),
+        language,
         recipe: serde_json::to_string(&view.campaign.settings.target)?,
         diff_scope: view.pin.change.as_deref().map(diff_scope).unwrap_or_default(),
         ..PromptContext::default()
@@ -231,7 +274,7 @@ fn subject(
     view: &View,
     task: &Task,
     judged: Option<&Standing>,
-    hypothesis: &mut Option<crate::record::Statement>,
+    hypothesis: &mut Option<Statement>,
 ) -> Result<Map<String, Value>> {
     let (fields, more) = match &task.subject {
         Subject::Target => (json!({"packages": view.pin.packages}), json!({})),

@@ -12,21 +12,20 @@ use super::AgentSet;
 use super::delivery::{self, GateResult};
 use crate::agent::GateBrief;
 use crate::agent::check::Checker;
-use crate::agent::{AgentContext, Brief, WorkDirPool};
+use crate::agent::{AgentContext, Brief, TaskTarget, WorkDirPool};
 use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::campaign::{Campaign, Recipe};
-use crate::fuzz::Before;
 use crate::gate::{Case, Revision};
 use crate::hub::Hub;
 use crate::hub::lease::Delivery;
-use crate::lang;
-use crate::lang::Project;
+use crate::lang::{Project, Projects};
 use crate::record::Files;
 use crate::record::{
-    AgentKind, Change, Claim, Id, Outcome, Pin, Provenance, Reason, Reproducer, Verdict,
+    AgentKind, Change, Claim, Id, Outcome, Pin, ProjectId, Provenance, Reason, ReproSpec,
+    Reproducer, Verdict,
 };
-use crate::sandbox::Sandbox;
+use crate::sandbox::{MachineFailure, Sandbox};
 use crate::work::Work;
 use crate::{gate, target};
 
@@ -36,6 +35,8 @@ pub struct Assignment {
     pub pin_id: Id,
     pub campaign: Arc<Campaign>,
     pub brief: Result<Brief>,
+    /// The project that the task is about.
+    pub project: ProjectId,
     pub cancel: Cancel,
 }
 
@@ -55,17 +56,17 @@ pub struct Executor {
 struct Opened {
     pin: Id,
     recipe: Recipe,
-    project: Arc<dyn Project>,
+    projects: Arc<Projects>,
 }
 
 /// Opens the pinned target, using only the hub's contents.
-pub fn open_project(
+pub fn open_projects(
     hub: &Path,
     pin: &Pin,
     recipe: &Recipe,
     cancel: &Cancel,
-) -> Result<Arc<dyn Project>> {
-    lang::open(&pin.project(), &target::from_hub(hub, pin.revision, cancel)?, recipe, cancel)
+) -> Result<Arc<Projects>> {
+    Ok(Arc::new(Projects::new(pin, &target::from_hub(hub, pin.revision, cancel)?, recipe)))
 }
 
 impl Executor {
@@ -99,7 +100,7 @@ impl Executor {
 
     /// Runs a task. Returns `None` if it was cancelled with nothing to keep, and its claim is to be released.
     pub fn execute(&self, assignment: Assignment) -> Option<Delivery> {
-        let Assignment { claim, pin, pin_id, campaign, brief, cancel } = assignment;
+        let Assignment { claim, pin, pin_id, campaign, brief, project, cancel } = assignment;
         let started = Instant::now();
         let sandbox = self.sandbox.cancelled_by(&cancel);
         let mut provenance = Provenance {
@@ -111,33 +112,31 @@ impl Executor {
             ..self.worker.clone()
         };
         let run = AssertUnwindSafe(|| {
-            let project = self.project(pin_id, &pin, &campaign.settings.target, &cancel);
-            provenance.toolchain =
-                project.as_ref().map(|project| project.versions()).unwrap_or_default();
-            let before = pin.change.as_deref().map(|change| {
-                (change, || {
-                    open_project(&self.hub, &change.base, &campaign.settings.target, &cancel)
-                })
-            });
+            let recipe = &campaign.settings.target;
+            let projects = self.projects(pin_id, &pin, recipe, &cancel);
+            let mut open = |spec: &ReproSpec| {
+                let projects =
+                    projects.as_ref().map_err(|error| MachineFailure(format!("{error:#}")))?;
+                let project = projects.open_for(spec, &cancel)?;
+                provenance.toolchain = project.versions();
+                Ok(project)
+            };
+            let before = pin
+                .change
+                .as_deref()
+                .map(|change| (change, || open_projects(&self.hub, &change.base, recipe, &cancel)));
             let brief = match brief? {
-                Brief::Gate(brief) => return judge(brief, &sandbox, project, before),
-                Brief::Comparison(reproducers) => {
-                    return compare(reproducers, &sandbox, &*project?);
-                }
+                Brief::Gate(brief) => return judge(brief, &sandbox, open, before),
+                Brief::Comparison(reproducers) => return compare(reproducers, &sandbox, &mut open),
                 brief => brief,
             };
-            let change =
-                pin.change.as_deref().filter(|_| claim.task.kind == Some(AgentKind::Engine));
-            let base = change
-                .map(|change| target::from_hub(&self.hub, change.base.revision, &cancel))
-                .transpose()?;
-            let recipe = &campaign.settings.target;
-            let earlier = change.map(|change| change.base.project());
-            let before = change
-                .zip(base.as_deref())
-                .zip(earlier.as_ref())
-                .map(|((change, checkout), project)| Before { change, project, checkout, recipe });
-            Ok((self.attempt(&claim, project, before, &brief, &sandbox, &mut provenance)?, None))
+            let target = TaskTarget { projects: projects?, own: project };
+            provenance.toolchain =
+                target.open(&sandbox).map(|project| project.versions()).unwrap_or_default();
+            Ok((
+                self.attempt(&claim, &target, (&pin, recipe), &brief, &sandbox, &mut provenance)?,
+                None,
+            ))
         });
         let (work, gate) = match catch_unwind(run)
             .unwrap_or_else(|_| Err(anyhow!("stakeout panicked; please report this")))
@@ -171,8 +170,8 @@ impl Executor {
     fn attempt(
         &self,
         claim: &Claim,
-        project: Result<Arc<dyn Project>>,
-        before: Option<Before>,
+        target: &TaskTarget,
+        (pin, recipe): (&Pin, &Recipe),
         brief: &Brief,
         sandbox: &Sandbox,
         provenance: &mut Provenance,
@@ -189,10 +188,16 @@ impl Executor {
             provenance.seed = Some(seed);
         }
         let checkout = target::from_hub(&self.hub, claim.task.revision, sandbox.cancel())?;
+        let change = pin.change.as_deref().filter(|_| claim.task.kind == Some(AgentKind::Engine));
+        let base = change
+            .map(|change| target::from_hub(&self.hub, change.base.revision, sandbox.cancel()))
+            .transpose()?;
         let context = AgentContext {
             sandbox,
             checkout: &checkout,
-            before,
+            target,
+            change: change.zip(base.as_deref()),
+            recipe,
             work_dirs: &self.work_dirs,
             checker: &self.checker,
             time: Duration::from_secs(claim.reserved.seconds),
@@ -200,27 +205,27 @@ impl Executor {
             deadline: self.deadline,
             seed,
         };
-        let mut work = member.agent.work(&claim.task, brief, &context, project)?;
+        let mut work = member.agent.work(&claim.task, brief, &context)?;
         delivery::tidy(&mut work, related, follow_up_depth);
         Ok(work)
     }
 
-    fn project(
+    fn projects(
         &self,
         pin_id: Id,
         pin: &Pin,
         recipe: &Recipe,
         cancel: &Cancel,
-    ) -> Result<Arc<dyn Project>> {
+    ) -> Result<Arc<Projects>> {
         let mut last = self.project.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(opened) =
             last.as_ref().filter(|opened| (opened.pin, &opened.recipe) == (pin_id, recipe))
         {
-            return Ok(opened.project.clone());
+            return Ok(opened.projects.clone());
         }
-        let project = open_project(&self.hub, pin, recipe, cancel)?;
-        *last = Some(Opened { pin: pin_id, recipe: recipe.clone(), project: project.clone() });
-        Ok(project)
+        let projects = open_projects(&self.hub, pin, recipe, cancel)?;
+        *last = Some(Opened { pin: pin_id, recipe: recipe.clone(), projects: projects.clone() });
+        Ok(projects)
     }
 }
 
@@ -228,16 +233,19 @@ impl Executor {
 fn judge(
     brief: GateBrief,
     sandbox: &Sandbox,
-    project: Result<Arc<dyn Project>>,
-    before: Option<(&Change, impl FnOnce() -> Result<Arc<dyn Project>>)>,
+    open: impl FnOnce(&ReproSpec) -> Result<Arc<dyn Project>>,
+    before: Option<(&Change, impl FnOnce() -> Result<Arc<Projects>>)>,
 ) -> Result<(Work, Option<GateResult>)> {
     let reproducer = &Reproducer::parse(brief.reproducer, "repro")?;
     let other = Revision::Other(brief.earlier_failure.as_ref());
     let revision = if brief.is_recheck { other } else { Revision::Own };
-    let mut report = gate::run(reproducer, revision, || Ok((sandbox.clone(), project?)))?;
+    let mut report =
+        gate::run(reproducer, revision, || Ok((sandbox.clone(), open(&reproducer.spec)?)))?;
     if let Some((change, open)) = before.filter(|_| report.verdict == Verdict::Reproduced) {
         let base = Revision::Other(report.failure.as_ref());
-        let earlier = gate::run(reproducer, base, || Ok((sandbox.clone(), open()?)))?;
+        let earlier = gate::run(reproducer, base, || {
+            Ok((sandbox.clone(), open()?.open_for(&reproducer.spec, sandbox.cancel())?))
+        })?;
         match earlier.reason {
             Some(Reason::MachineFailed) => report = earlier,
             _ => gate::mark_origin(&mut report, &earlier, change),
@@ -254,10 +262,14 @@ fn judge(
 fn compare(
     reproducers: [Files; 2],
     sandbox: &Sandbox,
-    project: &dyn Project,
+    mut open: impl FnMut(&ReproSpec) -> Result<Arc<dyn Project>>,
 ) -> Result<(Work, Option<GateResult>)> {
     let [one, other] = reproducers.map(|files| Reproducer::parse(files, "repro"));
-    let one = Case { sandbox, project, reproducer: &one? };
-    let comparison = gate::compare(one, Case { reproducer: &other?, ..one })?;
+    let (one, other) = (one?, other?);
+    let projects = [open(&one.spec)?, open(&other.spec)?];
+    let comparison = gate::compare(
+        Case { sandbox, project: &*projects[0], reproducer: &one },
+        Case { sandbox, project: &*projects[1], reproducer: &other },
+    )?;
     Ok((Work::ended(Outcome::Done, ""), Some(GateResult::Comparison(comparison))))
 }

@@ -29,10 +29,11 @@ use std::time::Duration;
 
 pub use agent_set::{AgentSet, NamedAgent};
 pub use briefing::BriefBuilder;
+pub use briefing::project_of;
 pub use conflicts::Conflict;
 pub use event::WorkerEvent;
 pub use event_loop::work;
-pub use execute::open_project;
+pub use execute::open_projects;
 pub use outside::{OutsideClaim, OutsideWorker};
 pub use presence::Neighbours;
 pub use signals::{StopSignals, block_on};

@@ -297,6 +297,7 @@ impl OutsideClaim {
         );
         let worker = Provenance::new(&claim.worker, &claim.host, Timestamp::now());
         let assignment = Assignment {
+            project: super::project_of(hub.view(), &self.claim.task),
             claim: Claim { agent: None, ..claim.clone() },
             pin: view.pin.clone(),
             pin_id: view.pin_id,

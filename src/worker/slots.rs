@@ -103,6 +103,7 @@ impl Slots {
             pin_id: hub.view().pin_id,
             campaign: hub.view().campaign.clone(),
             brief: self.brief_builder.brief(hub, &claim.task),
+            project: super::project_of(hub.view(), &claim.task),
             cancel: cancel.clone(),
         };
         let (executor, presence) = (self.executor.clone(), self.presence.clone());

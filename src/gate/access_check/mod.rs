@@ -34,7 +34,7 @@ pub fn check(reproducer: &Reproducer, project: &dyn Project) -> Result<(), Refus
         return Ok(());
     }
     let (checkout, toolchain) = (project.checkout(), spec.toolchain);
-    let target = Target { checkout, toolchain, own_files: &reproducer.files };
+    let target = Target { checkout, project: project.id(), own_files: &reproducer.files };
     for (name, bytes) in &reproducer.files {
         // An interpreter runs the entry whatever its extension, so the entry is read as the
         // toolchain's language.

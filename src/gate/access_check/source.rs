@@ -10,7 +10,7 @@ use crate::base::files;
 use crate::base::text::pattern;
 use crate::lang;
 use crate::record::source::may_ship;
-use crate::record::{Files, Toolchain};
+use crate::record::{Files, ProjectId};
 use crate::syntax::{self, Kind, Masked, lists};
 
 const LARGEST_SOURCE: u64 = 8 << 20;
@@ -48,7 +48,7 @@ pub fn start(found: &Captures) -> usize {
 
 pub struct Target<'a> {
     pub checkout: &'a Path,
-    pub toolchain: Toolchain,
+    pub project: ProjectId,
     /// The reproducer's files.
     pub own_files: &'a Files,
 }
@@ -56,13 +56,16 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// The path and text of each file that ships and has one of these endings.
     pub fn sources(&self, endings: &'static [&str]) -> impl Iterator<Item = (String, String)> {
-        let vendored = lang::conventions(self.toolchain).vendored;
+        let vendored = lang::conventions(self.project.toolchain).vendored;
         let is_shipped = move |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
             let is_vendored = entry.depth() == 1 && lists(vendored, &name);
             entry.depth() == 0 || (may_ship(&name) && !is_vendored)
         };
-        let entries = WalkDir::new(self.checkout).into_iter().filter_entry(is_shipped).flatten();
+        let entries = WalkDir::new(self.checkout.join(&self.project.folder))
+            .into_iter()
+            .filter_entry(is_shipped)
+            .flatten();
         entries.filter(|entry| entry.file_type().is_file()).filter_map(move |entry| {
             let name = entry.path().strip_prefix(self.checkout).ok()?.to_str()?;
             endings.iter().find(|ending| name.ends_with(**ending))?;

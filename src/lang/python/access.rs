@@ -133,7 +133,7 @@ fn a_targets_own_compile_is_public_and_the_built_in_one_is_not() {
     std::fs::write(folder.path().join("rules.py"), "def compile(text):\n    pass\n").unwrap();
     let target = Target {
         checkout: folder.path(),
-        toolchain: crate::record::Toolchain::Python,
+        project: crate::record::ProjectId::at_root(crate::record::Toolchain::Python),
         own_files: &Default::default(),
     };
     for (program, is_refused) in [

@@ -1,0 +1,301 @@
+//! Surveys the projects of a snapshot, and pins those that can be audited.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::discover::{self, Candidate};
+use super::{Snapshot, areas, root_manifests};
+use crate::base::cancel::Cancel;
+use crate::base::error::bad_input;
+use crate::base::files::{self, Scratch};
+use crate::base::{cache, dirs, text};
+use crate::campaign::Recipe;
+use crate::lang::{self, Detection, OpenSandbox, Project, Site};
+use crate::record::{Id, Pin, ProjectId, ProjectPin, Provenance, Reason, ReproSpec, Unbuilt};
+use crate::toolchain::Blocked;
+
+const MOST_PROJECTS: usize = 100;
+const LONGEST_CAUSE: usize = 2000;
+
+/// What a survey needs besides the snapshot.
+#[derive(Clone, Copy)]
+pub struct Surveyor<'a> {
+    pub recipe: &'a Recipe,
+    pub scratch: &'a std::path::Path,
+    pub sandbox: OpenSandbox<'a>,
+}
+
+/// The projects of a snapshot, before they are made into a pin.
+#[derive(Default)]
+pub struct Surveyed {
+    pub projects: Vec<ProjectPin>,
+    /// The projects that failed, with their errors.
+    failures: Vec<(ProjectId, anyhow::Error)>,
+    unloaded: Vec<Unbuilt>,
+}
+
+impl Surveyed {
+    /// Records that a project cannot be built. An error that is not about the project is returned instead.
+    pub fn fail(&mut self, id: ProjectId, error: anyhow::Error) -> Result<()> {
+        let reason = Blocked::behind(&error).map(|blocked| blocked.reason);
+        if matches!(reason, Some(Reason::NoSandbox | Reason::MachineFailed))
+            || error.chain().any(files::is_full_disk)
+        {
+            return Err(error);
+        }
+        self.projects.retain(|project| project.id() != id);
+        self.failures.push((id, error));
+        Ok(())
+    }
+
+    /// Records the packages of a project that do not load. The project fails if that is all of them.
+    pub fn fail_packages(
+        &mut self,
+        project: &ProjectPin,
+        notes: Vec<crate::record::Note>,
+    ) -> Result<()> {
+        let has_failed = |name: &String| notes.iter().any(|note| note.what == *name);
+        if project.packages.iter().all(|package| has_failed(&package.name)) {
+            let lines =
+                notes.iter().map(|note| format!("{} cannot be loaded: {}", note.what, note.why));
+            return self
+                .fail(project.id(), Blocked::does_not_build(Vec::from_iter(lines).join("\n")));
+        }
+        self.unloaded.extend(notes.into_iter().map(|note| Unbuilt {
+            project: project.id(),
+            package: Some(note.what),
+            why: text::clip(&note.why, LONGEST_CAUSE),
+        }));
+        Ok(())
+    }
+
+    /// Whether a candidate is a part of a project that has been seen, or is too weak a sign beside one.
+    fn covers(&self, Candidate { id, detection }: &Candidate) -> bool {
+        let failed = self.failures.iter().map(|(id, _)| id.clone());
+        let mut seen = self.projects.iter().map(ProjectPin::id).chain(failed);
+        let is_around = |other: &ProjectId| {
+            other.toolchain == id.toolchain && other.inside(&id.folder).is_some()
+        };
+        let is_member = |project: &ProjectPin| {
+            is_around(&project.id())
+                && project.packages.iter().any(|package| package.path == id.folder)
+        };
+        match detection {
+            Detection::Manifest => self.projects.iter().any(is_member),
+            _ => seen.any(|other| other.folder == id.folder || is_around(&other)),
+        }
+    }
+
+    /// The error of a snapshot in which nothing can be audited.
+    fn into_error(mut self, snapshot: &Snapshot, recipe: &Recipe) -> anyhow::Error {
+        if self.failures.len() > 1 {
+            let causes =
+                self.unbuilt().into_iter().map(|one| format!("\n\n{}: {}", one.project, one.why));
+            return Blocked::does_not_build(format!(
+                "no project can be built.{}",
+                String::from_iter(causes)
+            ));
+        }
+        match self.failures.pop() {
+            Some((id, error)) if id.folder.is_empty() => error,
+            Some((id, error)) => error.context(id.to_string()),
+            None if !recipe.scope().is_everything() => {
+                bad_input!(
+                    "--include and --exclude leave no source of a package that stakeout can build; give paths from the target's root"
+                )
+            }
+            None => snapshot.no_project(),
+        }
+    }
+
+    fn unbuilt(&self) -> Vec<Unbuilt> {
+        let failed = self.failures.iter().map(|(id, error)| Unbuilt {
+            project: id.clone(),
+            package: None,
+            why: text::clip(&format!("{error:#}"), LONGEST_CAUSE),
+        });
+        failed.chain(self.unloaded.iter().cloned()).collect()
+    }
+}
+
+impl Snapshot {
+    /// Finds the projects, and resolves their dependencies.
+    pub fn survey(&self, surveyor: Surveyor) -> Result<Surveyed> {
+        self.survey_where(surveyor, |_| true)
+    }
+
+    pub fn survey_where(
+        &self,
+        surveyor: Surveyor,
+        is_wanted: impl Fn(&ProjectId) -> bool,
+    ) -> Result<Surveyed> {
+        surveyor.recipe.scope().check()?;
+        let mut surveyed = Surveyed::default();
+        // An audit is pinned to versions that were current on the day.
+        let today = jiff::Timestamp::now().strftime("%F").to_string();
+        for candidate in self.candidates(surveyor.recipe) {
+            if !is_wanted(&candidate.id) || surveyed.covers(&candidate) {
+                continue;
+            }
+            if surveyed.projects.len() + surveyed.failures.len() == MOST_PROJECTS {
+                return Err(bad_input!(
+                    "the target is over the limit of {MOST_PROJECTS} projects; choose some with --include"
+                ));
+            }
+            match self.survey_project(&candidate.id, surveyor, &today) {
+                Ok(project) => {
+                    surveyed.projects.extend((!project.packages.is_empty()).then_some(project))
+                }
+                Err(error) => surveyed.fail(candidate.id, error)?,
+            }
+        }
+        Ok(surveyed)
+    }
+
+    /// Makes the pin, with the packages that load and are in scope, split into areas.
+    pub fn pin(
+        &self,
+        mut surveyed: Surveyed,
+        recipe: &Recipe,
+        provenance: Provenance,
+    ) -> Result<Pin> {
+        let (scope, unbuilt) = (recipe.scope(), surveyed.unbuilt());
+        let areas = areas::split(&self.checkout, &surveyed.projects, &unbuilt, &scope);
+        let is_audited = |id: &ProjectId, name: &String| {
+            areas.iter().any(|area| area.project.as_ref() == Some(id) && area.package == *name)
+        };
+        let mut packages = Vec::new();
+        surveyed.projects.retain(|project| {
+            let (id, before) = (project.id(), packages.len());
+            packages
+                .extend(project.packages.iter().filter(|one| is_audited(&id, &one.name)).cloned());
+            packages.len() > before
+        });
+        let Some(first) = surveyed.projects.first() else {
+            return Err(surveyed.into_error(self, recipe));
+        };
+        let mut pin = Pin {
+            source: self.name.clone(),
+            revision: self.revision,
+            commit: self.commit.clone(),
+            toolchain: first.toolchain,
+            versions: Default::default(),
+            packages: Vec::new(),
+            areas,
+            absent: Vec::new(),
+            lockfile: String::new(),
+            projects: Vec::new(),
+            unbuilt,
+            scope,
+            change: None,
+            supersedes: Vec::new(),
+            provenance,
+        };
+        pin.set_projects(surveyed.projects, packages);
+        if pin.projects.is_empty() {
+            pin.areas.iter_mut().for_each(|area| area.project = None);
+        }
+        Ok(pin)
+    }
+
+    /// Opens the project that a reproducer is for, with no hub. Its dependencies are resolved once per machine.
+    pub fn open_for(&self, spec: &ReproSpec, surveyor: Surveyor) -> Result<Arc<dyn Project>> {
+        let recipe = surveyor.recipe;
+        let all =
+            Vec::from_iter(self.candidates(&recipe.without_scope()).into_iter().map(|one| one.id));
+        let mut chosen = Vec::from_iter(all.iter().filter(|id| id.fits(spec)).cloned());
+        if chosen.is_empty() {
+            let wanted = ProjectId {
+                folder: spec.project.clone().unwrap_or_default(),
+                toolchain: spec.toolchain,
+            };
+            if !wanted.folder.is_empty() {
+                return Err(Blocked::does_not_build(lang::no_such_project(&wanted, &all)));
+            }
+            // If the target's toolchain differs, the gate says so.
+            let needs_no_manifest = lang::conventions(spec.toolchain).manifests.is_empty();
+            let is_free = needs_no_manifest && recipe.toolchain.or(self.toolchain).is_none();
+            chosen = if is_free { vec![wanted] } else { all };
+        }
+        for id in chosen {
+            let project = self.survey_project(&id, surveyor, "")?;
+            if !project.packages.is_empty() {
+                return lang::open(&project, &self.checkout, recipe, &Cancel::default());
+            }
+        }
+        Err(self.no_project())
+    }
+
+    fn candidates(&self, recipe: &Recipe) -> Vec<Candidate> {
+        let at_root = |toolchain| {
+            vec![Candidate { id: ProjectId::at_root(toolchain), detection: Detection::Manifest }]
+        };
+        let mut by_commands =
+            lang::build_systems().map(|one| one.conventions()).filter(|one| one.sources == "*");
+        let for_set_up = by_commands.next().filter(|_| recipe.set_up).map(|one| one.toolchain);
+        if let Some(toolchain) = for_set_up.or(self.toolchain) {
+            return at_root(recipe.toolchain.unwrap_or(toolchain));
+        }
+        let mut found = discover::candidates(&self.checkout, recipe, &recipe.scope().matcher());
+        if let Some(toolchain) = recipe.toolchain {
+            found.retain(|one| one.id.toolchain == toolchain);
+            let is_at_root = found.first().is_none_or(|first| first.id.folder.is_empty());
+            if found.is_empty() || (is_at_root && recipe.is_for_one_project()) {
+                return at_root(toolchain);
+            }
+        }
+        if recipe.is_for_one_project()
+            && found.first().is_some_and(|first| first.id.folder.is_empty())
+        {
+            found.truncate(1);
+        }
+        found
+    }
+
+    /// Surveys one project. The result is cached for as long as `period` and the toolchain's version stay the same.
+    fn survey_project(
+        &self,
+        id: &ProjectId,
+        surveyor: Surveyor,
+        period: &str,
+    ) -> Result<ProjectPin> {
+        let recipe = &surveyor.recipe.for_folder(&id.folder).without_scope();
+        let name =
+            id.folder.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(&self.title);
+        let version =
+            (!period.is_empty()).then(|| lang::build_system(id.toolchain).version()?.ok());
+        let key = format!(
+            "{} {id:?} {name:?} {recipe:?} {period} {version:?} {}",
+            self.revision,
+            env!("CARGO_PKG_VERSION")
+        );
+        let kept = dirs::cache()?.join("pins").join(Id::of(key).to_string());
+        let file = kept.join("project.json");
+        cache::build_once(&kept, &Cancel::default(), || {
+            let scratch = Scratch::new_in(surveyor.scratch)?;
+            let site = Site {
+                checkout: &self.checkout,
+                folder: &id.folder,
+                name,
+                recipe,
+                scratch: scratch.path(),
+                open_sandbox: surveyor.sandbox,
+            };
+            files::write(&file, serde_json::to_vec(&lang::survey(id.toolchain, &site)?)?)
+        })?;
+        Ok(serde_json::from_slice(&std::fs::read(file)?)?)
+    }
+
+    fn no_project(&self) -> anyhow::Error {
+        let hint =
+            self.stray_manifest.iter().map(|file| format!(" There is one at {}.", file.display()));
+        bad_input!(
+            "{} has no {} or importable module with a package to audit.{} For any other language, give a build \
+             and a run line with --config, or let a model write them with --set-up",
+            self.name,
+            Vec::from_iter(root_manifests()).join(", "),
+            String::from_iter(hint)
+        )
+    }
+}
