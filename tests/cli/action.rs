@@ -92,7 +92,9 @@ fn a_public_repository_publishes_no_finding_unless_it_is_told_to() {
     }
     // What an incomplete audit lacks may be a crash.
     world.write("repo/kit.py", "import absent_module\n");
-    world.write("repo/more.py", "import absent_module\n");
-    let (ran, _) = audit(&world, &[("diff", "")]);
-    ran.exits(3).says("is incomplete").never_says("absent_module");
+    for (more, cause) in [("import absent_module", "none of its modules"), ("", "is incomplete")] {
+        world.write("repo/more.py", more);
+        let (ran, _) = audit(&world, &[("diff", "")]);
+        ran.exits(3).says(cause).never_says("absent_module");
+    }
 }

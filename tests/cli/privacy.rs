@@ -99,6 +99,8 @@ fn a_package_that_nobody_allowed_is_not_asked_of_the_registry() {
             gate.env("PIP_INDEX_URL", &registry.url).env("npm_config_registry", &registry.url);
             Ran::of(gate.env("NO_PROXY", "127.0.0.1"))
         };
+        // The target's own build tools come from the real registry.
+        world.run(&["gate", "repro", "--target", "target"]).exits(3);
         let was_asked = || registry.asked().iter().any(|one| one.path.contains("private-text"));
         gate(&[]).exits(3).says("--allow-package some-private-text");
         assert!(!was_asked());

@@ -6,7 +6,7 @@ use crate::lang::script::{Runtime, driver_files};
 pub static RUNTIME: Runtime = Runtime {
     driver: DRIVER,
     start_driver: |job, _, folder| job.args(["-m", folder]),
-    modules: super::project::modules,
+    modules: |_| Vec::new(),
     suite_endings: &[".py"],
     callbacks: &CALLBACKS,
     special_words: &[],
@@ -18,8 +18,9 @@ pub static RUNTIME: Runtime = Runtime {
 };
 
 const DRIVER: &[(&str, &str)] = driver_files!("__init__.py" "__main__.py" "blame.py"
-    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "execute.py" "oracles.py"
-    "properties.py" "shapes.py" "usage.py" "watch.py");
+    "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "execute.py" "harnesses.py"
+    "oracles.py"
+    "properties.py" "shapes.py" "stubs.py" "tests.py" "usage.py" "watch.py");
 
 const CALLBACKS: [&str; 13] = [
     "lambda *given: given[0] if given else 0",

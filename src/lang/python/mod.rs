@@ -1,4 +1,4 @@
-//! Python, installed with pip and fuzzed with Hypothesis.
+//! Python, installed with uv and fuzzed with Hypothesis.
 
 mod access;
 pub(super) mod fuzz;
@@ -25,9 +25,9 @@ pub static LANGUAGE: Language = Language {
     dialects: grammar::DIALECTS,
     highlighting: Highlighting::Hashes,
     access: Some(AccessRules { read: access::read, built_by_folder: "" }),
-    build_system: Some(&Pip),
+    build_system: Some(&Wheels),
     manifests: "pyproject.toml setup.py setup.cfg manifest.in requirements.txt poetry.lock uv.lock \
-        pdm.lock pipfile*",
+        pdm.lock pylock.toml pipfile*",
     trim_manifest,
     test_files: "tests.py test.py conftest.py noxfile.py",
     test_infixes: "",
@@ -48,15 +48,13 @@ static CONVENTIONS: Conventions = Conventions {
     registry: Some(Registry {
         scheme: "pypi",
         aliases: "pypi pip python",
-        download: |name, version, folder| {
-            Ok((folder.to_owned(), project::download(name, version, folder)?))
-        },
+        download: project::download,
     }),
     ..Conventions::usual(Toolchain::Python)
 };
 
 /// What a reproducer may depend on besides the target's own dependencies.
-const ALLOWED_PACKAGES: &str = "anyio attrs hypothesis iniconfig numpy packaging pluggy pygments pytest pyyaml \
+const ALLOWED_PACKAGES: &str = "anyio atheris attrs hypothesis iniconfig numpy packaging pluggy pygments pytest pyyaml \
     requests six sortedcontainers typing-extensions";
 
 /// The settings that serve only tests and tools.
@@ -76,9 +74,9 @@ fn trim_manifest(manifest: &mut Manifest) {
     manifest.keep_needed_packages(is_own, |_| true);
 }
 
-struct Pip;
+struct Wheels;
 
-impl BuildSystem for Pip {
+impl BuildSystem for Wheels {
     fn conventions(&self) -> &'static Conventions {
         &CONVENTIONS
     }
@@ -87,7 +85,8 @@ impl BuildSystem for Pip {
         if project::has_manifest(folder) {
             return Some(Detection::Manifest);
         }
-        (!project::modules(folder).is_empty()).then_some(Detection::SourceFile)
+        let modules = project::modules_in(&folder.join(project::import_root(folder)));
+        (!modules.is_empty()).then_some(Detection::SourceFile)
     }
 
     fn version(&self) -> Option<Result<String>> {
@@ -95,7 +94,7 @@ impl BuildSystem for Pip {
     }
 
     fn survey(&self, site: &Site) -> Result<ProjectPin> {
-        project::survey(site.checkout, site.name, site.recipe)
+        project::survey(site)
     }
 
     fn open(

@@ -1,4 +1,4 @@
-//! Installs the fuzzing tools: Hypothesis, and pytest for the tests that import it.
+//! Installs the fuzzing tools: Hypothesis, pytest for the tests that import it, and Atheris for its harnesses.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Project, pip};
+use super::Project;
+use super::uv::PACKAGES;
+use crate::base::files;
 use crate::lang::script::{self, Scripted, Stage};
 use crate::record::Package;
 use crate::sandbox::{Job, Sandbox};
@@ -14,9 +16,9 @@ use crate::toolchain::{Blocked, SEARCH_MEMORY, built};
 
 const PINS: &str = "hypothesis==6.177.3\nsortedcontainers==2.4.0\npytest==9.2.0\n\
     iniconfig==2.3.1\npackaging==26.4\npluggy==1.7.0\npygments==2.21.1\n";
-/// Hypothesis scans every module for constants, except those in a folder of this name.
-const PACKAGES: &str = "site-packages";
+const ATHERIS: &str = "atheris==3.0.0";
 const STORAGE: &str = "storage";
+const STORAGE_VARIABLE: &str = "HYPOTHESIS_STORAGE_DIRECTORY";
 /// A script that makes Hypothesis cache its Unicode tables, which take seconds to build.
 const WARM_UP: &str = "import hypothesis.strategies as st; st.text().validate()";
 
@@ -27,9 +29,21 @@ impl Project {
         Some(built::finished("hypothesis", &[&self.python.version, PINS])?.join(PACKAGES))
     }
 
-    pub(super) fn with_engine(&self, job: Job, engine: &Path, path: &[PathBuf]) -> Result<Job> {
-        let job = self.python.equip(job, &[path, &[engine.join(PACKAGES)]].concat())?;
-        Ok(job.env("HYPOTHESIS_STORAGE_DIRECTORY", engine.join(STORAGE)).args(["-S", "-s", "-B"]))
+    pub(super) fn hypothesis(&self, sandbox: &Sandbox) -> Result<PathBuf> {
+        built::cached("hypothesis", &[&self.python.version, PINS], sandbox, |folder| {
+            let (pins, packages) =
+                (Vec::from_iter(PINS.lines().map(String::from)), folder.join(PACKAGES));
+            self.uv(sandbox).install(&pins, &packages, "--compile-bytecode").map_err(|cause| {
+                Blocked::toolchain_missing(format!(
+                    "cannot fetch Hypothesis, which needs Python 3.11 or later:\n{cause}"
+                ))
+            })?;
+            let storage = folder.join(STORAGE);
+            files::create_dir(&storage)?;
+            let job = Job::new(&self.python.executable, folder, built::BUILD_TIME).write(&storage);
+            let job = self.python.equip(job, &[packages])?.env(STORAGE_VARIABLE, storage);
+            sandbox.run(&job.args(["-S", "-s", "-B", "-c", WARM_UP])).map(drop)
+        })
     }
 }
 
@@ -56,30 +70,35 @@ impl Scripted for Project {
 
     fn engine_pins(&self, names: &[String]) -> Vec<String> {
         let is_named = |pin: &&str| names.iter().any(|name| pin.starts_with(&format!("{name}==")));
-        PINS.lines().filter(is_named).map(String::from).collect()
+        PINS.lines().chain([ATHERIS]).filter(is_named).map(String::from).collect()
     }
 
     fn fetch_engine(&self, sandbox: &Sandbox) -> Result<PathBuf> {
-        built::cached("hypothesis", &[&self.python.version, PINS], sandbox, |folder| {
-            pip::install(PINS, &folder.join(PACKAGES)).map_err(|cause| {
-                Blocked::toolchain_missing(format!(
-                    "pip cannot fetch Hypothesis, which needs Python 3.11 or later:\n{cause}"
-                ))
-            })?;
-            let job = Job::new(&self.python.executable, folder, built::BUILD_TIME).write(folder);
-            sandbox.run(&self.with_engine(job, folder, &[])?.args(["-c", WARM_UP])).map(drop)
-        })
+        // Atheris has no wheel for some machines. Its harnesses then say that they cannot run.
+        if self.installed(sandbox, None)?.layout.has_harnesses
+            && let Err(cause) = self.uv(sandbox).packages(&[ATHERIS.to_owned()])
+        {
+            tracing::warn!("warning: cannot fetch Atheris: {cause}");
+        }
+        self.hypothesis(sandbox)
     }
 
     fn stage(&self, sandbox: &Sandbox, home: &Path, change: Option<(&str, &str)>) -> Result<Stage> {
-        let mut root = self.build_target(sandbox, None)?;
+        let mut installed = self.installed(sandbox, None)?;
         if let Some(change) = change {
-            script::copy_changed(&root, &home.join("target"), change)?;
-            root = home.join("target");
+            script::copy_changed(&installed.root, &home.join("target"), change)?;
+            installed.root = home.join("target");
         }
-        let engine = self.fetch_engine(sandbox)?;
-        let path = [root.join(&self.package.path), self.packages(sandbox, None)?];
+        let hypothesis = self.hypothesis(sandbox)?;
+        let mut engines = vec![hypothesis.join(PACKAGES)];
+        if installed.layout.has_harnesses {
+            engines.extend(self.uv(sandbox).cached_packages(&[ATHERIS.to_owned()]));
+        }
         let job = Job::new(&self.python.executable, home, Duration::ZERO).memory(SEARCH_MEMORY);
-        Ok(Stage { job: self.with_engine(job.read(&root).read(&engine), &engine, &path)?, root })
+        let job = engines.iter().fold(job.read(&hypothesis), |job, folder| job.read(folder));
+        // Only the driver of property tests puts these on its path, so they cannot stand in for a dependency.
+        let job = job.env("STAKEOUT_ENGINES", std::env::join_paths(engines)?);
+        let job = job.env(STORAGE_VARIABLE, hypothesis.join(STORAGE)).args(["-S", "-s", "-B"]);
+        Ok(Stage { job: self.importing(job, &installed)?, root: installed.root })
     }
 }

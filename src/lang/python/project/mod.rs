@@ -1,34 +1,48 @@
-//! Python packages. The target is imported from a read-only copy, beside wheels of its dependencies.
+//! Python projects. A `survey` has the project's back end build a `wheel` and has `uv` resolve its
+//! dependencies. Reproducers then import it from a read-only copy of the target, where it is `installed`.
 
+mod bundle;
 mod engine;
-mod manifest;
+mod indexes;
+mod installed;
+mod interpreter;
+mod lockfile;
+mod metadata;
 mod own_tests;
-mod pip;
+mod source;
+mod survey;
+mod uv;
+mod wheel;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::Regex;
 
-pub use manifest::{has_manifest, modules};
-pub use pip::download;
+pub use interpreter::Python;
+pub use source::{has_manifest, import_root, modules_in};
+pub use survey::survey;
+pub use uv::download;
 
 use crate::base::files;
-use crate::base::text::{pattern, shell_word};
+use crate::base::text::{self, pattern};
 use crate::campaign::Recipe;
 use crate::lang::Script;
 use crate::lang::script::{Event, Interpreted};
-use crate::record::{Expect, Package, ProjectPin, ReproSpec, Reproducer, Toolchain};
-use crate::sandbox::{Job, MIB, Sandbox};
+use crate::record::{Expect, Note, Package, ProjectPin, ReproSpec, Reproducer, Toolchain};
+use crate::sandbox::{Finished, Job, MIB, Sandbox};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::program::TRACE;
-use crate::toolchain::{
-    Blocked, Launch, Profile, Program, Programs, Refusal, Request, built, tool,
-};
-use manifest::Manifest;
+use crate::toolchain::relay::Relay;
+use crate::toolchain::{Blocked, Launch, Profile, Program, Programs, Refusal, Request, built};
+use installed::Installed;
+use lockfile::{Build, Lockfile};
+use metadata::Metadata;
+use source::Source;
+use uv::Uv;
 
 const PROBE: [(&str, &str); 3] = [
     ("probe.py", include_str!("../support/probe.py")),
@@ -39,159 +53,112 @@ const BUILD_EXTENSIONS: &str = "python3 setup.py --quiet build_ext --inplace";
 
 static DUMPED_FRAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"File "(.*)", line (\d+) in (.*)"#));
-
-#[derive(Clone)]
-pub struct Python {
-    executable: PathBuf,
-    prefix: PathBuf,
-    pub version: String,
-}
-
-impl Python {
-    pub fn locate() -> Result<Self> {
-        // In a virtual environment, the interpreter that it was made from runs the target.
-        let question = "import os, sys; print(os.path.realpath(sys._base_executable), \
-            os.path.realpath(sys.base_prefix), sys.version.split()[0], sep='\\n')";
-        let answer = tool::ask("python3", &["-I", "-S", "-c", question], "install Python 3")?;
-        let [executable, prefix, version] = answer.lines().collect::<Vec<_>>()[..] else {
-            return Err(Blocked::toolchain_missing("`python3` does not answer as Python does"));
-        };
-        Ok(Self { executable: executable.into(), prefix: prefix.into(), version: version.into() })
-    }
-
-    fn versions(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([("python".to_owned(), self.version.clone())])
-    }
-
-    fn equip(&self, job: Job, path: &[PathBuf]) -> Result<Job> {
-        // The prefix may be a folder such as ~/.local, so the sandbox sees only the interpreter's parts of
-        // it.
-        let parts = ["bin", "lib", "include"].map(|part| self.prefix.join(part));
-        let parts = parts.iter().filter(|part| part.exists() && self.prefix != Path::new("/usr"));
-        let job = parts.chain(path).fold(job, |job, folder| job.read(folder));
-        let job = job.search_first(self.executable.parent().unwrap_or(&self.prefix));
-        Ok(job.env("PYTHONPATH", std::env::join_paths(path)?).env("PYTHONHASHSEED", "0"))
-    }
-}
-
-pub fn survey(checkout: &Path, name: &str, recipe: &Recipe) -> Result<ProjectPin> {
-    let python = Python::locate()?;
-    let manifest = Manifest::read(checkout)?;
-    let mut wanted = manifest.requirements.clone();
-    wanted.extend(pip::requirements(&recipe.dependencies));
-    if manifest.has_extensions || recipe.build.is_some() {
-        wanted.extend(manifest.build_requirements.clone());
-    }
-    let own_modules = modules(checkout);
-    let name = manifest.name.unwrap_or(name.to_owned());
-    let importable = name.to_lowercase().replace('-', "_");
-    let library =
-        own_modules.iter().find(|one| one.to_lowercase() == importable).or(own_modules.first());
-    let package = Package {
-        library: library.cloned().unwrap_or_default(),
-        version: manifest.version.unwrap_or_default(),
-        path: manifest::import_root(checkout).to_owned(),
-        programs: manifest.scripts.into_keys().collect(),
-        name,
-    };
-    let lockfile = pip::resolve(&wanted, "", &package.name).map_err(pip::cannot_fetch)?;
-    Ok(ProjectPin {
-        folder: String::new(),
-        toolchain: Toolchain::Python,
-        versions: python.versions(),
-        packages: vec![package],
-        lockfile,
-    })
-}
+/// How compilers, linkers, pkg-config and back ends name something of the system's that is missing.
+static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"fatal error: '?([\w./+-]+)(?:: No such file|' file not found)|cannot find (-l[\w.+-]+)",
+        r"|Package '?([\w.+-]+)'?,? (?:was not found|required by .* not found)",
+        r"|command '([\w./+-]+)' failed: No such file",
+    ))
+});
 
 #[derive(Clone)]
 pub struct Project {
     python: Python,
     checkout: PathBuf,
+    folder: String,
     package: Package,
-    lockfile: String,
-    scripts: BTreeMap<String, String>,
+    lockfile: Lockfile,
     build_line: Option<String>,
 }
 
 impl Project {
     pub fn open(pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
-        let manifest = Manifest::read(checkout)?;
+        Self::with(Python::locate()?, pin, checkout, recipe)
+    }
+
+    fn with(python: Python, pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
+        let lockfile = Lockfile::parse(&pin.lockfile)?;
+        // An older hub's pin names no build. It has setuptools among its packages if there are extensions.
+        let has_extensions = lockfile.builds.is_empty()
+            && lockfile.names().any(|name| name == "setuptools")
+            && metadata::read(checkout, &source::join(&pin.folder, "setup.py"))?
+                .contains("ext_modules");
         Ok(Self {
-            python: Python::locate()?,
+            python,
             checkout: checkout.to_owned(),
+            folder: pin.folder.clone(),
             package: pin.packages.first().cloned().unwrap_or_default(),
-            lockfile: pin.lockfile.clone(),
-            build_line: recipe
-                .build
-                .clone()
-                .or(manifest.has_extensions.then(|| BUILD_EXTENSIONS.into())),
-            scripts: manifest.scripts,
+            lockfile,
+            build_line: recipe.build.clone().or(has_extensions.then(|| BUILD_EXTENSIONS.into())),
         })
     }
 
-    /// The folder of the pinned packages, with any that the reproducer asks for.
-    fn packages(&self, sandbox: &Sandbox, spec: Option<&ReproSpec>) -> Result<PathBuf> {
-        let more = spec.map(|spec| pip::requirements(&spec.dependencies)).unwrap_or_default();
-        let Package { name, version, .. } = &self.package;
-        let pinned = self.lockfile.lines().filter_map(|line| line.split("==").next());
-        let pinned: Vec<&str> = pinned.chain([name.as_str()]).collect();
-        let wanted = spec.iter().flat_map(|spec| spec.dependencies.names());
-        crate::toolchain::allowed::check(
-            wanted,
-            &pinned,
-            super::ALLOWED_PACKAGES,
-            pip::plain_name,
-            sandbox,
-        )?;
-        let key = [&self.python.version, &self.lockfile, &more.join("\n"), name, version];
-        built::cached("python", &key.map(String::as_str), sandbox, |folder| {
-            let lockfile = match more.is_empty() {
-                true => self.lockfile.clone(),
-                false => pip::resolve(&more, &self.lockfile, name).map_err(pip::cannot_fetch)?,
-            };
-            pip::install(&lockfile, folder).map_err(pip::cannot_fetch)?;
-            files::write(&folder.join("requirements.txt"), lockfile)?;
-            // Write metadata for the target, since many packages look up their own version on import.
-            let plain = name.replace(|c: char| !c.is_alphanumeric(), "_");
-            let metadata = format!(
-                "Metadata-Version: 2.1\nName: {name}\nVersion: {}\n",
-                if version.is_empty() { "0" } else { version }
-            );
-            files::write(&folder.join(format!("{plain}-0.dist-info/METADATA")), metadata)
-        })
+    fn uv<'a>(&'a self, sandbox: &'a Sandbox) -> Uv<'a> {
+        Uv { python: &self.python, sandbox }
     }
 
-    fn build_target(&self, sandbox: &Sandbox, request: Option<&Request>) -> Result<PathBuf> {
-        let packages = self.packages(sandbox, None)?;
-        let line = self.build_line.as_deref().unwrap_or_default();
-        let key = [line, &packages.to_string_lossy()];
-        built::target(&self.checkout, request, &key, sandbox, |source, folder| {
-            files::copy_tree(source, folder)?;
-            // Precompile to save time on each run. Errors are ignored, since a file that does not compile
-            // may never be imported. Hash-based invalidation keeps the bytecode valid when the source is
-            // copied or shared.
-            let python = shell_word(&self.python.executable.to_string_lossy());
-            let line = format!(
-                "{line}\n{python} -I -S -m compileall -qq --invalidation-mode checked-hash . || true"
-            );
-            let job =
-                self.python.equip(built::shell(&line, folder), std::slice::from_ref(&packages))?;
-            built::run_build_line(sandbox, &job, folder)
-        })
+    /// `None` if the project is imported from its folder as it is.
+    fn own_build(&self) -> Option<&Build> {
+        self.lockfile.builds.iter().find(|build| build.folder == self.folder)
+    }
+
+    /// The built target, with any more packages that a reproducer asks for.
+    fn for_reproducer(
+        &self,
+        sandbox: &Sandbox,
+        spec: &ReproSpec,
+        request: Option<&Request>,
+    ) -> Result<Installed> {
+        let (uv, name, pins) = (self.uv(sandbox), &self.package.name, &self.lockfile.pins);
+        let pinned: Vec<&str> = self.lockfile.names().chain([name.as_str()]).collect();
+        let (wanted, usual) = (spec.dependencies.names(), super::ALLOWED_PACKAGES);
+        crate::toolchain::allowed::check(wanted, &pinned, usual, metadata::plain_name, sandbox)?;
+        let mut installed = self.installed(sandbox, request)?;
+        if spec.dependencies.is_empty() {
+            return Ok(installed);
+        }
+        let more = uv::requirements(&spec.dependencies).join("\n");
+        let key = [&*self.python.version, &pins.join("\n"), &more, name];
+        let resolved = built::cached("python-resolved", &key, sandbox, |folder| {
+            let more = uv.resolve_more(pins, &spec.dependencies, name)?;
+            files::write(&folder.join("pins.txt"), more.join("\n"))
+        });
+        let resolved = resolved.map_err(|error| match error.to_string() {
+            complaint if complaint.contains(uv::NO_SOLUTION) => {
+                Refusal::does_not_build(complaint).into()
+            }
+            _ => error,
+        })?;
+        let more = Lockfile::parse(&metadata::read(&resolved, "pins.txt")?)?.pins;
+        installed.packages.push(uv.packages(&more)?);
+        Ok(installed)
     }
 
     /// The probe's arguments that start one of the target's programs.
-    fn own_program(&self, name: &str) -> Result<[String; 2], Refusal> {
-        let module = self.checkout.join(&self.package.path).join(name.replace('.', "/"));
-        match self.scripts.get(name) {
+    fn own_program(
+        &self,
+        sandbox: &Sandbox,
+        name: &str,
+        installed: &Installed,
+    ) -> Result<[String; 2]> {
+        let metadata = match self.own_build() {
+            Some(build) => {
+                let wheel = build.result(self.uv(sandbox), &self.checkout)?.join(wheel::UNPACKED);
+                Metadata::of_wheel(&wheel)?.unwrap_or_default()
+            }
+            None => Source::open(&self.checkout, &self.folder)?.metadata()?,
+        };
+        let has_module = |root: &String| {
+            let module = installed.root.join(root).join(name.replace('.', "/"));
+            module.with_added_extension("py").is_file() || module.join("__main__.py").is_file()
+        };
+        match metadata.scripts.get(name) {
             Some(function) => Ok(["entry".to_owned(), function.clone()]),
-            None if module.with_added_extension("py").is_file()
-                || module.join("__main__.py").is_file() =>
-            {
+            None if installed.layout.roots.iter().any(has_module) => {
                 Ok(["module".to_owned(), name.to_owned()])
             }
-            None => Err(Refusal::no_such_program(name, std::slice::from_ref(&self.package))),
+            None => Err(Refusal::no_such_program(name, std::slice::from_ref(&self.package)).into()),
         }
     }
 }
@@ -210,14 +177,19 @@ impl crate::lang::Project for Project {
     }
 
     fn prepare(&self, sandbox: &Sandbox) -> Result<()> {
-        self.build_target(sandbox, None).map(drop)
+        self.installed(sandbox, None).map(drop)
+    }
+
+    fn prove(&self, sandbox: &Sandbox) -> Result<Vec<Note>> {
+        Ok(Vec::from_iter(self.try_import(sandbox)?))
     }
 
     fn equip(&self, sandbox: &Sandbox, job: Job, _: &Path) -> Result<Job> {
-        let target = self.build_target(sandbox, None)?;
-        let mut path = vec![target.join(&self.package.path), self.packages(sandbox, None)?];
-        path.extend(self.cached_engine());
-        self.python.equip(job, &path)
+        let mut installed = self.installed(sandbox, None)?;
+        installed.packages.extend(self.cached_engine());
+        let has_rust =
+            installed.layout.is_compiled && self.lockfile.builds.iter().any(Build::has_rust);
+        self.importing(if has_rust { wheel::with_rust(job)? } else { job }, &installed)
     }
 
     fn engine(&self) -> Option<&dyn crate::fuzz::Engine> {
@@ -230,33 +202,26 @@ impl crate::lang::Project for Project {
 
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Programs> {
         let spec = &request.reproducer.spec;
-        let target = self.build_target(sandbox, Some(request))?;
-        let packages = match self.packages(sandbox, Some(spec)) {
-            Err(error) if tool::is_unknown_package(&error.to_string()) => {
-                return Err(Refusal::does_not_build(error.to_string()).into());
-            }
-            packages => packages?,
-        };
+        let installed = self.for_reproducer(sandbox, spec, Some(request))?;
         let probe = built::sources("probe", &PROBE, sandbox)?;
-        let path = [target.join(&self.package.path), packages];
         let job = Job::new(&self.python.executable, request.folder, std::time::Duration::ZERO);
-        let job =
-            self.python.equip(job, &path)?.read(&target).read(&probe).args(["-S", "-s", "-B"]);
+        let job = self.importing(job, &installed)?.read(&probe).args(["-S", "-s", "-B"]);
         let job = job.args((request.profile == Profile::WithoutAsserts).then_some("-O"));
-        let job = job.env("STAKEOUT_PROBE_TARGET", &target);
+        let job = job.env("STAKEOUT_PROBE_TARGET", &installed.root);
         let job =
             job.env("STAKEOUT_PROBE_HEAP", if spec.expect == Expect::Memory { "1" } else { "" });
         let program = |start: [String; 2]| -> Box<dyn Program> {
             let job = job.clone().arg(probe.join("probe.py")).args(start);
             Box::new(Interpreted {
-                roots: Roots::new(&target, request.folder),
+                roots: Roots::new(&installed.root, request.folder),
                 start: Box::new(move |launch: &Launch| launch.apply(job.clone())),
                 more_events: dumped_stacks,
                 runtime: &super::fuzz::RUNTIME,
                 equip_for_types: Box::new(|_, job, _| Ok(Some(job))),
             })
         };
-        let own = spec.own_program().map(|name| self.own_program(name)).transpose()?.map(program);
+        let own = spec.own_program().map(|name| self.own_program(sandbox, name, &installed));
+        let own = own.transpose()?.map(program);
         let entry =
             spec.caller().map(|entry| request.folder.join(entry).to_string_lossy().into_owned());
         Ok(Programs { caller: entry.map(|entry| program(["file".to_owned(), entry])), own })
@@ -267,36 +232,33 @@ impl crate::lang::Project for Project {
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
-        let spec = &reproducer.spec;
-        // The scripts and the bytecode that pip writes hold this machine's paths.
-        let is_portable = |file: &Path| {
-            !file.starts_with("bin") && !file.iter().any(|part| part == "__pycache__")
-        };
-        let packages = self.packages(sandbox, Some(spec))?;
-        files::copy_tree_where(&packages, &folder.join("packages"), is_portable)?;
-        let root = shell_word(&format!("target/{}", self.package.path));
-        let python = format!(
-            "PYTHONHASHSEED=0 PYTHONPATH=\"$BUNDLE\"/{root}:\"$BUNDLE/packages\" exec python3 -B"
-        );
-        let build = self.build_line.iter().map(|line| {
-            format!("cd target\nPYTHONPATH=\"$BUNDLE/packages\" sh -ec {}\n", shell_word(line))
-        });
-        let own = spec.own_program().map(|name| self.own_program(name)).transpose()?;
-        let own = own.map(|[_, what]| match what.split_once(':') {
-            Some((module, function)) => {
-                ["-c".to_owned(), format!("import sys, {module}; sys.exit({module}.{function}())")]
-            }
-            None => ["-m".to_owned(), what],
-        });
-        Ok(Script {
-            build: build.collect(),
-            caller: format!("{python} ./{} \"$@\"", shell_word(&spec.entry)),
-            own_program: own
-                .iter()
-                .map(|[flag, what]| format!("{python} {flag} {} \"$@\"", shell_word(what)))
-                .collect(),
-            own_words: own.into_iter().flatten().collect(),
-        })
+        self.write_bundle(sandbox, &reproducer.spec, folder)
+    }
+}
+
+/// Whether a relative path stays inside the folder that it starts from.
+fn is_inside(path: &str) -> bool {
+    Path::new(path)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// The error for a step of the install that failed. It names the registry or the part of the system that is
+/// to blame, if one is.
+fn failed_build(what: &str, finished: &Finished, relay: Option<&Relay>) -> anyhow::Error {
+    if let Some(outage) = relay.and_then(Relay::outage) {
+        return outage;
+    }
+    let output = finished.output();
+    let missing = MISSING.captures(&output).map(|found| found.extract::<1>().1[0]);
+    let output = format!("{what} {}:\n{}", finished.end, text::clip(&output, 4000));
+    match (missing, relay.and_then(Relay::trouble)) {
+        (Some(name), _) => Blocked::toolchain_missing(format!(
+            "the build needs `{name}`, which this machine lacks; install the system package that has it, \
+             such as a -dev package.\n{output}"
+        )),
+        (None, Some(refusal)) => Blocked::does_not_build(format!("{refusal}.\n{output}")),
+        (None, None) => Blocked::does_not_build(output),
     }
 }
 

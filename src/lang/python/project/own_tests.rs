@@ -7,9 +7,9 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 use super::Project;
+use super::uv::PACKAGES;
 use crate::base::files;
 use crate::base::text::pattern;
-use crate::lang::script::Scripted;
 use crate::sandbox::{End, Job, Sandbox};
 use crate::toolchain::Request;
 use crate::toolchain::own_tests::{self, TEST_TIME, TestResults};
@@ -35,18 +35,17 @@ static RESULT: LazyLock<Regex> = LazyLock::new(|| {
 impl Project {
     pub(super) fn run_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
         let is_test = |name: &str| name.ends_with(".py") && name.contains("test");
-        let mut all = WalkDir::new(&self.checkout).into_iter().flatten();
+        let mut all = WalkDir::new(self.checkout.join(&self.folder)).into_iter().flatten();
         if !all.any(|file| is_test(&file.file_name().to_string_lossy())) {
             return Ok(own_tests::none_found());
         }
-        let copy = request.scratch.join("tested");
-        files::copy_tree(&self.build_target(sandbox, Some(request))?, &copy)?;
-        let engine = self.fetch_engine(sandbox)?;
-        let path = [copy.join(&self.package.path), self.packages(sandbox, None)?];
-        let job = Job::new(&self.python.executable, &copy, TEST_TIME).read(&engine);
-        let job =
-            self.with_engine(job, &engine, &path)?.write(&copy).keep_all_output().args(PYTEST);
-        let job = job.env_remove("HYPOTHESIS_STORAGE_DIRECTORY").counted();
+        let (copy, mut installed) =
+            (request.scratch.join("tested"), self.installed(sandbox, Some(request))?);
+        files::copy_tree(&std::mem::replace(&mut installed.root, copy.clone()), &copy)?;
+        installed.packages.push(self.hypothesis(sandbox)?.join(PACKAGES));
+        let job = Job::new(&self.python.executable, &self.folder_in(&copy)?, TEST_TIME);
+        let job = self.importing(job, &installed)?.write(&copy).keep_all_output();
+        let job = job.args(["-S", "-s", "-B"]).args(PYTEST).counted();
         let mut pytest = sandbox.run(&job)?;
         if pytest.end == NO_TESTS {
             pytest = sandbox.run(&job.arg(FILES_OF_UNITTEST))?;

@@ -53,6 +53,8 @@ pub struct Test {
     /// The test's name, or `None` for all of the file's properties.
     pub name: Option<String>,
     pub line: Option<u32>,
+    /// The fuzzer that runs the file, if it is a harness and not a property test.
+    pub fuzzer: Option<String>,
 }
 
 #[derive(Debug)]
@@ -177,7 +179,7 @@ impl Callable<'_> {
             | Self::Class(one, _)
             | Self::Module(one, _)
             | Self::RoundTrip(one, _) => one.location(),
-            Self::Test(Test { file, name, line }) => {
+            Self::Test(Test { file, name, line, .. }) => {
                 Location { file: Some(file.clone()), symbol: name.clone(), line: *line }
             }
             // There is no file, since any file that the module loads may be the cause.

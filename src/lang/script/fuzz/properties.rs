@@ -1,4 +1,5 @@
-//! Runs property tests: one of the target's own, or a suite that a reasoning agent wrote.
+//! Runs property tests: one of the target's own, or a suite that a reasoning agent wrote. A harness that the
+//! target has for another fuzzer runs in the same way, in the driver's mode `harnesses`.
 
 use std::time::{Duration, Instant};
 
@@ -28,6 +29,7 @@ pub struct Properties<'a> {
     name: String,
     files: Vec<&'a str>,
     test: Option<&'a str>,
+    fuzzer: Option<&'a str>,
     suite: Option<&'a Files>,
     location: Option<Location>,
     pass: u32,
@@ -41,6 +43,7 @@ impl<'a> Properties<'a> {
             name,
             files: vec![&test.file],
             test: test.name.as_deref(),
+            fuzzer: test.fuzzer.as_deref(),
             suite: None,
             location,
             pass,
@@ -56,6 +59,7 @@ impl<'a> Properties<'a> {
             name: "the suite".to_owned(),
             files,
             test: None,
+            fuzzer: None,
             suite: Some(suite),
             location: None,
             pass: 1,
@@ -69,8 +73,9 @@ impl<'a> Properties<'a> {
         time: Duration,
         change: Option<(&str, &str)>,
     ) -> Result<Answer> {
+        let mode = if self.fuzzer.is_some() { "harnesses" } else { "properties" };
         let request = json!({
-            "mode": "properties", "files": self.files, "test": self.test, "seed": context.seed,
+            "mode": mode, "files": self.files, "test": self.test, "seed": context.seed,
             "executions": context.executions,
             "seconds": time.as_secs_f64(), "only_verdict": change.is_some(),
             "quiet_rounds": if change.is_some() { 1 } else { 3 * self.pass.clamp(1, 10) },
@@ -126,7 +131,8 @@ impl<'a> Properties<'a> {
         complaints.into_iter().for_each(|why| results.note_unfinished(why));
 
         let Progress { executions, passes, edges, growing, .. } = progress;
-        let (engine, lines) = (driver.project.engine_name(), catalogue.measure(&progress.lines));
+        let engine = self.fuzzer.map_or_else(|| driver.project.engine_name(), String::from);
+        let lines = catalogue.measure(&progress.lines);
         let effort = Effort {
             engine,
             executions,
@@ -138,6 +144,9 @@ impl<'a> Properties<'a> {
         let mutation = if has_failed {
             let why = "it fails in a way that the gate does not take";
             (!results.has_failure()).then(|| MutationResult::Vacuous(why.to_owned()))
+        } else if self.fuzzer.is_some() {
+            // A harness is a search for crashes, so it need not fail on a mutant.
+            None
         } else if effort.lines.run() == 0 {
             Some(MutationResult::Vacuous("it runs no line of the target".to_owned()))
         } else if passes.saturating_mul(MOST_RUNS_TO_A_PASS) < executions {

@@ -14,6 +14,8 @@ def main() -> None:
     channel = Channel()
     del sys.argv[1:]
     site.setquit()
+    if channel.request["mode"] in ("properties", "harnesses"):
+        sys.path += os.environ["STAKEOUT_ENGINES"].split(os.pathsep)
     warnings.simplefilter("ignore")
     # Discard the target's output, which would soon exceed the sandbox's limit.
     complaints = os.fdopen(os.dup(2), "w")

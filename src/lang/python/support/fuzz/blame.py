@@ -65,6 +65,11 @@ def is_deliberate(error: BaseException, place: TracebackType) -> bool:
     return not place.tb_next and is_raised(error) and not isinstance(error, AssertionError)
 
 
+def is_ordinary(error: BaseException) -> bool:
+    """Whether compiled code could refuse an input with this error. A panic is no `Exception`."""
+    return isinstance(error, Exception) and not isinstance(error, (SystemError, AttributeError))
+
+
 def is_own_recursion(error: BaseException, channel: Channel) -> bool:
     """Whether the target's own code recursed too deeply, and not compiled code or a dependency."""
     own = [link for link in trail_of(error) if file_of(link, channel)]

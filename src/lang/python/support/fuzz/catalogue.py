@@ -1,6 +1,5 @@
-"""Lists the target's public functions and classes, its lines of code and its property tests."""
+"""Lists the target's public functions and classes and its lines of code."""
 
-import ast
 import dis
 import enum
 import importlib
@@ -14,11 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import blame, shapes
+from . import blame, shapes, stubs, tests
 from .cases import label
 from .channel import Channel, Json
 
-NOT_PUBLIC = re.compile(r"_.*|tests?|testing|test_.*|conftest|vendor(ed)?|compat|internal|cli")
+NOT_PUBLIC = re.compile(r"_.*|tests?|testing|test_.*|conftest|compat|internal|cli")
 TESTS = re.compile(r"tests?|test_.*|conftest")
 OPERATORS = ("call", "getitem", "setitem", "delitem", "contains", "len", "iter", "str", "repr")
 # Python may pass any object to these operators, so they are fuzzed only under `--diff`.
@@ -28,6 +27,7 @@ MORE_OPERATORS = (
     *("radd", "rsub", "rmul", "iadd", "isub", "imul", "iand", "ior", "ixor", "rand", "ror"),
     *("reversed", "format", "bytes", "copy", "enter", "getattr", "getstate", "reduce"),
 )
+METHODS = (types.FunctionType, types.MethodDescriptorType)
 LONGEST_DOC = 4000
 COMPILED = (
     "it runs, but does not guide the search, and a memory error in it is seen only if it faults"
@@ -83,16 +83,39 @@ class Lister:
         self.names: dict[int, Json] = {}
         self.members: list[Any] = []
         self.reader = shapes.Reader(self.names)
-        guides = [*self.root.glob("README*"), *self.root.glob("*.dist-info/METADATA")]
-        guides += [*self.root.glob("doc*/**/*.rst"), *self.root.glob("doc*/**/*.md")]
+        self.stubs = stubs.Stubs(self.reader)
+        self.installed = set(channel.layout["installed"])
+        project = channel.project
+        guides = [*project.glob("README*"), *project.glob("*.dist-info/METADATA")]
+        guides += [*project.glob("doc*/**/*.rst"), *project.glob("doc*/**/*.md")]
         self.manual = "".join(one.read_text(errors="replace") for one in guides if one.is_file())
 
     def skip(self, what: str, why: str) -> None:
         self.out_of_reach.append({"what": what, "why": why})
 
     def file_of(self, member: Any) -> str | None:
-        module = sys.modules.get(getattr(member, "__module__", None) or "")
-        return self.channel.own_file(getattr(module, "__file__", None) or "")
+        """The file that defines a function or a class, if it is one of this project's."""
+        owner = getattr(member, "__objclass__", member)
+        module = sys.modules.get(getattr(owner, "__module__", None) or "")
+        if inspect.isbuiltin(member) and inspect.ismodule(member.__self__):
+            module = member.__self__
+        file = self.channel.own_file(getattr(module, "__file__", None) or "")
+        return file if file and self.is_audited(file) else None
+
+    def is_audited(self, file: str) -> bool:
+        """Whether a file is the project's, and not that of a dependency in another folder."""
+        sources = self.channel.layout["modules"].values()
+        return any(file == source or file.startswith(source + "/") for source in sources)
+
+    def is_installed(self, name: str) -> bool:
+        return not self.installed or name in self.installed
+
+    def files_of(self, name: str) -> list[str]:
+        for top, source in self.channel.layout["modules"].items():
+            if f"{name}.".startswith(f"{top}."):
+                path = Path(source, *name[len(top) :].split("."))
+                return [source] if path.suffix == ".py" else [f"{path}.py", f"{path}/__init__.py"]
+        return []
 
     def load_failure(self, error: BaseException) -> Json:
         if isinstance(error, SyntaxError) and (file := self.channel.own_file(error.filename or "")):
@@ -109,11 +132,7 @@ class Lister:
         try:
             module = importlib.import_module(name)
         except BaseException as error:  # noqa: BLE001 (a module may even exit)
-            path = Path(self.channel.request["import_root"], *name.split(".")).relative_to(
-                self.root
-            )
-            files = [f"{path}.py", f"{path}/__init__.py"]
-            failure = self.load_failure(error)
+            files, failure = self.files_of(name), self.load_failure(error)
             return self.unloaded.append({"module": name, "files": files, "failure": failure})
         is_public = not is_behind_facade or name in self.manual
         listed = getattr(module, "__all__", None)
@@ -135,22 +154,29 @@ class Lister:
             self.skip(name, "some of its names are neither exported by its package nor documented")
         loaded = set(sys.modules)
         for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
-            if is_plain(inner.name) and not NOT_PUBLIC.fullmatch(inner.name):
-                whole = f"{name}.{inner.name}"
+            whole = f"{name}.{inner.name}"
+            if not is_plain(inner.name) or TESTS.fullmatch(inner.name):
+                continue
+            if not self.is_installed(whole):
+                self.skip(whole, "the project's build leaves it out")
+            elif not NOT_PUBLIC.fullmatch(inner.name):
                 # A module that its package never loads can only be there for users to import.
                 is_fronted = exported > 0 and (listed is not None or whole in loaded)
                 is_listed = inner.name in (listed or ())
                 self.visit(whole, (is_behind_facade or is_fronted) and not is_listed)
-            elif is_plain(inner.name) and not TESTS.fullmatch(inner.name):
-                self.skip(f"{name}.{inner.name}", "by its name it is not for users to call")
+            else:
+                self.skip(whole, "by its name it is not for users to call")
 
     def signature(self, member: Any, name: Json, what: str, how: str = "call") -> Json | None:
         source = inspect.unwrap(member)
         if inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source):
             self.skip(what, "it is async")
             return None
+        typed, is_bound = member, not name["module"]
+        if stubs.is_compiled(source):
+            typed, is_bound = self.stubs.typed(member, name, is_bound)
         try:
-            parameters = self.reader.parameters(member, is_bound=not name["module"])
+            parameters = self.reader.parameters(typed, is_bound)
         except (ValueError, TypeError):
             self.skip(what, "it has no signature that Python can read")
             return None
@@ -160,8 +186,8 @@ class Lister:
         return {
             "name": name,
             "how": how,
-            "parameters": parameters,
-            **self.reader.keywords(member, is_bound=not name["module"]),
+            "parameters": parameters if typed is member else stubs.lenient(parameters),
+            **self.reader.keywords(typed, is_bound),
             "doc": "\n".join(inspect.getdoc(one) or "" for one in docs)[:LONGEST_DOC],
             "file": file or self.file_of(member),
             "line": code.co_firstlineno if code and file else None,
@@ -189,7 +215,7 @@ class Lister:
                 returns = str(getattr(member.__func__, "__annotations__", {}).get("return"))
                 if found and returns.strip("'\"").split(".")[-1] in (kind.__name__, "Self"):
                     factories.append(found)
-            elif inspect.isfunction(member) and self.file_of(member):
+            elif isinstance(member, METHODS) and self.file_of(member):
                 methods.append(self.signature(member, own, f"{what}.{key}"))
             elif inspect.isfunction(getter) and self.file_of(getter) and not callable(member):
                 methods.append(self.signature(getter, own, f"{what}.{key}", "get"))
@@ -212,38 +238,6 @@ class Lister:
                 found = self.signature(member, {"module": "", "path": [key]}, f"{what}.{key}")
                 yield from [found] if found else []
 
-    def tests(self) -> Iterator[Json]:
-        for path in sorted(self.root.rglob("*.py")):
-            file = str(path.relative_to(self.root))
-            source = path.read_text(errors="replace") if path.is_file() else ""
-            if re.search(r"(?m)^\s*import atheris", source):
-                self.skip(file, "it is an Atheris harness, and only Hypothesis tests are run")
-            if not re.search(r"(?m)^(from|import) hypothesis", source):
-                continue
-            try:
-                tree = ast.parse(source)
-            except SyntaxError as error:
-                self.skip(file, f"it does not parse: {error}")
-                continue
-            for name, line in property_tests(tree):
-                yield {"file": file, "name": name, "line": line}
-
-
-def property_tests(tree: ast.Module) -> Iterator[tuple[str, int]]:
-    def has(function: ast.stmt, decorator: str) -> bool:
-        marks = getattr(function, "decorator_list", [])
-        return any(re.match(rf"(\w+\.)*{decorator}\(", ast.unparse(mark)) for mark in marks)
-
-    for one in tree.body:
-        if isinstance(one, ast.FunctionDef) and has(one, "given"):
-            yield one.name, one.lineno
-        elif isinstance(one, ast.ClassDef):
-            if any(has(member, "rule") for member in one.body):
-                yield one.name, one.lineno
-            for member in one.body:
-                if isinstance(member, ast.FunctionDef) and has(member, "given"):
-                    yield f"{one.name}.{member.name}", member.lineno
-
 
 def is_plain(name: object) -> bool:
     return isinstance(name, str) and name.isidentifier() and not name.startswith("_")
@@ -252,16 +246,16 @@ def is_plain(name: object) -> bool:
 def serve(channel: Channel) -> None:
     lister = Lister(channel)
     lines: dict[str, list[int]] = {}
-    for name in channel.request["modules"]:
-        if is_plain(name):
+    for name, source in channel.layout["modules"].items():
+        if all(map(is_plain, name.split("."))):
             lister.visit(name)
-        top = Path(channel.request["import_root"], name)
-        for compiled in sorted([*top.rglob("*.so"), *top.parent.glob(f"{name}.*.so")]):
-            lister.skip(str(compiled.relative_to(lister.root)), COMPILED)
-        for path in sorted(top.rglob("*.py")) if top.is_dir() else [top.with_suffix(".py")]:
-            file = path.relative_to(lister.root)
-            if not any(re.fullmatch(r"tests?|test_.*|conftest.py", part) for part in file.parts):
-                lines[str(file)] = lines_of(path)
+        top = lister.root / source
+        for path in sorted(top.rglob("*")) if top.is_dir() else [top]:
+            file, inner = str(path.relative_to(lister.root)), path.relative_to(top).parts
+            if path.suffix == ".so":
+                lister.skip(file, COMPILED)
+            elif path.suffix == ".py" and not any(TESTS.fullmatch(Path(one).stem) for one in inner):
+                lines[file] = lines_of(path)
     functions: list[Json] = []
     classes = []
     for member in lister.members:
@@ -279,7 +273,7 @@ def serve(channel: Channel) -> None:
     catalogue = {
         "functions": functions,
         "classes": [one for one in classes if one],
-        "tests": list(lister.tests()),
+        "tests": list(tests.find(channel, lister.skip)),
         "out_of_reach": lister.out_of_reach,
         "unloaded": lister.unloaded,
         "lines": {file: found for file, found in lines.items() if found},

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
@@ -14,6 +15,9 @@ class Channel:
         self._reader, self._writer = os.fdopen(SOCKET, "rb"), os.fdopen(os.dup(SOCKET), "wb")
         self.request = self.receive()
         self.root: str = self.request["root"] + os.sep
+        # How the project is installed. `place_wheels.py` writes this.
+        self.layout: Json = json.loads(Path(self.root, ".stakeout-site/layout.json").read_bytes())
+        self.project = Path(self.root, self.layout["folder"])
 
     def receive(self) -> Json:
         """The next message, which is empty once stakeout has no more."""

@@ -128,5 +128,5 @@ def reproducer(source: str, helpers: dict[str, Path]) -> Json:
                 files[file] = path.read_text()
                 waiting.append(files[file])
     text = "\n".join(files.values())
-    needs = re.findall(r"(?m)^\s*(?:from|import) (hypothesis|pytest)\b", text)
+    needs = re.findall(r"(?m)^\s*(?:from|import) (atheris|hypothesis|pytest)\b", text)
     return {"entry": "repro.py", "files": files, "needs": sorted(set(needs))}

@@ -88,6 +88,8 @@ class Runner:
             return {"stopped": why}
         if isinstance(error, (Overrun, MemoryError)):
             failure = {"kind": "hang" if isinstance(error, Overrun) else "memory"}
+        elif place is None and self.channel.layout["is_compiled"] and blame.is_ordinary(error):
+            return "refused"
         elif place is None:
             why = f"{name} is raised outside the target's Python code"
             # A change may have removed the method that is called on a result.

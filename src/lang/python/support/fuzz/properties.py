@@ -4,11 +4,8 @@ import ast
 import importlib
 import inspect
 import itertools
-import json
-import re
 import sys
 import time
-import traceback
 import unittest
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +20,8 @@ from hypothesis.strategies import DataObject
 from hypothesis.vendor.pretty import RepresentationPrinter
 
 from . import blame, excerpt
-from .catalogue import property_tests
 from .channel import Channel
+from .tests import TestFiles, complaint, property_tests
 from .watch import Arc, Overrun, Waiting, Watch
 
 EXAMPLES = 200
@@ -59,34 +56,20 @@ class Draws:
         return f"Draws({', '.join(self.drawn)})"
 
 
-class Session:
+class Session(TestFiles):
     def __init__(self, channel: Channel) -> None:
-        self.channel, self.request = channel, channel.request
+        super().__init__(channel)
         self.watch = Watch(channel, forbids_effects=False)
         self.arcs: set[Arc] = set()
         self.executions = self.passes = 0
         self.is_growing = False
-        self.shipped = json.loads(Path(self.request["catalogue"]).read_bytes())["lines"]
-
-    def is_test_file(self, path: str) -> bool:
-        is_shipped = self.channel.own_file(path) in self.shipped
-        return path.startswith(self.request["folder"] + "/") and not is_shipped
-
-    def is_in_target(self, error: BaseException) -> bool:
-        files = [one.tb_frame.f_code.co_filename for one in blame.trail_of(error)]
-        own = [file for file in files if self.is_test_file(file) or self.channel.own_file(file)]
-        return bool(own) and not self.is_test_file(own[-1])
 
     def load(self, file: str) -> ModuleType:
         """Imports a test file as pytest does: from the nearest parent that is not a package."""
         path = Path(self.request["folder"], file)
         top = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
-        sys.path += [str(top), self.request["folder"]]
+        sys.path += [str(top), self.request["folder"], str(self.channel.project)]
         return importlib.import_module(".".join(path.relative_to(top).with_suffix("").parts))
-
-    def helpers(self) -> dict[str, Path]:
-        files = {name: getattr(one, "__file__", None) for name, one in list(sys.modules.items())}
-        return {name: Path(one) for name, one in files.items() if one and self.is_test_file(one)}
 
 
 class Test:
@@ -249,13 +232,6 @@ class Test:
             why = f"{self.name} fails on values that cannot be written as code: {calls[-1]}"
             return channel.send("unfinished", why)
         return channel.send("falsified", {**found, **excerpt.reproducer(source, session.helpers())})
-
-
-def complaint(error: BaseException) -> str:
-    places = traceback.extract_tb(error.__traceback__)
-    inner = r"/hypothesis/|/stakeout_fuzz/|<frozen|/importlib/|/contextlib"
-    own = [one for one in places if not re.search(inner, one.filename)]
-    return "".join(traceback.format_exception_only(error) + traceback.format_list(own[-2:]))
 
 
 def serve(channel: Channel) -> None:
