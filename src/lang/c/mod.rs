@@ -1,58 +1,130 @@
-//! C and C++. They are built by the user's own shell commands, as a `command` target.
+//! C and C++, built with CMake, Meson or Make and fuzzed with libFuzzer under AddressSanitizer.
 
 mod access;
+mod build;
+mod compile;
+mod fuzz;
 mod grammar;
+mod paths;
+mod project;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Site};
 use crate::base::cancel::Cancel;
+use crate::base::text::shell_word;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
 use crate::record::{Package, ProjectPin, Toolchain};
+use crate::toolchain::{Blocked, tool};
+use build::Layout;
+use build::tool::Tool;
 
 pub static LANGUAGE: Language = Language {
     dialects: grammar::DIALECTS,
     access: Some(AccessRules { read: access::read, built_by_folder: "c cc cpp" }),
+    build_system: Some(&BuildTools),
+    manifests: "cmakelists.txt meson.build meson_options.txt meson.options",
+    test_files: "test.c tests.c test.cc tests.cc test.cpp tests.cpp",
     compiled_extensions: "c h cc cpp cxx hpp",
-    build_system: Some(&Unbuilt),
     ..Language::EMPTY
 };
 
-static CONVENTIONS: Conventions =
-    Conventions { sources: "c h cc cpp cxx hpp", ..Conventions::usual(Toolchain::C) };
+static CONVENTIONS: Conventions = Conventions {
+    manifests: "CMakeLists.txt meson.build Makefile",
+    sources: "c h cc cpp cxx hpp",
+    vendored: "vendor third_party subprojects",
+    prints_errors: false,
+    ..Conventions::usual(Toolchain::C)
+};
 
-struct Unbuilt;
+/// The function that a libFuzzer target defines.
+const FUZZ_TARGET: &str = "LLVMFuzzerTestOneInput";
 
-impl BuildSystem for Unbuilt {
+struct BuildTools;
+
+fn compiler_version() -> Result<String> {
+    let answer = tool::ask("cc", &["--version"], "run `apt-get install build-essential`")?;
+    Ok(answer.lines().next().unwrap_or_default().to_owned())
+}
+
+fn versions() -> BTreeMap<String, String> {
+    BTreeMap::from_iter(compiler_version().map(|version| ("cc".to_owned(), version)))
+}
+
+impl BuildSystem for BuildTools {
     fn conventions(&self) -> &'static Conventions {
         &CONVENTIONS
     }
 
-    fn detect(&self, _: &Path, _: &Recipe) -> Option<Detection> {
-        None
+    fn detect(&self, folder: &Path, recipe: &Recipe) -> Option<Detection> {
+        // The user's own lines make a `command` target, unless the settings name this toolchain.
+        let has_lines = recipe.build.is_some() || recipe.compile.is_some() || recipe.run.is_some();
+        let is_wanted = !has_lines || recipe.toolchain == Some(Toolchain::C);
+        (is_wanted && !Tool::all_in(folder).is_empty() && has_code(folder))
+            .then_some(Detection::BuildFile)
     }
 
     fn version(&self) -> Option<Result<String>> {
-        None
+        Some(compiler_version())
     }
 
-    fn survey(&self, _: &Site) -> Result<ProjectPin> {
-        bail!("give a build and a run line with --config")
+    fn survey(&self, site: &Site) -> Result<ProjectPin> {
+        let (folder, name) = (site.folder.to_owned(), site.name.to_owned());
+        let mut package = Package { library: name.clone(), name, path: folder.clone(), ..Package::default() };
+        // The build is cached for `prepare`, which reports it if it fails.
+        match Layout::build(site.checkout, &folder, site.recipe, None, &site.sandbox()?) {
+            Ok(layout) => package.programs = layout.programs.into_keys().collect(),
+            Err(error) if error.is::<Blocked>() => {}
+            Err(error) => return Err(error),
+        }
+        let (toolchain, lockfile) = (Toolchain::C, String::new());
+        Ok(ProjectPin { folder, toolchain, versions: versions(), packages: vec![package], lockfile })
     }
 
-    fn open(&self, _: &ProjectPin, _: &Path, _: &Recipe, _: &Cancel) -> Result<Arc<dyn Project>> {
-        bail!("give a build and a run line with --config")
+    fn open(
+        &self,
+        pin: &ProjectPin,
+        checkout: &Path,
+        recipe: &Recipe,
+        _: &Cancel,
+    ) -> Result<Arc<dyn Project>> {
+        Ok(Arc::new(project::Project::open(pin, checkout, recipe)))
     }
 
     fn prompt_words(&self, _: &Recipe) -> PromptWords {
-        PromptWords { suite: "A suite is `none`.", ..PromptWords::of_program("c", true, "") }
+        let entry = "The entry is one C file, or a C++ file if it ends in `.cpp`. It includes the \
+            target's public headers, as the target's own tests do or by their paths from its root, and \
+            is linked with all its libraries. Give each buffer a heap block of its exact size, and keep \
+            to each function's contract. A bad read or write that does not fault needs `unsound`.";
+        PromptWords {
+            suite: include_str!("support/suite.md"),
+            ..PromptWords::of_program("c", true, entry)
+        }
     }
 
-    fn regression_test(&self, _: &str, _: &Package) -> Option<RegressionTest> {
-        None
+    fn regression_test(&self, name: &str, package: &Package) -> Option<RegressionTest> {
+        let reproducer = Path::new(&package.path).join("tests").join(name).display().to_string();
+        let test = format!("{reproducer}.sh");
+        Some(RegressionTest {
+            command: format!("sh {}", shell_word(&test)),
+            reproducer,
+            entry: None,
+            test: Some(test),
+            template: Some(include_str!("support/test.sh.j2")),
+        })
     }
+}
+
+/// Whether a folder has C or C++ of its own, other than tests and examples.
+fn has_code(folder: &Path) -> bool {
+    paths::files_in(folder).iter().any(|file| {
+        (paths::is_header(file) || paths::is_source(file))
+            && paths::ships(folder, file)
+            && !paths::is_vendored(folder, file)
+    })
 }

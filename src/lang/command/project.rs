@@ -11,16 +11,15 @@ use crate::base::files;
 use crate::base::text::shell_word;
 use crate::campaign::Recipe;
 use crate::lang::Script;
+use crate::lang::native::compilers::{self, DEBUG_FLAGS, SANITIZER_FLAGS, with_tools};
 use crate::lang::native::{self, Symbols, Watch};
 use crate::record::{Expect, Reason, Reproducer, Toolchain};
-use crate::sandbox::{End, Finished, Job, SYSTEM_PATH, Sandbox, SandboxKind};
+use crate::sandbox::{End, Finished, Job, Sandbox, SandboxKind};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::{Blocked, Launch, Profile, Program, Programs, Refusal, Request, Run, built};
 
-const C_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
 /// The file name for the program that the `compile` command produces, if it produces one.
 const PROGRAM: &str = "stakeout-program";
-const SANITIZER_FLAGS: &str = "-g -fsanitize=address -fno-omit-frame-pointer";
 
 pub struct Project {
     checkout: PathBuf,
@@ -60,20 +59,13 @@ impl Project {
         profile: Profile,
         request: Option<&Request>,
     ) -> Result<(PathBuf, PathBuf)> {
-        let folders = program_folders(sandbox.tools());
-        let is_installed =
-            |name: &&String| folders.iter().any(|folder| folder.join(name).is_file());
-        if let Some(missing) = self.recipe.needs.iter().find(|name| !is_installed(name)) {
-            return Err(Blocked::toolchain_missing(format!(
-                "the target needs `{missing}`; install it, or give its folder with --tool"
-            )));
-        }
+        compilers::require(&self.recipe.needs, sandbox)?;
         let flags = match profile {
-            Profile::Debug => "-g -O0 -UNDEBUG",
+            Profile::Debug => DEBUG_FLAGS,
             Profile::Sanitized => SANITIZER_FLAGS,
             _ => "-g",
         };
-        let compilers = compiler_wrappers(flags, sandbox)?;
+        let compilers = compilers::wrappers(flags, sandbox)?;
         let Some(line) = &self.recipe.build else {
             return Ok((
                 request.and_then(|one| one.patched).unwrap_or(&self.checkout).to_owned(),
@@ -93,36 +85,6 @@ impl Project {
         })?;
         Ok((target, compilers))
     }
-}
-
-/// The folders in which a job looks for programs, in search order.
-fn program_folders(tools: &[PathBuf]) -> Vec<PathBuf> {
-    let given = tools.iter().map(|tool| match tool.parent() {
-        Some(folder) if tool.is_file() => folder.to_owned(),
-        _ => Some(tool.join("bin")).filter(|folder| folder.is_dir()).unwrap_or(tool.clone()),
-    });
-    given.chain(std::env::split_paths(SYSTEM_PATH)).collect()
-}
-
-fn with_tools(job: Job, tools: &[PathBuf]) -> Job {
-    let job = tools.iter().fold(job, |job, tool| job.read(tool));
-    program_folders(tools)[..tools.len()].iter().rfold(job, |job, folder| job.search_first(folder))
-}
-
-/// Returns a folder of wrapper scripts for the C compilers, so that any Makefile compiles with `flags`.
-fn compiler_wrappers(flags: &str, sandbox: &Sandbox) -> Result<PathBuf> {
-    let folders = program_folders(sandbox.tools());
-    let scripts = C_COMPILERS.iter().filter_map(|name| {
-        let real = folders.iter().map(|folder| folder.join(name)).find(|file| file.is_file())?;
-        Some((*name, format!("#!/bin/sh\nexec {} \"$@\" {flags}\n", shell_word(real.to_str()?))))
-    });
-    let scripts: Vec<(&str, String)> = scripts.collect();
-    built::cached("compilers", &[flags, &format!("{scripts:?}")], sandbox, |folder| {
-        scripts.iter().try_for_each(|(name, script)| {
-            files::write(&folder.join(name), script)?;
-            Ok(fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755))?)
-        })
-    })
 }
 
 /// Appends `"$@"` to a shell command, unless the command already uses its arguments.
@@ -222,7 +184,7 @@ impl crate::lang::Project for Project {
                  for name in {}; do\n    real=$(command -v \"$name\") || continue\n    \
                  printf '#!/bin/sh\\nexec \"%s\" \"$@\" {SANITIZER_FLAGS}\\n' \"$real\" >\"compilers/$name\"\n    \
                  chmod +x \"compilers/$name\"\ndone\nPATH=$BUNDLE/compilers:$PATH\n",
-                C_COMPILERS.join(" ")
+                compilers::NAMES.join(" ")
             );
         }
         let compile = self.recipe.compile.as_ref().filter(|_| spec.caller().is_some());

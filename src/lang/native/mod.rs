@@ -1,6 +1,7 @@
 //! Observes native programs, through a probe's records, a sanitizer's report, Go's traceback or
 //! breakpoints.
 
+pub mod compilers;
 mod ending;
 mod holder;
 mod sanitizer;

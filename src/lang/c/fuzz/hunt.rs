@@ -1,0 +1,80 @@
+//! One hunt: it checks that the harness keeps to the function's contract, searches, and triages.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::backend::Hunt;
+use super::entry::Form;
+use super::replay::{Answer, Bounds, Stage};
+use super::search::{self, Plan, Searched};
+use crate::fuzz::{self, OnBase, Results, Suspect};
+use crate::record::FailureKind;
+
+/// The time for writing up failures that were there before a change.
+const TIME_FOR_OLD: Duration = Duration::from_secs(5);
+const SHORT_TEXTS: [&str; 3] = ["a", "1", " "];
+
+impl Hunt<'_> {
+    /// Tries ordinary inputs. A function that fails on all of them most likely has a rule that its signature
+    /// does not show, and the result then says so.
+    pub fn check_contract(&mut self) -> Result<Option<&'static str>> {
+        let long = SHORT_TEXTS.map(|text| text.repeat(256));
+        let texts = SHORT_TEXTS.into_iter().chain(long.iter().map(String::as_str));
+        let cases = Vec::from_iter(texts.map(|text| self.runner.entry.code.case_of(text.as_bytes())));
+        let answers = self.runner.run_cases(&cases, Bounds::USUAL)?;
+        let overflows = |answer: &Answer| answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::Unsound);
+        let short = &answers[..answers.len().min(SHORT_TEXTS.len())];
+        let Some(failure) = short[0].failure.as_ref().filter(|_| short.iter().all(|one| one.failure.is_some())) else {
+            return Ok(None);
+        };
+        if self.runner.entry.test.is_some() || self.on_base(&cases[0], failure)? == OnBase::Handled {
+            return Ok(None);
+        }
+        let code = self.runner.entry.code.clone();
+        let always_fails = answers.iter().all(|answer| answer.failure.is_some());
+        if answers.iter().all(overflows) && code.slots.iter().any(|slot| slot.form == Form::Bytes) {
+            let slots = self.runner.entry.code.slots.iter_mut();
+            slots.filter(|slot| slot.form == Form::Bytes).for_each(|slot| slot.form = Form::Terminated);
+            if self.runner.run_cases(&cases, Bounds::USUAL)?.iter().all(|answer| answer.has_returned) {
+                return Ok(None);
+            }
+            self.runner.entry.code = code.clone();
+        }
+        let has_text = code.slots.iter().any(|slot| slot.form == Form::Text);
+        Ok(match () {
+            () if has_text && short.iter().all(overflows) => {
+                Some("it overruns every short string, so it may need a buffer of a certain size")
+            }
+            () if always_fails && !code.setup.is_empty() => {
+                Some("it fails on every ordinary input, so its other arguments may need more preparation")
+            }
+            () => None,
+        })
+    }
+
+    /// Searches, and adds the failures to `results`.
+    pub fn search(&mut self, plan: &Plan, results: &mut Results) -> Result<Searched> {
+        let mut searched = search::run(&self.runner, plan)?;
+        self.passing.clone_from(&searched.passing);
+        let mut suspects = Vec::new();
+        for (case, answer) in std::mem::take(&mut searched.failures) {
+            let is_in_setup = answer.stage == Stage::Setup;
+            let Some(fault) = self.fault(answer) else { continue };
+            let on_base = if is_in_setup { OnBase::Unknown } else { self.on_base(&case, &fault.failure)? };
+            suspects.push(Suspect { case, fault, on_base });
+        }
+        fuzz::triage(self, suspects, TIME_FOR_OLD, self.context, results)?;
+        if searched.has_lost_failure {
+            results.note_missing("a memory error did not recur in a fresh process");
+        }
+        let why = "its search was cut short by inputs that end the process, which may hide other failures";
+        match (searched.was_cut_short, self.context.before) {
+            // An older failure may have kept the search from a new one.
+            (true, Some(_)) => results.note_missing(why),
+            (true, None) => results.note_unfinished(why),
+            (false, _) => {}
+        }
+        Ok(searched)
+    }
+}

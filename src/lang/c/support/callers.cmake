@@ -1,0 +1,40 @@
+# Adds a program that is never built to each library. CMake's file API then gives the include
+# folders, defines and libraries that a caller gets, even from a header-only library.
+get_property(stakeout_is_included GLOBAL PROPERTY stakeout_callers SET)
+if(stakeout_is_included OR CMAKE_VERSION VERSION_LESS 3.19)
+  return()
+endif()
+set_property(GLOBAL PROPERTY stakeout_callers TRUE)
+
+function(stakeout_add_callers folder is_optional)
+  set(source "${CMAKE_BINARY_DIR}/stakeout-caller.c")
+  if(CMAKE_CXX_COMPILER_LOADED)
+    string(APPEND source pp)
+  endif()
+  file(WRITE "${source}" "")
+  get_property(is_excluded DIRECTORY "${folder}" PROPERTY EXCLUDE_FROM_ALL)
+  if(is_excluded)
+    set(is_optional TRUE)
+  endif()
+
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(type TARGET ${target} PROPERTY TYPE)
+    get_property(is_excluded TARGET ${target} PROPERTY EXCLUDE_FROM_ALL)
+    if(is_optional OR is_excluded)
+      # The file API shows a target's FOLDER, but not whether it is built by default.
+      set_property(TARGET ${target} PROPERTY FOLDER stakeout-optional)
+    elseif(type MATCHES "^(STATIC|SHARED|INTERFACE)_LIBRARY$")
+      add_executable(stakeout-caller-${target} EXCLUDE_FROM_ALL "${source}")
+      target_link_libraries(stakeout-caller-${target} PRIVATE ${target})
+      set_property(TARGET stakeout-caller-${target} PROPERTY FOLDER "${folder}")
+    endif()
+  endforeach()
+
+  get_property(children DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    stakeout_add_callers("${child}" ${is_optional})
+  endforeach()
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL stakeout_add_callers "${CMAKE_SOURCE_DIR}" FALSE)
