@@ -64,6 +64,8 @@ pub fn export(
     templates.add_filter("debug", |word: String| format!("{word:?}"));
     // JSON is also how Python and JavaScript write a string, or a list of them.
     templates.add_filter("json", |value: Value| serde_json::json!(value).to_string());
+    // A regression test may include this script.
+    templates.add_template("run.sh", include_str!("run.sh.j2"))?;
     let write = |path: &str, template: &str| {
         files::write(&folder.join(path), templates.render_str(template, &values)? + "\n")
     };

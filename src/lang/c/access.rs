@@ -16,9 +16,9 @@ pub fn read(source: &Source, target: &Target) -> Option<Violation> {
         target.own_files.keys().any(|own| Path::new(own).ends_with(name.trim_start_matches("./")))
     };
     let is_harness = |name: &str| is_fuzz_target(target.checkout, &target.checkout.join(name));
-    let found = includes
-        .captures_iter(&source.uncommented)
-        .find(|found| is_private.is_match(&found[1]) && !is_own(&found[1]) && !is_harness(&found[1]));
+    let found = includes.captures_iter(&source.uncommented).find(|found| {
+        is_private.is_match(&found[1]) && !is_own(&found[1]) && !is_harness(&found[1])
+    });
     let include = found.map(|found| {
         (start(&found), format!("includes `{}`, which is no public header", &found[1]))
     });
@@ -43,7 +43,8 @@ pub fn in_build(layout: &Layout, library: &Path, caller: &Path, output: &Path) -
     let mut is_in_target = false;
     for line in source.lines() {
         // The preprocessor marks each change of file, with a 1 if the file is being entered.
-        let marker = line.strip_prefix("# ").and_then(|rest| rest.split_once('"')?.1.rsplit_once('"'));
+        let marker =
+            line.strip_prefix("# ").and_then(|rest| rest.split_once('"')?.1.rsplit_once('"'));
         let Some((file, flags)) = marker else {
             declared.extend(is_in_target.then(|| text::identifiers(line)).into_iter().flatten());
             continue;

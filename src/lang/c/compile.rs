@@ -162,7 +162,8 @@ pub fn symbols(file: &Path, are_defined: bool) -> std::collections::BTreeSet<Str
     };
     let of_member = |member: &[u8]| {
         let Ok(object) = object::File::parse(member) else { return Vec::new() };
-        let wanted = object.symbols().filter(|one| one.is_global() && one.is_undefined() != are_defined);
+        let wanted =
+            object.symbols().filter(|one| one.is_global() && one.is_undefined() != are_defined);
         wanted.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect()
     };
     members.into_iter().flat_map(of_member).collect()

@@ -75,7 +75,8 @@ impl BuildSystem for BuildTools {
 
     fn survey(&self, site: &Site) -> Result<ProjectPin> {
         let (folder, name) = (site.folder.to_owned(), site.name.to_owned());
-        let mut package = Package { library: name.clone(), name, path: folder.clone(), ..Package::default() };
+        let mut package =
+            Package { library: name.clone(), name, path: folder.clone(), ..Package::default() };
         // The build is cached for `prepare`, which reports it if it fails.
         match Layout::build(site.checkout, &folder, site.recipe, None, &site.sandbox()?) {
             Ok(layout) => package.programs = layout.programs.into_keys().collect(),
@@ -83,7 +84,13 @@ impl BuildSystem for BuildTools {
             Err(error) => return Err(error),
         }
         let (toolchain, lockfile) = (Toolchain::C, String::new());
-        Ok(ProjectPin { folder, toolchain, versions: versions(), packages: vec![package], lockfile })
+        Ok(ProjectPin {
+            folder,
+            toolchain,
+            versions: versions(),
+            packages: vec![package],
+            lockfile,
+        })
     }
 
     fn open(

@@ -14,7 +14,8 @@ pub const BUILD_FOLDER: &str = "stakeout-build";
 const LARGEST_SOURCE: u64 = 16 << 20;
 
 static NOT_SHIPPED: LazyLock<Regex> = LazyLock::new(|| {
-    let either = r"(unit|self)?test(s|ing|suite)?|examples?|bench(es|marks?)?|(oss)?fuzz(ers?|ing)?";
+    let either =
+        r"(unit|self)?test(s|ing|suite)?|examples?|bench(es|marks?)?|(oss)?fuzz(ers?|ing)?";
     let folder = format!(r"(^|[/_.-])({either}|samples?|demos?|docs?|regress\w*)([_.-][^/]*)?/");
     text::pattern(&format!(r"(?i){folder}|(^|[/_.-])({either})\d*[_.-][^/]*$|(^|/)\.[^/]+/"))
 });

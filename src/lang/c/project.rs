@@ -11,8 +11,8 @@ use super::build::record::Unit;
 use super::build::tool::{self, Shell};
 use super::compile::{self, ARCHIVE};
 use super::{access, paths};
-use crate::base::text::{self, shell_word};
 use crate::base::files;
+use crate::base::text::{self, shell_word};
 use crate::campaign::Recipe;
 use crate::lang::Script;
 use crate::lang::native::compilers::with_tools;
@@ -41,7 +41,12 @@ struct Linked {
 impl Project {
     pub fn open(pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Self {
         let package = pin.packages.first().cloned().unwrap_or_default();
-        Self { checkout: checkout.into(), folder: pin.folder.clone(), package, recipe: recipe.clone() }
+        Self {
+            checkout: checkout.into(),
+            folder: pin.folder.clone(),
+            package,
+            recipe: recipe.clone(),
+        }
     }
 
     pub fn layout(&self, request: Option<&Request>, sandbox: &Sandbox) -> Result<Layout> {
@@ -84,18 +89,32 @@ impl Project {
 }
 
 /// The lines that make `program` from a reproducer's entry. `folder` and `library` are shell words.
-fn caller_lines(layout: &Layout, entry: &str, folder: &str, library: &str, profile: Profile) -> [String; 2] {
+fn caller_lines(
+    layout: &Layout,
+    entry: &str,
+    folder: &str,
+    library: &str,
+    profile: Profile,
+) -> [String; 2] {
     let is_cpp = paths::is_cpp_source(Path::new(entry));
-    let (command, language) = (layout.caller_command(is_cpp, profile), if is_cpp { "c++" } else { "c" });
+    let (command, language) =
+        (layout.caller_command(is_cpp, profile), if is_cpp { "c++" } else { "c" });
     let compile = format!("{command} -I{folder} -x {language} {folder}/{}", shell_word(entry));
     let link = layout.link_command(&format!("caller.o {library}"), is_cpp, profile);
     [format!("{compile} -E -o caller.i"), format!("{compile} -c -o caller.o\n{link}")]
 }
 
 /// The lines that make `program` from the sources of one of the project's programs.
-fn program_lines(layout: &Layout, units: &[Unit], library: &str, profile: Profile, reuses: bool) -> String {
+fn program_lines(
+    layout: &Layout,
+    units: &[Unit],
+    library: &str,
+    profile: Profile,
+    reuses: bool,
+) -> String {
     let objects = String::from_iter((0..units.len()).map(|index| format!("own-{index}.o ")));
-    let link = layout.link_command(&(objects + library), units.iter().any(|one| one.is_cpp), profile);
+    let link =
+        layout.link_command(&(objects + library), units.iter().any(|one| one.is_cpp), profile);
     [layout.unit_commands(units, "own", profile, reuses), vec![link]].concat().join("\n")
 }
 
@@ -166,14 +185,17 @@ impl crate::lang::Project for Project {
             }
             let path = folder.join("program");
             let symbols = Symbols::new(&path, roots.clone(), &layout.root);
-            let binary = Binary { path, folder: request.folder.into(), watch: watch.clone(), symbols };
+            let binary =
+                Binary { path, folder: request.folder.into(), watch: watch.clone(), symbols };
             Ok(Box::new(Linked { binary, tools: sandbox.tools().to_vec() }))
         };
 
-        let [folder, archive] = [request.folder, &library].map(|one| shell_word(&one.to_string_lossy()));
+        let [folder, archive] =
+            [request.folder, &library].map(|one| shell_word(&one.to_string_lossy()));
         let mut programs = Programs::default();
         if let Some(name) = spec.own_program() {
-            let lines = program_lines(&layout, self.units_of(name, &layout)?, &archive, profile, true);
+            let lines =
+                program_lines(&layout, self.units_of(name, &layout)?, &archive, profile, true);
             programs.own = Some(link("own", &lines)?);
         }
         if let Some(entry) = spec.caller() {
@@ -189,7 +211,9 @@ impl crate::lang::Project for Project {
     }
 
     fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
-        let Some(tool) = self.layout(None, sandbox)?.tool else { return Ok(own_tests::none_found()) };
+        let Some(tool) = self.layout(None, sandbox)?.tool else {
+            return Ok(own_tests::none_found());
+        };
         let root = request.scratch.join("tested");
         files::copy_tree(request.patched.unwrap_or(&self.checkout), &root)?;
         tool.test(&Shell::new(sandbox, &root, &self.folder)?)
@@ -197,7 +221,8 @@ impl crate::lang::Project for Project {
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, _: &Path) -> Result<Script> {
         let (spec, layout) = (&reproducer.spec, self.layout(None, sandbox)?);
-        let profile = if spec.expect == Expect::Unsound { Profile::Sanitized } else { Profile::Release };
+        let profile =
+            if spec.expect == Expect::Unsound { Profile::Sanitized } else { Profile::Release };
         let mut lines = vec![
             "export TARGET=\"$BUNDLE/target\"".to_owned(),
             format!("cd \"$TARGET\"/{}", shell_word(&format!("./{}", self.folder))),
@@ -214,7 +239,10 @@ impl crate::lang::Project for Project {
         }
         if let Some(name) = spec.own_program() {
             let (units, library) = (self.units_of(name, &layout)?, format!("../{ARCHIVE}"));
-            lines.extend(["cd own".to_owned(), program_lines(&layout, units, &library, profile, false)]);
+            lines.extend([
+                "cd own".to_owned(),
+                program_lines(&layout, units, &library, profile, false),
+            ]);
             script.own_program = "exec \"$BUNDLE/build/own/program\" \"$@\"".to_owned();
         }
         Ok(Script { build: lines.join("\n"), ..script })

@@ -63,7 +63,8 @@ pub fn build(shell: &Shell) -> Result<Answer> {
     let is_model = |file: &PathBuf| {
         file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("codemodel-v2"))
     };
-    let model = shell.json(paths::files_in(&replies).into_iter().rfind(is_model).unwrap_or_default());
+    let model =
+        shell.json(paths::files_in(&replies).into_iter().rfind(is_model).unwrap_or_default());
     let model = &model["configurations"][0];
 
     let mut answer = Answer::default();
@@ -121,7 +122,8 @@ fn add_caller(answer: &mut Answer, target: &Value, folder: &Path) {
     };
     let (group, flags) = (&target["compileGroups"][0], answer.caller_flags.get_or_insert_default());
     flags.extend(items(&group["includes"]).iter().map(|one| format!("-I{}", string(&one["path"]))));
-    flags.extend(items(&group["defines"]).iter().map(|one| format!("-D{}", string(&one["define"]))));
+    flags
+        .extend(items(&group["defines"]).iter().map(|one| format!("-D{}", string(&one["define"]))));
     flags.extend(record::meaningful(&words(&group["compileCommandFragments"])));
     answer.links.extend(record::links(folder, &words(&target["link"]["commandFragments"])));
 }
@@ -136,6 +138,7 @@ pub fn test(shell: &Shell) -> Result<TestResults> {
     );
     let run = shell.sandbox.run(&shell.job(&line).time(TEST_TIME).keep_all_output())?;
     let result = pattern(r"(?m)Test +#\d+: (.+?) \.* *(Passed|\*\*\*)");
-    let tests = result.captures_iter(&run.stdout).map(|one| (one[1].to_owned(), &one[2] == "Passed"));
+    let tests =
+        result.captures_iter(&run.stdout).map(|one| (one[1].to_owned(), &one[2] == "Passed"));
     Ok(own_tests::collect("CMake", &run, tests))
 }

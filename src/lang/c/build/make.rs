@@ -49,8 +49,10 @@ fn installed(shell: &Shell) -> Result<Vec<PathBuf>> {
     let commands = shell.run("make -n install")?.stdout;
     let (header, root) = (pattern(r"[\w./*+-]+\.(h|hh|hpp|hxx)\b"), shell.root.to_string_lossy());
     let commands = commands.replace(&format!("{root}/"), "");
-    let names = header.find_iter(&commands).map(|name| name.as_str().trim_start_matches(['.', '/']));
-    let names: Vec<String> = names.map(|name| regex::escape(name).replace(r"\*", "[^/]*")).collect();
+    let names =
+        header.find_iter(&commands).map(|name| name.as_str().trim_start_matches(['.', '/']));
+    let names: Vec<String> =
+        names.map(|name| regex::escape(name).replace(r"\*", "[^/]*")).collect();
     let Ok(is_named) = regex::Regex::new(&format!("/({})$", names.join("|"))) else {
         return Ok(Vec::new());
     };

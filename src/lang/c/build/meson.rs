@@ -45,7 +45,8 @@ pub fn build(shell: &Shell) -> Result<Answer> {
     }
     let folder = shell.project.join(BUILD_FOLDER);
     let intro = |name: &str| shell.json(format!("meson-info/intro-{name}.json"));
-    let strings = |list: &Value| Vec::from_iter(items(list).iter().map(|one| string(one).to_owned()));
+    let strings =
+        |list: &Value| Vec::from_iter(items(list).iter().map(|one| string(one).to_owned()));
 
     let (mut libraries, mut programs, mut seen) = (String::new(), String::new(), BTreeSet::new());
     for target in items(&intro("targets")).iter().filter(|one| one["build_by_default"] == true) {
@@ -76,7 +77,9 @@ pub fn build(shell: &Shell) -> Result<Answer> {
         answer.failure = Some(shell.run_recorded(&line(&programs))?).filter(|run| !run.succeeded());
         answer.steps.extend(libraries.is_empty().then(|| line(&programs) + " || true"));
     }
-    answer.headers.extend(installed.filter(|path| path.starts_with(shell.root)).flat_map(paths::files_in));
+    answer
+        .headers
+        .extend(installed.filter(|path| path.starts_with(shell.root)).flat_map(paths::files_in));
     for dependency in items(&intro("dependencies")) {
         let words = record::normalise(&folder, strings(&dependency["link_args"]));
         answer.links.extend(record::links(&folder, &words));

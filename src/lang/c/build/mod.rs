@@ -95,7 +95,8 @@ impl Layout {
                 result => return result,
             }
         }
-        let advice = "it has no CMakeLists.txt, meson.build or Makefile; set `build` under [target]";
+        let advice =
+            "it has no CMakeLists.txt, meson.build or Makefile; set `build` under [target]";
         Err(first_error.unwrap_or_else(|| Blocked::does_not_build(advice)))
     }
 
@@ -106,7 +107,8 @@ impl Layout {
         let is_for_library = |file: &Path| paths::ships(project, file) && !has_main(file);
         let (libraries, programs): (Vec<&Product>, Vec<&Product>) =
             record.products.iter().partition(|product| product.is_library);
-        let mut libraries = Vec::from_iter(libraries.into_iter().filter(|one| one.units.iter().any(ships)));
+        let mut libraries =
+            Vec::from_iter(libraries.into_iter().filter(|one| one.units.iter().any(ships)));
         // A parallel build records them in any order.
         libraries.sort_by_key(|one| (one.path.as_os_str().len(), &one.path));
 
@@ -117,17 +119,20 @@ impl Layout {
         let mut seen = BTreeSet::new();
         library.retain(|unit| seen.insert(unit.source.clone()));
         if let Some(run) = &answer.failure {
-            let has_no_library = library.is_empty() && record.units.is_empty();
-            let is_broken = |file: &PathBuf| is_for_library(file) && !seen.contains(file);
-            if has_no_library || (libraries.is_empty() && record.failed.iter().any(is_broken)) {
+            // Tests and programs may fail, and a header-only library needs no build at all.
+            let is_broken = |file: &PathBuf| {
+                paths::is_source(file) && !seen.contains(file) && is_for_library(file)
+            };
+            let has_compiled_nothing =
+                record.units.is_empty() && paths::files_in(project).iter().any(is_broken);
+            let has_failed = record.has_failed_library || record.failed.iter().any(is_broken);
+            if has_compiled_nothing || (libraries.is_empty() && has_failed) {
                 return Err(tool::blocked("the build", run, shell.root));
             }
         }
 
         let is_in_library = |unit: &Unit| seen.contains(&unit.source);
-        let users = libraries.iter().chain(programs.iter().filter(|one| {
-            one.units.iter().all(ships) || one.units.iter().any(is_in_library) || one.links.len() > 1
-        }));
+        let users = libraries.iter().chain(&programs);
         let links = answer.links.iter().chain(users.flat_map(|one| &one.links));
         let programs = programs.iter().filter(|one| one.units.iter().all(ships));
         let programs = programs.filter_map(|one| {
@@ -192,7 +197,10 @@ impl Layout {
 fn caller_flags(of_tool: Option<Vec<String>>, library: &[Unit], record: &Record) -> Vec<String> {
     let units = if library.is_empty() { &record.units[..] } else { library };
     let of_library = || library.first().map(|unit| unit.flags.clone());
-    let shared = units.iter().flat_map(|unit| &unit.flags).filter(|flag| lists("-I* -isystem* -iquote* -std=*", flag));
+    let shared = units
+        .iter()
+        .flat_map(|unit| &unit.flags)
+        .filter(|flag| lists("-I* -isystem* -iquote* -std=*", flag));
     let mut flags = of_tool.or_else(of_library).unwrap_or_default();
     flags.extend(shared.cloned());
     let mut seen = BTreeSet::new();
@@ -209,9 +217,11 @@ fn system_links<'a>(
 ) -> Vec<String> {
     let names = record.products.iter().filter(|product| product.is_library);
     let names = names.filter_map(|one| one.path.file_name()?.to_str()?.strip_prefix("lib"));
-    let own = Vec::from_iter(names.map(|name| name.split(".so").next().unwrap_or(name).trim_end_matches(".a")));
+    let own = Vec::from_iter(
+        names.map(|name| name.split(".so").next().unwrap_or(name).trim_end_matches(".a")),
+    );
     let is_system = |link: &&String| match link.strip_prefix("-l") {
-        Some(name) => !own.contains(&name),
+        Some(name) => !own.contains(&name) && !lists("asan ubsan tsan gcov", name),
         None => !Path::new(link).starts_with(root),
     };
     let mut seen = BTreeSet::new();

@@ -50,6 +50,8 @@ pub struct Record {
     pub units: Vec<Unit>,
     /// The sources of the commands that failed.
     pub failed: Vec<PathBuf>,
+    /// Whether a shared library could not be linked.
+    pub has_failed_library: bool,
     pub products: Vec<Product>,
     by_object: HashMap<PathBuf, Unit>,
 }
@@ -118,6 +120,7 @@ impl Record {
         if has("-E -M -MM -S -fsyntax-only") {
             return;
         } else if !has_succeeded {
+            self.has_failed_library |= has("-shared");
             return self.failed.extend(sources.cloned());
         }
         let output = words.iter().find_map(|word| Some(resolve(folder, word.strip_prefix("-o")?)));

@@ -121,7 +121,9 @@ impl Code {
         let (mut input, mut strings) = (Vec::new(), Vec::new());
         for (slot, value) in self.slots.iter().zip(case) {
             match value {
-                Value::Bits(bits) => input.extend(bits.to_le_bytes().iter().take(slot.form.width().unwrap_or(0))),
+                Value::Bits(bits) => {
+                    input.extend(bits.to_le_bytes().iter().take(slot.form.width().unwrap_or(0)))
+                }
                 Value::Bytes(bytes) => strings.push(&bytes[..]),
             }
         }
@@ -142,8 +144,10 @@ impl Code {
                     _ => bits,
                 });
             }
-            let end = (Some(at) != last).then(|| strings.windows(2).position(|pair| pair == SEPARATOR));
-            let bytes = strings.split_off(..end.flatten().unwrap_or(strings.len())).unwrap_or_default();
+            let end =
+                (Some(at) != last).then(|| strings.windows(2).position(|pair| pair == SEPARATOR));
+            let bytes =
+                strings.split_off(..end.flatten().unwrap_or(strings.len())).unwrap_or_default();
             strings = strings.get(SEPARATOR.len()..).unwrap_or_default();
             let nul = (slot.form == Form::Text).then(|| bytes.iter().position(|byte| *byte == 0));
             Value::Bytes(bytes[..nul.flatten().unwrap_or(bytes.len())].to_vec())

@@ -34,28 +34,49 @@ impl Facts {
     }
 
     pub fn is_assertion(&self) -> bool {
-        self.error == "SIGABRT" && self.code.as_ref().is_some_and(|code| code.to_lowercase().contains("assert"))
+        self.error == "SIGABRT"
+            && self.code.as_ref().is_some_and(|code| code.to_lowercase().contains("assert"))
     }
 }
 
 pub fn excuse(facts: &Facts) -> Option<Excuse> {
     let no_bug = |why: &str| Some(Excuse::NotABug(why.to_owned()));
-    let unsure = |why: &str| Some(Excuse::FaultyTest(format!("it failed with {}, but {why}", facts.error)));
-    let names_parameter = |code: &String| text::identifiers(code).any(|word| facts.parameters.iter().any(|one| one == word));
+    let unsure =
+        |why: &str| Some(Excuse::FaultyTest(format!("it failed with {}, but {why}", facts.error)));
+    let names_parameter = |code: &String| {
+        text::identifiers(code).any(|word| facts.parameters.iter().any(|one| one == word))
+    };
     match () {
-        () if facts.stage == Stage::Setup => no_bug("a function that makes its arguments fails, and has a search of its own"),
-        () if facts.code.is_none() && !facts.is_slow() && facts.kind != FailureKind::StackOverflow => {
+        () if facts.stage == Stage::Setup => {
+            no_bug("a function that makes its arguments fails, and has a search of its own")
+        }
+        () if facts.code.is_none()
+            && !facts.is_slow()
+            && facts.kind != FailureKind::StackOverflow =>
+        {
             unsure("in the harness's own code, so the function may own or keep an argument")
         }
         () if facts.is_regression => None,
-        () if facts.is_assertion() && facts.is_in_callee && facts.code.iter().any(names_parameter) => {
+        () if facts.is_assertion()
+            && facts.is_in_callee
+            && facts.code.iter().any(names_parameter) =>
+        {
             no_bug("the function asserts a precondition that the input does not meet")
         }
-        () if facts.overruns_variable => unsure("a parameter that was given one value may need an array"),
-        () if facts.needs_number && facts.is_slow() => no_bug("the caller's number asks for that much work"),
-        () if facts.needs_number && facts.error == "SIGFPE" => no_bug("the caller's number is the divisor"),
+        () if facts.overruns_variable => {
+            unsure("a parameter that was given one value may need an array")
+        }
+        () if facts.needs_number && facts.is_slow() => {
+            no_bug("the caller's number asks for that much work")
+        }
+        () if facts.needs_number && facts.error == "SIGFPE" => {
+            no_bug("the caller's number is the divisor")
+        }
         () if facts.is_slow() || facts.kind == FailureKind::StackOverflow => None,
-        () => unsure(&format!("the input may break a documented rule: \"{}\"", documented_rule(facts)?)),
+        () => unsure(&format!(
+            "the input may break a documented rule: \"{}\"",
+            documented_rule(facts)?
+        )),
     }
 }
 
@@ -69,7 +90,10 @@ fn documented_rule(facts: &Facts) -> Option<String> {
     );
     let mut parts = facts.fuzzed.iter().flat_map(|name| names::about(&facts.docs, name));
     let part = parts.find(|part| rule.is_match(&followed.replace_all(part, "")))?;
-    Some(text::one_line(&Vec::from_iter(part.split_whitespace().filter(|word| *word != "*")).join(" "), 160))
+    Some(text::one_line(
+        &Vec::from_iter(part.split_whitespace().filter(|word| *word != "*")).join(" "),
+        160,
+    ))
 }
 
 #[test]

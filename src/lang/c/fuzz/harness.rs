@@ -30,7 +30,8 @@ const RUNTIME: [(&str, &str); 2] = [
 const CATALOGUE_VERSION: &str = "1";
 /// How often the entry points that do not compile are left out, and the others compiled again.
 const MOST_TRIES: usize = 5;
-const ADVICE: &str = "fuzzing C needs clang and its runtimes; run `apt-get install clang libclang-rt-dev`";
+const ADVICE: &str =
+    "fuzzing C needs clang and its runtimes; run `apt-get install clang libclang-rt-dev`";
 
 /// All that can be searched in a project. It is worked out once per machine.
 #[derive(Default, Serialize, Deserialize)]
@@ -156,12 +157,18 @@ impl Catalogue {
     }
 
     /// The harness that runs an entry point. The inner error says why it does not compile.
-    pub fn harness(&self, entry: &Entry, layout: &Layout, sandbox: &Sandbox) -> Result<Result<Harness, String>> {
+    pub fn harness(
+        &self,
+        entry: &Entry,
+        layout: &Layout,
+        sandbox: &Sandbox,
+    ) -> Result<Result<Harness, String>> {
         if entry.test.is_none() {
             return Ok(Ok(Harness::in_folder(&self.folder_of(entry.is_cpp), &layout.root)));
         }
         let archive = layout.cached_library(Profile::Fuzz, sandbox)?;
-        let key = [&*self.folder.to_string_lossy(), &Id::of(serde_json::to_vec(entry)?).to_string()];
+        let key =
+            [&*self.folder.to_string_lossy(), &Id::of(serde_json::to_vec(entry)?).to_string()];
         let folder = built::cached("c-fuzz-targets", &key, sandbox, |folder| {
             let library = Library { layout, target: &layout.root, archive: &archive };
             let compiled = Harness::compile(&[(0, entry)], library, folder, sandbox)?;
@@ -183,7 +190,9 @@ fn errors_by_entry(output: &str) -> BTreeMap<usize, String> {
         last_error = line.split_once("error: ").map(|(_, error)| error).or(last_error);
         let error = line.find("undefined reference").map(|at| &line[at..]).or(last_error);
         if let Some((found, error)) = entry.captures(line).zip(error) {
-            errors.entry(found[1].parse().unwrap_or(usize::MAX)).or_insert(text::one_line(error, 200));
+            errors
+                .entry(found[1].parse().unwrap_or(usize::MAX))
+                .or_insert(text::one_line(error, 200));
         }
     }
     errors
@@ -210,9 +219,12 @@ impl Harness {
         }
         let name = if is_cpp { "stakeout-harness.cpp" } else { "stakeout-harness.c" };
         files::write(&folder.join(name), source::harness(entries, layout))?;
-        let [support, library] = [&runtime, archive].map(|path| shell_word(&path.to_string_lossy()));
+        let [support, library] =
+            [&runtime, archive].map(|path| shell_word(&path.to_string_lossy()));
         // Fixed addresses let the table of blocks be read from the file.
-        let inputs = format!("-fsanitize=fuzzer -no-pie -Wl,--wrap=main harness.o {support}/runtime.o {library}");
+        let inputs = format!(
+            "-fsanitize=fuzzer -no-pie -Wl,--wrap=main harness.o {support}/runtime.o {library}"
+        );
         let lines = format!(
             "{} -w -ferror-limit=0 -I\"$PWD\" -I{support} -c \"$PWD\"/{name} -o harness.o\n{}",
             layout.caller_command(is_cpp, Profile::Fuzz),

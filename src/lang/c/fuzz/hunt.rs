@@ -21,22 +21,35 @@ impl Hunt<'_> {
     pub fn check_contract(&mut self) -> Result<Option<&'static str>> {
         let long = SHORT_TEXTS.map(|text| text.repeat(256));
         let texts = SHORT_TEXTS.into_iter().chain(long.iter().map(String::as_str));
-        let cases = Vec::from_iter(texts.map(|text| self.runner.entry.code.case_of(text.as_bytes())));
+        let cases =
+            Vec::from_iter(texts.map(|text| self.runner.entry.code.case_of(text.as_bytes())));
         let answers = self.runner.run_cases(&cases, Bounds::USUAL)?;
-        let overflows = |answer: &Answer| answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::Unsound);
+        let overflows = |answer: &Answer| {
+            answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::Unsound)
+        };
         let short = &answers[..answers.len().min(SHORT_TEXTS.len())];
-        let Some(failure) = short[0].failure.as_ref().filter(|_| short.iter().all(|one| one.failure.is_some())) else {
+        let Some(failure) =
+            short[0].failure.as_ref().filter(|_| short.iter().all(|one| one.failure.is_some()))
+        else {
             return Ok(None);
         };
-        if self.runner.entry.test.is_some() || self.on_base(&cases[0], failure)? == OnBase::Handled {
+        if self.runner.entry.test.is_some() || self.on_base(&cases[0], failure)? == OnBase::Handled
+        {
             return Ok(None);
         }
         let code = self.runner.entry.code.clone();
         let always_fails = answers.iter().all(|answer| answer.failure.is_some());
         if answers.iter().all(overflows) && code.slots.iter().any(|slot| slot.form == Form::Bytes) {
             let slots = self.runner.entry.code.slots.iter_mut();
-            slots.filter(|slot| slot.form == Form::Bytes).for_each(|slot| slot.form = Form::Terminated);
-            if self.runner.run_cases(&cases, Bounds::USUAL)?.iter().all(|answer| answer.has_returned) {
+            slots
+                .filter(|slot| slot.form == Form::Bytes)
+                .for_each(|slot| slot.form = Form::Terminated);
+            if self
+                .runner
+                .run_cases(&cases, Bounds::USUAL)?
+                .iter()
+                .all(|answer| answer.has_returned)
+            {
                 return Ok(None);
             }
             self.runner.entry.code = code.clone();
@@ -46,9 +59,9 @@ impl Hunt<'_> {
             () if has_text && short.iter().all(overflows) => {
                 Some("it overruns every short string, so it may need a buffer of a certain size")
             }
-            () if always_fails && !code.setup.is_empty() => {
-                Some("it fails on every ordinary input, so its other arguments may need more preparation")
-            }
+            () if always_fails && !code.setup.is_empty() => Some(
+                "it fails on every ordinary input, so its other arguments may need more preparation",
+            ),
             () => None,
         })
     }
@@ -61,7 +74,8 @@ impl Hunt<'_> {
         for (case, answer) in std::mem::take(&mut searched.failures) {
             let is_in_setup = answer.stage == Stage::Setup;
             let Some(fault) = self.fault(answer) else { continue };
-            let on_base = if is_in_setup { OnBase::Unknown } else { self.on_base(&case, &fault.failure)? };
+            let on_base =
+                if is_in_setup { OnBase::Unknown } else { self.on_base(&case, &fault.failure)? };
             suspects.push(Suspect { case, fault, on_base });
         }
         fuzz::triage(self, suspects, TIME_FOR_OLD, self.context, results)?;

@@ -40,7 +40,8 @@ impl Engine for Project {
 
     fn list(&self, _: &Subject, context: &SearchContext) -> Result<Listing> {
         let layout = self.layout(None, context.sandbox)?;
-        let Catalogue { entries, not_examined, missing, .. } = Catalogue::open(self, &layout, context.sandbox)?;
+        let Catalogue { entries, not_examined, missing, .. } =
+            Catalogue::open(self, &layout, context.sandbox)?;
         let listed = |entry: entry::Entry| Listed {
             kind: if entry.test.is_some() { HarnessKind::Test } else { HarnessKind::Call },
             package: self.package.name.clone(),
@@ -49,9 +50,11 @@ impl Engine for Project {
             priority: entry.priority,
         };
         let broken = layout.headers.broken.iter();
-        let broken = broken.map(|note| Note::new(&note.what, format!("it does not compile: {}", note.why)));
+        let broken =
+            broken.map(|note| Note::new(&note.what, format!("it does not compile: {}", note.why)));
         let not_examined = missing.iter().cloned().chain(broken).chain(not_examined).collect();
-        let mut listing = Listing { searches: entries.into_iter().map(listed).collect(), not_examined, missing };
+        let mut listing =
+            Listing { searches: entries.into_iter().map(listed).collect(), not_examined, missing };
         listing.skip_programs(&self.package.programs);
         Ok(listing)
     }
@@ -79,7 +82,11 @@ impl Engine for Project {
             return Ok(results.into_unable("no input got through the call"));
         }
         let examined = searched.effort.lines.files_run();
-        let work = results.into_work(searched.effort, vec![BugClass::Crash, BugClass::Resources], examined);
+        let work = results.into_work(
+            searched.effort,
+            vec![BugClass::Crash, BugClass::Resources, BugClass::Unsound],
+            examined,
+        );
         Ok(Work { artifacts: Files::from([corpus::pack(searched.corpus)]), ..work })
     }
 

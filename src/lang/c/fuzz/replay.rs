@@ -60,7 +60,8 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub const USUAL: Self = Self { timeout: Duration::from_secs(1), memory: MEMORY_LIMIT, most_failures: 48 };
+    pub const USUAL: Self =
+        Self { timeout: Duration::from_secs(1), memory: MEMORY_LIMIT, most_failures: 48 };
 }
 
 impl Answer {
@@ -102,22 +103,32 @@ impl Runner<'_> {
         files::write(&folder.join("inputs"), [table, inputs.concat()].concat())?;
 
         let Bounds { timeout, memory, most_failures } = bounds;
-        let options = format!("handle_abort=1:handle_sigill=1:log_path='{}'", folder.join("sanitizer").display());
+        let options = format!(
+            "handle_abort=1:handle_sigill=1:log_path='{}'",
+            folder.join("sanitizer").display()
+        );
         let job = self.job(folder, timeout * 10 + Duration::from_mins(1), &options);
         let limits = format!("{} {most_failures} {memory}", timeout.as_millis());
         let run = self.sandbox.run(&job.env("STAKEOUT_REPLAY", limits))?;
 
         let read = |name: &str| files::read_inside(folder, name, 64 * MIB).unwrap_or_default();
-        let words = Vec::from_iter(read("answers").as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
+        let words = Vec::from_iter(
+            read("answers").as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)),
+        );
         let answers = words.as_chunks().0.iter().take(inputs.len()).enumerate();
-        let answers = answers.map_while(|(at, fields)| self.answer(*fields, &folder.join(at.to_string())));
+        let answers =
+            answers.map_while(|(at, fields)| self.answer(*fields, &folder.join(at.to_string())));
         let answers = Vec::from_iter(answers);
         ensure!(!answers.is_empty(), "the harness {}: {}", run.end, text::clip(&run.stderr, 1000));
         Ok((answers, read("blocks")))
     }
 
     /// Reads the runtime's record of one input. `traces` is the folder of its sanitizer's report.
-    fn answer(&self, [ending, stage, new_blocks, stack_bytes]: [u32; 4], traces: &Path) -> Option<Answer> {
+    fn answer(
+        &self,
+        [ending, stage, new_blocks, stack_bytes]: [u32; 4],
+        traces: &Path,
+    ) -> Option<Answer> {
         let slow = |kind| (Some(Failure::new(kind, "", "")), String::new());
         let (failure, report) = match ending {
             0 => return None,
@@ -126,15 +137,24 @@ impl Runner<'_> {
             4 => slow(FailureKind::Memory),
             _ => (None, String::new()),
         };
-        let stage = [Stage::Setup, Stage::Call].get(stage as usize).copied().unwrap_or(Stage::Cleanup);
-        Some(Answer { has_returned: ending == 1, failure, report, stage, is_new: new_blocks > 0, stack_bytes })
+        let stage =
+            [Stage::Setup, Stage::Call].get(stage as usize).copied().unwrap_or(Stage::Cleanup);
+        Some(Answer {
+            has_returned: ending == 1,
+            failure,
+            report,
+            stage,
+            is_new: new_blocks > 0,
+            stack_bytes,
+        })
     }
 
     /// Reads a report, and gives its failure the kind that it would have without the sanitizer.
     fn read_report(&self, traces: &Path) -> (Option<Failure>, String) {
         let (stdout, stderr, elapsed) = Default::default();
         let died = Finished { end: End::Exited(1), stdout, stderr, elapsed };
-        let run = Watch::Sanitized { is_caller_safe: false }.observe(died, traces, &self.harness.symbols);
+        let run =
+            Watch::Sanitized { is_caller_safe: false }.observe(died, traces, &self.harness.symbols);
         let report = run.finished.stderr;
         let failure = run.failure.map(|failure| {
             let (kind, error) = match failure.error.as_str() {
@@ -144,7 +164,9 @@ impl Runner<'_> {
                 }
                 "stack-overflow" => (FailureKind::StackOverflow, "SIGSEGV".to_owned()),
                 "SEGV" if !report.contains("zero page") => return failure,
-                signal @ ("SEGV" | "ABRT" | "FPE" | "ILL") => (FailureKind::Signal, format!("SIG{signal}")),
+                signal @ ("SEGV" | "ABRT" | "FPE" | "ILL") => {
+                    (FailureKind::Signal, format!("SIG{signal}"))
+                }
                 _ => return failure,
             };
             Failure { kind, error, ..failure }

@@ -18,6 +18,8 @@ use crate::toolchain::SEARCH_MEMORY;
 
 const FIRST_SLICE_RUNS: u64 = 50_000;
 const FIRST_SLICE: Duration = Duration::from_secs(2);
+/// The sanitizer is slow to allocate a large block, so a search refuses one long before a replay does.
+const SEARCH_OPTIONS: &str = "malloc_context_size=2:max_allocation_size_mb=32";
 /// Each failure ends the process. A search gives up after this many, and a slow one counts four times.
 const MOST_DEATHS: u32 = 12;
 /// Repeating a piece of input this often shows whether the stack grows with it.
@@ -60,7 +62,8 @@ pub fn run(runner: &Runner, plan: &Plan) -> Result<Searched> {
 
     // A seed that fails would end every slice as it starts, so only those that return are kept.
     let seeds = [Vec::new(), b"a".to_vec()].into_iter().chain(plan.seeds.inputs.iter().cloned());
-    let seeds = seeds.map(|bytes| code.encode(&code.case_of(&bytes))).chain(plan.corpus.iter().cloned());
+    let seeds =
+        seeds.map(|bytes| code.encode(&code.case_of(&bytes))).chain(plan.corpus.iter().cloned());
     let seeds = Vec::from_iter(BTreeSet::from_iter(seeds.map(|seed| (seed.len(), seed))));
     let seeds = Vec::from_iter(seeds.into_iter().map(|(_, seed)| seed));
     files::create_dir(&corpus)?;
@@ -69,7 +72,9 @@ pub fn run(runner: &Runner, plan: &Plan) -> Result<Searched> {
             files::write(&corpus.join(Id::of(&seed).short()), seed)?;
         }
     }
-    let quote = |word: &Vec<u8>| format!("\"{}\"\n", String::from_iter(word.iter().map(|byte| format!("\\x{byte:02x}"))));
+    let quote = |word: &Vec<u8>| {
+        format!("\"{}\"\n", String::from_iter(word.iter().map(|byte| format!("\\x{byte:02x}"))))
+    };
     // The separator lets a mutation move the border between two strings.
     let words = String::from_iter(plan.seeds.words.iter().map(quote));
     files::write(&dictionary, format!("\"\\xff\\xfe\"\n{words}"))?;
@@ -102,20 +107,32 @@ impl Searched {
         let (answers, blocks) = runner.run(&inputs, Bounds::USUAL)?;
         let answers = Vec::from_iter(inputs.into_iter().zip(answers));
         let failed = answers.iter().filter(|(_, answer)| answer.failure.is_some());
-        self.failures.extend(failed.map(|(input, answer)| (runner.entry.code.decode(input), answer.clone())));
+        self.failures.extend(
+            failed.map(|(input, answer)| (runner.entry.code.decode(input), answer.clone())),
+        );
         Ok((answers, blocks))
     }
 
-    fn search(&mut self, runner: &Runner, plan: &Plan, corpus: &Path, dictionary: &Path) -> Result<()> {
-        let status = text::pattern(r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)|^stat::number_of_executed_units: +(\d+)");
+    fn search(
+        &mut self,
+        runner: &Runner,
+        plan: &Plan,
+        corpus: &Path,
+        dictionary: &Path,
+    ) -> Result<()> {
+        let status = text::pattern(
+            r"(?m)^#(\d+)\s+(\w+)\s+cov: (\d+)|^stat::number_of_executed_units: +(\d+)",
+        );
         let (mut scale, mut deaths) = (plan.pass.clamp(1, 100), 0);
         for slice in 1u32.. {
-            let (scratch, left) = (runner.sandbox.scratch()?, plan.until.saturating_duration_since(Instant::now()));
+            let (scratch, left) =
+                (runner.sandbox.scratch()?, plan.until.saturating_duration_since(Instant::now()));
             let found = scratch.path().join("found");
             files::create_dir(&found)?;
             let time = if plan.executions.is_some() { left } else { left.min(FIRST_SLICE * scale) };
-            let runs_left = plan.executions.unwrap_or(u64::MAX).saturating_sub(self.effort.executions);
-            let job = runner.job(scratch.path(), time + Duration::from_secs(30), "malloc_context_size=2");
+            let runs_left =
+                plan.executions.unwrap_or(u64::MAX).saturating_sub(self.effort.executions);
+            let job = runner.job(scratch.path(), time + Duration::from_secs(30), SEARCH_OPTIONS);
             let job = job.write(corpus).read(dictionary).arg(corpus).args([
                 format!("-seed={}", plan.seed.wrapping_add(slice).max(1)),
                 format!("-runs={}", runs_left.clamp(1, FIRST_SLICE_RUNS * u64::from(scale))),
@@ -129,12 +146,19 @@ impl Searched {
             let flags = "-timeout=2 -len_control=20 -close_fd_mask=3 -detect_leaks=0 -print_funcs=0 \
                 -print_final_stats=1 -reload=0";
             let run = runner.sandbox.run(&job.args(flags.split(' ')))?;
-            ensure!(run.stderr.contains("INFO: Seed:"), "libFuzzer {}: {}", run.end, text::clip(&run.stderr, 1000));
+            ensure!(
+                run.stderr.contains("INFO: Seed:"),
+                "libFuzzer {}: {}",
+                run.end,
+                text::clip(&run.stderr, 1000)
+            );
 
             let (mut runs, mut edges, mut at_start) = (0, 0, u64::MAX);
             for line in status.captures_iter(&run.stderr) {
-                let number = |group| line.get(group).and_then(|digits| digits.as_str().parse().ok());
-                (runs, edges) = (number(1).or(number(4)).unwrap_or(runs), number(3).unwrap_or(edges));
+                let number =
+                    |group| line.get(group).and_then(|digits| digits.as_str().parse().ok());
+                (runs, edges) =
+                    (number(1).or(number(4)).unwrap_or(runs), number(3).unwrap_or(edges));
                 if line.get(2).is_some_and(|event| event.as_str() == "INITED") {
                     at_start = edges;
                 }
@@ -147,10 +171,15 @@ impl Searched {
                 scale = (scale * 2).min(1000);
             } else {
                 let answers = self.replay(runner, inputs_in(&found))?.0;
-                let mut failures = answers.iter().filter_map(|(_, answer)| answer.failure.as_ref()).peekable();
-                let is_report = run.stderr.contains("ERROR: AddressSanitizer");
+                let mut failures =
+                    answers.iter().filter_map(|(_, answer)| answer.failure.as_ref()).peekable();
+                let is_report = run.stderr.contains("ERROR: AddressSanitizer")
+                    && !["failed to allocate", "allocation-size-too-big"]
+                        .iter()
+                        .any(|phrase| run.stderr.contains(phrase));
                 self.has_lost_failure |= is_report && failures.peek().is_none();
-                let is_slow = failures.any(|one| matches!(one.kind, FailureKind::Hang | FailureKind::Memory));
+                let is_slow =
+                    failures.any(|one| matches!(one.kind, FailureKind::Hang | FailureKind::Memory));
                 deaths += if is_slow { 4 } else { 1 };
             }
             self.was_cut_short = deaths >= MOST_DEATHS;
@@ -175,20 +204,27 @@ impl Searched {
         let splits = short.flat_map(|bytes| [bytes.split_at(0), bytes.split_at(bytes.len() - 1)]);
         let mut candidates = spread(BTreeSet::from_iter(splits), 100);
         if !candidates.is_empty() {
-            candidates.extend(["", "a="].iter().flat_map(|start| OPENERS.map(|one| (start.as_bytes(), one.as_bytes()))));
+            candidates.extend(
+                ["", "a="]
+                    .iter()
+                    .flat_map(|start| OPENERS.map(|one| (start.as_bytes(), one.as_bytes()))),
+            );
         }
         let input = |(prefix, piece): &(&[u8], &[u8]), depth: usize| {
             code.encode(&code.case_of(&[prefix, &piece.repeat(depth)[..]].concat()))
         };
         let trials = Vec::from_iter(candidates.iter().map(|one| input(one, TRIAL_DEPTH)));
-        let depths = self.replay(runner, trials)?.0.into_iter().map(|(_, answer)| answer.stack_bytes);
+        let depths =
+            self.replay(runner, trials)?.0.into_iter().map(|(_, answer)| answer.stack_bytes);
         let mut depths = Vec::from_iter(depths.zip(&candidates));
         depths.sort_by_key(|(depth, (_, piece))| (std::cmp::Reverse(*depth), piece.len()));
         let deepest = depths.iter().take(2).filter(|(depth, _)| *depth > SHALLOW_STACK);
         let full = Vec::from_iter(deepest.map(|(_, candidate)| input(candidate, FULL_DEPTH)));
         // Such a long input may rightly be slow, and may not fit the output buffers.
         let answers = full.iter().zip(runner.run(&full, Bounds::USUAL)?.0);
-        let is_overflow = |answer: &Answer| answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::StackOverflow);
+        let is_overflow = |answer: &Answer| {
+            answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::StackOverflow)
+        };
         let overflows = answers.filter(|(_, answer)| is_overflow(answer));
         self.failures.extend(overflows.map(|(input, answer)| (code.decode(input), answer)));
         Ok(())

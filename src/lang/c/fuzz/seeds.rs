@@ -38,8 +38,10 @@ pub struct Seeds {
 pub fn harvest(project: &Path) -> Seeds {
     let mut files = paths::files_in(project);
     files.retain(|file| !paths::is_vendored(project, file));
-    let extension = |file: &Path| file.extension().unwrap_or_default().to_string_lossy().into_owned();
-    let is_code = |file: &Path| paths::is_source(file) || paths::is_header(file) || extension(file) == "dict";
+    let extension =
+        |file: &Path| file.extension().unwrap_or_default().to_string_lossy().into_owned();
+    let is_code =
+        |file: &Path| paths::is_source(file) || paths::is_header(file) || extension(file) == "dict";
     let (sources, data): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_code(file));
 
     let (mut inputs, mut words) = (BTreeSet::new(), BTreeSet::new());
@@ -53,13 +55,20 @@ pub fn harvest(project: &Path) -> Seeds {
     }
     let is_sample = |file: &std::path::PathBuf| {
         let name = file.strip_prefix(project).unwrap_or(file).to_string_lossy();
-        let is_hidden = name.starts_with('.') || name.contains("/.") || name.ends_with("CMakeLists.txt");
-        let is_data = !paths::ships(project, file) || ["corp", "seed", "data"].iter().any(|word| name.contains(word));
+        let is_hidden =
+            name.starts_with('.') || name.contains("/.") || name.ends_with("CMakeLists.txt");
+        let is_data = !paths::ships(project, file)
+            || ["corp", "seed", "data"].iter().any(|word| name.contains(word));
         is_data && !is_hidden && !lists(NOT_SAMPLES, &extension(file))
     };
     let samples = spread(Vec::from_iter(data.into_iter().filter(is_sample)), MOST_SAMPLES);
-    let samples = samples.iter().map(|file| paths::read(project, file).into_iter().take(LONGEST_INPUT).collect());
-    Seeds { inputs: samples.chain(spread(inputs, MOST_LITERALS)).collect(), words: spread(words, MOST_LITERALS) }
+    let samples = samples
+        .iter()
+        .map(|file| paths::read(project, file).into_iter().take(LONGEST_INPUT).collect());
+    Seeds {
+        inputs: samples.chain(spread(inputs, MOST_LITERALS)).collect(),
+        words: spread(words, MOST_LITERALS),
+    }
 }
 
 fn literals(source: &[u8]) -> impl Iterator<Item = Vec<u8>> {
@@ -80,10 +89,15 @@ fn unescape(text: &[u8]) -> Vec<u8> {
     while let Some(byte) = rest.next() {
         match byte {
             b'"' => is_inside = !is_inside,
-            b'\\' if rest.peek().is_some_and(|next| *next == b'x' || (b'0'..=b'7').contains(next)) => {
+            b'\\'
+                if rest
+                    .peek()
+                    .is_some_and(|next| *next == b'x' || (b'0'..=b'7').contains(next)) =>
+            {
                 let (radix, most) = if rest.next_if_eq(&b'x').is_some() { (16, 2) } else { (8, 3) };
                 let digit = |byte: u8| char::from(byte).to_digit(radix);
-                let digits = std::iter::from_fn(|| digit(rest.next_if(|next| digit(*next).is_some())?));
+                let digits =
+                    std::iter::from_fn(|| digit(rest.next_if(|next| digit(*next).is_some())?));
                 bytes.push(digits.take(most).fold(0, |value, digit| value * radix + digit) as u8);
             }
             b'\\' => bytes.extend(rest.next().map(|escaped| match escaped {

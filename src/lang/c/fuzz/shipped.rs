@@ -52,9 +52,20 @@ impl Shipped<'_> {
         let scratch = self.sandbox.scratch()?;
         let [folder, traces] = ["reproducer", "traces"].map(|name| scratch.path().join(name));
         files::create_dir(&traces)?;
-        reproducer.files.iter().try_for_each(|(name, text)| files::write(&folder.join(name), text))?;
-        let request = Request { reproducer, profile, patched: None, folder: &folder, scratch: scratch.path() };
-        let Some(program) = self.project.build(self.sandbox, &request)?.caller else { return Ok(None) };
+        reproducer
+            .files
+            .iter()
+            .try_for_each(|(name, text)| files::write(&folder.join(name), text))?;
+        let request = Request {
+            reproducer,
+            profile,
+            patched: None,
+            folder: &folder,
+            scratch: scratch.path(),
+        };
+        let Some(program) = self.project.build(self.sandbox, &request)?.caller else {
+            return Ok(None);
+        };
         let may_hang = reproducer.spec.expect == Expect::Hang;
         let launch = Launch {
             input: &reproducer.input(),
@@ -68,7 +79,13 @@ impl Shipped<'_> {
     }
 
     /// Describes `failure`. Where it has no place, as after a tail call, it gets that of the harness's `fault`.
-    pub fn write_up(&self, failure: Failure, fault: &Fault, case: &Case, control: Option<&Case>) -> WriteUp {
+    pub fn write_up(
+        &self,
+        failure: Failure,
+        fault: &Fault,
+        case: &Case,
+        control: Option<&Case>,
+    ) -> WriteUp {
         let entry = self.entry;
         let subject = match entry.test {
             Some(_) => format!("the fuzz target `{}`", entry.name),
@@ -76,11 +93,13 @@ impl Shipped<'_> {
         };
         let (known_key, error) = (failure.known_key(), failure.error.clone());
         let is_unsound = failure.kind == FailureKind::Unsound;
-        let mut write_up = WriteUp::new(failure, subject.clone(), "whatever its input", Toolchain::C);
+        let mut write_up =
+            WriteUp::new(failure, subject.clone(), "whatever its input", Toolchain::C);
         write_up.origin = write_up.origin.or(fault.failure.origin());
         if is_unsound {
             write_up.class = "memory-safety".to_owned();
-            write_up.invariant = format!("{subject} uses only memory that it may, whatever its input");
+            write_up.invariant =
+                format!("{subject} uses only memory that it may, whatever its input");
             write_up.cause = format!("causes a {error}");
             write_up.success = format!("AddressSanitizer reports a {error}");
             (write_up.spec.expect, write_up.spec.pattern) = (Expect::Unsound, None);
@@ -90,7 +109,11 @@ impl Shipped<'_> {
         // A suite's own assertion is not in the target.
         if error == "SIGABRT" && write_up.origin.is_none() && entry.test.is_some() {
             write_up.cause = "fails one of its own checks".to_owned();
-            write_up = write_up.of_wrong_result("property", format!("{subject} passes for every input"), error);
+            write_up = write_up.of_wrong_result(
+                "property",
+                format!("{subject} passes for every input"),
+                error,
+            );
         } else {
             write_up.known_key = known_key;
         }

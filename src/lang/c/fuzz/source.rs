@@ -1,14 +1,15 @@
 //! Writes the source of a harness, and of a reproducer. Both make the call with the same statements.
 
 use super::entry::{Case, Code, Entry, Form, LONGEST_INPUT, Number, Slot, Value};
+use crate::lang::c::FUZZ_TARGET;
 use crate::lang::c::build::Layout;
 use crate::lang::c::build::headers::PRELUDE;
-use crate::lang::c::FUZZ_TARGET;
 
 /// The start of the file name under which the compiler knows each entry point's lines.
 pub const ENTRY_FILE: &str = "stakeout-entry-";
 
-const KEEP: &str = "// Keeps the compiler from reasoning about a value, or from leaving out the call that made it.
+const KEEP: &str =
+    "// Keeps the compiler from reasoning about a value, or from leaving out the call that made it.
 #define KEEP(pointer) __asm__ volatile(\"\" : : \"r\"(pointer) : \"memory\")\n";
 const EXACT_COPY: &str = "
 // Copies bytes to a heap block of their own, so that a sanitizer sees any access past their end.
@@ -29,7 +30,10 @@ static const char *repeated(const char *start, size_t start_size, size_t period,
 fn includes(entry: &Entry, layout: &Layout) -> String {
     let standard = if entry.is_cpp { "#include <new>\n#include <sstream>\n" } else { "" };
     match &entry.test {
-        Some(test) => format!("#define main main_of_the_fuzz_target\n#include \"{}\"\n#undef main\n\n{PRELUDE}", test.file),
+        Some(test) => format!(
+            "#define main main_of_the_fuzz_target\n#include \"{}\"\n#undef main\n\n{PRELUDE}",
+            test.file
+        ),
         None => format!("{PRELUDE}{standard}\n{}", layout.headers.includes(entry.is_cpp)),
     }
 }
@@ -41,7 +45,9 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 /// The statements that follow the slots' declarations. A harness also reports how far it has come.
 fn body(entry: &Entry, is_harness: bool) -> Vec<String> {
     let Code { slots, setup, guards, call, after, cleanup } = entry.code.clone();
-    let enter = |stage: &str| Vec::from_iter(is_harness.then(|| format!("stakeout_enter(STAKEOUT_{stage});")));
+    let enter = |stage: &str| {
+        Vec::from_iter(is_harness.then(|| format!("stakeout_enter(STAKEOUT_{stage});")))
+    };
     let call = [enter("CALL"), call, enter("CLEANUP"), after].concat();
     let mut lines = setup;
     if guards.is_empty() {
@@ -59,7 +65,11 @@ fn body(entry: &Entry, is_harness: bool) -> Vec<String> {
             "    // An exception is how the library refuses an input.",
             "}",
         ];
-        lines = ["try {".to_owned()].into_iter().chain(indented(lines)).chain(handlers.map(String::from)).collect();
+        lines = ["try {".to_owned()]
+            .into_iter()
+            .chain(indented(lines))
+            .chain(handlers.map(String::from))
+            .collect();
     }
     let blocks = slots.iter().filter(|slot| slot.form.width().is_none());
     lines.extend(blocks.map(|slot| format!("free({});", slot.name)));
@@ -106,7 +116,8 @@ fn read(Slot { name, form, .. }: &Slot, is_last: bool) -> String {
             return format!("{ty} {name}; stakeout_number(stakeout_in, &{name}, sizeof {name});");
         }
         Form::Choice(ty, values) => {
-            let (count, values) = (values.len(), Vec::from_iter(values.iter().map(|one| format!("({ty}){one}"))));
+            let (count, values) =
+                (values.len(), Vec::from_iter(values.iter().map(|one| format!("({ty}){one}"))));
             return format!(
                 "uint8_t {name}_at; stakeout_number(stakeout_in, &{name}_at, 1); \
                  {ty} {name}_all[] = {{{}}}, {name} = {name}_all[{name}_at % {count}];",
@@ -118,12 +129,19 @@ fn read(Slot { name, form, .. }: &Slot, is_last: bool) -> String {
         Form::Text => "TEXT",
     };
     let is_last = u8::from(is_last);
-    format!("size_t {name}_size; char *{name} = stakeout_bytes(stakeout_in, {is_last}, STAKEOUT_{form}, &{name}_size);")
+    format!(
+        "size_t {name}_size; char *{name} = stakeout_bytes(stakeout_in, {is_last}, STAKEOUT_{form}, &{name}_size);"
+    )
 }
 
 /// A program that makes the call with `failing`, or with `control` if its argument says so. With no
 /// control it then makes no call.
-pub fn reproducer(entry: &Entry, failing: &Case, control: Option<&Case>, layout: &Layout) -> String {
+pub fn reproducer(
+    entry: &Entry,
+    failing: &Case,
+    control: Option<&Case>,
+    layout: &Layout,
+) -> String {
     let mut lines = vec!["int control = argc > 1 && strcmp(argv[1], \"control\") == 0;".to_owned()];
     lines.extend(control.is_none().then(|| "if (control) return 0;".to_owned()));
     if entry.test.as_ref().is_some_and(|test| test.has_initializer) {
@@ -140,7 +158,9 @@ pub fn reproducer(entry: &Entry, failing: &Case, control: Option<&Case>, layout:
             lines.extend([format!("{ty} {name} = {value};"), format!("KEEP(&{name});")]);
             continue;
         }
-        let size = either(&|value| if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }.to_string());
+        let size = either(&|value| {
+            if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }.to_string()
+        });
         let is_terminated = u8::from(*form != Form::Bytes);
         lines.push(format!("size_t {name}_size = {size};"));
         lines.push(format!("char *{name} = exact_copy({value}, {name}_size, {is_terminated});"));
@@ -149,8 +169,12 @@ pub fn reproducer(entry: &Entry, failing: &Case, control: Option<&Case>, layout:
     let main = Vec::from_iter(indented(lines)).join("\n");
     let helper = |name: &str, source| if main.contains(name) { source } else { "" };
     let is_live = helper("IS_LIVE(", "#define IS_LIVE(object) ((object) != NULL)\n");
-    let helpers = [KEEP, is_live, helper("exact_copy(", EXACT_COPY), helper("repeated(", REPEATED)].concat();
-    format!("{}\n{helpers}\nint main(int argc, char **argv) {{\n{main}\n    return 0;\n}}\n", includes(entry, layout))
+    let helpers =
+        [KEEP, is_live, helper("exact_copy(", EXACT_COPY), helper("repeated(", REPEATED)].concat();
+    format!(
+        "{}\n{helpers}\nint main(int argc, char **argv) {{\n{main}\n    return 0;\n}}\n",
+        includes(entry, layout)
+    )
 }
 
 fn literal(form: &Form, value: &Value) -> String {
@@ -180,9 +204,14 @@ fn bytes_literal(bytes: &[u8]) -> String {
         let start = (period..bytes.len()).rfind(|at| bytes[*at] != bytes[at - period]);
         (start.map_or(period, |at| at + 1), period)
     };
-    let repetition = (bytes.len() > 2 * LONGEST_INPUT).then(|| (1..=64).map(repeats_from).find(|(start, _)| *start <= LONGEST_INPUT));
+    let repetition = (bytes.len() > 2 * LONGEST_INPUT)
+        .then(|| (1..=64).map(repeats_from).find(|(start, _)| *start <= LONGEST_INPUT));
     if let Some((start, period)) = repetition.flatten() {
-        return format!("repeated({}, {start}, {period}, {})", bytes_literal(&bytes[..start]), bytes.len());
+        return format!(
+            "repeated({}, {start}, {period}, {})",
+            bytes_literal(&bytes[..start]),
+            bytes.len()
+        );
     }
     let escape = |byte: &u8| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", char::from(*byte)),
@@ -198,7 +227,9 @@ fn values_are_written_as_c_reads_them() {
     assert_eq!(bytes_literal(b"\x001??/\"\xff"), r#""\0001\?\?/\"\377""#);
     let nested = [&b"x="[..], &b"[{".repeat(5000)].concat();
     assert_eq!(bytes_literal(&nested), r#"repeated("x=[{", 4, 2, 10002)"#);
-    let number = |bytes, is_signed, is_float, bits| number_literal(Number { bytes, is_signed, is_float }, bits);
+    let number = |bytes, is_signed, is_float, bits| {
+        number_literal(Number { bytes, is_signed, is_float }, bits)
+    };
     assert_eq!(number(2, true, false, 0xfffe), "-2");
     assert_eq!(number(8, false, false, u64::MAX), "18446744073709551615u");
     assert_eq!(number(4, true, true, f32::NEG_INFINITY.to_bits().into()), "-__builtin_inf()");

@@ -34,19 +34,24 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
     });
     let entries = Vec::from_iter(entries);
     if !(1..=MOST_TARGETS).contains(&entries.len()) {
-        return unable(format!("a suite needs from 1 to {MOST_TARGETS} C or C++ files that define `{FUZZ_TARGET}`"));
+        return unable(format!(
+            "a suite needs from 1 to {MOST_TARGETS} C or C++ files that define `{FUZZ_TARGET}`"
+        ));
     }
     let (sandbox, layout) = (context.sandbox, project.layout(None, context.sandbox)?);
     let catalogue = Catalogue::open(project, &layout, sandbox)?;
     let mut runners = Vec::new();
     for entry in &entries {
         match catalogue.harness(entry, &layout, sandbox)? {
-            Ok(harness) => runners.push(Runner { sandbox, harness, entry: entry.clone(), number: 0 }),
+            Ok(harness) => {
+                runners.push(Runner { sandbox, harness, entry: entry.clone(), number: 0 })
+            }
             Err(error) => return unable(format!("{} does not compile: {error}", entry.name)),
         }
     }
 
-    let share = context.search_until(SUITE_PASS).saturating_duration_since(Instant::now()) / entries.len() as u32;
+    let share = context.search_until(SUITE_PASS).saturating_duration_since(Instant::now())
+        / entries.len() as u32;
     let (mut results, seeds) = (Results::new("the suite", context), catalogue.seeds()?);
     let (mut effort, mut corpora) = (Effort::default(), Vec::new());
     for runner in runners {
@@ -74,7 +79,10 @@ pub fn run(suite: &Files, context: &SearchContext, project: &Project) -> Result<
             _ => mutants::test(context.checkout, &effort.lines, context.finish_by(), try_on)?,
         });
     }
-    let (classes, examined) = (vec![BugClass::Crash, BugClass::Resources, BugClass::Logic], effort.lines.files_run());
+    let (classes, examined) = (
+        vec![BugClass::Crash, BugClass::Resources, BugClass::Unsound, BugClass::Logic],
+        effort.lines.files_run(),
+    );
     let mut work = results.into_work(effort, classes, examined);
     mutation.into_iter().for_each(|mutation| mutation.record("the suite", &mut work.notes));
     work.artifacts.extend([corpus::pack(corpora.concat())]);
@@ -92,7 +100,9 @@ fn try_on(
     let scratch = sandbox.scratch()?;
     let [target, objects] = ["target", "library"].map(|name| scratch.path().join(name));
     // The build may have left a link in place of the file or of a folder above it.
-    let is_link = |name: &Path| Path::new(&mutant.file).starts_with(name) && layout.root.join(name).is_symlink();
+    let is_link = |name: &Path| {
+        Path::new(&mutant.file).starts_with(name) && layout.root.join(name).is_symlink()
+    };
     files::copy_tree_where(&layout.root, &target, |name| !is_link(name))?;
     files::write(&target.join(&mutant.file), &mutant.contents)?;
     let compiled = layout.compile_library(Profile::Fuzz, &target, &objects, sandbox);
@@ -100,12 +110,17 @@ fn try_on(
 
     let mut trial = Trial::Survived;
     for (at, (entry, corpus)) in entries.iter().zip(corpora).enumerate() {
-        let (library, folder) = (Library { layout, target: &target, archive: &archive }, scratch.path().join(at.to_string()));
+        let (library, folder) = (
+            Library { layout, target: &target, archive: &archive },
+            scratch.path().join(at.to_string()),
+        );
         let Ok(harness) = Harness::compile(&[(0, entry)], library, &folder, sandbox)? else {
             return Ok(Trial::Unviable);
         };
         let runner = Runner { sandbox, harness, entry: entry.clone(), number: 0 };
-        for failure in runner.run(corpus, Bounds::USUAL)?.0.into_iter().filter_map(|answer| answer.failure) {
+        for failure in
+            runner.run(corpus, Bounds::USUAL)?.0.into_iter().filter_map(|answer| answer.failure)
+        {
             let is_own_check = failure.error == "SIGABRT" && failure.frames.is_empty();
             trial = trial.min(if is_own_check { Trial::Killed } else { Trial::Crashed });
         }

@@ -171,7 +171,10 @@ impl Reader<'_> {
             _ if node.is("isImplicit") => {}
             "RecordDecl" | "CXXRecordDecl" | "EnumDecl" => self.add_tag(node, scope),
             "TypedefDecl" | "TypeAliasDecl" => self.add_typedef(node, scope),
-            "FunctionDecl" | "CXXMethodDecl" | "CXXConstructorDecl" | "FunctionTemplateDecl"
+            "FunctionDecl"
+            | "CXXMethodDecl"
+            | "CXXConstructorDecl"
+            | "FunctionTemplateDecl"
             | "ClassTemplateDecl"
                 if is_public && self.layout.headers.visible.contains(&file) =>
             {
@@ -223,7 +226,9 @@ impl Reader<'_> {
         let symbol = string(&node.fields["mangledName"]);
         if node.fields.get("previousDecl").is_some() {
             let earlier = self.functions.iter_mut().filter(|one| one.symbol == symbol);
-            if earlier.map(|one| one.has_body |= has_body).count() > 0 || node.kind() != "FunctionDecl" {
+            if earlier.map(|one| one.has_body |= has_body).count() > 0
+                || node.kind() != "FunctionDecl"
+            {
                 return;
             }
         }

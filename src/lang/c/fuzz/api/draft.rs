@@ -29,7 +29,8 @@ impl<'a> Draft<'a> {
     /// The code of a search of one function. The error says why there can be none.
     pub fn of(api: &'a Api, function: &Function) -> Result<Code, String> {
         let mut draft = Self { api, code: Code::default(), variables: 0 };
-        let (Function { scope, name, returns, .. }, class) = (function, function.scope.trim_end_matches("::"));
+        let (Function { scope, name, returns, .. }, class) =
+            (function, function.scope.trim_end_matches("::"));
         let arguments = draft.arguments(function, Purpose::Search)?;
         let call = match function.kind {
             Kind::Method if !api.can_construct(class) => {
@@ -45,16 +46,24 @@ impl<'a> Draft<'a> {
         if draft.code.slots.is_empty() {
             return Err("it takes no input".to_owned());
         }
-        if function.kind != Kind::Constructor && returns.base == Base::Void && returns.pointers == 0 {
+        if function.kind != Kind::Constructor && returns.base == Base::Void && returns.pointers == 0
+        {
             draft.code.call.push(format!("{call};"));
             return Ok(draft.code);
         }
         let deduced = if api.is_cpp { "auto &&" } else { "__auto_type " };
-        draft.code.call.extend([format!("{deduced}outcome = {call};"), "KEEP(&outcome);".to_owned()]);
+        draft
+            .code
+            .call
+            .extend([format!("{deduced}outcome = {call};"), "KEEP(&outcome);".to_owned()]);
         // A function that is given an object may return a part of it, which is not the caller's to free.
         let takes_object = function.kind == Kind::Method
-            || function.parameters.iter().any(|one| one.ty.record(1).is_some() && !names::is(&one.name, &names::REPORT));
-        let is_owned = has(name, COPIES) || (!takes_object && has(name, &[READS, CREATES].join(" ")));
+            || function
+                .parameters
+                .iter()
+                .any(|one| one.ty.record(1).is_some() && !names::is(&one.name, &names::REPORT));
+        let is_owned =
+            has(name, COPIES) || (!takes_object && has(name, &[READS, CREATES].join(" ")));
         let owned = returns.record(1).filter(|_| is_owned && !returns.is_const);
         if let Some(free) = owned.and_then(|record| api.free(record, "outcome")) {
             draft.code.after.push(format!("if (outcome) {free}"));
@@ -82,7 +91,8 @@ impl<'a> Draft<'a> {
     /// Adds what a function's arguments need, and returns them.
     pub fn arguments(&mut self, function: &Function, purpose: Purpose) -> Result<String, String> {
         let roles = roles::of(function)?;
-        let objects = roles.iter().zip(&function.parameters).filter(|(role, _)| **role == Role::Object);
+        let objects =
+            roles.iter().zip(&function.parameters).filter(|(role, _)| **role == Role::Object);
         if objects.clone().count() > 1 && objects.clone().any(|(_, one)| !one.ty.is_const) {
             return Err("it takes several objects, and one may come to own another".to_owned());
         }
@@ -123,18 +133,24 @@ impl<'a> Draft<'a> {
                     self.slot(parameter, Form::Number(name.clone(), number))
                 }
                 (Role::Choice(values), Purpose::Setup(_)) => format!("({name}){}", values[0]),
-                (Role::Choice(values), _) => self.slot(parameter, Form::Choice(name.clone(), values.clone())),
+                (Role::Choice(values), _) => {
+                    self.slot(parameter, Form::Choice(name.clone(), values.clone()))
+                }
                 (Role::Wrapped | Role::Sink, _) => self.wrapped(parameter, *role == Role::Wrapped),
                 (Role::Variable, _) => self.declare(parameter, self.zero()),
                 (Role::Optional, _) if at > 0 || purpose != Purpose::Search => "0".to_owned(),
                 (Role::Object | Role::Optional, Purpose::Search) => {
                     let has_data = roles.iter().any(Role::is_data);
                     let made = ty.record(ty.pointers).ok_or("has a type that no harness makes");
-                    let made = made.and_then(|record| self.object(record, parameter, function, has_data));
-                    let made = made.map_err(|why| format!("{} {why}", roles::describe(parameter)))?;
+                    let made =
+                        made.and_then(|record| self.object(record, parameter, function, has_data));
+                    let made =
+                        made.map_err(|why| format!("{} {why}", roles::describe(parameter)))?;
                     if ty.is_reference { format!("*{made}") } else { made }
                 }
-                (Role::Object | Role::Optional, _) => return Err("it needs another object".to_owned()),
+                (Role::Object | Role::Optional, _) => {
+                    return Err("it needs another object".to_owned());
+                }
             });
         }
         Ok(arguments.join(", "))
@@ -166,9 +182,13 @@ impl<'a> Draft<'a> {
         let bytes = if is_input { self.slot(parameter, Form::Bytes) } else { String::new() };
         let (ty, name) = (&parameter.ty.name, self.variable(&parameter.name));
         self.code.setup.push(match parameter.ty.base {
-            Base::File if is_input => format!("FILE *{name} = fmemopen({bytes}, {bytes}_size, \"r\");"),
+            Base::File if is_input => {
+                format!("FILE *{name} = fmemopen({bytes}, {bytes}_size, \"r\");")
+            }
             Base::File => format!("FILE *{name} = fopen(\"/dev/null\", \"w\");"),
-            Base::InputStream => format!("std::istringstream {name}(std::string({bytes}, {bytes}_size));"),
+            Base::InputStream => {
+                format!("std::istringstream {name}(std::string({bytes}, {bytes}_size));")
+            }
             Base::OutputStream => format!("std::ostringstream {name};"),
             Base::StringView => format!("{ty} {name}({bytes}, {bytes}_size);"),
             _ => format!("{ty} {name}({bytes}, {bytes} + {bytes}_size);"),
@@ -202,12 +222,18 @@ impl<'a> Draft<'a> {
         });
         // An object that is made from input has more states to explore than an empty one.
         let best = tries.min_by_key(|(draft, _)| draft.code.slots.len() == self.code.slots.len());
-        let (draft, pointer) = best.ok_or("cannot be made and freed by the library's own functions")?;
+        let (draft, pointer) =
+            best.ok_or("cannot be made and freed by the library's own functions")?;
         *self = draft;
         Ok(pointer)
     }
 
-    fn make(&mut self, record: &Record, parameter: &Parameter, maker: &Function) -> Result<String, String> {
+    fn make(
+        &mut self,
+        record: &Record,
+        parameter: &Parameter,
+        maker: &Function,
+    ) -> Result<String, String> {
         let (name, ty) = (self.variable(&parameter.name), &parameter.ty.name);
         let (callee, slots) = (format!("{}{}", maker.scope, maker.name), self.code.slots.len());
         let free = |pointer: &str| self.api.free(record, pointer);
@@ -245,10 +271,19 @@ impl<'a> Draft<'a> {
     fn feed(&mut self, record: &Record, pointer: &str, user: &Function) {
         for feeder in self.api.feeders(record).filter(|_| has(&user.name, READS)) {
             let mut draft = self.clone();
-            let Ok(arguments) = draft.arguments(feeder, Purpose::Setup(Some(pointer))) else { continue };
+            let Ok(arguments) = draft.arguments(feeder, Purpose::Setup(Some(pointer))) else {
+                continue;
+            };
             if draft.code.slots.len() > self.code.slots.len() {
-                let guard = if pointer.starts_with('&') { String::new() } else { format!("if ({pointer}) ") };
-                draft.code.setup.push(format!("{guard}{}{}({arguments});", feeder.scope, feeder.name));
+                let guard = if pointer.starts_with('&') {
+                    String::new()
+                } else {
+                    format!("if ({pointer}) ")
+                };
+                draft
+                    .code
+                    .setup
+                    .push(format!("{guard}{}{}({arguments});", feeder.scope, feeder.name));
                 return *self = draft;
             }
         }

@@ -47,16 +47,22 @@ pub fn list(
     };
     let mut functions = ast::read(&tree, layout);
     functions.retain(|one| {
-        let is_c = is_cpp && one.kind == Kind::Free && !one.symbol.starts_with("_Z") && !layout.headers.c.is_empty();
-        let is_private = one.name.starts_with('_') || names::has(&format!("{}{}", one.scope, one.name), PRIVATE_WORDS);
+        let is_c = is_cpp
+            && one.kind == Kind::Free
+            && !one.symbol.starts_with("_Z")
+            && !layout.headers.c.is_empty();
+        let is_private = one.name.starts_with('_')
+            || names::has(&format!("{}{}", one.scope, one.name), PRIVATE_WORDS);
         !is_c && !is_private && !paths::is_vendored(&layout.root, &one.file)
     });
-    let is_defined = |one: &Function| {
-        one.has_body || one.kind != Kind::Free || defined.contains(&one.symbol)
-    };
+    let is_defined =
+        |one: &Function| one.has_body || one.kind != Kind::Free || defined.contains(&one.symbol);
     let (functions, absent): (Vec<_>, Vec<_>) = functions.into_iter().partition(is_defined);
-    let note = |function: &Function, why: String| Note::new(format!("{}{}", function.scope, function.name), why);
-    let mut notes = Vec::from_iter(absent.iter().map(|one| note(one, "this build does not define it".into())));
+    let note = |function: &Function, why: String| {
+        Note::new(format!("{}{}", function.scope, function.name), why)
+    };
+    let mut notes =
+        Vec::from_iter(absent.iter().map(|one| note(one, "this build does not define it".into())));
 
     let api = Api { functions, is_cpp };
     let mut entries = Vec::new();
@@ -75,7 +81,8 @@ fn dump(layout: &Layout, is_cpp: bool, sandbox: &Sandbox) -> Result<Result<ast::
     let scratch = sandbox.scratch()?;
     let folder = scratch.path();
     files::write(&folder.join("all.h"), PRELUDE.to_owned() + &layout.headers.includes(is_cpp))?;
-    let (command, language) = (layout.caller_command(is_cpp, Profile::Fuzz), if is_cpp { "c++" } else { "c" });
+    let (command, language) =
+        (layout.caller_command(is_cpp, Profile::Fuzz), if is_cpp { "c++" } else { "c" });
     let run = |line: String| sandbox.run(&compile::job(&line, folder, &layout.root, sandbox));
     let dump = |more: &str| {
         let flags = "-w -fsyntax-only -fparse-all-comments -Xclang -ast-dump=json";
@@ -94,15 +101,19 @@ fn dump(layout: &Layout, is_cpp: bool, sandbox: &Sandbox) -> Result<Result<ast::
     if !dumped.succeeded() {
         return Ok(Err(super::harness::first_error(&dumped, layout)));
     }
-    let tree = files::read_inside(folder, "tree.json", LARGEST_TREE).map_err(|cause| cause.to_string());
-    Ok(tree.and_then(|tree| serde_json::from_slice(&tree).map_err(|cause| text::one_line(&cause.to_string(), 200))))
+    let tree =
+        files::read_inside(folder, "tree.json", LARGEST_TREE).map_err(|cause| cause.to_string());
+    Ok(tree.and_then(|tree| {
+        serde_json::from_slice(&tree).map_err(|cause| text::one_line(&cause.to_string(), 200))
+    }))
 }
 
 /// The `#include` lines by which the project's headers enter system headers, from the output of `-E -dI`.
 fn system_includes(preprocessed: &str, root: &Path) -> String {
     let (mut lines, mut is_in_project, mut last_include) = (PRELUDE.to_owned(), false, "");
     for line in preprocessed.lines().filter(|line| line.starts_with('#')) {
-        let Some((_, marker)) = line.strip_prefix("# ").and_then(|rest| rest.split_once('"')) else {
+        let Some((_, marker)) = line.strip_prefix("# ").and_then(|rest| rest.split_once('"'))
+        else {
             last_include = line;
             continue;
         };
@@ -126,11 +137,15 @@ impl Api {
             return Err("its name leaves checks to the caller".to_owned());
         }
         let code = Draft::of(self, function)?;
-        let has_data = code.slots.iter().any(|slot| !matches!(slot.form, Form::Number(..) | Form::Choice(..)));
+        let has_data =
+            code.slots.iter().any(|slot| !matches!(slot.form, Form::Number(..) | Form::Choice(..)));
         let is_overload = |other: &&Function| other.name == *name && other.scope == *scope;
         let signature = match self.functions.iter().filter(is_overload).count() {
             1 => String::new(),
-            _ => format!("({})", Vec::from_iter(parameters.iter().map(|one| &*one.written)).join(", ")),
+            _ => format!(
+                "({})",
+                Vec::from_iter(parameters.iter().map(|one| &*one.written)).join(", ")
+            ),
         };
         Ok(Entry {
             name: format!("{scope}{name}{signature}"),

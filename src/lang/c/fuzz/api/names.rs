@@ -10,7 +10,8 @@ use crate::syntax::lists;
 /// The verbs of functions that turn input into a value.
 pub const READS: &str = "parse load loads loadb loadf read decode deserialize unserialize unpack scan \
     tokenize decompress uncompress inflate unescape unmarshal compile import from feed";
-pub const WRITES: &str = "print write dump dumps dumpf serialize encode emit save describe stringify format";
+pub const WRITES: &str =
+    "print write dump dumps dumpf serialize encode emit save describe stringify format";
 pub const COPIES: &str = "copy clone dup duplicate";
 pub const CREATES: &str = "new create alloc make build init initialize open";
 pub const INITIALISES: &str = "init initialize initialise";
@@ -52,7 +53,8 @@ pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (at, letter) in letters.iter().enumerate() {
         let follows_lower = at > 0 && letters[at - 1].is_lowercase();
-        let starts_word = follows_lower || letters.get(at + 1).is_some_and(|next| next.is_lowercase());
+        let starts_word =
+            follows_lower || letters.get(at + 1).is_some_and(|next| next.is_lowercase());
         spaced.extend((letter.is_uppercase() && starts_word).then_some(' '));
         spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
     }
@@ -70,7 +72,8 @@ pub fn is(name: &str, pattern: &Regex) -> bool {
 
 /// The parts of a function's documentation that are about one of its parameters.
 pub fn about<'a>(docs: &'a str, parameter: &'a str) -> impl Iterator<Item = &'a str> {
-    let is_named = move |part: &&str| crate::base::text::identifiers(part).any(|word| word == parameter);
+    let is_named =
+        move |part: &&str| crate::base::text::identifiers(part).any(|word| word == parameter);
     let parts = docs.split(['@', '\\']).flat_map(|part| match part.starts_with("param") {
         true => vec![part],
         false => part.split(". ").flat_map(|part| part.split(".\n")).collect(),

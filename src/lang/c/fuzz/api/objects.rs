@@ -24,9 +24,12 @@ impl Api {
     }
 
     pub fn can_construct(&self, class: &str) -> bool {
-        let is_its = |one: &&Function| one.kind == Kind::Constructor && one.scope.strip_suffix("::") == Some(class);
+        let is_its = |one: &&Function| {
+            one.kind == Kind::Constructor && one.scope.strip_suffix("::") == Some(class)
+        };
         let mut constructors = self.functions.iter().filter(is_its).peekable();
-        constructors.peek().is_none() || constructors.any(|one| one.parameters.iter().all(|one| one.has_default))
+        constructors.peek().is_none()
+            || constructors.any(|one| one.parameters.iter().all(|one| one.has_default))
     }
 
     /// Whether the library returns such objects on the heap.
@@ -53,7 +56,8 @@ impl Api {
 
     pub fn feeders(&self, record: &Record) -> impl Iterator<Item = &Function> {
         self.free_functions().filter(move |function| {
-            let is_setter = has(&function.name, "set") && has(&function.name, "input source buffer");
+            let is_setter =
+                has(&function.name, "set") && has(&function.name, "input source buffer");
             is_setter && takes_first(function, record, 1)
         })
     }
@@ -80,7 +84,9 @@ impl Api {
         let tests = |one: &&Function| {
             let tells_type = matches!(one.returns.base, Base::Enum(_) | Base::Number(_))
                 && has(&one.name, "type typeof kind");
-            one.parameters.len() == 1 && takes_first(one, record, 1) && (tells_type || has(&one.name, "is isa"))
+            one.parameters.len() == 1
+                && takes_first(one, record, 1)
+                && (tells_type || has(&one.name, "is isa"))
         };
         let builders = Vec::from_iter(self.free_functions().filter(builds));
         let testers = Vec::from_iter(self.free_functions().filter(tests));
@@ -95,7 +101,8 @@ impl Api {
         });
         let variants = Vec::from_iter(variants);
         let own = words(&user.name);
-        let is_whole = [WRITES, COPIES, "compare equal equals hash"].iter().any(|list| has(&user.name, list));
+        let is_whole =
+            [WRITES, COPIES, "compare equal equals hash"].iter().any(|list| has(&user.name, list));
         is_whole && !own.iter().take_while(|word| *word != "to").any(|word| variants.contains(word))
     }
 }

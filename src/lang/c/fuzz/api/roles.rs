@@ -8,7 +8,9 @@ use crate::base::text::pattern;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     /// Fuzzed bytes, whose length another parameter gives.
-    Input { is_terminated: bool },
+    Input {
+        is_terminated: bool,
+    },
     /// A fuzzed C string.
     Text,
     /// An empty buffer, whose length another parameter gives.
@@ -72,7 +74,11 @@ pub fn describe(parameter: &Parameter) -> String {
 
 fn is_buffer(Parameter { ty, name, is_array, .. }: &Parameter) -> bool {
     let is_untyped = ty.base == Base::Void && (ty.is_const || is(name, &names::BUFFER));
-    ty.pointers == 1 && !ty.is_reference && !ty.is_handle && !is_array && (ty.is_byte() || is_untyped)
+    ty.pointers == 1
+        && !ty.is_reference
+        && !ty.is_handle
+        && !is_array
+        && (ty.is_byte() || is_untyped)
 }
 
 fn is_length(length: &Parameter, buffer: &Parameter) -> bool {
@@ -91,7 +97,11 @@ fn pair(function: &Function, at: usize, roles: &mut [Option<Role>]) {
         let (ty, is_after) = (&parameter.ty, other > at);
         let role = match ty.pointers + usize::from(ty.is_reference) {
             0 if is_length(parameter, buffer) => Role::Length(at),
-            1 if is_after && !buffer.ty.is_const && !ty.is_const && is_length(parameter, buffer) => {
+            1 if is_after
+                && !buffer.ty.is_const
+                && !ty.is_const
+                && is_length(parameter, buffer) =>
+            {
                 Role::LengthPointer(at)
             }
             1 if is_after && *ty == buffer.ty && is(&parameter.name, &names::END) => Role::End(at),
@@ -102,7 +112,8 @@ fn pair(function: &Function, at: usize, roles: &mut [Option<Role>]) {
     let Some((other, role)) = bound(at + 1).or_else(|| bound(at.checked_sub(1)?)) else { return };
     // As in `strncmp(a, b, n)`, one length may bound two buffers.
     let follows_buffer = at > 0 && roles[at - 1].is_none() && is_buffer(&parameters[at - 1]);
-    if follows_buffer && (buffer.name.is_empty() || !parameters[other].name.contains(&buffer.name)) {
+    if follows_buffer && (buffer.name.is_empty() || !parameters[other].name.contains(&buffer.name))
+    {
         return;
     }
     let is_other_source = |(index, one): (usize, &Parameter)| {
@@ -121,7 +132,9 @@ fn pair(function: &Function, at: usize, roles: &mut [Option<Role>]) {
 
 fn needs_terminator(docs: &str) -> bool {
     let terminator = r"(null?|zero|0)\W{0,3}terminat";
-    let denied = format!(r"(?i)\b(not|no|non|without|unless|if)\b[^.]*{terminator}|{terminator}[^.]*\bnot\b");
+    let denied = format!(
+        r"(?i)\b(not|no|non|without|unless|if)\b[^.]*{terminator}|{terminator}[^.]*\bnot\b"
+    );
     docs.contains("erminat")
         && pattern(&format!("(?i){terminator}")).is_match(docs)
         && !pattern(&denied).is_match(docs)
@@ -138,7 +151,8 @@ fn may_be_null(function: &Function, parameter: &Parameter) -> bool {
 /// The role of a parameter that is neither a buffer with a length nor such a length.
 fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role, &'static str> {
     let Parameter { name, ty, is_array, .. } = &function.parameters[at];
-    let is_switch = ty.base == Base::Bool || (ty.is_integer() && ty.name.to_lowercase().contains("bool"));
+    let is_switch =
+        ty.base == Base::Bool || (ty.is_integer() && ty.name.to_lowercase().contains("bool"));
     let depth = ty.pointers + usize::from(ty.is_reference);
     match &ty.base {
         _ if *is_array => Err("is an array, which no harness makes"),
@@ -148,16 +162,19 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
         },
         Base::Enum(values) if ty.is_value() => {
             let is_marker = |value: &&String| has(value, "last max count num end invalid unknown");
-            let values = Vec::from_iter(values.iter().filter(|one| !is_marker(one)).take(256).cloned());
+            let values =
+                Vec::from_iter(values.iter().filter(|one| !is_marker(one)).take(256).cloned());
             if values.is_empty() { Err("has no known values") } else { Ok(Role::Choice(values)) }
         }
         Base::Char if ty.is_value() => Ok(Role::Number),
         Base::Number(_) if ty.is_value() => number(function, at),
         Base::Char if ty.pointers == 1 && !ty.is_reference => text(function, at, paired),
-        Base::Container | Base::StringView if ty.is_value() => match is(name, &names::NOT_PLAIN_TEXT) {
-            true => Err("is not plain text"),
-            false => Ok(Role::Wrapped),
-        },
+        Base::Container | Base::StringView if ty.is_value() => {
+            match is(name, &names::NOT_PLAIN_TEXT) {
+                true => Err("is not plain text"),
+                false => Ok(Role::Wrapped),
+            }
+        }
         Base::InputStream if ty.is_reference => Ok(Role::Wrapped),
         Base::OutputStream if ty.is_reference => Ok(Role::Sink),
         Base::File if ty.pointers == 1 && has(&function.name, WRITES) => Ok(Role::Sink),
@@ -169,7 +186,11 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
             let is_filled = is(name, &names::REPORT) || (at > 0 && has(&function.name, READS));
             let has_object = function.parameters[..at].iter().any(|one| one.ty.record(1).is_some());
             match () {
-                () if record.is_complete && !ty.is_const && is_filled && (has_object || is(name, &names::REPORT)) => {
+                () if record.is_complete
+                    && !ty.is_const
+                    && is_filled
+                    && (has_object || is(name, &names::REPORT)) =>
+                {
                     Ok(Role::Variable)
                 }
                 () if may_be_null(function, &function.parameters[at]) => Ok(Role::Optional),
@@ -178,14 +199,17 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
         }
         Base::Other => Err("has a type that no harness makes"),
         _ if ty.pointers == 2 && !ty.is_reference => {
-            let is_result = is(name, &names::OUTPUT) || is(name, &names::END) || has(name, "endptr");
-            let is_made = ty.record(2).is_some() && has(&function.name, &[READS, names::CREATES].join(" "));
+            let is_result =
+                is(name, &names::OUTPUT) || is(name, &names::END) || has(name, "endptr");
+            let is_made =
+                ty.record(2).is_some() && has(&function.name, &[READS, names::CREATES].join(" "));
             if is_result || is_made { Ok(Role::Variable) } else { Err("may be an input or a list") }
         }
         Base::Void | Base::Record(_) => Err("has a type that no harness makes"),
         _ if depth == 1 && !ty.is_const && ty.is_reference => Ok(Role::Variable),
         _ if depth == 1 && !ty.is_const && !ty.is_byte() => {
-            let is_single = is(name, &names::SINGLE) || is_switch || matches!(ty.base, Base::Enum(_));
+            let is_single =
+                is(name, &names::SINGLE) || is_switch || matches!(ty.base, Base::Enum(_));
             if is_single { Ok(Role::Variable) } else { Err("may point to an array") }
         }
         _ => Err("is a buffer of unknown length"),
@@ -199,15 +223,20 @@ fn number(function: &Function, at: usize) -> Result<Role, &'static str> {
     match () {
         () if !ty.is_integer() => Ok(Role::Number),
         () if is(name, &names::SELECTOR) || is(&ty.name, &names::SELECTOR) => Ok(Role::Fixed("0")),
-        () if is_size && !has_pointer && has(&function.name, names::CREATES) => Ok(Role::Fixed("16")),
-        () if is_size || is(name, &names::POSITION) => Err("may be a size or a position, whose valid range is unknown"),
+        () if is_size && !has_pointer && has(&function.name, names::CREATES) => {
+            Ok(Role::Fixed("16"))
+        }
+        () if is_size || is(name, &names::POSITION) => {
+            Err("may be a size or a position, whose valid range is unknown")
+        }
         () => Ok(Role::Number),
     }
 }
 
 fn text(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role, &'static str> {
     let Parameter { name, ty, .. } = &function.parameters[at];
-    let is_file = has(&function.name, "file") && function.parameters.iter().all(|one| one.ty.base != Base::File);
+    let is_file = has(&function.name, "file")
+        && function.parameters.iter().all(|one| one.ty.base != Base::File);
     // A writable string is an input only if nothing else could be the input.
     let is_only_input = at == 0
         && !name.is_empty()

@@ -128,7 +128,8 @@ impl Types {
             let after_template = written.rfind('>').unwrap_or_default();
             let end = written[after_template..].find(['*', '&']).map(|at| at + after_template);
             let (base, marks) = written.split_at(end.unwrap_or(written.len()));
-            let (pointers, has) = (marks.matches('*').count(), |word| base.split(' ').any(|one| one == word));
+            let (pointers, has) =
+                (marks.matches('*').count(), |word| base.split(' ').any(|one| one == word));
             found.is_const = has("const") || (found.is_const && pointers == 0);
             found.is_handle |= step > 0 && pointers > 0;
             found.is_reference |= marks.contains('&');
@@ -151,7 +152,13 @@ impl Types {
                 }
                 _ => {
                     let base = of_library(&name).unwrap_or_default();
-                    (Some(base), format!("std::{}", name.trim_start_matches("::").trim_start_matches("std::")))
+                    (
+                        Some(base),
+                        format!(
+                            "std::{}",
+                            name.trim_start_matches("::").trim_start_matches("std::")
+                        ),
+                    )
                 }
             };
             if step == 0 || pointers > 0 {
