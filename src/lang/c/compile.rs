@@ -16,9 +16,11 @@ use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::{Profile, built};
 
 pub const ARCHIVE: &str = "library.a";
-/// Every block gets a counter and no call is a jump, so that lines and stacks are exact.
+/// Every block gets a counter and is not merged with another, and no call is a jump,
+/// so that lines and stacks are exact.
 /// Assertions are on, since they show when a harness breaks a precondition.
 const FUZZ_FLAGS: &str = "-g1 -O1 -fsanitize=address,fuzzer-no-link -fsanitize-coverage=no-prune \
+    -fsanitize-recover=address -mllvm -simplifycfg-sink-common=false -mllvm -simplifycfg-hoist-common=false \
     -fno-omit-frame-pointer -fno-optimize-sibling-calls -U_FORTIFY_SOURCE -UNDEBUG";
 
 fn profile_flags(profile: Profile) -> &'static str {

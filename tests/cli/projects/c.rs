@@ -42,7 +42,8 @@ fn entry(finding: &Value) -> String {
 /// Each finding's entry point and state, and the kind of its failure.
 fn found(world: &World) -> BTreeSet<String> {
     let describe = |finding: &Value| {
-        let kind = finding["signature"].as_str().unwrap_or_default().split(' ').next().unwrap();
+        let kind =
+            finding["gate"]["signature"].as_str().unwrap_or_default().split(' ').next().unwrap();
         format!("{} {} {kind}", entry(finding), text(&finding["state"]))
     };
     world.findings().iter().map(describe).collect()

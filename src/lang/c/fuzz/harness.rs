@@ -15,7 +15,7 @@ use crate::base::files;
 use crate::base::text::{self, pattern, shell_word};
 use crate::lang::c::build::Layout;
 use crate::lang::c::project::Project;
-use crate::lang::c::{compile, paths};
+use crate::lang::c::{FUZZ_TARGET, compile, paths};
 use crate::lang::native::{Symbols, compilers};
 use crate::record::{Id, Note};
 use crate::sandbox::{Finished, Sandbox};
@@ -223,7 +223,7 @@ impl Harness {
             [&runtime, archive].map(|path| shell_word(&path.to_string_lossy()));
         // Fixed addresses let the table of blocks be read from the file.
         let inputs = format!(
-            "-fsanitize=fuzzer -no-pie -Wl,--wrap=main harness.o {support}/runtime.o {library}"
+            "-fsanitize=fuzzer -no-pie -Wl,--wrap=main,--wrap={FUZZ_TARGET} harness.o {support}/runtime.o {library}"
         );
         let lines = format!(
             "{} -w -ferror-limit=0 -I\"$PWD\" -I{support} -c \"$PWD\"/{name} -o harness.o\n{}",

@@ -1,5 +1,6 @@
 //! One hunt: it checks that the harness keeps to the function's contract, searches, and triages.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,11 +9,12 @@ use super::backend::Hunt;
 use super::entry::Form;
 use super::replay::{Answer, Bounds, Stage};
 use super::search::{self, Plan, Searched};
-use crate::fuzz::{self, OnBase, Results, Suspect};
-use crate::record::FailureKind;
+use crate::fuzz::{self, Fault as _, OnBase, Results, Suspect};
 
 /// The time for writing up failures that were there before a change.
 const TIME_FOR_OLD: Duration = Duration::from_secs(5);
+/// How many failures with one cause are compared with the code before a change.
+const MOST_PER_CAUSE: usize = 16;
 const SHORT_TEXTS: [&str; 3] = ["a", "1", " "];
 
 impl Hunt<'_> {
@@ -25,7 +27,7 @@ impl Hunt<'_> {
             Vec::from_iter(texts.map(|text| self.runner.entry.code.case_of(text.as_bytes())));
         let answers = self.runner.run_cases(&cases, Bounds::USUAL)?;
         let overflows = |answer: &Answer| {
-            answer.failure.as_ref().is_some_and(|one| one.kind == FailureKind::Unsound)
+            answer.failure.as_ref().is_some_and(|one| one.error.ends_with("buffer-overflow"))
         };
         let short = &answers[..answers.len().min(SHORT_TEXTS.len())];
         let Some(failure) =
@@ -70,10 +72,15 @@ impl Hunt<'_> {
     pub fn search(&mut self, plan: &Plan, results: &mut Results) -> Result<Searched> {
         let mut searched = search::run(&self.runner, plan)?;
         self.passing.clone_from(&searched.passing);
-        let mut suspects = Vec::new();
+        let (mut suspects, mut counts) = (Vec::new(), HashMap::new());
         for (case, answer) in std::mem::take(&mut searched.failures) {
             let is_in_setup = answer.stage == Stage::Setup;
             let Some(fault) = self.fault(answer) else { continue };
+            if *counts.entry(fault.cause()).and_modify(|count| *count += 1).or_insert(1)
+                > MOST_PER_CAUSE
+            {
+                continue;
+            }
             let on_base =
                 if is_in_setup { OnBase::Unknown } else { self.on_base(&case, &fault.failure)? };
             suspects.push(Suspect { case, fault, on_base });

@@ -61,7 +61,7 @@ pub struct Bounds {
 
 impl Bounds {
     pub const USUAL: Self =
-        Self { timeout: Duration::from_secs(1), memory: MEMORY_LIMIT, most_failures: 48 };
+        Self { timeout: Duration::from_secs(1), memory: MEMORY_LIMIT, most_failures: 64 };
 }
 
 impl Answer {

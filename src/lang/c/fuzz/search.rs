@@ -19,12 +19,13 @@ use crate::toolchain::SEARCH_MEMORY;
 const FIRST_SLICE_RUNS: u64 = 50_000;
 const FIRST_SLICE: Duration = Duration::from_secs(2);
 /// The sanitizer is slow to allocate a large block, so a search refuses one long before a replay does.
-const SEARCH_OPTIONS: &str = "malloc_context_size=2:max_allocation_size_mb=32";
-/// Each failure ends the process. A search gives up after this many, and a slow one counts four times.
+const SEARCH_OPTIONS: &str = "malloc_context_size=2:max_allocation_size_mb=32:halt_on_error=0";
+/// Most failures end the process. A search gives up after this many, and a slow one counts four times.
 const MOST_DEATHS: u32 = 12;
 /// Repeating a piece of input this often shows whether the stack grows with it.
 const TRIAL_DEPTH: usize = 500;
-const FULL_DEPTH: usize = 400_000;
+/// The length of an input that overflows the stack even if each level takes only a few bytes of it.
+const FULL_LENGTH: usize = 2_000_000;
 /// The stack that a call can use without being suspected of recursion.
 const SHALLOW_STACK: u32 = 16 * TRIAL_DEPTH as u32;
 /// Pieces that open a nested value in common formats.
@@ -167,20 +168,20 @@ impl Searched {
             self.effort.edges = self.effort.edges.max(edges);
             let has_grown = edges > at_start;
 
-            if run.succeeded() {
-                scale = (scale * 2).min(1000);
-            } else {
-                let answers = self.replay(runner, inputs_in(&found))?.0;
-                let mut failures =
-                    answers.iter().filter_map(|(_, answer)| answer.failure.as_ref()).peekable();
-                let is_report = run.stderr.contains("ERROR: AddressSanitizer")
-                    && !["failed to allocate", "allocation-size-too-big"]
-                        .iter()
-                        .any(|phrase| run.stderr.contains(phrase));
-                self.has_lost_failure |= is_report && failures.peek().is_none();
-                let is_slow =
-                    failures.any(|one| matches!(one.kind, FailureKind::Hang | FailureKind::Memory));
-                deaths += if is_slow { 4 } else { 1 };
+            let answers = self.replay(runner, inputs_in(&found))?.0;
+            let kinds = Vec::from_iter(
+                answers.iter().filter_map(|(_, answer)| Some(answer.failure.as_ref()?.kind)),
+            );
+            let was_refused_memory = ["failed to allocate", "allocation-size-too-big"]
+                .iter()
+                .any(|phrase| run.stderr.contains(phrase));
+            self.has_lost_failure |= kinds.is_empty()
+                && run.stderr.contains("ERROR: AddressSanitizer")
+                && !was_refused_memory;
+            match kinds.iter().any(|kind| matches!(kind, FailureKind::Hang | FailureKind::Memory)) {
+                _ if run.succeeded() => scale = (scale * 2).min(1000),
+                true => deaths += 4,
+                false => deaths += 1,
             }
             self.was_cut_short = deaths >= MOST_DEATHS;
             let is_spent = Instant::now() >= plan.until || runs >= runs_left;
@@ -219,7 +220,9 @@ impl Searched {
         let mut depths = Vec::from_iter(depths.zip(&candidates));
         depths.sort_by_key(|(depth, (_, piece))| (std::cmp::Reverse(*depth), piece.len()));
         let deepest = depths.iter().take(2).filter(|(depth, _)| *depth > SHALLOW_STACK);
-        let full = Vec::from_iter(deepest.map(|(_, candidate)| input(candidate, FULL_DEPTH)));
+        let full = Vec::from_iter(
+            deepest.map(|(_, candidate)| input(candidate, FULL_LENGTH / candidate.1.len())),
+        );
         // Such a long input may rightly be slow, and may not fit the output buffers.
         let answers = full.iter().zip(runner.run(&full, Bounds::USUAL)?.0);
         let is_overflow = |answer: &Answer| {

@@ -103,7 +103,7 @@ pub fn harness(entries: &[(usize, &Entry)], layout: &Layout) -> String {
     let linkage = if first.is_cpp { "extern \"C\" " } else { "" };
     source
         + &format!(
-            "#line 1 \"dispatch\"\n{linkage}int {FUZZ_TARGET}(const uint8_t *data, size_t size) {{\n    \
+            "#line 1 \"{ENTRY_FILE}dispatch\"\n{linkage}int {FUZZ_TARGET}(const uint8_t *data, size_t size) {{\n    \
              struct stakeout_input input = {{data, size}};\n    stakeout_enter(STAKEOUT_SETUP);\n    \
              switch (stakeout_entry()) {{\n{cases}    }}\n    return 0;\n}}\n"
         )

@@ -15,10 +15,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int __real_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 __attribute__((weak)) int LLVMFuzzerInitialize(int *count, char ***args);
 int __real_main(int count, char **args);
 int __asan_address_is_poisoned(const volatile void *address);
+int __asan_get_report_access_type(void);
+size_t __asan_get_report_access_size(void);
 size_t __sanitizer_get_allocated_size(const volatile void *block);
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *));
@@ -35,7 +37,8 @@ struct answer {
 enum { SLOW_WEIGHT = 16 };
 
 static struct answer unread, *volatile answer = &unread;
-static int entry, is_always_terminated;
+static struct stakeout_input searched;
+static int entry, is_always_terminated, is_heap_damaged;
 static long long heap_bytes, heap_limit;
 
 void stakeout_enter(enum stakeout_stage stage) { answer->stage = stage; }
@@ -75,6 +78,26 @@ char *stakeout_bytes(struct stakeout_input *input, int is_last, enum stakeout_fo
     return block;
 }
 
+// A search goes on after a bad read, so that a shallow one hides nothing. The sanitizer reports each
+// place once, and calls this as it does.
+void __asan_on_error(void) {
+    static int errors;
+    is_heap_damaged |= __asan_get_report_access_type() || !__asan_get_report_access_size();
+    if (!searched.data || is_heap_damaged) return;
+    char name[32];
+    sprintf(name, "found/read-%d", errors++);
+    int file = open(name, O_WRONLY | O_CREAT, 0600);
+    if (file < 0 || write(file, searched.data, searched.size) < 0) is_heap_damaged = 1;
+    close(file);
+}
+
+int __wrap_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    searched = (struct stakeout_input){data, size};
+    int verdict = __real_LLVMFuzzerTestOneInput(data, size);
+    if (is_heap_damaged) abort();
+    return verdict;
+}
+
 static void end_with(enum ending ending) {
     answer->ending = ending;
     _exit(1);
@@ -111,7 +134,7 @@ static void run(const uint8_t *input, size_t size, long ms, uint8_t *blocks) {
     answer->stage = STAKEOUT_CALL;
     alarm(ms / 100 + 10);
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {ms / 1000, ms % 1000 * 1000}}, NULL);
-    LLVMFuzzerTestOneInput(copy, size);
+    __real_LLVMFuzzerTestOneInput(copy, size);
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     free(copy);
     answer->stack_bytes = top - __sancov_lowest_stack;
