@@ -48,6 +48,25 @@ fn bugs_that_need_a_sequence_are_shrunk_and_misuse_is_set_aside() {
 }
 
 #[test]
+fn a_position_check_excuses_its_method_even_if_a_long_sequence_met_it_first() {
+    // The assertion fails on a new value too, but hides from the search until the sequence is long.
+    let source = r#"#[derive(Default)]
+    pub struct Rows(Vec<u8>);
+    impl Rows {
+        pub fn push(&mut self, row: u8) { self.0.push(row) }
+        pub fn take(&mut self, at: usize) -> u8 {
+            assert!(at != 1 || (self.0.len() < 4 && std::env::var_os("STAKEOUT_FOUND").is_some()));
+            if self.0.is_empty() || at == 1 { 0 } else { self.0[at] }
+        }
+    }"#;
+    let world = World::new();
+    world.write_crate("rows", source);
+    world.fuzz(50_000, &["rows"]).exits(0);
+    world.has_noted("set_aside", &["Rows::take", "out of range, as it does on a new value"]);
+    assert!(programs(&world).iter().all(|program| !program.contains(".push(")));
+}
+
+#[test]
 fn foreign_types_serde_variants_options_and_borrowing_constructors_are_reached() {
     let world = World::new();
     world.copy(&in_project("tests/fixtures/intake"), "intake");

@@ -66,7 +66,9 @@ impl BuildSystem for Cargo {
     }
 
     fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
-        folder.join("Cargo.toml").is_file().then_some(Detection::Manifest)
+        // `cargo vendor` leaves this file in each crate that it copies.
+        let is_dependency = folder.join(".cargo-checksum.json").is_file();
+        (folder.join("Cargo.toml").is_file() && !is_dependency).then_some(Detection::Manifest)
     }
 
     fn version(&self) -> Option<Result<String>> {
@@ -76,7 +78,7 @@ impl BuildSystem for Cargo {
     }
 
     fn survey(&self, site: &Site) -> Result<ProjectPin> {
-        cargo::survey(site.checkout, &site.recipe.packages, site.scratch)
+        cargo::survey(site)
     }
 
     fn open(
@@ -91,7 +93,8 @@ impl BuildSystem for Cargo {
 
     fn prompt_words(&self, _: &Recipe) -> PromptWords {
         let entry = "The entry is the `main.rs` of a 2021-edition crate that depends on the target. \
-                     `features` turns on the target's features.";
+                     It can also use the target's direct dependencies, without listing them. \
+                     `features` turns on the target's optional features, which are in scope too.";
         PromptWords {
             suite: include_str!("support/suite.md"),
             ..PromptWords::of_program("rs", true, entry)
@@ -100,12 +103,17 @@ impl BuildSystem for Cargo {
 
     fn regression_test(&self, name: &str, package: &Package) -> Option<RegressionTest> {
         let in_package = |path: String| Path::new(&package.path).join(path).display().to_string();
+        // The package's workspace, and its cargo configuration, need not be at the repository's root.
+        let enter = match package.path.as_str() {
+            "" => String::new(),
+            folder => format!("cd {} && ", shell_word(&format!("./{folder}"))),
+        };
         let package_name = shell_word(&package.name);
         Some(RegressionTest {
             reproducer: in_package(format!("examples/{name}")),
             entry: Some("main.rs"),
             test: Some(in_package(format!("tests/{name}.rs"))),
-            command: format!("cargo test --release --package {package_name} --test {name}"),
+            command: format!("{enter}cargo test --release --package {package_name} --test {name}"),
             template: Some(include_str!("support/test.rs.j2")),
         })
     }

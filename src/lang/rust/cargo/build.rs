@@ -1,22 +1,23 @@
 //! Builds the target with cargo, once per machine and profile.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Project;
 use super::dependencies::copy_build;
-use super::driver::{self, CargoTarget};
-use crate::base::cache;
-use crate::base::{files, text};
+use super::linking::{Artifact, Library, Messages};
+use super::metadata::Metadata;
+use super::{Project, errors};
+use crate::base::{cache, files, text};
 use crate::record::{Id, Package};
-use crate::sandbox::{Finished, Job, Sandbox};
-use crate::toolchain::frame::TARGET_ROOT;
-use crate::toolchain::{Blocked, Profile};
+use crate::sandbox::{End, Finished, Job, Sandbox};
+use crate::toolchain::Profile;
 
-const LINK_FLAGS: &str = "link-flags.json";
+const LINKING: &str = "linking.json";
+const DOES_NOT_BUILD: &str = "the target does not build";
 const COVERAGE_FLAGS: [&str; 9] = [
     "-Cpasses=sancov-module",
     "-Cllvm-args=-sanitizer-coverage-level=4",
@@ -39,55 +40,71 @@ pub struct Build {
     pub(super) project: Project,
     profile: Profile,
     pub(super) folder: PathBuf,
-    pub(super) link_flags: Vec<String>,
+    pub(super) linking: Linking,
+}
+
+/// What cargo built, and how rustc links a program against it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Linking {
+    flags: Vec<String>,
+    /// The target's libraries, and their direct dependencies.
+    pub libraries: Vec<Library>,
+    /// The target's packages that do not build, and what cargo said.
+    pub broken: BTreeSet<String>,
+    complaint: String,
+    system_stamp: String,
 }
 
 impl Project {
+    /// Builds every package that can be built. It is an error if none can, or if a patch breaks one.
     pub fn build_as(&self, sandbox: &Sandbox, profile: Profile) -> Result<Build> {
         let recipe = [&self.rust.version[..], &COVERAGE_FLAGS.concat(), env!("CARGO_PKG_VERSION")];
         let name = format!("{profile:?}-{}", Id::of_fields(recipe).short()).to_lowercase();
-        let folder = self.folder.join(&name);
-        let mut build = Build { project: self.clone(), profile, folder, link_flags: Vec::new() };
+        let (folder, linking) = (self.folder.join(&name), Linking::default());
+        let mut build = Build { project: self.clone(), profile, folder, linking };
+        let save = |linking: &Linking| {
+            files::write_durably(&build.folder, LINKING, &serde_json::to_vec(linking)?)
+        };
         cache::build_once(&build.folder, sandbox.cancel(), || {
-            match &self.original {
-                Some(original) => {
-                    copy_build(&original.build_as(sandbox, profile)?.folder, &build.folder)?;
-                }
-                None => {
-                    self.copy_dependencies(sandbox, &name, &build.cargo_folder(), |folder| {
-                        Ok(build.cargo_job(sandbox, folder)?.arg("--keep-going"))
-                    })?
-                }
+            let Some(original) = &self.original else {
+                let job_in = |folder: &Path| build.cargo_job(sandbox, folder);
+                self.copy_dependencies(sandbox, &name, &build.cargo_folder(), job_in)?;
+                return save(&build.make(sandbox)?);
+            };
+            let original = original.build_as(sandbox, profile)?;
+            copy_build(&original.folder, &build.folder)?;
+            let linking = build.make(sandbox)?;
+            if !linking.broken.is_subset(&original.linking.broken) {
+                Err(errors::from_complaint(DOES_NOT_BUILD, &linking.complaint, &self.checkout))?;
             }
-            let flags = build.link_flags_from(&build.run_cargo(sandbox, &[])?)?;
-            files::write(&build.folder.join(LINK_FLAGS), serde_json::to_vec(&flags)?)
+            save(&linking)
         })?;
-        build.link_flags = serde_json::from_slice(&fs::read(build.folder.join(LINK_FLAGS))?)?;
+        let mut linking: Linking = serde_json::from_slice(&fs::read(build.folder.join(LINKING))?)?;
+        if !linking.broken.is_empty() && linking.system_stamp != system_stamp() {
+            linking = build.make(sandbox)?;
+            save(&linking)?;
+        }
+        build.linking = linking;
         Ok(build)
     }
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "reason", rename_all = "kebab-case")]
-enum CargoMessage {
-    CompilerArtifact {
-        package_id: String,
-        executable: Option<PathBuf>,
-        manifest_path: PathBuf,
-        target: CargoTarget,
-        profile: Settings,
-        filenames: Vec<PathBuf>,
-    },
-    BuildScriptExecuted {
-        linked_paths: Vec<String>,
-    },
+/// A text that changes when a system package is installed, after which a failed build is tried again.
+pub(super) fn system_stamp() -> String {
+    let libraries = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let folders = ["bin", "include", "lib", "lib64"];
+    let roots = ["/usr", "/usr/local"].map(Path::new).into_iter();
+    let folders =
+        roots.flat_map(|root| folders.map(|name| root.join(name))).chain([libraries.into()]);
+    let stamps: Vec<_> = folders.map(|folder| files::stamp(&folder)).collect();
+    Id::of(format!("{stamps:?}")).short().to_string()
 }
 
-#[derive(Deserialize)]
-struct Settings {
-    opt_level: String,
-    debug_assertions: bool,
-    overflow_checks: bool,
+/// Whether cargo or a compiler was stopped by a limit, so that its failure says nothing about the code.
+pub(super) fn was_cut_short(cargo: &Finished) -> bool {
+    !matches!(cargo.end, End::Exited(_))
+        || cargo.stderr.contains("SIGKILL")
+        || files::mentions_full_disk(&cargo.stderr)
 }
 
 impl Build {
@@ -98,7 +115,37 @@ impl Build {
 
     /// Whether a build script linked in a library that is not Rust.
     pub fn links_native_code(&self) -> bool {
-        self.link_flags.iter().any(|flag| flag.starts_with("-Lnative="))
+        self.linking.flags.iter().any(|flag| flag.starts_with("-Lnative="))
+    }
+
+    /// The target's packages, less those that do not build.
+    pub fn packages(&self) -> Vec<Package> {
+        let all = self.project.packages.iter();
+        all.filter(|package| !self.linking.broken.contains(&package.name)).cloned().collect()
+    }
+
+    /// The flags with which rustc links a program against this build.
+    pub(super) fn link_flags(&self) -> impl Iterator<Item = String> {
+        let externs = self.linking.libraries.iter().flat_map(Library::flags);
+        self.linking.flags.iter().cloned().chain(externs).chain(self.project.choices.cfg_flags())
+    }
+
+    /// Fails, with the cause, if the package does not build.
+    pub fn require(&self, sandbox: &Sandbox, package: &Package) -> Result<()> {
+        if !self.linking.broken.contains(&package.name) {
+            return Ok(());
+        }
+        let mut complaint = self.linking.complaint.clone();
+        if self.linking.broken.len() > 1 {
+            // Cargo's output mixes the errors of all packages, so this one is tried again by itself.
+            let alone =
+                sandbox.run(&self.cargo_job(sandbox, &self.cargo_folder())?.arg(spec(package)))?;
+            if !alone.succeeded() {
+                complaint = alone.stderr;
+            }
+        }
+        let what = format!("`{}` does not build", package.name);
+        Err(errors::from_complaint(&what, complaint.trim(), &self.project.checkout))
     }
 
     /// The only folder in which the target's build scripts may write.
@@ -129,17 +176,13 @@ impl Build {
         let folder =
             self.cache_entry(&format!("program-{}", Id::of_fields([&package.name, name]).short()));
         cache::build_once(&folder, sandbox.cancel(), || {
-            let selection = [
-                format!("--package={}@{}", package.name, package.version),
-                format!("--bin={name}"),
-            ];
+            let job = self.cargo_job(sandbox, &self.cargo_folder())?;
+            let cargo = sandbox.run(&job.args([spec(package), format!("--bin={name}")]))?;
+            if !cargo.succeeded() {
+                return Err(errors::does_not_build(DOES_NOT_BUILD, &cargo, &self.project.checkout));
+            }
             let built =
-                self.run_cargo(sandbox, &selection)?.into_iter().find_map(
-                    |message| match message {
-                        CargoMessage::CompilerArtifact { executable, .. } => executable,
-                        CargoMessage::BuildScriptExecuted { .. } => None,
-                    },
-                );
+                Messages::read(&cargo.stdout).artifacts.into_iter().find_map(|one| one.executable);
             // A build script could have replaced the program with a symlink to any of the user's files.
             let built = built.context("cargo built no program")?.canonicalize()?;
             anyhow::ensure!(built.starts_with(self.cargo_folder()), "the program is a link");
@@ -150,95 +193,86 @@ impl Build {
 
     fn cargo_job(&self, sandbox: &Sandbox, folder: &Path) -> Result<Job> {
         let project = &self.project;
-        let mut flags = self.compiler_flags();
-        // As for any published dependency, a denied warning does not stop the build.
-        flags.push("--cap-lints=allow".to_owned());
-        let mut job = project.with_path_flags(sandbox, project.cargo("build", folder)?)?;
-        job = self
-            .allow_flags(job)
-            .arg("--message-format=json-render-diagnostics")
-            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        let job = project.cargo("build", folder, &self.compiler_flags())?;
+        let mut job = self.allow_flags(project.with_path_flags(sandbox, job)?);
         if self.profile != Profile::Debug {
             job = job.arg("--release");
         }
         if self.profile == Profile::Fuzz {
             job = job.env("CARGO_PROFILE_RELEASE_PANIC", "unwind");
         }
-        Ok(job.keep_all_output())
+        Ok(job)
     }
 
-    fn run_cargo(&self, sandbox: &Sandbox, selection: &[String]) -> Result<Vec<CargoMessage>> {
+    /// Runs cargo, and reads from its messages how to link against what it built.
+    fn make(&self, sandbox: &Sandbox) -> Result<Linking> {
         let project = &self.project;
-        let cargo = sandbox.run(&self.cargo_job(sandbox, &self.cargo_folder())?.args(selection))?;
-        if !cargo.succeeded() {
-            return Err(does_not_build("the target does not build", &cargo, &project.checkout));
-        }
-        Ok(cargo.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
-    }
+        let cargo = sandbox.run(&self.cargo_job(sandbox, &self.cargo_folder())?)?;
+        let messages = Messages::read(&cargo.stdout);
+        let linked = self.cargo_folder().join(&project.rust.host);
+        let of_folder = |folder: PathBuf| {
+            let is_it = move |one: &&Artifact| one.manifest_path.parent() == Some(&folder);
+            messages.artifacts.iter().filter(is_it).filter(|one| one.is_crate())
+        };
+        let own =
+            Vec::from_iter(project.packages.iter().map(|one| project.checkout.join(&one.path)));
 
-    /// The flags with which rustc links a program against what cargo built.
-    fn link_flags_from(&self, messages: &[CargoMessage]) -> Result<Vec<String>> {
-        let project = &self.project;
-        let profile = if self.profile == Profile::Debug { "debug" } else { "release" };
-        let for_machine = self.cargo_folder().join(&project.rust.host);
-        let search =
-            [&for_machine, &self.cargo_folder()].map(|root| root.join(profile).join("deps"));
-        let mut flags =
-            Vec::from(search.map(|folder| format!("-Ldependency={}", folder.display())));
-        let own = project.packages.iter().map(|package| Path::new(&package.path));
-        let own = own.chain(project.extras.member_folders().map(PathBuf::as_path));
-        let own: Vec<PathBuf> =
-            own.map(|folder| project.checkout.join(folder).join("Cargo.toml")).collect();
-        let extras = project.extra_packages()?;
-        for message in messages {
-            match message {
-                CargoMessage::BuildScriptExecuted { linked_paths } => {
-                    flags.extend(linked_paths.iter().map(|path| format!("-L{path}")));
-                }
-                CargoMessage::CompilerArtifact { manifest_path, profile, .. }
-                    if manifest_path.parent() == Some(&project.driver()) =>
-                {
-                    flags.push(format!("-Copt-level={}", profile.opt_level));
-                    flags.push(format!("-Cdebug-assertions={}", profile.debug_assertions));
-                    flags.push(format!("-Coverflow-checks={}", profile.overflow_checks));
-                }
-                CargoMessage::CompilerArtifact {
-                    package_id,
-                    manifest_path,
-                    target,
-                    filenames,
-                    ..
-                } if own.contains(manifest_path) || extras.contains(package_id) => {
-                    let is_linkable =
-                        |file: &&PathBuf| match file.extension().and_then(|end| end.to_str()) {
-                            Some("rlib") => target.is_library() && file.starts_with(&for_machine),
-                            Some("so") => target.is_macro(),
-                            _ => false,
-                        };
-                    let name = target.name.replace('-', "_");
-                    let file = filenames.iter().find(is_linkable);
-                    flags.extend(file.map(|file| format!("--extern={name}={}", file.display())));
-                }
-                CargoMessage::CompilerArtifact { .. } => {}
+        let mut linking = Linking { system_stamp: system_stamp(), ..Linking::default() };
+        for (package, folder) in project.packages.iter().zip(&own) {
+            match of_folder(folder.clone()).find_map(|one| one.library(&linked)) {
+                Some(library) => linking.libraries.push(library.own(&package.name)),
+                None if package.library.is_empty() => {}
+                None => drop(linking.broken.insert(package.name.clone())),
             }
         }
-        let manifest = project.pinned().sections(&project.checkout)?;
+        if !cargo.succeeded() {
+            let is_partial = (1..project.packages.len()).contains(&linking.broken.len());
+            if !is_partial || was_cut_short(&cargo) {
+                return Err(errors::does_not_build(DOES_NOT_BUILD, &cargo, &project.checkout));
+            }
+            linking.complaint = text::clip(cargo.stderr.trim(), 32_000);
+        }
+
+        linking.flags.extend(messages.search_flags());
+        linking.flags.extend(messages.linked_paths.iter().map(|path| format!("-L{path}")));
+        // The driver is not built if a package is broken.
+        let like_driver = [project.driver()].into_iter().chain(own.clone()).flat_map(of_folder);
+        let mut like_driver = like_driver.filter(|one| one.library(&linked).is_some());
+        linking.flags.extend(like_driver.next().into_iter().flat_map(|one| one.profile.flags()));
+        let manifest = project.pinned().plan().sections(&project.checkout)?;
         let strategy = manifest["profile"]["release"].get("panic").and_then(toml::Value::as_str);
         if matches!(self.profile, Profile::Release | Profile::Sanitized)
             && strategy == Some("abort")
         {
-            flags.push("-Cpanic=abort".to_owned());
+            linking.flags.push("-Cpanic=abort".to_owned());
         }
-        Ok(flags)
+
+        let crates = messages.artifacts.iter().filter(|one| one.is_crate()).count();
+        if crates > linking.libraries.len() + usize::from(cargo.succeeded()) {
+            for library in messages.dependencies(&self.graph(sandbox)?, &own, &linked) {
+                if linking.libraries.iter().all(|earlier| earlier.name != library.name) {
+                    linking.libraries.push(library);
+                }
+            }
+        }
+        Ok(linking)
+    }
+
+    /// Which package depends on which.
+    fn graph(&self, sandbox: &Sandbox) -> Result<Metadata> {
+        let project = &self.project;
+        let job = project.offline_cargo(&project.driver(), "metadata", &self.cargo_folder())?;
+        let job =
+            job.args(["--locked", "--format-version=1", "--filter-platform", &project.rust.host]);
+        let cargo = sandbox.run(&job)?;
+        if !cargo.succeeded() {
+            return Err(errors::does_not_build(DOES_NOT_BUILD, &cargo, &project.checkout));
+        }
+        Ok(serde_json::from_str(&cargo.stdout)?)
     }
 }
 
-pub(super) fn does_not_build(what: &str, cargo: &Finished, checkout: &Path) -> anyhow::Error {
-    let complaint =
-        driver::without_path(cargo.stderr.trim(), checkout).replace(&format!("{TARGET_ROOT}/"), "");
-    Blocked::does_not_build(format!(
-        "{what} (cargo {}):\n{}",
-        cargo.end,
-        text::clip(&complaint, 4000)
-    ))
+/// The argument with which cargo selects a package.
+pub(super) fn spec(package: &Package) -> String {
+    format!("--package={}@{}", package.name, package.version)
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::build::Build;
+use super::errors;
 use crate::base::{files, text};
+use crate::record::Package;
 use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::frame::CALLER_ROOT;
 
@@ -58,7 +60,8 @@ impl Build {
         job = self
             .allow_flags(job)
             .args(self.project.path_flags())
-            .args(self.compiler_flags().iter().chain(&self.link_flags).chain(program.flags))
+            .args(self.compiler_flags().into_iter().chain(self.link_flags()))
+            .args(program.flags)
             .arg(format!("--remap-path-prefix={}={CALLER_ROOT}", sources.display()))
             .args([
                 "--crate-name=repro",
@@ -70,10 +73,18 @@ impl Build {
             .arg(&binary)
             .args(["--", program.entry]);
         let rustc = sandbox.run(&job).context("cannot run rustc")?;
-        Self::read_diagnostics(&rustc, binary)
+        let compiled = self.read_diagnostics(&rustc, binary)?;
+        if let Compiled::Refused { errors, .. } = &compiled {
+            // A program is not at fault for naming a library that is missing from the build.
+            let is_named = |one: &&Package| errors.contains(&format!("`{}`", one.library));
+            for package in self.project.packages.iter().filter(is_named) {
+                self.require(sandbox, package)?;
+            }
+        }
+        Ok(compiled)
     }
 
-    fn read_diagnostics(rustc: &Finished, binary: PathBuf) -> Result<Compiled> {
+    fn read_diagnostics(&self, rustc: &Finished, binary: PathBuf) -> Result<Compiled> {
         if rustc.succeeded() {
             return Ok(Compiled::Binary(binary));
         }
@@ -86,6 +97,14 @@ impl Build {
         };
         if errors.is_empty() || errors.iter().any(is_the_machine) {
             let complaint = if errors.is_empty() { &rustc.stderr } else { &rendered };
+            if errors::missing_from_system(complaint).is_some() {
+                let checkout = &self.project.checkout;
+                return Err(errors::from_complaint(
+                    "the target cannot be linked",
+                    complaint,
+                    checkout,
+                ));
+            }
             bail!("rustc {}: {}", rustc.end, text::clip(complaint, 2000));
         }
         let for_private_access = errors.iter().any(|error| PRIVACY_ERRORS.contains(&error.code()));

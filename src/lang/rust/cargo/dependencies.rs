@@ -61,14 +61,14 @@ impl Project {
         job_in: impl Fn(&Path) -> Result<Job>,
     ) -> Result<()> {
         let has_any = fs::read_dir(self.vendor()).is_ok_and(|mut crates| crates.next().is_some());
-        if !has_any || !self.extras.is_empty() {
+        if !has_any {
             return Ok(());
         }
         let built = self.shared.join(format!("dependencies-{name}"));
         cache::build_once(&built, sandbox.cancel(), || {
             // The build is meant to fail at the target's own crates. Any other failure recurs in the real
             // build.
-            let job = job_in(&built)?.env("STAKEOUT_SKIP", &self.checkout).env("RUSTDOC", "false");
+            let job = job_in(&built)?.env("STAKEOUT_SKIP", &self.checkout);
             sandbox.run(&job).map(drop)
         })?;
         copy_build(&built, folder)

@@ -21,7 +21,12 @@ pub struct Rust {
 impl Rust {
     /// Finds the user's default toolchain.
     pub fn locate() -> Result<Self> {
-        let ask = |args: &[&str]| tool::ask("rustc", args, "install Rust from https://rustup.rs");
+        Self::of(Path::new("rustc"))
+    }
+
+    /// The toolchain that a compiler belongs to.
+    pub fn of(rustc: &Path) -> Result<Self> {
+        let ask = |args: &[&str]| tool::ask(rustc, args, "install Rust from https://rustup.rs");
         let (sysroot, about) = host::both(|| ask(&["--print", "sysroot"]), || ask(&["-vV"]));
         let (sysroot, about) = (PathBuf::from(sysroot?), about?);
         let field = |name| {
@@ -36,6 +41,16 @@ impl Rust {
         }
         tool::require_system_tool("cc", "gcc")?;
         Ok(rust)
+    }
+
+    /// The version without its commit and date, such as `1.97.0-nightly`.
+    pub fn release(&self) -> &str {
+        self.version.split(' ').next().unwrap_or_default()
+    }
+
+    /// The N of 1.N.
+    pub fn minor(&self) -> u32 {
+        self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
     }
 
     pub fn versions(&self) -> BTreeMap<String, String> {

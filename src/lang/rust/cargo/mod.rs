@@ -5,21 +5,33 @@
 
 mod api;
 mod build;
+mod bundle;
 mod compile;
+mod config;
 mod dependencies;
 mod driver;
+mod errors;
+mod extras;
+mod features;
 mod install;
 mod libfuzzer;
+mod linking;
+mod metadata;
 mod own_tests;
 pub mod panics;
+mod pinned;
 mod programs;
 mod project;
+mod prove;
 mod registry;
 pub mod source;
 mod support;
+mod survey;
+mod toolchain_file;
 
 pub use compile::{Compiled, Source};
-pub use driver::survey;
+pub use errors::why_not;
 pub use install::Rust;
 pub use project::Project;
 pub use registry::download;
+pub use survey::survey;

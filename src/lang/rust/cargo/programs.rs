@@ -1,19 +1,15 @@
-//! Builds and bundles reproducers and the target's own programs with cargo, for the gate.
+//! Builds reproducers and the target's own programs with cargo, for the gate.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::project::CARGO_CONFIG;
-use super::{Compiled, Project, Source, driver, panics};
+use super::{Compiled, Project, Source, panics};
 use crate::base::error::is_bad_input;
-use crate::base::files;
-use crate::base::text::shell_word;
 use crate::lang::Script;
 use crate::lang::native::{Binary, Watch};
-use crate::record::{Expect, Package, Reason, Reproducer, Toolchain};
+use crate::record::{Expect, Note, Package, Reason, Reproducer, Toolchain};
 use crate::sandbox::{Finished, Job, Sandbox};
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::{self, Launch, Profile, Programs, Refusal, Request, Run};
@@ -41,7 +37,7 @@ impl toolchain::Program for RustProgram {
 }
 
 impl Project {
-    fn package_with(&self, program: &str) -> Result<&Package, Refusal> {
+    pub(super) fn package_with(&self, program: &str) -> Result<&Package, Refusal> {
         let mut packages = self.packages.iter();
         let found = packages.find(|package| package.programs.iter().any(|own| own == program));
         found.ok_or_else(|| Refusal::no_such_program(program, &self.packages))
@@ -57,12 +53,23 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        &self.site
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
         self.rust.versions()
     }
 
     fn prepare(&self, sandbox: &Sandbox) -> Result<()> {
+        if let Some(warning) = &self.toolchain_warning {
+            tracing::warn!("warning: {warning}");
+        }
         self.build_as(sandbox, Profile::Release).map(drop)
+    }
+
+    fn prove(&self, sandbox: &Sandbox) -> Result<Vec<Note>> {
+        self.unloadable(sandbox)
     }
 
     fn equip(&self, _: &Sandbox, job: Job, home: &Path) -> Result<Job> {
@@ -132,39 +139,6 @@ impl crate::lang::Project for Project {
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
-        let spec = &reproducer.spec;
-        let project = self.for_reproducer(spec, sandbox)?;
-        let (from, to) = (project.fetched(), folder.join("driver"));
-        let mut sections = project.sections(Path::new("../target"))?;
-        if let Some(entry) = spec.caller() {
-            let path = format!("../repro/{entry}");
-            sections.extend(toml::toml! { [[bin]] name = "repro" path = path });
-        }
-        driver::write(&to, sections)?;
-        fs::copy(from.join("Cargo.lock"), to.join("Cargo.lock"))?;
-        if from.join("vendor").exists() {
-            files::copy_tree(&from.join("vendor"), &to.join("vendor"))?;
-        }
-        let config = fs::read_to_string(from.join(CARGO_CONFIG))?;
-        let config = config.replace(&format!("{}/", from.display()), "");
-        files::write(&to.join(".cargo").join(CARGO_CONFIG), config)?;
-
-        let mut script = Script::default();
-        script.build += "cd driver\nhost=$(rustc -vV | sed -n 's/^host: //p')\n";
-        if spec.expect == Expect::Unsound {
-            script.build += "export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address\n";
-        }
-        let cargo =
-            "cargo build --quiet --release --offline --target \"$host\" --target-dir ../build";
-        script.build += &format!("{cargo}\n");
-        let run =
-            |name: &str| format!("exec \"$BUNDLE\"/build/*/release/{} \"$@\"", shell_word(name));
-        script.caller = run("repro");
-        if let Some(name) = spec.own_program() {
-            let package = shell_word(&self.package_with(name)?.name);
-            script.build += &format!("{cargo} --package {package} --bin {}\n", shell_word(name));
-            script.own_program = run(name);
-        }
-        Ok(script)
+        self.for_reproducer(&reproducer.spec, sandbox)?.write_bundle(sandbox, reproducer, folder)
     }
 }

@@ -5,29 +5,34 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use toml::Table;
 
-use super::{Rust, driver, registry};
+use super::driver::{self, Driver, LOCKFILE};
+use super::extras::Extras;
+use super::pinned::Pinned;
+use super::{Rust, errors, registry};
 use crate::base::cache;
 use crate::base::cancel::Cancel;
 use crate::base::{dirs, files, host};
 use crate::lang::native::Symbols;
-use crate::record::{Id, Package, ProjectPin, ReproSpec};
-use crate::sandbox::{Job, Sandbox};
+use crate::record::{Id, Package, ProjectPin};
+use crate::sandbox::Job;
 use crate::toolchain::built::BUILD_TIME;
 use crate::toolchain::frame::{CALLER_ROOT, Roots, TARGET_ROOT};
-use crate::toolchain::{Blocked, Refusal, allowed, tool};
 
 pub(super) const CARGO_CONFIG: &str = "config.toml";
-const DIRECT_DEPENDENCIES: &str = "direct.json";
 
 #[derive(Clone, Debug)]
 pub struct Project {
     pub rust: Rust,
+    /// Why `rust` is not the toolchain that the target asks for, if it is not.
+    pub(super) toolchain_warning: Option<String>,
     pub checkout: PathBuf,
+    /// The project's folder and its workspace's root, from the checkout's.
+    pub(super) site: String,
+    pub workspace: String,
     pub packages: Vec<Package>,
-    pub(super) extras: driver::Extras,
-    lockfile: String,
+    pub(super) choices: Arc<Pinned>,
+    pub(super) extras: Extras,
     /// Holds the driver and its builds, which all workers on the machine share.
     pub(super) folder: PathBuf,
     /// Holds the dependencies, for every revision that pins the same ones.
@@ -39,12 +44,17 @@ pub struct Project {
 impl Project {
     /// Fetches the pinned dependencies, once per machine. None of the target's code runs.
     pub fn open(pin: &ProjectPin, checkout: &Path, cancel: &Cancel) -> Result<Self> {
+        let choices = Pinned::read(&pin.lockfile)?;
+        let (rust, toolchain_warning) = Rust::choose(choices.toolchain.as_ref())?;
         let project = Self {
-            rust: Rust::locate()?,
+            rust,
+            toolchain_warning,
             checkout: checkout.to_owned(),
+            site: pin.folder.clone(),
+            workspace: choices.workspace.clone().unwrap_or_else(|| pin.folder.clone()),
             packages: pin.packages.clone(),
-            extras: driver::Extras::default(),
-            lockfile: pin.lockfile.clone(),
+            choices: Arc::new(choices),
+            extras: Extras::default(),
             folder: PathBuf::new(),
             shared: PathBuf::new(),
             original: None,
@@ -52,32 +62,11 @@ impl Project {
         project.fetch(cancel)
     }
 
-    /// The same target with the features and dependencies that a reproducer asks for.
-    pub(super) fn for_reproducer(&self, spec: &ReproSpec, sandbox: &Sandbox) -> Result<Self> {
-        if spec.features.is_empty() && spec.dependencies.is_empty() {
-            return Ok(self.clone());
-        }
-        let extras = match driver::Extras::of(spec, self)? {
-            Ok(extras) => extras,
-            Err(why) => return Err(Refusal::does_not_build(why).into()),
-        };
-        let names = self.lockfile.lines().filter_map(|line| line.strip_prefix("name = "));
-        let pinned: Vec<&str> = names.map(|name| name.trim_matches('"')).collect();
-        allowed::check(
-            extras.registry_names(),
-            &pinned,
-            crate::lang::rust::ALLOWED_PACKAGES,
-            str::to_owned,
-            sandbox,
-        )?;
-        match (Self { extras, ..self.clone() }).fetch(sandbox.cancel()) {
-            Err(error)
-                if Blocked::behind(&error)
-                    .is_some_and(|one| tool::is_unknown_package(&one.detail)) =>
-            {
-                Err(Refusal::does_not_build(error.to_string()).into())
-            }
-            fetched => fetched,
+    /// The same target, with these extras in place of its own.
+    pub(super) fn with(&self, extras: Extras, cancel: &Cancel) -> Result<Self> {
+        match extras == self.extras {
+            true => Ok(self.clone()),
+            false => Self { extras, ..self.clone() }.fetch(cancel),
         }
     }
 
@@ -86,8 +75,8 @@ impl Project {
         let original = Some(Arc::new(self.clone()));
         let project = Self { checkout: checkout.to_owned(), folder, original, ..self.clone() };
         // Use the unpatched manifest's settings, so that the dependencies need not be rebuilt.
-        driver::write(&project.driver(), self.sections(checkout)?)?;
-        fs::copy(self.driver().join("Cargo.lock"), project.driver().join("Cargo.lock"))?;
+        driver::write(&project.driver(), self.plan().sections(checkout)?)?;
+        fs::copy(self.driver().join(LOCKFILE), project.driver().join(LOCKFILE))?;
         Ok(project)
     }
 
@@ -101,58 +90,38 @@ impl Project {
         self.patched(&copy, folder.join("built"))
     }
 
-    /// The driver's manifest, for a copy of the target at `root`.
-    pub(super) fn sections(&self, root: &Path) -> Result<Table> {
-        driver::manifest(&self.checkout, root, &self.packages, &self.extras)
+    /// What the driver depends on.
+    pub(super) fn plan(&self) -> Driver<'_> {
+        let Self { checkout, workspace, packages, choices, extras, .. } = self;
+        Driver { checkout, workspace, packages, features: &choices.chosen, extras }
     }
 
     fn fetch(mut self, cancel: &Cancel) -> Result<Self> {
-        let sections = self.sections(&self.checkout)?;
-        let entries = dirs::cache()?.join("cargo");
-        let entry = |sections: &Table| {
-            let key = Id::of_fields([&sections.to_string(), &self.lockfile]);
+        let (entries, choices) = (dirs::cache()?.join("cargo"), self.choices.clone());
+        let entry = |sections: toml::Table, lockfile: &str| {
+            let key = Id::of_fields([&sections.to_string(), lockfile, &choices.cfg.join("\n")]);
             entries.join(&key.to_string()[..32])
         };
-        self.folder = entry(&sections);
-        // A reproducer's extras are not in the lockfile and may resolve differently for each revision, so
-        // they are not shared.
-        self.shared = match self.extras.is_empty() {
-            true => entry(&self.sections(Path::new(TARGET_ROOT))?),
-            false => self.folder.clone(),
-        };
-        let write_driver = |folder: &Path| {
-            driver::write(folder, sections.clone())?;
-            files::write(&folder.join("Cargo.lock"), &self.lockfile)
-        };
+        let has_features = !self.extras.features.is_empty();
+        let start = if has_features { choices.widest_lockfile() } else { &choices.lockfile };
+        self.folder = entry(self.plan().sections(&self.checkout)?, start);
+        cache::build_once(&self.driver(), cancel, || {
+            self.plan().resolve(&self.rust, Some(start), &self.driver()).map(drop)
+        })?;
+
+        let lockfile = fs::read_to_string(self.driver().join(LOCKFILE))?;
+        self.shared = entry(self.plan().sections(Path::new(TARGET_ROOT))?, &lockfile);
         let folder = self.fetched();
         cache::build_once(&folder, cancel, || {
-            write_driver(&folder)?;
             // Vendor a copy, because cargo's own folder holds credentials and other projects' crates.
-            let mut vendor = self.rust.cargo("vendor", &folder);
-            vendor.args(self.extras.is_empty().then_some("--locked"));
-            vendor.args(["--versioned-dirs", "--respect-source-config"]).arg(self.vendor());
-            let cannot_fetch = |cause| driver::cannot_fetch(&cause, &self.checkout);
-            let mut config = host::output(&mut vendor).map_err(cannot_fetch)?;
+            let mut vendor = self.rust.cargo("vendor", &self.driver());
+            vendor.args(["--locked", "--versioned-dirs", "--respect-source-config"]);
+            let mut config = host::output(vendor.arg(self.vendor()))
+                .map_err(|cause| errors::cannot_fetch(&cause, &self.checkout))?;
             config.extend(registry::names_for(&self.rust, &self.checkout).into_bytes());
-            files::write(&folder.join(CARGO_CONFIG), config)?;
-            if !self.extras.is_empty() {
-                let metadata = driver::Metadata::read(&mut self.rust.cargo("metadata", &folder));
-                let direct = metadata.map_err(cannot_fetch)?.direct_dependencies();
-                files::write(&folder.join(DIRECT_DEPENDENCIES), serde_json::to_vec(&direct)?)?;
-            }
-            Ok(())
+            files::write(&folder.join(CARGO_CONFIG), config)
         })?;
-        cache::build_once(&self.driver(), cancel, || write_driver(&self.driver()))?;
         Ok(self)
-    }
-
-    /// The packages that the reproducer asked for, as cargo names them.
-    pub(super) fn extra_packages(&self) -> Result<Vec<String>> {
-        let pinned = self.pinned();
-        if pinned.extras.is_empty() {
-            return Ok(Vec::new());
-        }
-        Ok(serde_json::from_slice(&fs::read(pinned.driver().join(DIRECT_DEPENDENCIES))?)?)
     }
 
     /// The unpatched project, which holds the dependencies.
@@ -164,9 +133,9 @@ impl Project {
         self.folder.join("driver")
     }
 
-    /// The driver for which the dependencies were fetched. It is not shared if a reproducer has extras.
+    /// Holds the dependencies' sources, and the cargo settings that point at them.
     pub(super) fn fetched(&self) -> PathBuf {
-        self.shared.join("driver")
+        self.shared.join("fetched")
     }
 
     pub(super) fn vendor(&self) -> PathBuf {
@@ -204,23 +173,57 @@ impl Project {
         Ok(job.env("CARGO_HOME", cargo_home).env("CARGO_NET_OFFLINE", "true"))
     }
 
-    /// A cargo command on the driver that can write only to `build_folder`.
-    pub(super) fn cargo(&self, subcommand: &str, build_folder: &Path) -> Result<Job> {
-        let job = Job::new(self.rust.tool("cargo"), &self.driver(), BUILD_TIME)
-            // Naming the machine's own triple keeps the compiler flags away from build scripts.
-            .args([subcommand, "--frozen", "--quiet", "--target", &self.rust.host])
+    /// A cargo command on the crate in `driver` that can write only to `build_folder`.
+    pub(super) fn offline_cargo(
+        &self,
+        driver: &Path,
+        subcommand: &str,
+        build_folder: &Path,
+    ) -> Result<Job> {
+        let job = Job::new(self.rust.tool("cargo"), driver, BUILD_TIME)
+            .args([subcommand, "--quiet"])
             .env("CARGO_TARGET_DIR", build_folder)
             .env("CARGO_INCREMENTAL", "0")
             .read(&self.checkout)
-            .read(&self.driver())
-            .write(build_folder);
+            .write(build_folder)
+            .keep_all_output();
         self.with_cargo(job, &build_folder.join("cargo-home"))
+    }
+
+    /// Like [`Self::offline_cargo`], for a command that compiles. It passes `flags` and the target's own.
+    pub(super) fn cargo_in(
+        &self,
+        driver: &Path,
+        subcommand: &str,
+        build_folder: &Path,
+        flags: &[String],
+    ) -> Result<Job> {
+        // As for any published dependency, a denied warning does not stop the build.
+        let all = flags.iter().cloned().chain(["--cap-lints=allow".to_owned()]);
+        let all: Vec<String> = all.chain(self.choices.cfg_flags()).collect();
+        let job = self.offline_cargo(driver, subcommand, build_folder)?;
+        // Naming the machine's own triple keeps the compiler flags away from build scripts.
+        Ok(job.args(["--target", &self.rust.host]).env("CARGO_ENCODED_RUSTFLAGS", all.join("\x1f")))
+    }
+
+    /// A command that compiles all that it can of the driver's dependencies, and reports in JSON.
+    pub(super) fn cargo(
+        &self,
+        subcommand: &str,
+        build_folder: &Path,
+        flags: &[String],
+    ) -> Result<Job> {
+        let job = self.cargo_in(&self.driver(), subcommand, build_folder, flags)?;
+        Ok(job.args(["--locked", "--keep-going", "--message-format=json-render-diagnostics"]))
     }
 }
 
 /// If `path` was written by the build script of one of `packages`, returns it as `$OUT_DIR/…`.
+/// Debug information has only the path, which is in `build/PACKAGE-HASH/` or `build/PACKAGE/HASH/`.
 fn generated_file(path: &str, packages: &[String]) -> Option<String> {
-    let (folder, file) = path.rsplit_once("/build/")?.1.split_once("/out/")?;
-    let (package, _hash) = folder.rsplit_once('-')?;
-    packages.iter().any(|own| own == package).then(|| format!("$OUT_DIR/{file}"))
+    path.match_indices("/build/").find_map(|(at, start)| {
+        let (folder, file) = path[at + start.len()..].split_once("/out/")?;
+        let (package, _hash) = folder.rsplit_once(['-', '/'])?;
+        packages.iter().any(|own| own == package).then(|| format!("$OUT_DIR/{file}"))
+    })
 }

@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::Rust;
-use super::driver::{self, Metadata};
+use super::driver;
+use super::metadata::Metadata;
 use crate::base::error::bad_input;
 use crate::base::host;
 use crate::base::text;

@@ -3,7 +3,8 @@
 //! Recon lists the entry points, types and round trips (`api`) and the target's own `fuzz_targets`. A
 //! `harness` for one call, or one for a `sequence` of calls, is a `program` on which libFuzzer runs
 //! (`search`). The `collector` replays what fails, and the `hunt` hands it to triage. Under `--diff`, `focus`
-//! divides the time, and `before` replays failures on the base revision.
+//! divides the time, and `before` replays failures on the base revision. What needs the target's `optional`
+//! features is searched on a second build.
 
 mod api;
 mod before;
@@ -21,6 +22,7 @@ mod grammar;
 mod harness;
 mod hunt;
 mod nesting;
+mod optional;
 mod program;
 mod search;
 mod seeds;
@@ -35,7 +37,7 @@ use anyhow::Result;
 
 use crate::base::host;
 use crate::fuzz::{self, Engine, Listed, Results, SearchContext};
-use crate::lang::rust::cargo::Project;
+use crate::lang::rust::cargo::{Project, why_not};
 use crate::record::{
     BugClass, Files, Harness, HarnessKind, Location, Note, Outcome, Package, Subject,
 };
@@ -59,7 +61,13 @@ impl Engine for Project {
             self.rust.libfuzzer(sandbox).and_then(|_| binary::runtime(sandbox, self))
         };
         let (engine, build) = host::both(beside_build, || self.build_as(sandbox, Profile::Fuzz));
-        build.and(engine).map(drop)
+        build.and(engine)?;
+        if self.packages.iter().any(|package| self.has_optional_features(package)) {
+            // As above, recon reports it if this build fails.
+            let optional = self.with_optional_features(sandbox);
+            why_not(optional.and_then(|(all, _)| all.build_as(sandbox, Profile::Fuzz)).map(drop))?;
+        }
+        Ok(())
     }
 
     fn list(&self, subject: &Subject, context: &SearchContext) -> Result<fuzz::Listing> {
@@ -77,6 +85,7 @@ impl Engine for Project {
 
 fn list(subject: &Subject, context: &SearchContext, project: &Project) -> Result<fuzz::Listing> {
     let mut all = fuzz::Listing::default();
+    let build = project.build_as(context.sandbox, Profile::Fuzz)?;
     for package in &project.packages {
         if matches!(subject, Subject::Area(name) if *name != package.name) {
             continue;
@@ -85,17 +94,35 @@ fn list(subject: &Subject, context: &SearchContext, project: &Project) -> Result
         if package.library.is_empty() {
             continue;
         }
-        let mut listing =
-            api::list(project, package, context.sandbox, context.before.map(|one| one.change))?;
-        add_own_tests(&mut listing, package, context, project);
+        if let Some(why) = why_not(build.require(context.sandbox, package))? {
+            all.missing.push(Note::new(&package.name, &why));
+            all.not_examined.push(Note::new(&package.name, why));
+            continue;
+        }
+        let listing = listing_of(package, true, context, project)?;
         all.searches.extend(searches(&listing, package));
+        optional::list(&mut all, &listing, package, context, project)?;
         all.not_examined.extend(listing.out_of_reach);
     }
-    if project.build_as(context.sandbox, Profile::Fuzz)?.links_native_code() {
+    if build.links_native_code() {
         let why = "it runs, but does not guide the search, and a memory error in it is seen only if it faults";
         all.not_examined.push(Note::new("linked code that is not Rust", why));
     }
     Ok(all)
+}
+
+fn listing_of(
+    package: &Package,
+    with_tests: bool,
+    context: &SearchContext,
+    project: &Project,
+) -> Result<Listing> {
+    let change = context.before.map(|one| one.change);
+    let mut listing = api::list(project, package, context.sandbox, change)?;
+    if with_tests {
+        add_own_tests(&mut listing, package, context, project);
+    }
+    Ok(listing)
 }
 
 fn searches(listing: &Listing, package: &Package) -> Vec<Listed> {
@@ -133,29 +160,51 @@ fn add_own_tests(
         libraries().min_by_key(|one| one.path.len()).is_some_and(|one| one.name == package.name);
     let others: Vec<&str> =
         libraries().filter(|one| one.name != package.name).map(|one| one.path.as_str()).collect();
-    let folder = if gets_the_rest { "" } else { &package.path };
+    let is_inside = package.path.starts_with(&project.workspace);
+    let folder = if gets_the_rest && is_inside { &project.workspace } else { &package.path };
     let (entries, notes) = fuzz_targets::list(context.checkout, folder, &others);
     listing.entries.extend(entries);
     listing.out_of_reach.extend(notes);
 }
 
 fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<Work> {
-    let unable = |why: String| Ok(Work::ended(Outcome::Unable, why));
     let Some(package) = project.packages.iter().find(|package| package.name == wanted.package)
     else {
-        return unable(format!("the target has no package `{}`", wanted.package));
+        let why = format!("the target has no package `{}`", wanted.package);
+        return Ok(Work::ended(Outcome::Unable, why));
     };
-    let mut listing =
-        api::list(project, package, context.sandbox, context.before.map(|one| one.change))?;
-    if wanted.is_test() {
-        add_own_tests(&mut listing, package, context, project);
+    let plain_name = wanted.entry.strip_suffix(optional::AGAIN);
+    if plain_name.is_none() {
+        let listing = listing_of(package, wanted.is_test(), context, project)?;
+        let work = hunt_listed(wanted, &listing, package, context, project)?;
+        // One of the target's own fuzz targets may compile only with a feature.
+        let is_settled =
+            work.outcome != Outcome::Unable || (listing.has(&wanted.entry) && !wanted.is_test());
+        if is_settled || !project.has_optional_features(package) {
+            return Ok(work);
+        }
     }
+    let (project, _) = project.with_optional_features(context.sandbox)?;
+    let wanted =
+        Harness { entry: plain_name.unwrap_or(&wanted.entry).to_owned(), ..wanted.clone() };
+    let listing = listing_of(package, wanted.is_test(), context, &project)?;
+    optional::name_features(hunt_listed(&wanted, &listing, package, context, &project)?, &project)
+}
+
+fn hunt_listed(
+    wanted: &Harness,
+    listing: &Listing,
+    package: &Package,
+    context: &SearchContext,
+    project: &Project,
+) -> Result<Work> {
     let open = |before: fuzz::Before| {
-        Project::open(before.project, before.checkout, context.sandbox.cancel())
+        Project::open(before.project, before.checkout, context.sandbox.cancel())?
+            .with_features(project.extra_features(), context.sandbox)
     };
     let base = context.before.map(open).transpose()?;
     let comparison = context.before.zip(base.as_ref()).and_then(|(before, project)| {
-        let focus = Focus::new(before.change, wanted, &searches(&listing, package))?;
+        let focus = Focus::new(before.change, wanted, &searches(listing, package))?;
         Some(Comparison { focus, package, project })
     });
     // A change's search gets a later deadline: it is limited by processor time, and may have to wait for
@@ -166,7 +215,7 @@ fn hunt(wanted: &Harness, context: &SearchContext, project: &Project) -> Result<
         return sequence::hunt(machine.clone(), &scope, context, project);
     }
     let Some(entry) = listing.entries.iter().find(|entry| entry.name == wanted.entry) else {
-        return unable("it is no entry point of the target".to_owned());
+        return Ok(Work::ended(Outcome::Unable, "it is no entry point of the target"));
     };
     hunt_entry(entry, &scope, context, project)
 }

@@ -41,6 +41,14 @@ pub struct Listing {
     pub out_of_reach: Vec<Note>,
 }
 
+impl Listing {
+    /// Whether there is a search of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.iter().any(|one| one.name == name)
+            || self.machines.iter().any(|one| one.name == name)
+    }
+}
+
 /// Lists a package's entry points. With a change, it includes the functions in the change's reach that take
 /// no input or that may panic by convention.
 pub fn list(

@@ -5,11 +5,11 @@ use anyhow::Result;
 use super::calls::{Argument, Call, Codec};
 use super::misuse::Facts;
 use super::{Machine, Step, code, shrink};
-use crate::fuzz::{Backend, Excuse, Limits, Replayed, Suspect, WriteUp};
+use crate::fuzz::{Backend, Excuse, Fault, Limits, Replayed, Suspect, WriteUp};
 use crate::lang::rust::fuzz::binary::{Answer, Ending};
 use crate::lang::rust::fuzz::crash::{self, Crash};
 use crate::lang::rust::fuzz::grammar::{NO_EARLIER_INTEGERS, Parameter};
-use crate::lang::rust::fuzz::program::{self, Builds, MODEST_SIZE, Program};
+use crate::lang::rust::fuzz::program::{self, Builds, MODEST_SIZE, Program, REPLAY_TIMEOUT};
 use crate::toolchain::FailureKind;
 
 pub struct Harness<'a> {
@@ -33,6 +33,24 @@ impl Harness<'_> {
             is_in_drop: self.step(fault).is_none(),
             checks_a_position: false,
         }
+    }
+
+    /// Whether a failure needs no call but the constructor and the last. The suspect may not have been
+    /// shrunk, so those two calls are run.
+    fn fails_on_a_new_value(&self, suspect: &Suspect<Self>) -> Result<bool> {
+        if suspect.case.len() <= 2 {
+            return Ok(self.facts(suspect).fails_on_a_new_value());
+        }
+        let calls = shrink::without(&suspect.case, 1..suspect.case.len() - 1);
+        if calls.len() < 2 || self.codec.encode(&calls).is_none() {
+            return Ok(false);
+        }
+        let failed = self.crash(&calls, &self.run(&calls, REPLAY_TIMEOUT)?);
+        let again = failed.map(|(case, fault)| Suspect { case, fault, on_base: suspect.on_base });
+        Ok(again.is_some_and(|again: Suspect<Self>| {
+            again.fault.cause() == suspect.fault.cause()
+                && self.facts(&again).fails_on_a_new_value()
+        }))
     }
 
     /// The sequences with one call left out, each with that call's position. The best control still makes
@@ -128,14 +146,21 @@ impl Backend for Harness<'_> {
         Ok(program::documented(self, suspect, &step.docs)?.or(left).map(Excuse::NotABug))
     }
 
-    fn misuse(&self, shrunk: &Suspect<Self>, all: &[Suspect<Self>]) -> Option<&'static str> {
+    fn misuse(
+        &self,
+        shrunk: &Suspect<Self>,
+        all: &[Suspect<Self>],
+    ) -> Result<Option<&'static str>> {
         let takes_position = self.step(&shrunk.fault).is_some_and(|step| {
             !step.may_refuse && step.slots.iter().any(|slot| slot.shape.may_be_size())
         });
-        let mut of_method = all.iter().filter(|one| one.fault.callee == shrunk.fault.callee);
-        let checks_a_position =
-            takes_position && of_method.any(|one| self.facts(one).fails_on_a_new_value());
-        Facts { checks_a_position, ..self.facts(shrunk) }.misuse()
+        let mut checks_a_position = false;
+        for other in
+            all.iter().filter(|one| takes_position && one.fault.callee == shrunk.fault.callee)
+        {
+            checks_a_position = checks_a_position || self.fails_on_a_new_value(other)?;
+        }
+        Ok(Facts { checks_a_position, ..self.facts(shrunk) }.misuse())
     }
 
     fn write_up(
