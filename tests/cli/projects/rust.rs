@@ -239,6 +239,24 @@ fn a_reproducer_has_the_direct_dependencies_with_no_second_build() {
 }
 
 #[test]
+fn a_parameter_with_a_dependencys_own_reading_or_writing_trait_is_fuzzed() {
+    let world = World::new();
+    let traits = "pub trait Source { fn byte(&mut self) -> usize; }
+        impl<T: std::io::Read> Source for T { fn byte(&mut self) -> usize { let mut one = [0]; self.read(&mut one).ok(); one[0].into() } }
+        pub trait Bare { fn size(&self) -> usize; }
+        impl Bare for &[u8] { fn size(&self) -> usize { self.len() } }
+        pub trait Sink { fn put(&mut self, byte: u8); }
+        impl Sink for Vec<u8> { fn put(&mut self, byte: u8) { self.push(byte) } }";
+    world.write_crate("codec/streams", traits);
+    let source = "pub fn read(mut from: impl streams::Source) -> u8 { [1, 2][from.byte()] }
+        pub fn measure<B>(from: &mut B) -> u8 where B: streams::Bare { [1, 2][from.size()] }
+        pub fn write<S: streams::Sink>(to: &mut S, key: u8) { to.put([1, 2][usize::from(key)]) }";
+    world.write_crate_with("codec", source, "[dependencies]\nstreams.path = 'streams'\n");
+    Ran::of(audit(&world, "codec").args(["--package", "codec"])).exits(0);
+    assert_eq!(found(&world), ["measure", "read", "write"]);
+}
+
+#[test]
 fn a_registry_that_is_down_or_a_missing_library_is_named() {
     let world = World::new();
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -183,6 +183,10 @@ impl<'a> Builder<'_, 'a> {
                 self.slot(Shape::List(Number::BYTE), site)
             )),
             StandIn::IoWriter => Some("std::io::Cursor::new(Vec::new())".to_owned()),
+            StandIn::Bytes { is_owned } => {
+                let bytes = self.slot(Shape::List(Number::BYTE), site);
+                Some(if is_owned { format!("{bytes}.to_vec()") } else { format!("&{bytes}[..]") })
+            }
             StandIn::TextWriter => Some("String::new()".to_owned()),
             StandIn::Value(ty) => self.value(ty, converted).ok(),
             StandIn::Reference { to, is_mutable } => self.reference(to, is_mutable, converted).ok(),

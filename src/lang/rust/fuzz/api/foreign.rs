@@ -1,12 +1,14 @@
-//! How to make a value of another crate's type. rustdoc does not list its impls, so the compiler is asked.
+//! How to make a value of another crate's type, or one that has another crate's trait. rustdoc does not list
+//! that crate's impls, so the compiler is asked.
 
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use rustdoc_types::{Crate, Id, ItemEnum, ItemKind, Type};
+use rustdoc_types::{Crate, GenericParamDefKind, Id, ItemEnum, ItemKind, Type, WherePredicate};
 
 use super::builder::{Builder, Site};
 use super::catalogue::Wrapper;
+use super::generics::StandIn;
 use super::types;
 use crate::lang::rust::cargo::Project;
 use crate::lang::rust::fuzz::entry::{Number, Shape};
@@ -35,8 +37,17 @@ const CONVERSIONS: [(Conversion, &str); 5] = [
     (Conversion::Default, "Default"),
 ];
 
+/// The holders of bytes that are tried for a trait, such as another crate's own `Read` or `Write`.
+/// `u8` comes first, to tell the traits that have nothing to do with holding bytes.
+const HOLDERS: [&str; 5] =
+    ["u8", "std::io::Cursor<&'static [u8]>", "std::io::Cursor<Vec<u8>>", "&'static [u8]", "Vec<u8>"];
+
 #[derive(Default)]
-pub struct Foreign(HashMap<Id, Conversion>);
+pub struct Foreign {
+    types: HashMap<Id, Conversion>,
+    /// For each trait, which of the [`HOLDERS`] have it.
+    traits: HashMap<Id, [bool; HOLDERS.len()]>,
+}
 
 impl Foreign {
     pub fn probe(
@@ -56,8 +67,60 @@ impl Foreign {
         let ways = wanted.iter().zip(answers.chunks(CONVERSIONS.len())).filter_map(
             |((id, _), answers)| Some((*id, CONVERSIONS[answers.iter().position(|has| *has)?].0)),
         );
-        Ok(Self(ways.collect()))
+        let types = ways.collect();
+
+        let bounds: Vec<(Id, String)> =
+            bounds(api).into_iter().filter_map(|id| Some((id, trait_path(api, id)?))).collect();
+        let questions = bounds.iter().flat_map(|(_, path)| HOLDERS.map(|ty| (ty, path.as_str())));
+        let answers = project.have_traits(sandbox, package, api, questions.collect())?;
+        let traits = bounds.iter().map(|(id, _)| *id).zip(answers.as_chunks().0.iter().copied());
+        Ok(Self { types, traits: traits.collect() })
     }
+
+    /// What to pass for a parameter that needs this trait of another crate.
+    pub fn stand_in(&self, bound: Id) -> Option<StandIn<'static>> {
+        match self.traits.get(&bound)? {
+            [false, true, true, ..] => Some(StandIn::Reader),
+            [false, _, true, ..] => Some(StandIn::IoWriter),
+            [false, .., true, _] => Some(StandIn::Bytes { is_owned: false }),
+            [false, .., true] => Some(StandIn::Bytes { is_owned: true }),
+            _ => None,
+        }
+    }
+}
+
+/// The traits without arguments that bound a parameter of a function or an impl.
+fn bounds(api: &Crate) -> BTreeSet<Id> {
+    let mut found = BTreeSet::new();
+    let mut add = |bounds: &[_]| {
+        found.extend(types::traits(bounds).filter(|one| one.args.is_none()).map(|one| one.id));
+    };
+    for item in api.index.values().filter(|item| item.crate_id == 0) {
+        let generics = match &item.inner {
+            ItemEnum::Function(function) => &function.generics,
+            ItemEnum::Impl(block) if block.blanket_impl.is_none() => &block.generics,
+            _ => continue,
+        };
+        for parameter in &generics.params {
+            if let GenericParamDefKind::Type { bounds, .. } = &parameter.kind {
+                add(bounds);
+            }
+        }
+        for predicate in &generics.where_predicates {
+            if let WherePredicate::BoundPredicate { bounds, .. } = predicate {
+                add(bounds);
+            }
+        }
+    }
+    found
+}
+
+/// The path of a dependency's trait. Those of the standard library and of serde have stand-ins of their own.
+fn trait_path(api: &Crate, id: Id) -> Option<String> {
+    let summary = api.paths.get(&id).filter(|summary| summary.crate_id != 0)?;
+    let (root, rest) = summary.path.split_first()?;
+    let is_known = standard_path(api, id).is_some() || root.starts_with("serde");
+    (!is_known).then(|| format!("crate_{}::{}", summary.crate_id, rest.join("::")))
 }
 
 /// The types without type arguments that a function's parameters, or its bounds, name.
@@ -110,7 +173,7 @@ impl Builder<'_, '_> {
     /// name the type and relies on inference.
     pub fn foreign_type(&mut self, id: Id, site: &Site) -> Option<String> {
         let catalogue = self.catalogue;
-        let way = *catalogue.foreign.0.get(&id)?;
+        let way = *catalogue.foreign.types.get(&id)?;
         let named =
             catalogue.public_path(id).map(str::to_owned).or(standard_path(catalogue.api, id));
         let ty = named.or((!site.is_converted).then(|| "_".to_owned()))?;

@@ -39,6 +39,10 @@ pub enum StandIn<'a> {
     Reader,
     IoWriter,
     TextWriter,
+    /// Fuzzed bytes, as a slice or a vector.
+    Bytes {
+        is_owned: bool,
+    },
     /// The parameter is `Into` this type, so a value of the type will do.
     Value(&'a Type),
     /// The parameter is `AsRef`, `Borrow` or `AsMut` of this type, so a reference will do.
@@ -78,6 +82,10 @@ pub fn stand_in<'a>(catalogue: &Catalogue<'a>, bounds: &[&'a Path]) -> Option<St
     }
     let mut chosen = StandIn::Plain;
     for bound in bounds {
+        if let Some(holder) = catalogue.foreign.stand_in(bound.id) {
+            chosen = holder;
+            continue;
+        }
         let argument = || type_arguments(bound).first().copied();
         let is_serde = catalogue.full_path(bound).starts_with("serde");
         let name = catalogue.standard_name(bound).or(is_serde.then(|| types::last_name(bound)));
