@@ -19,9 +19,12 @@ const LARGEST_FILE: u64 = 256 * 1024;
 pub struct Recipe {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<Toolchain>,
-    /// The members of a Cargo workspace to audit, if not its default ones.
+    /// The members of a Cargo workspace to audit, if not all of them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub packages: BTreeSet<String>,
+    /// The Cargo features to turn on in every build. If there are none, all optional ones are audited too.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub features: BTreeSet<String>,
     /// The build command, which runs once in a copy of the target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<String>,

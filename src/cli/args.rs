@@ -253,6 +253,9 @@ pub struct PinArgs {
     /// Audit only this member of a Cargo workspace; may be repeated
     #[arg(long, short, value_name = "NAME")]
     pub package: Vec<String>,
+    /// Audit a crate with these Cargo features on, and no other optional ones; `default` turns on none
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub features: Vec<String>,
     /// Audit only the files under this path, or that match this pattern as in a .gitignore; may be repeated
     #[arg(long, value_name = "PATH")]
     pub include: Vec<String>,

@@ -149,6 +149,10 @@ fn given_recipe(args: &PinArgs) -> Result<Option<Recipe>> {
     if !args.package.is_empty() {
         given.get_or_insert_default().packages = args.package.iter().cloned().collect();
     }
+    if !args.features.is_empty() {
+        let names = args.features.iter().flat_map(|names| names.split_whitespace());
+        given.get_or_insert_default().features = names.map(str::to_owned).collect();
+    }
     if !args.include.is_empty() {
         given.get_or_insert_default().include = args.include.clone();
     }
@@ -182,7 +186,7 @@ pub fn check_config(context: &Context, hub: &Hub, args: &PinArgs) -> Result<()> 
     };
     if given_recipe(args)?.is_some_and(|given| given != *own && !is_set_up(&given)) {
         return Err(bad_input!(
-            "--config, --package, --include, --exclude or --set-up differs from the hub's; edit [target] in stakeout.toml, and run `{}`",
+            "--config, --package, --features, --include, --exclude or --set-up differs from the hub's; edit [target] in stakeout.toml, and run `{}`",
             context.suggest("campaign apply")
         ));
     }

@@ -53,9 +53,14 @@ pub trait Backend: Sized {
     /// Why a failure is not a bug, as far as can be told before it is shrunk.
     fn excuse(&self, suspect: &Suspect<Self>) -> Result<Option<Excuse>>;
 
-    /// Why a shrunk failure is the caller's fault. `all` are the search's unexcused failures.
-    fn misuse(&self, _shrunk: &Suspect<Self>, _all: &[Suspect<Self>]) -> Option<&'static str> {
-        None
+    /// Why a shrunk failure is the caller's fault. `all` are the search's unexcused failures, of which
+    /// some have not been shrunk.
+    fn misuse(
+        &self,
+        _shrunk: &Suspect<Self>,
+        _all: &[Suspect<Self>],
+    ) -> Result<Option<&'static str>> {
+        Ok(None)
     }
 
     /// The causes of other failures that the same fix would cure, so that they need no report.

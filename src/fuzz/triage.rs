@@ -110,7 +110,7 @@ impl<B: Backend> Triage<'_, B> {
             _ => return Ok(Err(format!("{fault} did not recur in a fresh process"))),
         };
         let suspect = &all[index];
-        if let Some(why) = self.backend.misuse(suspect, all).filter(|_| !suspect.is_regression()) {
+        if let Some(why) = self.backend.misuse(suspect, all)?.filter(|_| !suspect.is_regression()) {
             self.results.put_fault_aside(&suspect.fault, why);
             return Ok(Ok(()));
         }

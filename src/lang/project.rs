@@ -68,6 +68,7 @@ pub struct Script {
     pub caller: String,
     /// Runs the target's own program with `"$@"`.
     pub own_program: String,
-    /// The interpreter's arguments that start the target's own program, for an exported regression test.
+    /// For an exported regression test: the interpreter's arguments that start the target's own program, or
+    /// the build tool's further arguments.
     pub own_words: Vec<String>,
 }

@@ -39,8 +39,13 @@ const CONVERSIONS: [(Conversion, &str); 5] = [
 
 /// The holders of bytes that are tried for a trait, such as another crate's own `Read` or `Write`.
 /// `u8` comes first, to tell the traits that have nothing to do with holding bytes.
-const HOLDERS: [&str; 5] =
-    ["u8", "std::io::Cursor<&'static [u8]>", "std::io::Cursor<Vec<u8>>", "&'static [u8]", "Vec<u8>"];
+const HOLDERS: [&str; 5] = [
+    "u8",
+    "std::io::Cursor<&'static [u8]>",
+    "std::io::Cursor<Vec<u8>>",
+    "&'static [u8]",
+    "Vec<u8>",
+];
 
 #[derive(Default)]
 pub struct Foreign {
