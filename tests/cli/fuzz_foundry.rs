@@ -172,12 +172,13 @@ fn a_suite_that_does_not_get_into_the_target_is_vacuous() {
 }
 
 #[test]
-fn a_hardhat_project_is_built_with_its_packages_and_compiler_and_none_of_its_javascript() {
+fn a_hardhat_project_is_built_with_its_packages_and_compiler_and_its_javascript_stays_in_the_sandbox()
+ {
     let world = World::new();
     let mark = format!("require('fs').writeFileSync('{}', '')", world.absolute("ran"));
     world.write(
         "app/hardhat.config.js",
-        format!("{mark};\nmodule.exports = {{ solidity: '0.8.24' }};"),
+        format!("try {{ {mark} }} catch {{}}\nmodule.exports = {{ solidity: '0.8.24' }};"),
     );
     let manifest = serde_json::json!({
         "scripts": {"preinstall": format!("node -e \"{mark}\"")},

@@ -1,6 +1,7 @@
 //! Solidity, built, run and fuzzed with forge.
 
 mod access;
+mod declarations;
 mod foundry;
 mod fuzz;
 mod grammar;
@@ -12,6 +13,7 @@ use anyhow::Result;
 
 use super::{BuildSystem, Conventions, Detection, Language, Project, RegressionTest, Site};
 use crate::base::cancel::Cancel;
+use crate::base::text::shell_word;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
 use crate::record::{Package, ProjectPin, Toolchain};
@@ -27,14 +29,15 @@ pub static LANGUAGE: Language = Language {
     },
     test_infixes: ".t.sol .s.sol",
     tool_files: "slither.config.json",
+    installed: foundry::installed::files,
     ..Language::EMPTY
 };
 
 static CONVENTIONS: Conventions = Conventions {
     manifests: "foundry.toml",
     sources: "sol",
-    vendored: "lib dependencies node_modules",
-    outside_areas: "lib",
+    vendored: foundry::DEPENDENCIES,
+    outside_areas: foundry::DEPENDENCIES,
     // Projects list the contracts that they import among their `devDependencies`.
     ships_dev_dependencies: true,
     is_timed: false,
@@ -57,16 +60,15 @@ impl BuildSystem for Foundry {
     }
 
     fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
-        let has_manifest = folder.join("foundry.toml").is_file() || foundry::is_hardhat(folder);
-        has_manifest.then_some(Detection::Manifest)
+        foundry::is_project(folder).then_some(Detection::Manifest)
     }
 
     fn version(&self) -> Option<Result<String>> {
-        Some(foundry::Project::open(Path::new("/"), "").map(|forge| forge.version))
+        Some(foundry::Forge::find().map(|forge| forge.version))
     }
 
     fn survey(&self, site: &Site) -> Result<ProjectPin> {
-        foundry::survey(site.checkout, site.name, site.scratch)
+        foundry::survey(site)
     }
 
     fn open(
@@ -76,7 +78,7 @@ impl BuildSystem for Foundry {
         _: &Recipe,
         _: &Cancel,
     ) -> Result<Arc<dyn Project>> {
-        Ok(Arc::new(foundry::Project::open(checkout, &pin.lockfile)?))
+        Ok(Arc::new(foundry::Project::open(checkout, pin)?))
     }
 
     fn prompt_words(&self, _: &Recipe) -> PromptWords {
@@ -89,13 +91,16 @@ impl BuildSystem for Foundry {
         }
     }
 
-    fn regression_test(&self, _: &str, _: &Package) -> Option<RegressionTest> {
+    fn regression_test(&self, _: &str, package: &Package) -> Option<RegressionTest> {
         // The reproducer is a test already, and its imports start from `test/`.
         Some(RegressionTest {
-            reproducer: "test".to_owned(),
+            reproducer: foundry::paths::join(&package.path, foundry::TESTS),
             entry: None,
             test: None,
-            command: "forge test".to_owned(),
+            command: match &*package.path {
+                "" => "forge test".to_owned(),
+                folder => format!("forge test --root {}", shell_word(folder)),
+            },
             template: None,
         })
     }

@@ -1,17 +1,15 @@
 //! Reads forge's call trace: who owns the contract that each call ran in, and how a test ended.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use super::TESTS;
 use super::artifacts::{Artifact, Compiled};
 use super::cheats::{self, CHEAT_CODES};
-use super::config::{DEPENDENCIES, GAS_LIMIT};
+use super::config::GAS_LIMIT;
 use super::results::{self, Call, Node, Test};
 use super::stack::Stack;
 use crate::record::{Location, Reason};
 use crate::sandbox::{End, Finished};
-use crate::toolchain::frame::{Frame, Owner};
+use crate::toolchain::frame::{Frame, Owner, Roots};
 use crate::toolchain::{Refusal, Run};
 
 const PANIC: &str = "0x4e487b71";
@@ -53,15 +51,6 @@ pub struct Ending {
 pub struct Trace<'a> {
     test: &'a Test,
     at: HashMap<&'a str, &'a Artifact>,
-}
-
-pub fn owner_of(file: &str) -> Owner {
-    let file = Path::new(file);
-    match file {
-        _ if file.starts_with(TESTS) => Owner::Caller,
-        _ if DEPENDENCIES.iter().any(|folder| file.starts_with(folder)) => Owner::Library,
-        _ => Owner::Target,
-    }
 }
 
 impl Ending {
@@ -125,7 +114,7 @@ impl<'a> Trace<'a> {
     }
 
     fn owner_at(&self, address: &str) -> Owner {
-        self.at.get(address).map_or(Owner::Caller, |one| owner_of(&one.file))
+        self.at.get(address).map_or(Owner::Caller, |one| one.owner)
     }
 
     /// The external function that a call ran.
@@ -186,19 +175,20 @@ impl<'a> Trace<'a> {
                 })
             }
         };
-        let sources = self.contract_of(&innermost.trace).map_or(&[][..], |one| &one.sources);
         Some(Ending {
             status: innermost.trace.status.clone().unwrap_or_default(),
             output: innermost.trace.output.clone(),
             calls: Stack::of_frames(chain.iter().map(|node| self.frame_of(&node.trace)).collect()),
             gas_used: outermost.trace.gas_used,
-            may_be_inlined: sources.iter().any(|file| owner_of(file) == Owner::Target),
+            may_be_inlined: self
+                .contract_of(&innermost.trace)
+                .is_some_and(|one| one.has_target_source),
             short_gas: (gas < u64::from(GAS_LIMIT / 2)).then_some(gas),
         })
     }
 
     /// Summarises the test. A failure is located only by the calls between contracts, not by line.
-    fn see(&self, root: &Path, finished: &Finished) -> TestResult {
+    fn see(&self, roots: &Roots, finished: &Finished) -> TestResult {
         let calls = || self.test.calls();
         let is_target = |address: &str| self.owner_at(address) == Owner::Target;
         let is_reached = calls().any(|call| !call.is_creation() && is_target(&call.address));
@@ -227,16 +217,16 @@ impl<'a> Trace<'a> {
         let stack = ending.as_ref().map(|ending| ending.calls.clone()).unwrap_or_default();
         let mut seen =
             TestResult { run, test, reason, is_reached, last_call, documented: None, ending };
-        seen.place(&stack, root);
+        seen.place(&stack, roots);
         seen
     }
 }
 
 impl TestResult {
     /// Sets the failure's location from `stack`, along with the fields that depend on it.
-    pub(super) fn place(&mut self, stack: &Stack, root: &Path) {
+    pub(super) fn place(&mut self, stack: &Stack, roots: &Roots) {
         let Some(ending) = &self.ending else { return };
-        let failure = stack.failure(ending, &self.reason, root);
+        let failure = stack.failure(ending, &self.reason, roots);
         let is_in_target = !failure.frames.is_empty();
         self.documented = stack.documented(ending, &self.reason).filter(|_| is_in_target);
         let short_gas = ending.short_gas.filter(|_| is_in_target && ending.is_out_of_gas());
@@ -254,8 +244,8 @@ impl TestResult {
 }
 
 /// Reads each test's result from forge's JSON. Failures come last.
-pub fn interpret(finished: &Finished, compiled: &Compiled, root: &Path) -> Vec<TestResult> {
-    let see = |test: &Test| Trace::new(test, &compiled.artifacts).see(root, finished);
+pub fn interpret(finished: &Finished, compiled: &Compiled, roots: &Roots) -> Vec<TestResult> {
+    let see = |test: &Test| Trace::new(test, &compiled.artifacts).see(roots, finished);
     results::parse(&finished.stdout).iter().map(see).collect()
 }
 

@@ -16,7 +16,7 @@ const ALLOWED: &str = "prank(address) prank(address,address) startPrank(address)
     expectPartialRevert(bytes4) expectEmit() expectEmit(address) expectEmit(bool,bool,bool,bool) \
     expectEmit(bool,bool,bool,bool,address) expectCall(address,bytes) snapshot() snapshotState() \
     revertTo(uint256) revertToState(uint256) toString(address) toString(bool) toString(bytes) \
-    toString(bytes32) toString(int256) toString(uint256)";
+    toString(bytes32) toString(int256) toString(uint256) getCode(string)";
 
 static ALLOWED_SELECTORS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let mut checks = vec!["assertTrue(bool".to_owned(), "assertFalse(bool".to_owned()];

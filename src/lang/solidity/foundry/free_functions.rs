@@ -9,7 +9,6 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::calls::owner_of;
 use super::outline::{Definition, Outline, items, place_of};
 use crate::base::files;
 use crate::toolchain::frame::Owner;
@@ -27,7 +26,7 @@ pub fn make_measurable(outline: &Outline, root: &Path) -> Result<()> {
         let source = &outline.sources[&source];
         let mut text = source.text.clone();
         let fits = insertions.iter().all(|(at, _)| text.is_char_boundary(*at));
-        if fits && !insertions.is_empty() && owner_of(&source.file) == Owner::Target {
+        if fits && !insertions.is_empty() && source.owner == Owner::Target {
             insertions.sort_by_key(|(at, _)| *at);
             insertions.iter().rev().for_each(|(at, added)| text.insert_str(*at, added));
             let path = root.join(&source.file);

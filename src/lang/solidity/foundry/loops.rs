@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::calls::owner_of;
 use super::free_functions::original_name;
+use super::layout::Layout;
 use crate::toolchain::frame::{Frame, Owner};
 
 /// Execution counts for each of the target's functions, by file, first line and name.
@@ -22,13 +22,14 @@ struct Count {
 
 impl Counts {
     /// Parses forge's LCOV report, in which each function's `FN` is followed by its `FNDA`.
-    pub fn from_lcov(lcov: &str) -> Self {
+    pub fn from_lcov(lcov: &str, layout: &Layout) -> Self {
         let mut counts = Self::default();
         for record in lcov.split("end_of_record") {
             let values =
                 |key: &'static str| record.lines().filter_map(move |it| it.strip_prefix(key));
             let pairs = |key| values(key).filter_map(|value| value.split_once(','));
-            let Some(file) = values("SF:").find(|file| owner_of(file) == Owner::Target) else {
+            let Some(file) = values("SF:").find(|file| layout.owner_of(file) == Owner::Target)
+            else {
                 continue;
             };
             let mut functions = BTreeMap::new();
@@ -73,10 +74,13 @@ impl Counts {
 #[test]
 fn a_loop_is_in_the_function_that_runs_longer_and_is_called_no_more_often() {
     let counts = |outer_calls: u32, turns: u32| {
-        Counts::from_lcov(&format!(
-            "SF:src/L.sol\nDA:1,{outer_calls}\nFN:1,L.outer.1\nFNDA:{outer_calls},L.outer.1\nDA:2,{turns}\n\
+        Counts::from_lcov(
+            &format!(
+                "SF:src/L.sol\nDA:1,{outer_calls}\nFN:1,L.outer.1\nFNDA:{outer_calls},L.outer.1\nDA:2,{turns}\n\
              DA:5,{turns}\nFN:5,L.inner\nFNDA:{turns},L.inner\nDA:6,{turns}\nend_of_record\n"
-        ))
+            ),
+            &Layout::default(),
+        )
     };
     assert_eq!(counts(1, 900).looping(&counts(1, 600)).unwrap().function, "L.outer");
     assert!(counts(90, 900).looping(&counts(60, 600)).is_none());

@@ -1,126 +1,187 @@
 //! Solidity, tested with forge under stakeout's own configuration, never the target's.
 
 mod artifacts;
+mod bundle;
 mod calls;
 mod cheats;
 mod config;
+mod copy;
+mod forge;
 mod free_functions;
 mod hardhat;
+mod imports;
+pub mod installed;
+mod layout;
+mod lockfiles;
 mod loops;
 mod natspec;
 mod outline;
 mod own_tests;
 mod packages;
+pub mod paths;
+mod registry;
 pub mod results;
+mod setup;
 mod solc;
 mod source_map;
 mod stack;
 mod test_file;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
 pub use artifacts::{Artifact, Compiled};
 pub use calls::TestResult;
 pub use cheats::selector;
-pub use config::Layout;
+pub use config::Optimiser;
+pub use forge::Forge;
 pub use free_functions::make_measurable;
-pub use hardhat::is_project as is_hardhat;
+pub use imports::{imports, rewrite_imports};
+pub use layout::{DEPENDENCIES, Layout, TESTS};
 pub use outline::{Definition, Outline, descendants, items};
-pub use packages::{imports, rewrite_imports, survey};
 pub use test_file::TestFile;
 
-use crate::base::text::shell_word;
-use crate::base::{files, host, text};
-use crate::lang::Script;
-use crate::record::{Files, Reason, Reproducer, Toolchain};
+use crate::base::{files, text};
+use crate::lang::{Script, Site};
+use crate::record::{Files, Note, Package, ProjectPin, Reason, Reproducer, Toolchain};
 use crate::sandbox::{End, Job, Sandbox};
-use crate::toolchain::built::{self, BUILD_TIME};
+use crate::toolchain::built;
 use crate::toolchain::own_tests::TestResults;
-use crate::toolchain::{Blocked, Profile, Programs, Refusal, Request, tool};
-use config::Optimiser;
-use solc::Solc;
+use crate::toolchain::{Blocked, Profile, Programs, Refusal, Request};
+use setup::{Inquiry, Setup};
+use solc::Compilers;
 
-/// Where a reproducer's files go in the copy of the target, so that `../src/…` is the target's.
-pub const TESTS: &str = "test";
 const CONFIG: &str = "foundry.toml";
+const REMAPPINGS: &str = "remappings.txt";
+/// A test that imports the target, and is built along with it.
+const TRIAL: &str = "StakeoutTrial.t.sol";
+/// The file in the target's build that says why that test did not pass. It is empty if the test passed.
+const TRIAL_ERROR: &str = "stakeout-build/trial.txt";
 
 #[derive(Clone)]
 pub struct Project {
     checkout: PathBuf,
-    /// The lockfile of the npm packages that the contracts import.
-    lockfile: String,
-    forge: PathBuf,
-    pub version: String,
-    solc: Solc,
+    pin: ProjectPin,
+    forge: Forge,
+    setup: OnceLock<Arc<Setup>>,
+    compilers: OnceLock<Compilers>,
+}
+
+fn is_manifest(file: &str) -> bool {
+    file.rsplit('/').next().is_some_and(|name| name == CONFIG || hardhat::is_config(name))
+}
+
+pub fn is_project(folder: &Path) -> bool {
+    folder.join(CONFIG).is_file() || hardhat::config_in(folder).is_some()
+}
+
+pub fn survey(site: &Site) -> Result<ProjectPin> {
+    let (forge, sandbox) = (&Forge::find()?, &site.sandbox()?);
+    let setup = Inquiry { forge, sandbox, checkout: site.checkout, folder: site.folder }.run("")?;
+    let package =
+        Package { name: site.name.to_owned(), path: site.folder.to_owned(), ..Package::default() };
+    Ok(ProjectPin {
+        folder: site.folder.to_owned(),
+        toolchain: Toolchain::Foundry,
+        versions: BTreeMap::new(),
+        packages: Vec::from_iter((!setup.compilers.is_empty()).then_some(package)),
+        lockfile: serde_json::to_string(&setup)?,
+    })
 }
 
 impl Project {
-    pub fn open(checkout: &Path, lockfile: &str) -> Result<Self> {
-        let missing =
-            |what: &str| Blocked::toolchain_missing(format!("{what}, and put it on PATH"));
-        let forge =
-            host::find("forge").ok_or_else(|| missing("forge is needed; install Foundry"))?;
-        // npm's launcher loses the exit status, and the program itself is in a package beside it.
-        let platform = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-        let packages = forge
-            .ancestors()
-            .map(|folder| folder.join(format!("forge-linux-{platform}/bin/forge")));
-        let forge = packages.take(3).find(|file| file.is_file()).unwrap_or(forge);
-        let solc = Solc::find(checkout);
-        let solc = solc.ok_or_else(|| missing("solc is needed; install it or npm's `solc`"))?;
-        let about = tool::ask(&forge, &["--version"], "install Foundry")?;
-        let version =
-            about.lines().next().and_then(|line| line.split(' ').next_back()).unwrap_or_default();
-        let (checkout, lockfile) = (checkout.to_owned(), lockfile.to_owned());
-        Ok(Self { checkout, lockfile, version: version.to_owned(), forge, solc })
+    pub fn open(checkout: &Path, pin: &ProjectPin) -> Result<Self> {
+        let (checkout, pin, forge) = (checkout.to_owned(), pin.clone(), Forge::find()?);
+        Ok(Self { checkout, pin, forge, setup: OnceLock::new(), compilers: OnceLock::new() })
     }
 
-    fn with_tools(&self, sandbox: &Sandbox, job: Job) -> Result<Job> {
-        let job = job.read(&self.forge).search_first(self.forge.parent().unwrap_or(&self.forge));
-        let job = job.env("FOUNDRY_OFFLINE", "true").env("NO_COLOR", "1");
-        self.solc.equip(sandbox, job)
+    /// The pinned set-up. An earlier release pinned only npm's lockfile, and the rest is then worked out.
+    fn setup(&self, sandbox: &Sandbox) -> Result<&Setup> {
+        if let Some(setup) = self.setup.get() {
+            return Ok(setup);
+        }
+        let mut setup = serde_json::from_str(&self.pin.lockfile)
+            .or_else(|_| self.inquire(sandbox, &self.checkout, &self.pin.lockfile))?;
+        setup.layout.folder.clone_from(&self.pin.folder);
+        Ok(self.setup.get_or_init(|| Arc::new(setup)))
     }
 
-    pub fn forge(&self, sandbox: &Sandbox, root: &Path) -> Result<Job> {
-        let job = Job::new(&self.forge, root, BUILD_TIME).env("FOUNDRY_CONFIG", root.join(CONFIG));
-        self.with_tools(sandbox, job)
+    fn inquire(&self, sandbox: &Sandbox, checkout: &Path, packages: &str) -> Result<Setup> {
+        Inquiry { forge: &self.forge, sandbox, checkout, folder: &self.pin.folder }.run(packages)
     }
 
-    /// Forge, set to build the tests of the project in `root`, and to write what it builds in `kept`.
-    pub fn forge_for_tests(&self, sandbox: &Sandbox, root: &Path, kept: &Path) -> Result<Job> {
-        files::create_dir(kept)?;
+    pub fn layout(&self, sandbox: &Sandbox) -> Result<&Layout> {
+        Ok(&self.setup(sandbox)?.layout)
+    }
+
+    fn compilers(&self, sandbox: &Sandbox) -> Result<&Compilers> {
+        if let Some(compilers) = self.compilers.get() {
+            return Ok(compilers);
+        }
+        let compilers = Compilers::new(sandbox, &self.setup(sandbox)?.compilers)?;
+        Ok(self.compilers.get_or_init(|| compilers))
+    }
+
+    /// The project with the settings of a request's patched copy, which a fix may have changed.
+    fn for_request(&self, sandbox: &Sandbox, request: &Request) -> Result<Self> {
+        let Some(patched) = request.patched else { return Ok(self.clone()) };
+        let hardhat = hardhat::config_in(&patched.join(&self.pin.folder));
+        let is_same = [CONFIG, REMAPPINGS].into_iter().chain(hardhat.as_deref()).all(|name| {
+            let read = |root| lockfiles::read_text(root, &paths::join(&self.pin.folder, name));
+            read(patched) == read(&self.checkout)
+        });
+        if is_same {
+            return Ok(self.clone());
+        }
+        let setup = Arc::new(self.inquire(sandbox, patched, &self.setup(sandbox)?.packages)?);
+        Ok(Self { setup: setup.into(), compilers: OnceLock::new(), ..self.clone() })
+    }
+
+    /// Forge, set to build the copy in `root` with this optimiser, and to write what it builds in `kept`.
+    pub fn forge(
+        &self,
+        sandbox: &Sandbox,
+        root: &Path,
+        kept: &Path,
+        optimiser: Optimiser,
+    ) -> Result<Job> {
+        let Setup { layout, settings, .. } = self.setup(sandbox)?;
+        let config = kept.join(config::OWN).join(format!("{optimiser:?}.toml"));
+        files::write(&config, config::write(layout, settings, optimiser)?)?;
         // Forge writes to its cache on each run. A test cannot, since it has no access to files.
-        let job = self.forge(sandbox, root)?.write(kept);
-        let job =
-            job.env("FOUNDRY_OUT", kept.join("out")).env("FOUNDRY_CACHE_PATH", kept.join("cache"));
-        // With the tests as the sources, only what they import is compiled.
-        Ok(job.env("FOUNDRY_SRC", TESTS).env("SOLC_ANSWERS", kept))
+        let job = self.compilers(sandbox)?.equip(self.forge.job(root)).write(kept);
+        let job = job
+            .env("FOUNDRY_CONFIG", config)
+            .env("FOUNDRY_OUT", kept.join(config::OWN).join(config::OUT));
+        Ok(job.env("FOUNDRY_CACHE_PATH", kept.join(config::OWN).join(config::CACHE)))
     }
 
-    /// Copies the target to `root` without its tests and settings, and adds stakeout's configuration and
-    /// the npm packages.
+    /// Copies the target's contracts to `root`, with the npm packages and without the folder of its tests.
     fn lay_out(&self, sandbox: &Sandbox, source: &Path, root: &Path) -> Result<()> {
-        let left_out = [TESTS, CONFIG, ".env", config::OUT, config::CACHE];
-        files::copy_tree_where(source, root, |name| {
-            !left_out.iter().any(|own| name.starts_with(own))
-        })?;
-        packages::provide(sandbox, &self.lockfile, root)?;
-        files::write(&root.join(CONFIG), config::for_target(source, &packages::names(root))?)
+        let Setup { layout, packages, .. } = self.setup(sandbox)?;
+        files::create_dir(&root.join(layout.callers()))?;
+        // Forge takes the nearest folder that has this file for its root.
+        files::write(&root.join(CONFIG), "")?;
+        packages::provide(sandbox, packages, layout, root)?;
+        let left_out = [&*layout.callers(), REMAPPINGS, ".env", config::OWN];
+        copy::tree(source, root, &left_out, copy::is_solidity)
     }
 
     /// What the compiler made of the target, as it ships.
     pub fn artifacts(&self, sandbox: &Sandbox) -> Result<Vec<Artifact>> {
         let root = self.build_target(sandbox, None)?;
-        Ok(artifacts::read(&root, &root.join(config::OUT))?.artifacts)
+        Ok(artifacts::read(&root, &root, self.layout(sandbox)?)?.artifacts)
     }
 
     /// Makes `root` a project of the target's sources and these tests.
     pub fn copy_with_tests(&self, sandbox: &Sandbox, tests: &Files, root: &Path) -> Result<()> {
         self.lay_out(sandbox, &self.checkout, root)?;
-        tests.iter().try_for_each(|(name, bytes)| files::write(&root.join(TESTS).join(name), bytes))
+        let folder = root.join(self.layout(sandbox)?.callers());
+        tests.iter().try_for_each(|(name, bytes)| copy::write(&folder.join(name), bytes))
     }
 
     /// Builds these tests as the gate would. If they do not build, the error is a [`Refusal`].
@@ -131,48 +192,75 @@ impl Project {
     }
 
     /// Compiles some of the target's files and all that they import, with their syntax trees. The result is
-    /// empty if that fails.
+    /// empty if that fails, or if no one harness can import them all.
     pub fn outline(&self, sandbox: &Sandbox, sources: &[String]) -> Result<Compiled> {
         let checkout = self.checkout.to_string_lossy();
-        let key =
-            ["foundry-outline", &self.version, &self.lockfile, &checkout, &sources.join("\n")];
+        let key = [
+            "foundry-outline",
+            &self.forge.version,
+            &self.pin.folder,
+            &self.pin.lockfile,
+            &checkout,
+            &sources.join("\n"),
+        ];
         let root = built::cached("built", &key, sandbox, |root| {
             self.lay_out(sandbox, &self.checkout, root)?;
-            let shipped = std::fs::read_to_string(root.join(CONFIG))?;
             // Try without the optimiser first, since it takes most of the time. Some code does not compile
             // without it.
             for optimiser in [Optimiser::Off, Optimiser::AsShipped] {
-                files::write(&root.join(CONFIG), config::with_optimiser(&shipped, optimiser)?)?;
-                let job = self.forge(sandbox, root)?.write(root).args(["build", "--ast", "--"]);
+                let job =
+                    self.forge(sandbox, root, root, optimiser)?.args(["build", "--ast", "--"]);
                 match sandbox.run(&job.args(sources))?.end {
                     End::Exited(0) => break,
-                    End::Exited(_) => files::remove_tree(&root.join(config::OUT))?,
+                    End::Exited(_) => {
+                        files::remove_tree(&root.join(config::OWN).join(config::OUT))?
+                    }
                     end => anyhow::bail!("forge {end}"),
                 }
             }
             Ok(())
         })?;
-        artifacts::read(&root, &root.join(config::OUT))
+        let compiled = artifacts::read(&root, &root, self.layout(sandbox)?)?;
+        let is_usable = compiled.is_one_run() && !compiled.artifacts.iter().any(Artifact::is_old);
+        Ok(if is_usable { compiled } else { Compiled::default() })
     }
 
+    /// Builds the files that ship, and tries a test that imports one of them.
     fn build_target(&self, sandbox: &Sandbox, request: Option<&Request>) -> Result<PathBuf> {
-        built::target(
-            &self.checkout,
-            request,
-            &["foundry", &self.version, &self.lockfile],
-            sandbox,
-            |source, root| {
-                self.lay_out(sandbox, source, root)?;
-                let forge = sandbox.run(&self.forge(sandbox, root)?.write(root).arg("build"))?;
-                if !forge.succeeded() {
-                    let complaint = text::clip(&forge.output(), 4000);
-                    return Err(Blocked::does_not_build(format!(
-                        "the target does not build:\n{complaint}"
-                    )));
-                }
-                Ok(())
-            },
-        )
+        let key = ["foundry", &self.forge.version, &self.pin.folder, &self.pin.lockfile];
+        built::target(&self.checkout, request, &key, sandbox, |source, root| {
+            self.lay_out(sandbox, source, root)?;
+            let layout = self.layout(sandbox)?;
+            let shipped = layout.shipped_files(source);
+            let plain = shipped.iter().find(|file| crate::record::layout::is_storable(file));
+            let import = plain.map(|file| {
+                format!("import \"{}\" as Target;", paths::relative(&layout.callers(), file))
+            });
+            let trial = root.join(layout.caller(TRIAL));
+            let contract = "contract StakeoutTrial { function test_runs() public {} }";
+            files::write(
+                &trial,
+                format!("pragma solidity >=0.4.11;\n{}\n{contract}\n", import.unwrap_or_default()),
+            )?;
+            let forge = self.forge(sandbox, root, root, Optimiser::AsShipped)?;
+            let build =
+                sandbox.run(&forge.clone().args(["build", "--"]).args(shipped).arg(&trial))?;
+            if !build.succeeded() {
+                let output = build.output().replace(&format!("{}/", root.display()), "");
+                let complaint = text::clip(&output[output.find("Error").unwrap_or(0)..], 4000);
+                return Err(Blocked::does_not_build(format!(
+                    "the target does not build:\n{complaint}"
+                )));
+            }
+            let tried = sandbox.run(&forge.args(["test", "--json"]))?;
+            let has_passed = results::parse(&tried.stdout).iter().any(results::Test::has_passed);
+            let error = format!(
+                "its contracts compile, but a test cannot run against them; update Foundry:\n{}",
+                text::clip(&tried.output(), 2000)
+            );
+            std::fs::remove_file(trial)?;
+            files::write(&root.join(TRIAL_ERROR), if has_passed { "" } else { &error })
+        })
     }
 }
 
@@ -185,16 +273,26 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        &self.pin.folder
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([("forge".to_owned(), self.version.clone())])
+        BTreeMap::from([("forge".to_owned(), self.forge.version.clone())])
     }
 
     fn prepare(&self, sandbox: &Sandbox) -> Result<()> {
         self.build_target(sandbox, None).map(drop)
     }
 
-    fn equip(&self, sandbox: &Sandbox, job: Job, _: &Path) -> Result<Job> {
-        self.with_tools(sandbox, job)
+    fn prove(&self, sandbox: &Sandbox) -> Result<Vec<Note>> {
+        let error = lockfiles::read_text(&self.build_target(sandbox, None)?, TRIAL_ERROR);
+        let failed = self.pin.packages.iter().filter(|_| !error.is_empty());
+        Ok(failed.map(|package| Note::new(&package.name, &error)).collect())
+    }
+
+    fn equip(&self, sandbox: &Sandbox, job: Job, home: &Path) -> Result<Job> {
+        self.compilers(sandbox)?.equip_home(self.forge.equip(job), home)
     }
 
     fn engine(&self) -> Option<&dyn crate::fuzz::Engine> {
@@ -206,15 +304,15 @@ impl crate::lang::Project for Project {
     }
 
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Programs> {
-        let reproducer = request.reproducer;
+        let (reproducer, project) = (request.reproducer, self.for_request(sandbox, request)?);
         if request.patched.is_some() {
-            self.build_target(sandbox, Some(request))?;
+            project.build_target(sandbox, Some(request))?;
         }
         let scratch = sandbox.scratch()?;
         let root = scratch.path().join(TestFile::PROJECT);
-        self.lay_out(sandbox, request.patched.unwrap_or(&self.checkout), &root)?;
-        files::copy_tree(request.folder, &root.join(TESTS))?;
-        let tests = TestFile::compile(self, sandbox, scratch, &reproducer.spec.entry);
+        project.lay_out(sandbox, request.patched.unwrap_or(&self.checkout), &root)?;
+        copy::tree(request.folder, &root.join(project.layout(sandbox)?.callers()), &[], |_| true)?;
+        let tests = TestFile::compile(&project, sandbox, scratch, &reproducer.spec.entry);
         if tests.as_ref().is_err_and(|error| error.is::<Refusal>()) {
             // Only what the test imports was compiled, and the fault may be in the target.
             self.build_target(sandbox, None)?;
@@ -234,30 +332,11 @@ impl crate::lang::Project for Project {
     }
 
     fn run_own_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
-        self.run_tests(sandbox, request)
+        self.for_request(sandbox, request)?.run_tests(sandbox, request)
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
-        packages::provide(sandbox, &self.lockfile, folder)?;
-        let names = [packages::names(folder), packages::names(&self.checkout)].concat();
-        files::write(&folder.join(CONFIG), config::for_target(&self.checkout, &names)?)?;
-        let entry = shell_word(&format!("{TESTS}/{}", reproducer.spec.entry));
-        let solc = self.solc.bundle(sandbox, folder)? + "cd \"$BUNDLE/project\"\n";
-        Ok(Script {
-            build: format!(
-                "rm -rf project\nmkdir project\n\
-                 (cd target && find . -path ./{TESTS} -prune -o \\( -name '*.sol' -o -name {CONFIG} -o -name remappings.txt -o -type l \\) \
-                 ! -type d -exec cp -P --parents -t ../project {{}} +)\n\
-                 cp -R repro project/{TESTS}\ncp {CONFIG} project\n\
-                 [ ! -d node_modules ] || cp -R node_modules project\n{solc}forge build --quiet\n"
-            ),
-            // npm's launcher of forge exits 0 whatever happens.
-            caller: format!(
-                "{solc}forge test --fuzz-seed 1 --match-path {entry} --match-test \"^${{1%()}}\\(\" | tee result.txt\n\
-                 grep -q '^\\[PASS' result.txt && ! grep -q '^\\[FAIL' result.txt"
-            ),
-            ..Script::default()
-        })
+        bundle::write(self, sandbox, reproducer, folder)
     }
 }
 

@@ -6,9 +6,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::layout::Layout;
 use crate::base::files;
 use crate::record::Location;
 use crate::sandbox::MIB;
+use crate::toolchain::frame::Owner;
 
 /// The fields by which a node names a declaration. `function` is that of a user-defined operator.
 const REFERENCES: [&str; 3] = ["referencedDeclaration", "declaration", "function"];
@@ -22,8 +24,9 @@ pub struct Outline {
 }
 
 pub struct Source {
-    /// The file's path from the project's root.
+    /// The file's path from the repository's root.
     pub file: String,
+    pub owner: Owner,
     pub text: String,
     /// The file that each import path resolves to.
     pub imports: BTreeMap<String, String>,
@@ -81,7 +84,7 @@ pub fn descendants(node: &Value) -> impl Iterator<Item = &Value> {
 
 impl Outline {
     /// Adds the syntax tree of one of the files under `root`, unless it is there already.
-    pub fn add(&mut self, root: &Path, mut tree: Value) {
+    pub fn add(&mut self, root: &Path, mut tree: Value, layout: &Layout) {
         let Some((_, number)) = place_of(&tree) else { return };
         if self.sources.contains_key(&number) {
             return;
@@ -92,8 +95,14 @@ impl Outline {
         let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
         let line_ends = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = std::iter::once(0).chain(line_ends).collect();
-        let mut source =
-            Source { file, text, line_starts, imports: BTreeMap::new(), members: BTreeMap::new() };
+        let mut source = Source {
+            owner: layout.owner_of(&file),
+            file,
+            text,
+            line_starts,
+            imports: BTreeMap::new(),
+            members: BTreeMap::new(),
+        };
         let mut pending: Vec<(Option<u64>, Value)> =
             take_members(&mut tree).into_iter().map(|node| (None, node)).collect();
         while let Some((parent, mut node)) = pending.pop() {

@@ -1,133 +1,147 @@
-//! The npm packages from which contracts import. Only their Solidity files are used.
+//! The npm packages that a project's contracts import. Only their Solidity files are used.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::config::DEPENDENCIES;
-use crate::base::{files, text};
-use crate::lang::node::project::npm;
-use crate::record::ProjectPin;
-use crate::record::{Package, Toolchain};
+use super::imports::Import;
+use super::layout::{self, DEPENDENCIES, Layout, MODULES};
+use super::paths::{self, join};
+use super::{copy, lockfiles, registry};
+use crate::base::files;
 use crate::sandbox::{MIB, Sandbox};
-use crate::toolchain::built;
+use crate::syntax::lists;
 
-const MODULES: &str = "node_modules";
+const MANIFEST: &str = "package.json";
 
-/// A comment, or an import with its path as group 1.
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    text::pattern(r#"//.*|/\*(?s:.*?)\*/|\bimport\b[^;"']*["']([^"'\n]+\.sol)["']"#)
-});
-
-/// The paths that a source imports.
-pub fn imports(source: &str) -> impl Iterator<Item = &str> {
-    IMPORT.captures_iter(source).filter_map(|found| Some(found.get(1)?.as_str()))
-}
-
-/// A source in which each imported path is replaced by what `new_path` gives for it, if anything.
-pub fn rewrite_imports(source: &str, new_path: impl Fn(&str) -> Option<String>) -> String {
-    let paths: Vec<_> = IMPORT.captures_iter(source).filter_map(|found| found.get(1)).collect();
-    let mut rewritten = source.to_owned();
-    for path in paths.iter().rev() {
-        if let Some(new) = new_path(path.as_str()) {
-            rewritten.replace_range(path.range(), &new);
-        }
-    }
-    rewritten
-}
-
-fn is_solidity(entry: &DirEntry) -> bool {
-    entry.file_type().is_file() && entry.path().extension().is_some_and(|ending| ending == "sol")
-}
-
-/// The path and text of each Solidity file that is not a dependency's.
-pub fn own_sources(checkout: &Path) -> impl Iterator<Item = (String, String)> {
-    let is_own = |entry: &DirEntry| {
-        entry.depth() != 1 || !DEPENDENCIES.iter().any(|name| entry.file_name() == *name)
-    };
-    let entries = WalkDir::new(checkout).into_iter().filter_entry(is_own).flatten();
-    entries.filter(is_solidity).filter_map(move |entry| {
-        let name = entry.path().strip_prefix(checkout).ok()?.to_str()?;
-        let bytes = files::read_inside(checkout, name, 64 * MIB).ok()?;
-        Some((name.to_owned(), String::from_utf8_lossy(&bytes).into_owned()))
-    })
+/// Where a package comes from.
+#[derive(Debug, PartialEq)]
+pub enum Origin {
+    /// The registry has it, at this version or range.
+    Registry(String),
+    /// It is this folder of the repository.
+    Workspace(String),
+    /// It is at this address, such as a git repository, which stakeout does not contact.
+    Elsewhere(String),
 }
 
 /// The package that a path starts with.
-fn package_of(path: &str) -> String {
+pub fn package_of(path: &str) -> String {
     let parts = if path.starts_with('@') { 2 } else { 1 };
     path.split('/').take(parts).collect::<Vec<_>>().join("/")
 }
 
-/// Pins those of the packages in `package.json` that the contracts or their remappings name.
-pub fn survey(checkout: &Path, name: &str, scratch: &Path) -> Result<ProjectPin> {
-    let read = |name: &str| {
-        String::from_utf8_lossy(&files::read_inside(checkout, name, 64 * MIB).unwrap_or_default())
-            .into_owned()
-    };
-    let mut named = BTreeSet::new();
-    // A Foundry project has the rest of what it imports in `lib/`.
-    let settings = read("foundry.toml") + &read("remappings.txt");
-    if settings.is_empty() || settings.contains(MODULES) {
-        for (_, source) in own_sources(checkout) {
-            named.extend(imports(&source).map(package_of));
+/// The package that would supply an import, if that is not a file of the repository.
+pub fn supplier(import: &Import) -> Option<String> {
+    match import.file.split_once("node_modules/") {
+        Some((_, inside)) => Some(package_of(inside)),
+        None => {
+            (import.is_missing && import.file == import.written).then(|| package_of(&import.file))
         }
-        let remapped = text::pattern(r"node_modules/([\w@./-]+)");
-        named.extend(remapped.captures_iter(&settings).map(|found| package_of(&found[1])));
     }
-    let manifest: Value = serde_json::from_str(&read("package.json")).unwrap_or_default();
-    let sections = ["peerDependencies", "devDependencies", "dependencies"];
-    let listed = sections.iter().filter_map(|section| manifest[section].as_object().cloned());
-    let mut wanted: Map<String, Value> =
-        listed.flatten().filter(|(name, _)| named.contains(name)).collect();
-    if wanted.keys().all(|name| checkout.join(MODULES).join(name).exists()) {
-        wanted.clear();
-    }
-    Ok(ProjectPin {
-        folder: String::new(),
-        toolchain: Toolchain::Foundry,
-        versions: BTreeMap::new(),
-        packages: vec![Package { name: name.to_owned(), ..Package::default() }],
-        lockfile: npm::resolve(&wanted, &read(npm::LOCKFILE), scratch)
-            .map_err(npm::cannot_fetch)?,
-    })
 }
 
-/// Copies the pinned packages' contracts into `root/node_modules`.
-pub fn provide(sandbox: &Sandbox, lockfile: &str, root: &Path) -> Result<()> {
+fn manifest(root: &Path, folder: &str) -> Value {
+    serde_json::from_str(&lockfiles::read_text(root, &join(folder, MANIFEST))).unwrap_or_default()
+}
+
+/// The ranges that the `package.json` in `folder` asks for, by the packages' names.
+pub fn declared(root: &Path, folder: &str) -> BTreeMap<String, String> {
+    let manifest = manifest(root, folder);
+    let sections = ["peerDependencies", "optionalDependencies", "devDependencies", "dependencies"];
+    let listed = sections.iter().filter_map(|section| manifest[section].as_object()).flatten();
+    listed.filter_map(|(name, range)| Some((name.clone(), range.as_str()?.to_owned()))).collect()
+}
+
+/// Whether a range is an address, such as `github:OWNER/NAME` or `OWNER/NAME`.
+pub fn is_address(range: &str) -> bool {
+    let is_known = ["npm:", "catalog:", "workspace:"].iter().any(|kind| range.starts_with(kind));
+    range.contains([':', '/']) && !is_known
+}
+
+/// The folder of each package that is in the repository itself, by its name.
+pub fn of_workspace(root: &Path) -> BTreeMap<String, String> {
+    let is_own = |entry: &DirEntry| {
+        entry.depth() == 0 || !lists(DEPENDENCIES, &entry.file_name().to_string_lossy())
+    };
+    let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_own).flatten();
+    let member = |entry: DirEntry| {
+        let folder = paths::parent(entry.path().strip_prefix(root).ok()?.to_str()?);
+        Some((manifest(root, folder)["name"].as_str()?.to_owned(), folder.to_owned()))
+    };
+    entries.filter(|entry| entry.file_name() == MANIFEST).filter_map(member).collect()
+}
+
+/// Where the package `name` comes from, for a file in the first of `folders` that knows it.
+pub fn origin(root: &Path, folders: &[&str], name: &str) -> Option<Origin> {
+    let mut above = folders.iter().flat_map(|folder| paths::ancestors(folder));
+    let asked = above.find_map(|folder| Some((folder, declared(root, folder).remove(name)?)));
+    let member = || of_workspace(root).remove(name).map(Origin::Workspace);
+    let Some((folder, range)) = asked else {
+        let locked = lockfiles::version(root, folders.last()?, name, None);
+        return locked.map(Origin::Registry).or_else(member);
+    };
+    if let Some(path) = ["file:", "link:", "portal:"].iter().find_map(|it| range.strip_prefix(it)) {
+        return Some(Origin::Workspace(join(folder, path)));
+    } else if is_address(&range) {
+        return Some(Origin::Elsewhere(range));
+    }
+    let alias = range.strip_prefix("npm:").and_then(|alias| Some(alias.rsplit_once('@')?.0));
+    match (lockfiles::version(root, folder, name, Some(&range)), alias) {
+        (Some(version), Some(real)) => Some(Origin::Registry(format!("npm:{real}@{version}"))),
+        (Some(version), None) => Some(Origin::Registry(version)),
+        (None, _) => member().or(Some(Origin::Registry(range))),
+    }
+}
+
+/// Copies the contracts of a lockfile's packages to the project's `node_modules` under `root`, and to each
+/// one above it that the project's settings name. Returns the packages that have contracts.
+pub fn provide(
+    sandbox: &Sandbox,
+    lockfile: &str,
+    layout: &Layout,
+    root: &Path,
+) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
     if lockfile.is_empty() {
-        return Ok(());
+        return Ok(names);
     }
-    let installed = built::cached("node", &[lockfile], sandbox, |folder| {
-        npm::install(&npm::locked(lockfile), lockfile, folder).map_err(npm::cannot_fetch)
-    })?;
-    // The target's own `node_modules` may hold links, through which nothing must be written.
-    files::remove_tree(&root.join(MODULES))?;
-    for entry in WalkDir::new(installed.join(MODULES)).into_iter().flatten().filter(is_solidity) {
-        let contents = files::read_input(entry.path(), 64 * MIB)?;
-        files::write(&root.join(entry.path().strip_prefix(&installed)?), contents)?;
+    let remapped = layout.remappings.iter().filter_map(|one| Some(layout::parts_of(one)?.2));
+    let named: Vec<&str> = remapped.chain(layout.libs.iter().map(String::as_str)).collect();
+    let above = paths::ancestors(&layout.folder).map(|folder| join(folder, MODULES)).enumerate();
+    let places: Vec<_> = above
+        .filter(|(steps, place)| *steps == 0 || named.iter().any(|path| paths::is_in(path, place)))
+        .collect();
+    let modules = registry::modules(sandbox, lockfile)?;
+    for entry in WalkDir::new(&modules).into_iter().flatten() {
+        if entry.file_type().is_file() && copy::is_solidity(entry.path()) {
+            let name = entry.path().strip_prefix(&modules)?;
+            let source = files::read_input(entry.path(), 64 * MIB)?;
+            places
+                .iter()
+                .try_for_each(|(_, at)| copy::write(&root.join(at).join(name), &source))?;
+            names.insert(package_of(&name.to_string_lossy()));
+        }
     }
-    Ok(())
+    Ok(names)
 }
 
-/// The packages in `root/node_modules` that have contracts.
-pub fn names(root: &Path) -> Vec<String> {
-    let modules = root.join(MODULES);
-    let entries = WalkDir::new(&modules).into_iter().flatten().filter(is_solidity);
-    let name =
-        |entry: DirEntry| Some(package_of(entry.path().strip_prefix(&modules).ok()?.to_str()?));
-    entries.filter_map(name).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-#[test]
-fn imports_are_found_in_each_form_but_not_in_comments() {
-    let source =
-        "import 'a/A.sol';\n// import \"b/B.sol\";\nimport {\n C,\n D\n} from \"@c/d/C.sol\";";
-    let packages: Vec<_> = imports(source).map(package_of).collect();
-    assert_eq!(packages, ["a", "@c/d"]);
+/// Makes the imports of a package, also those that go through `node_modules`, lead to `folder`.
+pub fn link(layout: &mut Layout, name: &str, folder: &str) {
+    let installed = format!("{MODULES}/{name}/");
+    for remapping in &mut layout.remappings {
+        if let Some((start, path)) = remapping.split_once('=')
+            && let Some((_, inside)) = path.split_once(&installed)
+        {
+            *remapping =
+                format!("{start}={}", format!("{folder}/{inside}").trim_start_matches('/'));
+        }
+    }
+    let prefix = format!("{name}/=");
+    if !layout.remappings.iter().any(|one| one.starts_with(&prefix)) {
+        layout.remappings.push(format!("{prefix}{}", format!("{folder}/").trim_start_matches('/')));
+    }
 }

@@ -17,7 +17,7 @@ pub(super) struct Suite {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Test {
-    /// The test file's path from the project's root.
+    /// The test file's path from the repository's root.
     pub file: String,
     pub contract: String,
     pub signature: String,

@@ -1,116 +1,195 @@
-//! Finds the Solidity compiler: the user's, or npm's build of the exact version that the target requires.
+//! Finds each version of the Solidity compiler, and offers them to forge as its own compiler folder (svm).
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use semver::Version;
 use serde_json::{Map, Value};
 
-use super::config::Layout;
-use super::packages;
-use crate::base::{files, host, text};
-use crate::lang::node::project::npm;
+use super::registry;
+use crate::base::text::{self, shell_word};
+use crate::base::{dirs, files, host};
 use crate::sandbox::{Job, Sandbox};
-use crate::toolchain::{built, tool};
+use crate::toolchain::built::{self, BUILD_TIME};
+use crate::toolchain::{Blocked, tool};
 
-const SOLC_FOR_NPM: &str = include_str!("../support/solc.cjs");
+const WRAPPER: (&str, &str) = ("solc.cjs", include_str!("../support/solc.cjs"));
+const LAUNCHER_OF_BUNDLE: &str = include_str!("../support/solc.sh");
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Solc {
     Native(PathBuf),
-    Npm {
-        package: PathBuf,
-        node: PathBuf,
-    },
-    /// An exact version from npm, which is fetched when it is first needed.
-    Exact {
-        version: String,
-        node: PathBuf,
-    },
+    /// The folder of npm's package `solc`.
+    Npm(PathBuf),
 }
 
-impl Solc {
-    pub fn find(checkout: &Path) -> Option<Self> {
-        let from_npm = || {
-            let package = host::find("solcjs")?.parent()?.to_owned();
-            Some(Self::Npm { package, node: host::find("node")? })
-        };
-        let own = host::find("solc").map(Self::Native).or_else(from_npm);
-        let other = exact_version(checkout)
-            .filter(|wanted| !own.as_ref().is_some_and(|own| own.is(wanted)));
-        other.and_then(|version| Some(Self::Exact { version, node: host::find("node")? })).or(own)
+/// The user's compilers: npm's `solcjs`, `solc`, and those that forge has downloaded. Of two with the same
+/// version, the later in that order is taken.
+pub fn installed() -> BTreeMap<Version, Solc> {
+    let from_npm = || {
+        host::find("node")?;
+        let package = host::find("solcjs")?.parent()?.to_owned();
+        let manifest: Value =
+            serde_json::from_slice(&fs::read(package.join("package.json")).ok()?).ok()?;
+        Some((release(manifest["version"].as_str()?)?, Solc::Npm(package)))
+    };
+    let native = || {
+        let solc = host::find("solc")?;
+        let about = tool::ask(&solc, &["--version"], "").ok()?;
+        Some((release(about.split_once("Version: ")?.1)?, Solc::Native(solc)))
+    };
+    let home = std::env::home_dir().map(|home| home.join(".svm"));
+    let data = dirs::named_by("XDG_DATA_HOME", ".local/share").map(|data| data.join("svm"));
+    let folders = data.into_iter().chain(home).filter_map(|svm| fs::read_dir(svm).ok());
+    let of_forge = folders.flatten().flatten().filter_map(|entry| {
+        let version = Version::parse(entry.file_name().to_str()?).ok()?;
+        let solc = entry.path().join(format!("solc-{version}")).canonicalize().ok()?;
+        version.pre.is_empty().then_some((version, Solc::Native(solc)))
+    });
+    from_npm().into_iter().chain(native()).chain(of_forge).collect()
+}
+
+/// The release that a text such as `0.8.7+commit.e28d00a7` starts with.
+pub fn release(text: &str) -> Option<Version> {
+    Version::parse(text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?).ok()
+}
+
+/// A folder in svm's layout that has exactly a project's compilers, so that forge can choose no other.
+#[derive(Clone)]
+pub struct Compilers {
+    folder: PathBuf,
+    /// What the compilers in the folder refer to.
+    needed: Vec<PathBuf>,
+}
+
+impl Compilers {
+    /// Fetches from npm those of `versions` that are not installed.
+    pub fn new(sandbox: &Sandbox, versions: &[Version]) -> Result<Self> {
+        let (mut installed, mut all, mut needed) = (installed(), Vec::new(), Vec::new());
+        for version in versions {
+            let fetched = || anyhow::Ok(Solc::Npm(fetch(sandbox, version)?.join("solc")));
+            let solc = installed.remove(version).map_or_else(fetched, Ok)?;
+            needed.extend(match &solc {
+                Solc::Native(program) => vec![program.clone()],
+                Solc::Npm(package) => {
+                    vec![package.parent().unwrap_or(package).into(), node(version)?]
+                }
+            });
+            all.push((version, solc));
+        }
+        let key = format!("{all:?} {needed:?}");
+        let folder = built::cached("probe", &[WRAPPER.1, &key], sandbox, |folder| {
+            start_svm(folder, "svm")?;
+            all.iter().try_for_each(|(version, solc)| {
+                let place = place_in(&folder.join("svm"), version)?;
+                let package = match solc {
+                    Solc::Native(program) => return Ok(symlink(program, place)?),
+                    Solc::Npm(package) => package,
+                };
+                let [package, node, wrapper] = [package, &node(version)?, &folder.join(WRAPPER.0)]
+                    .map(|path| shell_word(&path.to_string_lossy()));
+                let line =
+                    format!("SOLC_VERSION={version} SOLC_JS={package} exec {node} {wrapper}");
+                write_program(&place, &format!("#!/bin/sh\n{line} \"$@\"\n"))
+            })
+        })?;
+        Ok(Self { folder, needed })
     }
 
-    fn is(&self, wanted: &str) -> bool {
-        match self {
-            Self::Native(solc) => tool::ask(solc, &["--version"], "install solc")
-                .is_ok_and(|about| about.contains(&format!("Version: {wanted}+"))),
-            Self::Npm { package, .. } => {
-                let manifest = fs::read(package.join("package.json")).unwrap_or_default();
-                serde_json::from_slice::<Value>(&manifest)
-                    .is_ok_and(|json| json["version"] == wanted)
-            }
-            Self::Exact { version, .. } => version == wanted,
+    fn mount(&self, job: Job) -> Job {
+        self.needed.iter().fold(job.read(&self.folder), |job, path| job.read(path))
+    }
+
+    pub fn equip(&self, job: Job) -> Job {
+        self.mount(job).env("XDG_DATA_HOME", &self.folder)
+    }
+
+    /// Like [`Self::equip`], for a job whose other programs need their own data folder.
+    pub fn equip_home(&self, job: Job, home: &Path) -> Result<Job> {
+        let link = home.join(".svm");
+        if link.symlink_metadata().is_err() {
+            symlink(self.folder.join("svm"), link)?;
+        }
+        Ok(self.mount(job))
+    }
+}
+
+/// Adds to a bundle the compilers that came from npm, and a launcher for each of `versions`. Forge finds
+/// them if its `HOME` is the bundle's folder `compilers`.
+pub fn bundle(sandbox: &Sandbox, versions: &[Version], bundle: &Path) -> Result<()> {
+    let (folder, installed) = (bundle.join("compilers"), installed());
+    start_svm(&folder, ".svm")?;
+    for version in versions {
+        write_program(&place_in(&folder.join(".svm"), version)?, LAUNCHER_OF_BUNDLE)?;
+        if !installed.contains_key(version) {
+            files::copy_tree(
+                &fetch(sandbox, version)?,
+                &folder.join(format!("{version}/node_modules")),
+            )?;
         }
     }
-
-    pub fn equip(&self, sandbox: &Sandbox, job: Job) -> Result<Job> {
-        let (package, node) = match self {
-            Self::Native(solc) => return Ok(job.read(solc).env("FOUNDRY_SOLC", solc)),
-            Self::Npm { package, node } => (package.clone(), node),
-            Self::Exact { version, node } => (fetch(sandbox, version)?.join("solc"), node),
-        };
-        let folder = built::cached("probe", &[SOLC_FOR_NPM], sandbox, write_wrapper)?;
-        let job = job.read(&folder).read(package.parent().unwrap_or(&package));
-        let job = job.read(node).search_first(node.parent().unwrap_or(node));
-        Ok(job.env("FOUNDRY_SOLC", folder.join("solc.cjs")).env("SOLC_JS", package))
-    }
-
-    /// Adds what a bundle needs to compile, and returns the shell lines that point forge at the compiler.
-    pub fn bundle(&self, sandbox: &Sandbox, folder: &Path) -> Result<String> {
-        write_wrapper(folder)?;
-        let lines = match self {
-            Self::Exact { version, .. } => {
-                files::copy_tree(&fetch(sandbox, version)?, &folder.join("compiler/node_modules"))?;
-                "FOUNDRY_SOLC=$BUNDLE/solc.cjs SOLC_JS=$BUNDLE/compiler/node_modules/solc\n"
-            }
-            _ => {
-                "FOUNDRY_SOLC=$(command -v solc) || FOUNDRY_SOLC=$BUNDLE/solc.cjs\n\
-                 solcjs=$(command -v solcjs) && SOLC_JS=$(dirname \"$(readlink -f \"$solcjs\")\")\n"
-            }
-        };
-        Ok(format!("{lines}export FOUNDRY_SOLC SOLC_JS\n"))
-    }
+    Ok(())
 }
 
-/// Fetches a version of solc, and returns the `node_modules` that holds it.
-fn fetch(sandbox: &Sandbox, version: &str) -> Result<PathBuf> {
-    let wanted = Map::from_iter([("solc".to_owned(), version.into())]);
-    let install = |folder: &Path| npm::install(&wanted, "", folder).map_err(npm::cannot_fetch);
-    Ok(built::cached("node", &["solc", version], sandbox, install)?.join("node_modules"))
+fn start_svm(folder: &Path, name: &str) -> Result<()> {
+    files::write(&folder.join(WRAPPER.0), WRAPPER.1)?;
+    // Forge finds no compiler if this file is missing and it cannot create it.
+    files::write(&folder.join(name).join(".global-version"), "")
 }
 
-fn write_wrapper(folder: &Path) -> Result<()> {
-    files::write(&folder.join("solc.cjs"), SOLC_FOR_NPM)?;
-    Ok(fs::set_permissions(folder.join("solc.cjs"), fs::Permissions::from_mode(0o755))?)
+fn place_in(svm: &Path, version: &Version) -> Result<PathBuf> {
+    let folder = svm.join(version.to_string());
+    files::create_dir(&folder)?;
+    Ok(folder.join(format!("solc-{version}")))
 }
 
-/// The exact version that most `pragma`s in the sources require. A test's `pragma` counts only if the
-/// settings name that version too.
-fn exact_version(checkout: &Path) -> Option<String> {
-    let layout =
-        Layout::of(checkout).ok().filter(|layout| checkout.join(&layout.sources).is_dir())?;
-    let exact = text::pattern(r"(?m)^\s*pragma\s+solidity\s*=?\s*(0\.[5-9]\.[0-9]{1,3})\s*;");
-    let mut votes: BTreeMap<String, usize> = BTreeMap::new();
-    for (file, source) in packages::own_sources(checkout) {
-        let Some(found) = exact.captures(&source) else { continue };
-        if Path::new(&file).starts_with(&layout.sources)
-            || layout.solc.as_deref() == Some(&found[1])
-        {
-            *votes.entry(found[1].to_owned()).or_default() += 1;
-        }
-    }
-    votes.into_iter().max_by_key(|(_, votes)| *votes).map(|(version, _)| version)
+fn write_program(path: &Path, text: &str) -> Result<()> {
+    files::write(path, text)?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
+}
+
+fn not_installed(version: &Version, why: &str) -> anyhow::Error {
+    Blocked::toolchain_missing(format!(
+        "solc {version} is needed; run `forge build --use {version}` once, so that forge downloads it. {why}"
+    ))
+}
+
+fn node(version: &Version) -> Result<PathBuf> {
+    let why = "With Node.js and npm installed, stakeout fetches it.";
+    host::find("node").ok_or_else(|| not_installed(version, why))
+}
+
+/// Fetches a version of solc, and returns the `node_modules` that holds it. Some of npm's packages hold
+/// another compiler than their number says, and were published again with `-fixed` after that number.
+fn fetch(sandbox: &Sandbox, version: &Version) -> Result<PathBuf> {
+    let node = node(version)?;
+    let folder =
+        built::cached("node", &["checked solc", &version.to_string()], sandbox, |folder| {
+            let attempt = |suffix: &str| -> Result<Result<(), String>> {
+                let wanted =
+                    Map::from_iter([("solc".to_owned(), format!("{version}{suffix}").into())]);
+                files::remove_tree(folder)?;
+                registry::install(sandbox, &wanted, folder)?;
+                files::write(&folder.join(WRAPPER.0), WRAPPER.1)?;
+                let job = Job::new(&node, folder, BUILD_TIME).read(&node).stdin("{}");
+                let job = job
+                    .args([WRAPPER.0, "--standard-json"])
+                    .env("SOLC_VERSION", version.to_string());
+                let check = sandbox.run(&job)?;
+                Ok(if check.succeeded() { Ok(()) } else { Err(text::clip(&check.stderr, 1000)) })
+            };
+            let explain =
+                |why: String| not_installed(version, &format!("npm did not supply it: {why}"));
+            let Err(wrong) = attempt("").map_err(|cause| explain(format!("{cause:#}")))? else {
+                return Ok(());
+            };
+            attempt("-fixed")
+                .map_err(|cause| explain(format!("{wrong}{cause:#}")))?
+                .map_err(explain)
+        });
+    sandbox.cancel().check()?;
+    Ok(folder?.join("node_modules"))
 }

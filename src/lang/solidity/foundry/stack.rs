@@ -1,10 +1,7 @@
 //! The stack of a failed test, with the internal functions that source maps show in each call.
 
-use std::path::Path;
-
-use super::TESTS;
-use super::artifacts::Artifact;
-use super::calls::{Ending, Trace, owner_of};
+use super::artifacts::{Artifact, Compiled};
+use super::calls::{Ending, Trace};
 use super::natspec::{self, Revert};
 use super::outline::{Definition, Outline};
 use super::results::Call;
@@ -37,13 +34,14 @@ fn member_of<'a>(entry: &SourceRange, outline: &'a Outline) -> Option<&'a Defini
 
 fn is_targets(entry: &SourceRange, outline: &Outline) -> bool {
     let member = member_of(entry, outline);
-    member.is_some_and(|member| owner_of(&outline.source_of(member).file) == Owner::Target)
+    member.is_some_and(|member| outline.source_of(member).owner == Owner::Target)
 }
 
 /// Whether any step was compiled from one of the target's definitions.
-pub fn runs_target(trace: &Trace, outline: &Outline) -> bool {
+pub fn runs_target(trace: &Trace, compiled: &Compiled) -> bool {
     trace.calls().filter(|call| !call.steps.is_empty()).any(|call| {
-        let Some(map) = trace.contract_of(call).map(|one| map_of(call, one)) else { return false };
+        let Some(contract) = trace.contract_of(call) else { return false };
+        let (map, outline) = (map_of(call, contract), compiled.outline_of(contract));
         call.steps.iter().filter_map(|step| map.at(*step)).any(|entry| is_targets(entry, outline))
     })
 }
@@ -54,11 +52,12 @@ impl Stack {
     }
 
     /// Reads the stack from a trace that has steps.
-    pub fn read(trace: &Trace, outline: &Outline) -> Self {
+    pub fn read(trace: &Trace, compiled: &Compiled) -> Self {
         let mut stack = Self::default();
         for call in trace.failed_calls() {
             let (external, depth) = (trace.frame_of(call), stack.frames.len());
-            if let Some(map) = trace.contract_of(call).map(|contract| map_of(call, contract)) {
+            if let Some(contract) = trace.contract_of(call) {
+                let (map, outline) = (map_of(call, contract), compiled.outline_of(contract));
                 let entries = map.stack(&call.steps, |entry| member_of(entry, outline).is_some());
                 let mut places: Vec<_> =
                     entries.iter().filter_map(|at| Some((*at, member_of(at, outline)?))).collect();
@@ -77,7 +76,7 @@ impl Stack {
 
     fn push(&mut self, entry: &SourceRange, member: &Definition, outline: &Outline) {
         let source = outline.source_of(member);
-        let (owner, line) = (owner_of(&source.file), source.line_at(entry.span.start));
+        let (owner, line) = (source.owner, source.line_at(entry.span.start));
         if self.frames.is_empty() {
             self.expression = source.text.get(entry.span.clone()).map(String::from);
             self.line = source.line_text(line).to_owned();
@@ -96,7 +95,7 @@ impl Stack {
         self
     }
 
-    pub fn failure(&self, ending: &Ending, reason: &str, root: &Path) -> Failure {
+    pub fn failure(&self, ending: &Ending, reason: &str, roots: &Roots) -> Failure {
         let (failure, frames) = if ending.is_out_of_gas() {
             let frames = self.frames.iter().map(|frame| Frame { line: None, ..frame.clone() });
             (Failure::new(FailureKind::Hang, "", "ran out of gas"), frames.collect())
@@ -104,7 +103,6 @@ impl Stack {
             let error = text::one_line(ending.error_name(reason), 100);
             (Failure::new(FailureKind::Revert, error, reason), self.frames.clone())
         };
-        let roots = Roots::new(root, &root.join(TESTS));
         let failure = roots.place_at(failure, frame::innermost(&frames), &frames);
         Failure {
             entry: frame::inside_target(&frames).last().map(Frame::as_entry),

@@ -15,14 +15,15 @@ use anyhow::Result;
 
 use super::artifacts::{self, Compiled};
 use super::calls::{self, Ending, TestResult, Trace};
-use super::config::{self, GAS_LIMIT, Optimiser};
+use super::config::{GAS_LIMIT, Optimiser};
 use super::loops::Counts;
 use super::results::{self, Test};
 use super::stack::{self, Stack};
-use super::{CONFIG, Project, TESTS, make_measurable, test_name};
+use super::{Project, make_measurable, test_name};
 use crate::base::files::{self, Scratch};
 use crate::record::Reason;
 use crate::sandbox::{Finished, Job, MIB, Sandbox};
+use crate::toolchain::frame::Roots;
 use crate::toolchain::{Launch, Program, Refusal, Run};
 
 const RUN_TIME: Duration = Duration::from_mins(2);
@@ -34,8 +35,9 @@ const TRACEABLE_GAS: u64 = 2_000_000;
 pub struct TestFile {
     project: Project,
     sandbox: Sandbox,
-    /// The test file's path from the project's root.
+    /// The test file's path from the repository's root.
     entry: String,
+    roots: Roots,
     shipped: Arc<Build>,
     /// Builds with other optimiser settings, each made when first needed. `None` means that the build
     /// failed.
@@ -51,20 +53,6 @@ struct Build {
     compiled: Compiled,
 }
 
-/// Forge, set to build the tests in `root` with this optimiser, and to write what it builds in `kept`.
-fn forge_job(
-    project: &Project,
-    sandbox: &Sandbox,
-    root: &Path,
-    kept: &Path,
-    optimiser: Optimiser,
-) -> Result<Job> {
-    let config = kept.with_extension("toml");
-    let shipped = std::fs::read_to_string(root.join(CONFIG))?;
-    files::write(&config, config::with_optimiser(&shipped, optimiser)?)?;
-    Ok(project.forge_for_tests(sandbox, root, kept)?.read(&config).env("FOUNDRY_CONFIG", config))
-}
-
 impl Build {
     /// The inner error is the compiler's complaint.
     fn new(
@@ -75,7 +63,7 @@ impl Build {
     ) -> Result<Result<Self, String>> {
         let (root, kept) =
             (scratch.join(TestFile::PROJECT), scratch.join(format!("{optimiser:?}")));
-        let plain = forge_job(project, sandbox, &root, &kept, optimiser)?;
+        let plain = project.forge(sandbox, &root, &kept, optimiser)?;
         let mut forge = plain.clone().env("FOUNDRY_AST", "true");
         let mut built = sandbox.run(&forge.clone().arg("build"))?;
         // Forge cannot read the syntax tree of a very deep expression.
@@ -86,7 +74,7 @@ impl Build {
         if !built.succeeded() {
             return Ok(Err(built.output()));
         }
-        Ok(Ok(Self { forge, compiled: artifacts::read(&root, &kept.join("out"))? }))
+        Ok(Ok(Self { forge, compiled: artifacts::read(&root, &kept, project.layout(sandbox)?)? }))
     }
 }
 
@@ -102,10 +90,12 @@ impl TestFile {
     ) -> Result<Self> {
         let built = Build::new(project, sandbox, scratch.path(), Optimiser::AsShipped)?;
         let shipped = built.map_err(Refusal::does_not_build)?;
+        let (layout, root) = (project.layout(sandbox)?, scratch.path().join(Self::PROJECT));
         Ok(Self {
+            roots: Roots::new(&root, &root.join(layout.callers())),
             project: project.clone(),
             sandbox: sandbox.clone(),
-            entry: format!("{TESTS}/{entry}"),
+            entry: layout.caller(entry),
             shipped: Arc::new(shipped),
             others: Mutex::default(),
             stacks: Mutex::default(),
@@ -138,7 +128,7 @@ impl TestFile {
     /// refines their locations.
     pub fn run_each(&self, prefix: &str) -> Result<BTreeMap<String, TestResult>> {
         let finished = self.sandbox.run(&self.as_shipped(prefix))?;
-        let each = calls::interpret(&finished, &self.shipped.compiled, &self.root());
+        let each = calls::interpret(&finished, &self.shipped.compiled, &self.roots);
         Ok(each.into_iter().map(|seen| (seen.test.clone(), seen)).collect())
     }
 
@@ -157,7 +147,7 @@ impl TestFile {
             stacks.insert(seen.test.clone(), stack);
         }
         if let Some(stack) = &stacks[&seen.test] {
-            seen.place(stack, &self.root());
+            seen.place(stack, &self.roots);
         }
         Ok(())
     }
@@ -190,7 +180,7 @@ impl TestFile {
         let file = scratch.path().join("steps.json");
         // Write to a file, since the output is far larger than the sandbox captures.
         let shell = build.forge.clone().program("sh").args(["-c", r#"exec "$@" >"$0""#]).arg(&file);
-        let job = shell.arg(&self.project.forge).args(["test", "-vvvvv", "--threads=1"]);
+        let job = shell.arg(&self.project.forge.program).args(["test", "-vvvvv", "--threads=1"]);
         let job = self.select(job, &format!("{test}(")).write(scratch.path());
         self.sandbox.run(&job.memory(MEMORY_FOR_STEPS))?;
         let suites = serde_json::from_reader(BufReader::new(File::open(&file)?));
@@ -202,7 +192,7 @@ impl TestFile {
             let Some(outcome) = self.run_with_steps(build, test)? else { return Ok(None) };
             let trace = Trace::new(&outcome, &build.compiled.artifacts);
             let is_same = trace.ending().is_some_and(|other| other.is_like(ending));
-            Ok(is_same.then(|| Stack::read(&trace, &build.compiled.outline)))
+            Ok(is_same.then(|| Stack::read(&trace, &build.compiled)))
         })
     }
 
@@ -223,7 +213,10 @@ impl TestFile {
             files::copy_tree(&self.root(), &root)?;
             make_measurable(&self.shipped.compiled.outline, &root)?;
         }
-        let forge = forge_job(&self.project, &self.sandbox, &root, &kept, Optimiser::AsShipped)?;
+        let forge = self
+            .project
+            .forge(&self.sandbox, &root, &kept, Optimiser::Off)?
+            .env("SOLC_ANSWERS", &kept);
         for options in [&[][..], &["--ir-minimum"]] {
             let scratch = self.sandbox.scratch()?;
             let job = forge.clone().write(scratch.path());
@@ -232,7 +225,10 @@ impl TestFile {
             let job = job.env("FOUNDRY_GAS_LIMIT", gas.to_string());
             self.sandbox.run(&self.select(job, &format!("{test}(")))?;
             if let Ok(lcov) = files::read_inside(scratch.path(), "lcov", 256 * MIB) {
-                return Ok(Counts::from_lcov(&String::from_utf8_lossy(&lcov)));
+                return Ok(Counts::from_lcov(
+                    &String::from_utf8_lossy(&lcov),
+                    self.project.layout(&self.sandbox)?,
+                ));
             }
         }
         Ok(Counts::default())
@@ -244,9 +240,11 @@ impl TestFile {
             return Ok(true);
         }
         let in_steps = |build: &Build| {
-            let Compiled { artifacts, outline } = &build.compiled;
+            let compiled = &build.compiled;
             let outcome = self.run_with_steps(build, &seen.test)?;
-            Ok(outcome.map(|outcome| stack::runs_target(&Trace::new(&outcome, artifacts), outline)))
+            Ok(outcome.map(|outcome| {
+                stack::runs_target(&Trace::new(&outcome, &compiled.artifacts), compiled)
+            }))
         };
         // Steps catch a read of a constant. Line counts catch the set-up, and work for a test of any
         // length.
@@ -256,7 +254,7 @@ impl TestFile {
 
     /// The result of the selected test. If two tests have the same name, it prefers one that failed.
     fn interpret(&self, finished: &Finished) -> Option<TestResult> {
-        calls::interpret(finished, &self.shipped.compiled, &self.root()).pop()
+        calls::interpret(finished, &self.shipped.compiled, &self.roots).pop()
     }
 }
 

@@ -36,8 +36,8 @@ pub fn list(
     sandbox: &Sandbox,
     entry: Option<&str>,
 ) -> Result<Option<Listing>> {
-    let (layout, mut listing) = (Layout::of(project.checkout())?, Listing::default());
-    let files = files_in_reach(before.change, project, &layout);
+    let (layout, mut listing) = (project.layout(sandbox)?, Listing::default());
+    let files = files_in_reach(before.change, project, layout);
     if files.is_empty() {
         return Ok(Some(listing));
     }
@@ -62,7 +62,7 @@ pub fn list(
             listing.out_of_reach.push(Note::new(one.unit.name, why));
             continue;
         }
-        match Contract::of_change(one, &compiled, &layout, &mut listing.out_of_reach) {
+        match Contract::of_unit(one, &compiled, layout, &mut listing.out_of_reach) {
             Err(why) => listing.out_of_reach.push(Note::new(one.unit.name, why)),
             Ok(mut contract) => {
                 further += usize::from(!is_needed);

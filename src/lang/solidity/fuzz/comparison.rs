@@ -55,7 +55,7 @@ pub fn outline_base(before: Before, sandbox: &Sandbox, files: &[String]) -> Resu
     if files.is_empty() {
         return Ok(Compiled::default());
     }
-    Project::open(before.checkout, &before.project.lockfile)?.outline(sandbox, &files)
+    Project::open(before.checkout, before.project)?.outline(sandbox, &files)
 }
 
 impl Comparison {

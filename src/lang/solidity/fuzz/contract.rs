@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use semver::Version;
 
 use super::abi::{self, Function};
 use super::changed::Affected;
@@ -11,9 +12,10 @@ use super::comparison::{Base, Comparison};
 use super::deployment::Deployment;
 use super::oracles::Oracles;
 use super::source_file::{ABSTRACT, SourceFile};
+use super::units;
 use super::wrapper::{Forwarder, Wrapper};
 use crate::lang::Project as _;
-use crate::lang::solidity::foundry::{Compiled, Layout, Outline, Project};
+use crate::lang::solidity::foundry::{Compiled, Layout, Outline, Project, paths};
 use crate::record::{Location, Note, layout};
 use crate::sandbox::Sandbox;
 
@@ -22,6 +24,10 @@ pub struct Contract {
     pub name: String,
     /// The target's files that the contract is built from, its own first.
     pub files: Vec<String>,
+    /// The folder of the tests that import the contract.
+    callers: String,
+    /// The contract's compiler, if that is too old for a harness to import the contract.
+    pub old_compiler: Option<Version>,
     /// The callable methods. Those that change state come first.
     pub methods: Vec<Function>,
     pub deployment: Deployment,
@@ -38,31 +44,72 @@ pub struct Contract {
 pub struct Listing {
     pub contracts: Vec<Contract>,
     pub out_of_reach: Vec<Note>,
-    /// The outline of the code in reach of a change. It is empty outside `--diff`.
+    /// The outline of the code in reach of a change, or else of the code that is called through wrappers.
     pub outline: Outline,
 }
 
-pub fn list(project: &Project, sandbox: &Sandbox) -> Result<Listing> {
+/// Lists the contracts that can be deployed, and the libraries and free functions that none of them uses.
+/// Those are left out if `entry`, which is about to be searched, is one of the former.
+pub fn list(project: &Project, sandbox: &Sandbox, entry: Option<&str>) -> Result<Listing> {
     let (checkout, mut listing) = (project.checkout(), Listing::default());
-    let layout = Layout::of(checkout)?;
+    let (layout, mut artifacts) = (project.layout(sandbox)?, project.artifacts(sandbox)?);
+    artifacts.retain(|one| layout.ships(&one.file));
+    // Several compilers may have built one contract.
+    artifacts.sort_by_key(|one| (one.file.clone(), one.name.clone(), one.is_old()));
+    artifacts.dedup_by_key(|one| (one.file.clone(), one.name.clone()));
     let mut parts = Vec::new();
-    for artifact in project.artifacts(sandbox)?.iter().filter(|one| layout.ships(&one.file)) {
+    for artifact in &artifacts {
         let source = SourceFile::read(checkout, &artifact.file);
         let is = |kind: &str| source.declares(kind, &artifact.name);
         if is("library") || is(ABSTRACT) {
-            parts.push((artifact.name.clone(), artifact.file.clone()));
+            parts.push((&artifact.name, &artifact.file));
         } else if !is("interface") {
             let (name, abi) = ([&*artifact.file, &artifact.name], abi::of(artifact));
-            match Contract::new(name, &abi, &artifact.sources, &layout, &mut listing.out_of_reach) {
-                Ok(contract) => listing.contracts.push(contract),
+            let old_compiler = artifact.compiler.clone().filter(|_| artifact.is_old());
+            match Contract::new(name, &abi, &artifact.sources, layout, &mut listing.out_of_reach) {
+                // Before Solidity 0.6, nothing marks a contract as abstract but its lack of code.
+                Ok(_) if artifact.creation.object.len() <= 2 => {
+                    parts.push((&artifact.name, &artifact.file))
+                }
+                Ok(contract) => listing.contracts.push(Contract { old_compiler, ..contract }),
                 Err(why) => listing.out_of_reach.push(Note::new(&artifact.name, why)),
             }
         }
     }
-    parts.retain(|(_, file)| !listing.contracts.iter().any(|one| one.files.contains(file)));
+    if listing.contracts.iter().any(|one| Some(&*one.entry()) == entry) {
+        return Ok(listing);
+    }
+    let mut unused = layout.shipped_files(checkout);
+    unused.retain(|file| !listing.contracts.iter().any(|one| one.files.contains(file)));
+    parts.retain(|(_, file)| unused.contains(file));
+    unused.retain(|file| {
+        let is_old = artifacts.iter().any(|one| one.file == *file && one.is_old());
+        !is_old && SourceFile::read(checkout, file).has_functions_outside_contracts()
+    });
+    if !unused.is_empty() {
+        add_libraries(project.outline(sandbox, &unused)?, &unused, layout, &mut listing);
+    }
+    parts.retain(|(name, file)| {
+        !listing.contracts.iter().any(|one| (&one.name, &one.file) == (name, file))
+    });
     let why = "it cannot be deployed by itself, and no contract that can be uses it";
     listing.out_of_reach.extend(parts.into_iter().map(|(name, _)| Note::new(name, why)));
     Ok(listing)
+}
+
+/// Adds a wrapper for each library in `files`, and for the free functions of each.
+fn add_libraries(compiled: Compiled, files: &[String], layout: &Layout, listing: &mut Listing) {
+    let mut units = units::list(&compiled.outline);
+    units.retain(|unit| !unit.is_contract() && files.iter().any(|file| file == unit.file));
+    for unit in units {
+        let near = unit.members.iter().map(|member| (member.id, 0)).collect();
+        let whole = Affected { unit, near, changed: BTreeSet::new() };
+        match Contract::of_unit(&whole, &compiled, layout, &mut listing.out_of_reach) {
+            Ok(contract) => listing.contracts.push(contract),
+            Err(why) => listing.out_of_reach.push(Note::new(whole.unit.name, why)),
+        }
+    }
+    listing.outline = compiled.outline;
 }
 
 impl Contract {
@@ -79,6 +126,8 @@ impl Contract {
             return Err("its file's name cannot be written in an import");
         } else if name.starts_with("Mock") || name.ends_with("Mock") {
             return Err("by its name it is a stand-in for tests");
+        } else if abi.iter().any(|one| matches!(&*one.name, "IS_TEST" | "IS_SCRIPT")) {
+            return Err("it is a test or a deployment script");
         }
         let is_callable = |one: &&Function| matches!(&*one.kind, "function" | "receive");
         let (mut methods, odd): (Vec<_>, Vec<_>) =
@@ -95,6 +144,8 @@ impl Contract {
         Ok(Self {
             file: file.to_owned(),
             name: name.to_owned(),
+            callers: layout.callers(),
+            old_compiler: None,
             files: std::iter::once(file.to_owned()).chain(others.cloned()).collect(),
             deployment: Deployment::new(abi)
                 .ok_or("its constructor's arguments cannot be made up")?,
@@ -106,7 +157,8 @@ impl Contract {
         })
     }
 
-    pub fn of_change(
+    /// Describes a unit. A library gets only the functions that are `near`.
+    pub fn of_unit(
         affected: &Affected,
         compiled: &Compiled,
         layout: &Layout,
@@ -156,6 +208,11 @@ impl Contract {
     /// Whether the code before the change has this method too.
     pub fn is_old(&self, method: &Function) -> bool {
         self.base().is_some_and(|base| base.signatures.contains(&method.signature()))
+    }
+
+    /// How a harness imports one of the target's files.
+    pub fn import_of(&self, file: &str) -> String {
+        paths::relative(&self.callers, file)
     }
 
     /// The contract's name in a hypothesis.

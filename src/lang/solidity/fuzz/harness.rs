@@ -11,6 +11,10 @@ use crate::record::Files;
 
 /// The first lines of every generated file.
 pub const HEADER: &str = "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n";
+/// The first lines of a file that is compiled with the target's own tests, however old their compiler is.
+pub const OPEN_HEADER: &str = "// SPDX-License-Identifier: MIT\npragma solidity >=0.5.0;\npragma experimental ABIEncoderV2;\n";
+/// The file that has an old compiler build the target.
+const OLD_TARGET: &str = "OldTarget.sol";
 pub const ENTRY: &str = "Search.t.sol";
 pub const REPRO: &str = "Repro.t.sol";
 pub const HAS_HOLDER: &str = "hasHolder";
@@ -36,9 +40,16 @@ pub fn files(contract: &Contract) -> Files {
 /// What both a search and a reproducer import. A wrapper gets only the methods that are `called`.
 fn shared_files(contract: &Contract, called: &[&Function]) -> Files {
     let source =
-        contract.wrapper.as_ref().map(|one| one.source(|file| format!("../{file}"), called));
+        contract.wrapper.as_ref().map(|one| one.source(|file| contract.import_of(file), called));
     let wrapper = source.map(|source| (wrapper::FILE.to_owned(), source.into_bytes()));
-    wrapper.into_iter().chain([(KIT.0.to_owned(), KIT.1.into())]).collect()
+    let old = contract.old_compiler.as_ref().map(|version| {
+        let import = contract.import_of(&contract.file);
+        let source = format!(
+            "// SPDX-License-Identifier: MIT\npragma solidity {version};\n\nimport \"{import}\";\n"
+        );
+        (OLD_TARGET.to_owned(), source.into_bytes())
+    });
+    wrapper.into_iter().chain(old).chain([(KIT.0.to_owned(), KIT.1.into())]).collect()
 }
 
 /// A plain test contract with these functions in it, which shows that the contract has a `fault`.
@@ -63,13 +74,21 @@ pub fn caller(index: usize) -> String {
 }
 
 fn imports(contract: &Contract) -> String {
+    let kit = "import {Kit, PlainToken} from \"./Kit.sol\";";
     let (name, path) = match contract.wrapper {
+        _ if contract.old_compiler.is_some() => return kit.to_owned(),
         Some(_) => (wrapper::NAME, format!("./{}", wrapper::FILE)),
-        None => (&*contract.name, format!("../{}", contract.file)),
+        None => (&*contract.name, contract.import_of(&contract.file)),
     };
-    format!(
-        "import {{Kit, PlainToken}} from \"./Kit.sol\";\nimport {{{name} as Target}} from \"{path}\";"
-    )
+    format!("{kit}\nimport {{{name} as Target}} from \"{path}\";")
+}
+
+/// An expression for the contract's creation code. Forge supplies that of a contract that cannot be imported.
+fn creation_code(contract: &Contract) -> String {
+    match &contract.old_compiler {
+        Some(version) => format!("vm.getCode(\"{}:{version}\")", contract.name),
+        None => "type(Target).creationCode".to_owned(),
+    }
 }
 
 /// The statements that come before any deployment.
@@ -86,7 +105,7 @@ fn deploy(contract: &Contract, code: &str, plan: &[String]) -> Vec<String> {
 
 /// The statements that deploy the contract, with `plan` among them.
 pub fn set_up(contract: &Contract, plan: &[String]) -> Vec<String> {
-    [begin(contract), deploy(contract, "type(Target).creationCode", plan)].concat()
+    [begin(contract), deploy(contract, &creation_code(contract), plan)].concat()
 }
 
 /// Indents statements as the body of a function.
@@ -123,10 +142,10 @@ fn source(contract: &Contract) -> String {
     let plans: Vec<_> = plans
         .map(|(index, plan)| format!("if (which == {index}) {{ {} }}", plan.join(" ")))
         .collect();
-    let (mut imports, mut code) = (imports(contract), "type(Target).creationCode");
+    let (mut imports, mut code) = (imports(contract), creation_code(contract));
     if let Some(base) = contract.base() {
         imports += &format!("\nimport {{{} as Base}} from \"./{}\";", base.name, base.file);
-        code = "isBase ? type(Base).creationCode : type(Target).creationCode";
+        code = format!("isBase ? type(Base).creationCode : {code}");
     }
     let mut start: Vec<String> = methods.iter().map(|method| describe(method, contract)).collect();
     if let Some(Comparison { near, numbers, texts, .. }) = comparison {
@@ -221,7 +240,7 @@ contract Search {{
     function test_shrink() public {{ calls.shrink(); }}
 }}
 "#,
-        deploy = indented(&deploy(contract, code, &plans)),
+        deploy = indented(&deploy(contract, &code, &plans)),
         begin = indented(&begin(contract)),
         has_base = contract.base().is_some(),
         start = indented(&start),

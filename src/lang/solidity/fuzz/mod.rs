@@ -1,7 +1,7 @@
 //! Fuzzing Solidity with forge.
 //!
 //! Each `contract` gets a `harness` that makes `sequences` of calls and checks `oracles`. A `suite` is
-//! tests that someone wrote. Both `search` in a `scratch_project`, and each failure needs a `proof`. Under
+//! tests that someone wrote, or that drive their Echidna or Medusa `properties`. Both `search` in a `scratch_project`, and each failure needs a `proof`. Under
 //! `--diff`, the `units` that run `changed` code get a `wrapper` if they need one, and a `comparison` with
 //! the base.
 
@@ -15,6 +15,7 @@ mod harness;
 mod literals;
 mod oracles;
 mod proof;
+mod properties;
 mod replay;
 mod scratch_project;
 mod search;
@@ -33,7 +34,7 @@ use anyhow::Result;
 use crate::fuzz::{self, Engine, Listed, SUITE_PASS, SearchContext};
 use crate::gate;
 use crate::lang::Project as _;
-use crate::lang::solidity::foundry::{Layout, Project, TESTS};
+use crate::lang::solidity::foundry::Project;
 use crate::record::{Files, Harness, HarnessKind, Level, Location, Outcome, Subject};
 use crate::sandbox::Sandbox;
 use crate::work::Work;
@@ -51,7 +52,14 @@ impl Engine for Project {
 
     fn list(&self, _: &Subject, context: &SearchContext) -> Result<fuzz::Listing> {
         let listing = list(self, context, None)?;
-        let tests = sources::Tests::of_target(context.checkout, &Layout::of(context.checkout)?);
+        let tests = sources::Tests::of_target(context.checkout, self.layout(context.sandbox)?);
+        let suites = properties::list(&tests).into_iter().map(|suite| Listed {
+            kind: HarnessKind::Test,
+            package: String::new(),
+            name: suite.entry(),
+            location: suite.location(),
+            priority: Level::High,
+        });
         let contracts = listing.contracts.iter().map(|one| list_contract(one, context));
         let tests = tests.with_properties().into_iter().map(|file| Listed {
             kind: HarnessKind::Test,
@@ -60,7 +68,7 @@ impl Engine for Project {
             location: Location { file: Some(file.to_owned()), ..Location::default() },
             priority: Level::Medium,
         });
-        let searches = contracts.chain(tests).collect();
+        let searches = contracts.chain(suites).chain(tests).collect();
         Ok(fuzz::Listing { searches, not_examined: listing.out_of_reach, missing: Vec::new() })
     }
 
@@ -90,6 +98,7 @@ impl Engine for Project {
                 options: RunOptions::default(),
                 is_targets_own: false,
                 pass: SUITE_PASS,
+                driven: None,
             },
             context,
         )
@@ -100,24 +109,35 @@ impl Engine for Project {
 fn list(project: &Project, context: &SearchContext, entry: Option<&str>) -> Result<Listing> {
     let of_change =
         context.before.map(|before| changed::list(project, before, context.sandbox, entry));
-    of_change.transpose()?.flatten().map_or_else(|| contract::list(project, context.sandbox), Ok)
+    of_change
+        .transpose()?
+        .flatten()
+        .map_or_else(|| contract::list(project, context.sandbox, entry), Ok)
 }
 
 fn run_own_tests(project: &Project, harness: &Harness, context: &SearchContext) -> Result<Work> {
-    let layout = Layout::of(context.checkout)?;
-    let files = sources::Tests::of_target(context.checkout, &layout).with_imports(&harness.entry);
+    let layout = project.layout(context.sandbox)?;
+    let tests = sources::Tests::of_target(context.checkout, layout);
+    let driven = properties::list(&tests).into_iter().find(|one| one.entry() == harness.entry);
+    let (files, entry) = match &driven {
+        Some(suite) => (suite.files(context.checkout, &tests), properties::DRIVER),
+        None => (tests.with_imports(&harness.entry), sources::place(&harness.entry, layout)),
+    };
     if files.is_empty() {
         return Ok(Work::ended(Outcome::Unable, "it is no test file of the target"));
     }
-    let path = format!("--match-path={TESTS}/{}", sources::place(&harness.entry));
+    let path = format!("--match-path={}", globset::escape(&layout.caller(entry)));
+    // Echidna and Medusa go on after a call that reverts.
+    let is_strict = layout.fails_on_revert && driven.is_none();
+    let driven = driven.map(|suite| suite.location());
     let options = RunOptions {
         args: vec![path, format!("--match-test={PROPERTIES}")],
-        env: vec![("FOUNDRY_INVARIANT_FAIL_ON_REVERT", layout.fails_on_revert.to_string())],
+        env: vec![("FOUNDRY_INVARIANT_FAIL_ON_REVERT", is_strict.to_string())],
         ..RunOptions::default()
     };
     suite::run(
         project,
-        &Suite { files, options, is_targets_own: true, pass: harness.pass },
+        &Suite { files, options, is_targets_own: true, pass: harness.pass, driven },
         context,
     )
 }

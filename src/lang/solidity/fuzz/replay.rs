@@ -4,13 +4,13 @@ use alloy_dyn_abi::{DynSolType, DynSolValue};
 use alloy_primitives::{Address, B256, U256, hex};
 use regex::Regex;
 
-use super::harness::HEADER;
+use super::harness::OPEN_HEADER;
 use super::proof::{Body, Replay};
 use super::source_file::SourceFile;
 use super::{abi, literals, sources};
 use crate::base::text;
 use crate::lang::solidity::foundry::results::{Counterexample, Input, Test};
-use crate::lang::solidity::foundry::selector;
+use crate::lang::solidity::foundry::{Layout, selector};
 use crate::record::Files;
 
 const MOST_VARIED: usize = 6;
@@ -37,6 +37,8 @@ pub struct FailedTest<'a> {
     pub test: &'a Test,
     /// The test's file and what it imports.
     files: Files,
+    /// The path of the test's file in `test/`.
+    place: &'a str,
     /// Whether the test is public and has simple parameters, so that a replay can call it by name.
     is_direct: bool,
     has_after_invariant: bool,
@@ -44,15 +46,21 @@ pub struct FailedTest<'a> {
 
 impl<'a> FailedTest<'a> {
     /// `suite` has the test's file among others, by their paths in `test/`.
-    pub fn new(test: &'a Test, suite: &Files) -> Self {
-        let files = sources::Tests::of_suite(suite).with_imports(&test.file);
+    pub fn new(test: &'a Test, suite: &Files, layout: &Layout) -> Self {
+        let files = sources::Tests::of_suite(suite, layout).with_imports(&test.file);
         let sources: Vec<SourceFile> = files.values().map(|bytes| SourceFile::new(bytes)).collect();
         let name = regex::escape(test.name());
         let header = Regex::new(&format!(r"function\s+{name}\s*\(\s*{SIMPLE}\)[^{{;]*\bpublic\b"));
         let is_direct = header.is_ok_and(|it| sources.iter().any(|one| it.is_match(&one.code)));
         let has_after_invariant =
             sources.iter().any(|one| one.declares("function", "afterInvariant"));
-        Self { test, files, is_direct, has_after_invariant }
+        Self {
+            test,
+            place: sources::place(&test.file, layout),
+            files,
+            is_direct,
+            has_after_invariant,
+        }
     }
 
     /// The statements that call the test with `data`. Only a direct call keeps a prank that the set-up
@@ -162,7 +170,7 @@ impl Replay for FailedTest<'_> {
     }
 
     fn files(&self, tests: &str) -> Files {
-        let Test { contract, file, .. } = self.test;
+        let Test { contract, .. } = self.test;
         let (cheats, helpers) = match tests.contains("replayMustPass(") {
             true => (
                 "\ninterface ReplayCheats {\n    function prank(address sender, address origin) external;\n}\n",
@@ -171,9 +179,9 @@ impl Replay for FailedTest<'_> {
             false => ("", ""),
         };
         let source = format!(
-            "{HEADER}\nimport {{{contract}}} from \"./{}\";\n{cheats}\n\
+            "{OPEN_HEADER}\nimport {{{contract}}} from \"./{}\";\n{cheats}\n\
              /// A failure of `{}`, with its input fixed.\ncontract StakeoutReplay is {contract} {{{tests}{helpers}}}\n",
-            sources::place(file),
+            self.place,
             self.test.label(),
         );
         let mut files = self.files.clone();

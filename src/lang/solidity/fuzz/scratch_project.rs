@@ -10,9 +10,8 @@ use walkdir::WalkDir;
 use crate::base::files::{self, Scratch};
 use crate::base::text;
 use crate::fuzz::mutants::Mutant;
-use crate::lang::Project as _;
 use crate::lang::solidity::foundry::results::{self, Test};
-use crate::lang::solidity::foundry::{Layout, Outline, Project, make_measurable};
+use crate::lang::solidity::foundry::{Layout, Optimiser, Outline, Project, make_measurable};
 use crate::record::{Files, Lines};
 use crate::sandbox::{End, Finished, Job, MIB, Sandbox};
 
@@ -34,7 +33,9 @@ pub struct ScratchProject<'a> {
     layout: Layout,
     /// The project's folder, which forge can only read.
     root: PathBuf,
-    job: Job,
+    /// Forge with the settings for coverage, and with those that ship.
+    measuring: Job,
+    plain: Job,
     command: usize,
     _scratch: Scratch,
 }
@@ -68,9 +69,13 @@ impl<'a> ScratchProject<'a> {
         let scratch = sandbox.scratch()?;
         let (root, kept) = (scratch.path().join("project"), scratch.path().join("kept"));
         project.copy_with_tests(sandbox, tests, &root)?;
-        let job = project.forge_for_tests(sandbox, &root, &kept)?.keep_all_output().counted();
-        let layout = Layout::of(project.checkout())?;
-        Ok(Self { sandbox, layout, root, job, command: 0, _scratch: scratch })
+        let forge = |optimiser| {
+            let job = project.forge(sandbox, &root, &kept, optimiser)?.env("SOLC_ANSWERS", &kept);
+            anyhow::Ok(job.keep_all_output().counted())
+        };
+        let (measuring, plain) = (forge(Optimiser::Off)?, forge(Optimiser::AsShipped)?);
+        let layout = project.layout(sandbox)?.clone();
+        Ok(Self { sandbox, layout, root, measuring, plain, command: 0, _scratch: scratch })
     }
 
     /// Makes coverage also measure the lines of the free functions in `outline`.
@@ -83,6 +88,12 @@ impl<'a> ScratchProject<'a> {
             match self.run_once(options, time)? {
                 Err(why) if why.contains("too deep") && self.command + 1 < COMMANDS.len() => {
                     self.command += 1;
+                }
+                // Coverage parses the sources again, and does not know the syntax of old compilers.
+                Err(why)
+                    if why.contains("solar run failed") && self.command + 1 < COMMANDS.len() =>
+                {
+                    self.command = COMMANDS.len() - 1;
                 }
                 ended => return Ok(ended),
             }
@@ -105,8 +116,10 @@ impl<'a> ScratchProject<'a> {
     fn run_once(&self, options: &RunOptions, time: Duration) -> Result<Ran> {
         let scratch = self.sandbox.scratch()?;
         let out = scratch.path();
-        let mut job = self.job.clone().time(time).write(out).args(COMMANDS[self.command]);
-        if COMMANDS[self.command][0] == "coverage" {
+        let is_measured = COMMANDS[self.command][0] == "coverage";
+        let forge = if is_measured { &self.measuring } else { &self.plain };
+        let mut job = forge.clone().time(time).write(out).args(COMMANDS[self.command]);
+        if is_measured {
             job = job.arg("--report-file").arg(out.join("lcov"));
         }
         job = job

@@ -50,6 +50,15 @@ impl SourceFile {
         })
     }
 
+    /// Whether the file has a free function, or a library with a function.
+    pub fn has_functions_outside_contracts(&self) -> bool {
+        self.definitions.iter().filter(|one| one.kind == Kind::Function).any(|function| {
+            let owner =
+                function.parent.map(|at| &self.definitions[at]).filter(|it| it.kind == Kind::Type);
+            owner.and_then(Definition::name).is_none_or(|name| self.declares("library", name))
+        })
+    }
+
     /// The contracts that implement a function of this name, each with the function's line.
     pub fn implementers(&self, function: &str) -> impl Iterator<Item = (&str, u32)> {
         let named = self.definitions.iter().filter(move |one| one.name() == Some(function));

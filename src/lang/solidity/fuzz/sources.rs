@@ -1,40 +1,41 @@
 //! Finds test files, and the other test files that each imports.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
-
-use walkdir::WalkDir;
+use std::path::Path;
 
 use super::source_file::{ABSTRACT, SourceFile};
 use crate::base::text;
-use crate::lang::solidity::foundry::{Layout, TESTS, imports, rewrite_imports};
+use crate::lang::solidity::declarations::{self, Contract};
+use crate::lang::solidity::foundry::{Layout, imports, paths, rewrite_imports};
 use crate::record::Files;
 
-/// Test files by their paths from the project's root.
-pub struct Tests(BTreeMap<String, SourceFile>);
+/// Test files, and perhaps the code that they test, by their paths from the repository's root.
+pub struct Tests<'a> {
+    files: BTreeMap<String, SourceFile>,
+    pub layout: &'a Layout,
+}
 
-impl Tests {
-    pub fn of_target(checkout: &Path, layout: &Layout) -> Self {
-        let paths = WalkDir::new(checkout).into_iter().flatten().filter_map(|entry| {
-            Some(entry.path().strip_prefix(checkout).ok()?.to_str()?.to_owned())
-        });
-        let tests = paths.filter(|path| path.ends_with(".sol") && layout.is_test(path));
-        Self(tests.map(|path| (path.clone(), SourceFile::read(checkout, &path))).collect())
+impl<'a> Tests<'a> {
+    pub fn of_target(checkout: &Path, layout: &'a Layout) -> Self {
+        let own = layout.own_files(checkout).into_iter();
+        Self {
+            files: own.map(|path| (path.clone(), SourceFile::read(checkout, &path))).collect(),
+            layout,
+        }
     }
 
     /// The tests of a suite, whose files are keyed by their paths in `test/`.
-    pub fn of_suite(suite: &Files) -> Self {
-        let file = |(name, bytes): (&String, &Vec<u8>)| {
-            (format!("{TESTS}/{name}"), SourceFile::new(bytes))
-        };
-        Self(suite.iter().map(file).collect())
+    pub fn of_suite(suite: &Files, layout: &'a Layout) -> Self {
+        let file =
+            |(name, bytes): (&String, &Vec<u8>)| (layout.caller(name), SourceFile::new(bytes));
+        Self { files: suite.iter().map(file).collect(), layout }
     }
 
-    /// The files with a contract that has, or may inherit, a fuzz or invariant test.
+    /// The test files with a contract that has, or may inherit, a fuzz or invariant test.
     pub fn with_properties(&self) -> Vec<&str> {
         let property = text::pattern(r"\bfunction\s+(?:invariant|statefulFuzz|test\w*\s*\(\s*\w)");
         let has_property = |(file, source): &(&String, &SourceFile)| {
-            let needed = self.needed_by(file).into_iter().map(|other| &self.0[other]);
+            let needed = self.needed_by(file).into_iter().map(|other| &self.files[other]);
             source.concrete_contracts().any(|contract| {
                 let is_base = |other: &SourceFile| {
                     contract.references.iter().any(|base| other.declares(ABSTRACT, base))
@@ -43,92 +44,95 @@ impl Tests {
                     || needed.clone().any(|other| property.is_match(&other.code) && is_base(other))
             })
         };
-        self.0.iter().filter(has_property).map(|(file, _)| file.as_str()).collect()
+        let tests = self
+            .files
+            .iter()
+            .filter(|(file, _)| self.layout.is_test(file) && !self.layout.is_skipped(file));
+        tests.filter(has_property).map(|(file, _)| file.as_str()).collect()
     }
 
-    /// The test file that an import names. A remapping may stand for the first part of its path.
-    fn resolve(&self, from: &str, import: &str) -> Option<&str> {
-        if let Some((file, _)) = self.0.get_key_value(&from_root(from, import)) {
-            return Some(file);
-        }
-        let remapped = format!("{TESTS}/{}", import.split_once('/')?.1);
-        self.0
-            .get_key_value(&remapped)
-            .filter(|_| !import.starts_with('.'))
-            .map(|(file, _)| &**file)
+    /// The contracts of each file.
+    pub fn contracts(&self) -> BTreeMap<&str, Vec<Contract>> {
+        self.files
+            .iter()
+            .map(|(file, source)| (&**file, declarations::contracts(&source.code)))
+            .collect()
     }
 
-    /// The file itself, and the test files that it imports, however indirectly.
-    fn needed_by(&self, file: &str) -> Vec<&str> {
-        let mut needed: Vec<&str> =
-            self.0.get_key_value(file).map(|(file, _)| &**file).into_iter().collect();
-        let mut next = 0;
-        while let Some(&file) = needed.get(next) {
-            for other in imports(&self.0[file].text).filter_map(|path| self.resolve(file, path)) {
-                if !needed.contains(&other) {
-                    needed.push(other);
-                }
+    pub fn line_at(&self, file: &str, offset: usize) -> usize {
+        text::line_at(&self.files[file].text, offset)
+    }
+
+    /// The file itself, and the files that it imports, however indirectly.
+    pub fn reached_from(&self, file: &str) -> Vec<&str> {
+        let known = |file: &str| self.files.get_key_value(file).map(|(file, _)| &**file);
+        let (mut reached, mut next) = (Vec::from_iter(known(file)), 0);
+        while let Some(&file) = reached.get(next) {
+            for import in imports(&self.files[file].text) {
+                let other = known(&self.layout.resolve(file, import));
+                reached.extend(other.filter(|other| !reached.contains(other)));
             }
             next += 1;
         }
-        needed
+        reached
     }
 
-    /// A file and the test files that it needs, by their paths in `test/`. Imports are rewritten for files
-    /// that move there.
+    /// The test files among those.
+    fn needed_by(&self, file: &str) -> Vec<&str> {
+        self.reached_from(file).into_iter().filter(|other| self.layout.is_test(other)).collect()
+    }
+
+    /// Where a file is once the tests have been moved to `test/`.
+    pub fn new_path(&self, file: &str) -> String {
+        match self.files.contains_key(file) && self.layout.is_test(file) {
+            true => self.layout.caller(place(file, self.layout)),
+            false => file.to_owned(),
+        }
+    }
+
+    /// The test files that a file is or needs, by their paths in `test/`. Imports are rewritten for files that
+    /// move there.
     pub fn with_imports(&self, file: &str) -> Files {
         let carried = |file: &str| {
-            let new_path = |import: &str| match self.resolve(file, import) {
-                Some(other) if has_to_move(file) || has_to_move(other) => {
-                    Some(format!("{TESTS}/{}", place(other)))
-                }
-                _ => has_to_move(file).then(|| from_root(file, import)),
+            let moved = self.new_path(file);
+            let new_import = |import: &str| {
+                let other = self.layout.resolve(file, import);
+                let there = self.new_path(&other);
+                let is_broken = there != other || moved != file && import.starts_with('.');
+                is_broken.then(|| paths::relative(paths::parent(&moved), &there))
             };
-            (place(file).to_owned(), rewrite_imports(&self.0[file].text, new_path).into_bytes())
+            let source = rewrite_imports(&self.files[file].text, new_import);
+            (place(file, self.layout).to_owned(), source.into_bytes())
         };
         self.needed_by(file).into_iter().map(carried).collect()
     }
 }
 
 /// A test file's path in `test/`.
-pub fn place(file: &str) -> &str {
-    file.strip_prefix(TESTS).and_then(|rest| rest.strip_prefix('/')).unwrap_or(file)
-}
-
-fn has_to_move(file: &str) -> bool {
-    place(file) == file
-}
-
-fn from_root(importer: &str, import: &str) -> String {
-    if !import.starts_with('.') {
-        return import.to_owned();
-    }
-    let mut path = PathBuf::from(importer);
-    path.pop();
-    for part in Path::new(import).components() {
-        match part {
-            Component::ParentDir => drop(path.pop()),
-            Component::Normal(name) => path.push(name),
-            _ => {}
-        }
-    }
-    path.to_string_lossy().into_owned()
+pub fn place<'a>(file: &'a str, layout: &Layout) -> &'a str {
+    paths::strip(file, &layout.callers()).or(paths::strip(file, &layout.folder)).unwrap_or(file)
 }
 
 #[test]
 fn a_test_from_another_folder_takes_its_imports_along() {
     let files = [
-        ("src/test/A.t.sol", "import '../Pool.sol'; import './B.sol'; import 'std/Test.sol';"),
-        ("src/test/B.sol", "import './A.t.sol';"),
-        ("src/test/Unused.sol", ""),
+        (
+            "app/src/test/A.t.sol",
+            "import '../Pool.sol'; import 'own/test/B.sol'; import 'std/Test.sol';",
+        ),
+        ("app/src/test/B.sol", "import './A.t.sol';"),
+        ("app/src/test/Unused.sol", ""),
+        ("app/src/Pool.sol", ""),
     ];
-    let tests =
-        Tests(files.map(|(name, text)| (name.to_owned(), SourceFile::new(text.as_bytes()))).into());
-    let carried = tests.with_imports("src/test/A.t.sol");
+    let (folder, remappings) = ("app".to_owned(), vec!["own/=app/src/".to_owned()]);
+    let layout = &Layout { folder, remappings, ..Layout::default() };
+    let files =
+        files.map(|(name, text)| (name.to_owned(), SourceFile::new(text.as_bytes()))).into();
+    let carried = Tests { files, layout }.with_imports("app/src/test/A.t.sol");
     assert_eq!(carried.len(), 2);
     assert_eq!(
         carried["src/test/A.t.sol"],
-        b"import 'src/Pool.sol'; import 'test/src/test/B.sol'; import 'std/Test.sol';"
+        b"import '../../../src/Pool.sol'; import './B.sol'; import 'std/Test.sol';"
     );
 }
 
@@ -140,6 +144,8 @@ fn a_file_has_properties_if_a_concrete_contract_has_or_inherits_one() {
         ("Plain.sol", "import './Base.sol'; contract Plain { /* function test_b(uint8 c) */ }"),
         ("Unparsed.sol", "contract ? Own {{ function test_b(uint8 c) public {}"),
     ];
-    let tests = Tests::of_suite(&files.map(|(name, text)| (name.to_owned(), text.into())).into());
+    let (files, layout) =
+        (files.map(|(name, text)| (name.to_owned(), text.into())), Layout::default());
+    let tests = Tests::of_suite(&files.into(), &layout);
     assert_eq!(tests.with_properties(), ["test/Heir.sol", "test/Unparsed.sol"]);
 }

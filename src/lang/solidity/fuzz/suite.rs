@@ -26,6 +26,8 @@ pub struct Suite {
     /// Whether these are the target's own tests. Its authors expect them to pass, so any revert counts.
     pub is_targets_own: bool,
     pub pass: u32,
+    /// For a suite of Echidna or Medusa, its contract. The tests then only drive that.
+    pub driven: Option<Location>,
 }
 
 pub fn run(project: &Project, suite: &Suite, context: &SearchContext) -> Result<Work> {
@@ -186,7 +188,7 @@ fn follow_up(
         results.not_examined.insert(note(format!("{obstacle}: {reason}")));
         return Ok(());
     }
-    let failed = FailedTest::new(test, &suite.files);
+    let failed = FailedTest::new(test, &suite.files, project.layout(context.sandbox)?);
     let proof = match proof::find(project, context.sandbox, &failed)? {
         Ok(proof) => proof,
         Err(why) => {
@@ -208,17 +210,24 @@ fn follow_up(
             results.set_aside.insert(note(why));
         }
         _ => {
-            let statement = statement(&failed, &proof);
+            let statement = statement(&failed, &proof, suite.driven.as_ref());
             proof.submit(statement, results);
         }
     }
     Ok(())
 }
 
-fn statement(failed: &FailedTest, proof: &Proof) -> Statement {
+fn statement(failed: &FailedTest, proof: &Proof, driven: Option<&Location>) -> Statement {
     let (test, run) = (failed.test, &proof.seen.run);
     let reason = text::one_line(&proof.seen.reason, 300);
-    let location: Option<Location> = run.origin().or(proof.seen.last_call.clone());
+    let location = run.origin().or(proof.seen.last_call.clone()).or(driven.cloned());
+    let (name, label, file) = match driven {
+        Some(Location { file: Some(file), symbol: Some(contract), .. }) => {
+            let name = test.name().trim_start_matches("invariant_");
+            (name, format!("{contract}.{name}"), file)
+        }
+        _ => (test.name(), test.label(), &test.file),
+    };
     let signature = run.failure.as_ref().and_then(|failure| failure.signature());
     let class = match signature {
         Some(_) => "revert",
@@ -232,10 +241,10 @@ fn statement(failed: &FailedTest, proof: &Proof) -> Statement {
     Statement {
         location,
         class: Some(class.to_owned()),
-        invariant: format!("The property `{}` in {} holds", test.label(), test.file),
-        mechanism: format!("`{}` fails{}: {reason}{doubt}", test.name(), failed.input()),
+        invariant: format!("The property `{label}` in {file} holds"),
+        mechanism: format!("`{name}` fails{}: {reason}{doubt}", failed.input()),
         success: format!("the test fails: {reason}"),
-        dedup: text::one_line(&signature.unwrap_or(format!("{}:{}", test.file, test.label())), 400),
+        dedup: text::one_line(&signature.unwrap_or(format!("{file}:{label}")), 400),
         ..Statement::default()
     }
 }

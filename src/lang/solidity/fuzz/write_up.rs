@@ -129,8 +129,8 @@ impl<'a> WriteUp<'a> {
                     body.extend([
                         format!("bytes memory there = {data};"),
                         format!("bytes memory coded = send({sender}, 0, there);"),
-                        format!("bytes memory back = send({sender}, 0, bytes.concat(hex\"{}\", coded)); // {}", inverse.selector(), inverse.name),
-                        self.requirement("keccak256(bytes.concat(bytes4(there), back)) == keccak256(there)"),
+                        format!("bytes memory back = send({sender}, 0, abi.encodePacked(hex\"{}\", coded)); // {}", inverse.selector(), inverse.name),
+                        self.requirement(&format!("keccak256(abi.encodePacked(hex\"{}\", back)) == keccak256(there)", method.selector())),
                     ]);
                 }
                 _ if data.starts_with("hex") => {

@@ -6,6 +6,7 @@ interface Cheats {
     function deal(address account, uint256 balance) external;
     function warp(uint256 time) external;
     function roll(uint256 number) external;
+    function getCode(string calldata name) external view returns (bytes memory);
 }
 
 /// A plain ERC-20 that anyone may mint.
