@@ -53,6 +53,8 @@ pub struct Conventions {
     pub vendored: &'static str,
     /// The `vendored` folders that are left out of the audit's areas.
     pub outside_areas: &'static str,
+    /// The endings of tests that lie beside the source. They are left out of the areas too.
+    pub test_endings: &'static str,
     pub registry: Option<Registry>,
     /// Whether `--package` can choose among the members of a workspace.
     pub has_workspaces: bool,
@@ -76,6 +78,7 @@ impl Conventions {
             sources: "",
             vendored: "",
             outside_areas: "",
+            test_endings: "",
             registry: None,
             has_workspaces: false,
             ships_dev_dependencies: false,

@@ -244,8 +244,10 @@ impl ReproSpec {
                 "`features` are cargo's; name what is needed under `dependencies`".into(),
             ),
             (
-                matches!(toolchain, Toolchain::Foundry | Toolchain::C | Toolchain::Command)
-                    && !self.dependencies.is_empty(),
+                matches!(
+                    toolchain,
+                    Toolchain::Foundry | Toolchain::Go | Toolchain::C | Toolchain::Command
+                ) && !self.dependencies.is_empty(),
                 format!("{toolchain} has no registry for `dependencies`; put them in the folder"),
             ),
             (

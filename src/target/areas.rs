@@ -40,8 +40,13 @@ pub fn split(
             let name = path.to_str().and_then(|path| project.id().inside(path));
             name.is_some_and(|name| lists(lang::conventions(project.toolchain).outside_areas, name))
         };
-        let is_usual = may_ship(&entry.file_name().to_string_lossy())
-            && !projects.iter().any(holds_dependencies);
+        let name = entry.file_name().to_string_lossy();
+        let is_test = |project: &ProjectPin| {
+            let mut endings = lang::conventions(project.toolchain).test_endings.split_whitespace();
+            endings.any(|ending| name.ends_with(ending))
+        };
+        let is_usual =
+            may_ship(&name) && !projects.iter().any(|one| holds_dependencies(one) || is_test(one));
         is_usual || projects.iter().any(|project| Path::new(&project.folder).starts_with(path))
     };
     let mut sources: Vec<Vec<Piece>> = packages.iter().map(|_| Vec::new()).collect();

@@ -1,0 +1,3 @@
+module example.invalid/wire
+
+go 1.13
