@@ -4,6 +4,7 @@
 const fs = require('node:fs');
 const { fileURLToPath } = require('node:url');
 const { Worker, isMainThread, workerData } = require('node:worker_threads');
+const { SourceMaps, isOwn } = require('./fuzz/source_maps.cjs');
 
 const DEEPEST_STACK = 256;
 const LONGEST_MESSAGE = 2000;
@@ -24,11 +25,21 @@ const settings = workerData?.probe ?? {
   caller: process.cwd(),
 };
 
-/** @typedef {[file: string, name: string, line: number | null]} Frame */
+/** @typedef {[file: string, name: string, line: number | null, column?: number]} Frame */
+
+const maps = new SourceMaps(settings.target);
+
+/** A frame's place in the source that people edit. @param {Frame} frame */
+function inSource([file, name, line, column]) {
+  if (line === null) return [maps.declaring(file, name), name, null];
+  const place = maps.nearest(file, line, column ?? 1);
+  return [place.path, name, place.line];
+}
 
 /** @param {string} event @param {string} name @param {Frame[]} frames @param {object} more */
 function record(event, name = '', frames = [], more = {}) {
-  fs.appendFileSync(settings.trace, `${JSON.stringify({ event, name, frames, ...more })}\n`);
+  const line = JSON.stringify({ event, name, frames: frames.map(inSource), ...more });
+  fs.appendFileSync(settings.trace, `${line}\n`);
 }
 
 /** @param {string} url */
@@ -50,21 +61,15 @@ function framesOf(error) {
 }
 
 /**
- * The column of each error's innermost frame.
- * @type {WeakMap<object, number>}
- */
-const columns = new WeakMap();
-
-/**
  * Whether the code threw the error on purpose, and not through a failed operation.
  * @param {any} error
  */
 function isThrown(error) {
   if (!(error instanceof Error)) return true;
-  const [file, , line] = framesOf(error)[0] ?? [];
+  const [file, , line, column] = framesOf(error)[0] ?? [];
   if (!file?.startsWith('/') || !line || !fs.existsSync(file)) return false;
   const code = fs.readFileSync(file, 'utf8').split('\n')[line - 1] ?? '';
-  const from = code.slice((columns.get(error) ?? 1) - 1);
+  const from = code.slice((column ?? 1) - 1);
   const isOwnType = !RUNTIME_ERRORS.includes(error.constructor);
   return isOwnType || /^(new\s+)?[\w$.]*(Error|Exception)\s*\(/.test(from);
 }
@@ -72,13 +77,13 @@ function isThrown(error) {
 function keepStacks() {
   Error.stackTraceLimit = DEEPEST_STACK;
   Error.prepareStackTrace = (error, sites) => {
-    columns.set(error, sites[0]?.getColumnNumber() ?? 1);
     stacks.set(
       error,
       sites.map((site) => [
         pathOf(site.getFileName() ?? ''),
         site.getFunctionName()?.split('.').pop() ?? '',
         site.getLineNumber(),
+        site.getColumnNumber() ?? 1,
       ]),
     );
     return [Error.prototype.toString.call(error), ...sites.slice(0, 10)].join('\n    at ');
@@ -113,9 +118,7 @@ function holderOr(frames) {
 function isOwnTimer(frames) {
   const isTimer = frames.some(([file]) => file === 'node:internal/timers');
   const isImmediate = frames.some(([, name]) => name === 'processImmediate');
-  return (
-    isTimer && !isImmediate && !frames.some(([file]) => file.startsWith(`${settings.target}/`))
-  );
+  return isTimer && !isImmediate && !frames.some(([file]) => isOwn(settings.target, file));
 }
 
 /** The names of an error's class and its ancestors, most derived first. @param {any} error */
@@ -233,7 +236,7 @@ function watchCalls(target) {
   Object.defineProperty(globalThis, Symbol.for('stakeout.loaded'), { value: forget });
   process.on('exit', () =>
     session.post('Profiler.takePreciseCoverage', (_, coverage) => {
-      const own = coverage.result.filter(({ url }) => pathOf(url).startsWith(`${target}/`));
+      const own = coverage.result.filter(({ url }) => isOwn(target, pathOf(url)));
       const calls = own.flatMap((script) => script.functions);
       const isFunction = (/** @type {(typeof calls)[0]} */ one) =>
         one.functionName !== '' || one.ranges[0].startOffset > 0;

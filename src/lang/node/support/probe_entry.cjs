@@ -7,6 +7,7 @@ const fs = require('node:fs');
 const { Session } = require('node:inspector');
 const { createRequire } = require('node:module');
 const { pathToFileURL } = require('node:url');
+const { SourceMaps, filesIn, isOwn } = require('./fuzz/source_maps.cjs');
 
 const ts = createRequire(`${process.env.STAKEOUT_ENGINE}/`)('typescript');
 
@@ -112,17 +113,25 @@ function mistyped(checker, node, values) {
 function watch(target, entry, record) {
   const split = entry.lastIndexOf(':');
   const [path, name] = [`${target}/${entry.slice(0, split)}`, entry.slice(split + 1)];
-  const declarationFiles = fs
-    .readdirSync(target, { recursive: true, encoding: 'utf8' })
-    .filter((file) => /\.d\.[cm]?ts$/.test(file))
-    .map((file) => `${target}/${file}`);
-  const program = ts.createProgram([path, ...declarationFiles], {
+  const [maps, files] = [new SourceMaps(target), filesIn(target).map((one) => `${target}/${one}`)];
+  const declarationFiles = files.filter((file) => /\.d\.[cm]?ts$/.test(file));
+  const built = files.filter((file) => /\.[cm]?js$/.test(file) && maps.comesFrom(file, path));
+  const program = ts.createProgram([path, ...built, ...declarationFiles], {
     ...{ allowJs: true, strictNullChecks: true, types: [], module: ts.ModuleKind.NodeNext },
     ...{ target: ts.ScriptTarget.ES2022, lib: ['lib.es2022.d.ts'] },
   });
   const [checker, source] = [program.getTypeChecker(), program.getSourceFile(path)];
   if (!source) return;
-  const defined = functionsNamed(source, name).filter((node) => node.body);
+  const inSource = built.length > 0 ? functionsNamed(source, name) : [];
+  // A bundle may have functions of the same name from other source files.
+  const isFromSource = (/** @type {any} */ node) => {
+    const file = node.getSourceFile();
+    const { line, character } = file.getLineAndCharacterOfPosition(node.getStart());
+    return maps.find(file.fileName, line + 1, character + 1)?.path === path;
+  };
+  const defined = [path, ...built]
+    .flatMap((file) => functionsNamed(program.getSourceFile(file), name))
+    .filter((node) => node.body && (built.length === 0 || isFromSource(node)));
   const declared = declarationFiles.flatMap((file) =>
     functionsNamed(program.getSourceFile(file), name),
   );
@@ -131,15 +140,13 @@ function watch(target, entry, record) {
   /** @param {number} which @param {[number, unknown][]} values */
   const check = (which, values) => {
     const stack = /** @type {any} */ (globalThis)[Symbol.for('stakeout.frames')];
-    const callers = stack().filter((/** @type {string[]} */ [file]) =>
-      file.startsWith(`${target}/`),
-    );
+    const callers = stack().filter((/** @type {string[]} */ [file]) => isOwn(target, file));
     // Skip calls from within the target, since the reproducer did not choose their arguments.
     if (callers.length > 1) return false;
     const node = defined[which];
     const owner = (/** @type {any} */ one) => one.parent.name?.text;
     const ofSameClass = declared.filter((one) => owner(one) === owner(node));
-    const overloads = [ofSameClass, declared, [node]].find((all) => all.length > 0) ?? [];
+    const overloads = [ofSameClass, declared, inSource, [node]].find((all) => all.length > 0) ?? [];
     const complaints = overloads.map((one) => mistyped(checker, one, new Map(values)));
     const docs = [...new Set([...overloads, node])].map((one) => docsOf(checker, one));
     const call = {
@@ -162,9 +169,10 @@ function watch(target, entry, record) {
         return one.initializer && !one.name.text ? [] : `[${at}, arguments[${at}]]`;
       return one.name.text && !one.dotDotDotToken ? `[${at}, ${one.name.text}]` : [];
     });
-    const { line, character } = source.getLineAndCharacterOfPosition(node.body.getStart());
+    const file = node.getSourceFile();
+    const { line, character } = file.getLineAndCharacterOfPosition(node.body.getStart());
     session.post('Debugger.setBreakpointByUrl', {
-      url: pathToFileURL(path).href,
+      url: pathToFileURL(file.fileName).href,
       lineNumber: line,
       columnNumber: character,
       condition: `globalThis[Symbol.for('${CHECK_KEY}')](${which}, [${values}])`,

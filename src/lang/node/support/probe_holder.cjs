@@ -4,6 +4,7 @@
 
 const { Session } = require('node:inspector');
 const { fileURLToPath } = require('node:url');
+const { isOwn } = require('./fuzz/source_maps.cjs');
 const { types } = require('node:util');
 
 const ITEMS_SAMPLED = 16;
@@ -115,7 +116,7 @@ class Heap {
 
   /** @param {string} target */
   constructor(target) {
-    this.isOwn = (/** @type {string} */ file) => file.startsWith(`${target}/`);
+    this.isOwn = (/** @type {string} */ file) => isOwn(target, file);
   }
 
   /** @param {any} value @returns {Weight} */

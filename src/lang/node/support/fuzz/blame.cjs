@@ -2,7 +2,7 @@
 'use strict';
 
 const fs = require('node:fs');
-const { ownFile, pathOf } = require('./channel.cjs');
+const { maps, ownFile, pathOf } = require('./channel.cjs');
 
 /** @typedef {{path: string, name: string, line: number, column: number}} Frame */
 
@@ -83,7 +83,9 @@ function nameOf(error) {
 
 /** @param {any} error */
 function describe(error) {
-  const own = framesOf(error).filter((frame) => ownFile(frame.path));
+  const own = framesOf(error)
+    .map((frame) => ({ ...frame, ...maps.nearest(frame.path, frame.line, frame.column) }))
+    .filter((frame) => ownFile(frame.path));
   const name = own.find((frame) => frame.name)?.name ?? '';
   const message = String(error.message).slice(0, 300).toWellFormed();
   const place = { file: ownFile(own[0]?.path ?? '') ?? '', function: name, line: own[0]?.line };

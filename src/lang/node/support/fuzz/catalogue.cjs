@@ -1,13 +1,13 @@
 // Lists the target's public functions and classes, its lines of code and its property tests.
 'use strict';
 
-const fs = require('node:fs');
 const { Session } = require('node:inspector');
 const path = require('node:path');
-const { isModuleNamespaceObject } = require('node:util').types;
 const blame = require('./blame.cjs');
 const { label } = require('./cases.cjs');
-const { engine, ownFile, request, send } = require('./channel.cjs');
+const { engine, maps, ownFile, request, send } = require('./channel.cjs');
+const coverage = require('./coverage.cjs');
+const { entryPoints, loadModule } = require('./entries.cjs');
 const { GUESSES, Reader, bareParameters } = require('./shapes.cjs');
 const { Source, propertyTests } = require('./sources.cjs');
 
@@ -18,7 +18,6 @@ const ts = engine('typescript');
 
 const MOST_MODULES = 40;
 const LONGEST_DOC = 4000;
-const NOT_PUBLIC = /\*|\.(json|css|ts)$|\/(_|internal|private)|\/$|\/package$/;
 const OWN_KEYS = ['length', 'name', 'prototype', 'constructor', 'arguments', 'caller'];
 
 /** @type {{what: string, why: string}[]} */
@@ -39,14 +38,15 @@ function ask(method, given) {
   return answer;
 }
 
-/** @param {unknown} member @returns {{file: string, line: number} | undefined} */
+/** @param {unknown} member @returns {{file: string, line: number, column: number} | undefined} */
 function placeOf(member) {
   Object.assign(globalThis, { stakeoutMember: member });
   const { objectId } = ask('Runtime.evaluate', { expression: 'stakeoutMember' }).result;
   const inner = objectId && ask('Runtime.getProperties', { objectId }).internalProperties;
   const place = inner?.find((/** @type {any} */ one) => one.name === '[[FunctionLocation]]');
   const file = scripts.get(place?.value.value.scriptId);
-  return file ? { file, line: place.value.value.lineNumber + 1 } : undefined;
+  const { lineNumber, columnNumber } = place?.value.value ?? {};
+  return file ? { file, line: lineNumber + 1, column: columnNumber + 1 } : undefined;
 }
 
 /** @param {string} file */
@@ -56,37 +56,12 @@ function sourceOf(file) {
   return source;
 }
 
-/** Each name by which the package is imported, and the files that its manifest gives for it. */
-function entryPoints() {
-  const manifest = JSON.parse(fs.readFileSync(`${request.root}/package.json`, 'utf8'));
-  const listed = Object.entries(manifest.exports ?? {}).filter(([key]) => key.startsWith('.'));
-  const whole = [manifest.exports, manifest.main ?? 'index.js'];
-  const all = typeof manifest.exports === 'object' && listed.length > 0 ? listed : [['.', whole]];
-  /** @param {any} tree @returns {string[]} */
-  const leaves = (tree) =>
-    typeof tree === 'string' ? [tree] : Object.values(tree ?? {}).flatMap(leaves);
-  for (const [key] of listed.filter(([key, files]) => files && key.includes('*'))) {
-    outOfReach.push({ what: request.package + key.slice(1), why: 'it is a pattern of modules' });
-  }
-  return all
-    .filter(([key, files]) => files && !NOT_PUBLIC.test(String(key)))
-    .sort(([one], [other]) => one.length - other.length)
-    .map(([key, files]) => ({ name: request.package + key.slice(1), files: leaves(files) }));
-}
-
-/** @param {string} name */
-async function loadModule(name) {
-  try {
-    const value = require(name);
-    if (!isModuleNamespaceObject(value)) return { name, value, isImported: false };
-  } catch (error) {
-    const isForImport = /^ERR_(REQUIRE_|PACKAGE_PATH)/.test(/** @type {any} */ (error)?.code);
-    if (!isForImport) return { name, error, isImported: false };
-  }
-  return import(name).then(
-    (value) => ({ name, value, isImported: true }),
-    (error) => ({ name, error, isImported: true }),
-  );
+/** Where a function is in the source. @param {ReturnType<typeof placeOf>} place */
+function inSource(place) {
+  if (!place) return undefined;
+  const { path, line } = maps.nearest(`${request.root}/${place.file}`, place.line, place.column);
+  const file = ownFile(path);
+  return file ? { file, line } : { file: place.file, line: place.line };
 }
 
 /** @param {{name: string, isImported: boolean}[]} modules */
@@ -206,7 +181,7 @@ class Lister {
     });
     const place = placeOf(value);
     const described = {
-      ...{ name, how, ...place, doc: docs.join('\n').slice(0, LONGEST_DOC).toWellFormed() },
+      ...{ name, how, ...inSource(place), doc: docs.join('\n').slice(0, LONGEST_DOC).toWellFormed() },
       parameters: how === 'get' ? [] : (chosen?.parameters ?? bareParameters(value)),
       stateful: Boolean(place && sourceOf(place.file).usesState(value)),
     };
@@ -277,17 +252,21 @@ async function serve() {
     const file = ownFile(params.url);
     if (file) scripts.set(params.scriptId, file);
   });
-  const [tried, entries] = [/** @type {any[]} */ ([]), entryPoints()];
-  for (const [at, { name, files }] of entries.entries()) {
-    if (at < MOST_MODULES) tried.push({ files, ...(await loadModule(name)) });
-    else outOfReach.push({ what: name, why: `only the first ${MOST_MODULES} modules are listed` });
+  const folder = path.resolve(request.import_root);
+  const { entries, patterns } = entryPoints(folder, request.package);
+  outOfReach.push(...patterns.map((what) => ({ what, why: 'it is a pattern of modules' })));
+  /** @type {any[]} */
+  const tried = [];
+  for (const [at, entry] of entries.entries()) {
+    if (at < MOST_MODULES) tried.push({ ...entry, ...(await loadModule(folder, entry)) });
+    else outOfReach.push({ what: entry.name, why: `only the first ${MOST_MODULES} modules are listed` });
   }
   const modules = tried.filter((one) => 'value' in one);
   const unloaded = tried
     .filter((one) => 'error' in one)
     .map(({ name, files, error }) => ({
       module: name,
-      files: files.map(path.normalize),
+      files: files.map((/** @type {string} */ file) => path.relative(request.root, `${folder}/${file}`)),
       failure: blame.describe(Object(error)),
     }));
   // Enabling the debugger reports every loaded script, which is all that it is needed for.
@@ -304,20 +283,19 @@ async function serve() {
   }
   const tests = propertyTests();
   outOfReach.push(...tests.filter(({ why }) => why).map(({ file, why }) => ({ what: file, why })));
-  /** @type {{file: string, all: number[][]}[]} */
-  const points = [...new Set(scripts.values())].map((file) => ({
-    file,
-    all: sourceOf(file).points(),
-  }));
+  const loaded = [...new Set(scripts.values())];
+  const isSource = (/** @type {string} */ file) => !maps.mapOf(`${request.root}/${file}`);
+  const points = Object.fromEntries(loaded.map((file) => [file, sourceOf(file).points()]));
   send('catalogue', {
     ...lister.list(),
     tests: tests.filter(({ why }) => !why),
     out_of_reach: outOfReach,
     unloaded,
-    lines: Object.fromEntries(
-      points.map(({ file, all }) => [file, [...new Set(all.map(([, line]) => line))]]),
-    ),
-    points: Object.fromEntries(points.map(({ file, all }) => [file, all])),
+    lines: {
+      ...Object.fromEntries(loaded.filter(isSource).map((file) => [file, []])),
+      ...coverage.lines(Object.values(points).flat()),
+    },
+    points,
     guesses: GUESSES,
     imported: tried.filter((one) => one.isImported).map((one) => one.name),
     entries,

@@ -4,6 +4,7 @@
 const { readFileSync, readSync, writeSync } = require('node:fs');
 const { createRequire } = require('node:module');
 const { fileURLToPath } = require('node:url');
+const { SourceMaps, isOwn } = require('./source_maps.cjs');
 
 const SOCKET = 3;
 const NEWLINE = 10;
@@ -12,6 +13,7 @@ const folder = process.argv[2];
 let unread = Buffer.alloc(0);
 const request = receive();
 const catalogue = request.catalogue && JSON.parse(readFileSync(request.catalogue, 'utf8'));
+const maps = new SourceMaps(request.root);
 /** @type {(name: string) => any} */
 const engine = createRequire(`${process.env.STAKEOUT_ENGINE}/`);
 
@@ -40,12 +42,12 @@ function pathOf(url) {
 }
 
 /**
- * A file's path from the target's root, or undefined if it is outside the target.
+ * A file's path from the target's root, or undefined if it is not the target's own.
  * @param {string} url
  */
 function ownFile(url) {
   const path = pathOf(url);
-  return path.startsWith(`${request.root}/`) ? path.slice(request.root.length + 1) : undefined;
+  return isOwn(request.root, path) ? path.slice(request.root.length + 1) : undefined;
 }
 
-module.exports = { folder, request, catalogue, engine, receive, send, pathOf, ownFile };
+module.exports = { folder, request, catalogue, engine, maps, receive, send, pathOf, ownFile };

@@ -4,7 +4,10 @@
 const { Session } = require('node:inspector');
 const { catalogue, ownFile } = require('./channel.cjs');
 
-/** @typedef {[offset: number, line: number]} Point */
+/**
+ * An offset in a file that runs, and its place in the source. Code that a build added has no file.
+ * @typedef {[offset: number, line: number, file?: string]} Point
+ */
 
 const session = new Session();
 
@@ -50,20 +53,20 @@ function take() {
 
 /** @param {Record<string, number[]>} lines @returns {Set<Point>} */
 function pointsOn(lines) {
-  const inFile = (/** @type {[string, number[]]} */ [file, listed]) => {
-    const wanted = new Set(listed);
-    return (catalogue.points[file] ?? []).filter((/** @type {Point} */ one) => wanted.has(one[1]));
-  };
-  return new Set(Object.entries(lines).flatMap(inFile));
+  const wanted = new Map(Object.entries(lines).map(([file, all]) => [file, new Set(all)]));
+  /** @type {Point[]} */
+  const points = Object.values(catalogue.points).flat();
+  return new Set(points.filter(([, line, file]) => wanted.get(file ?? '')?.has(line)));
 }
 
-/** @param {Set<Point>} run */
-function lines(run) {
-  const files = Object.entries(catalogue.points).map(([file, points]) => {
-    const own = points.filter((/** @type {Point} */ point) => run.has(point));
-    return [file, [...new Set(own.map((/** @type {Point} */ point) => point[1]))]];
-  });
-  return Object.fromEntries(files.filter(([, own]) => own.length > 0));
+/** The lines of these points, in order, by their source files. @param {Iterable<Point>} points */
+function lines(points) {
+  /** @type {Map<string, Set<number>>} */
+  const files = new Map();
+  for (const [, line, file] of points) {
+    if (file) files.set(file, (files.get(file) ?? new Set()).add(line));
+  }
+  return Object.fromEntries([...files].map(([file, all]) => [file, [...all].sort((a, b) => a - b)]));
 }
 
 module.exports = { start, take, pointsOn, lines };

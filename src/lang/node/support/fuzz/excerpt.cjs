@@ -33,11 +33,11 @@ function resolved(file) {
 function publicName(file) {
   /** @param {{files: string[]}} entry */
   const leadsThere = ({ files }) =>
-    files.some((one) => resolved(path.join(request.root, one)) === file);
+    files.some((one) => resolved(path.join(request.import_root, one)) === file);
   const entry = catalogue.entries.find(leadsThere);
   if (entry) return entry.name;
-  return Object.hasOwn(catalogue.lines, ownFile(file) ?? '')
-    ? `${request.package}/${ownFile(file)}`
+  return Object.hasOwn(catalogue.points, ownFile(file) ?? '')
+    ? `${request.package}/${path.relative(request.import_root, file)}`
     : undefined;
 }
 

@@ -12,7 +12,8 @@ export async function resolve(specifier, context, next) {
   const turn = own ?? context.parentURL?.split('?fresh=')[1];
   const found = await next(plain, context);
   const isTargets = found.url.startsWith(${JSON.stringify(`${pathToFileURL(request.root)}/`)});
-  return turn && isTargets ? { ...found, url: found.url + '?fresh=' + turn } : found;
+  const isOwn = isTargets && !found.url.includes('/node_modules/');
+  return turn && isOwn ? { ...found, url: found.url + '?fresh=' + turn } : found;
 }`;
 
 /** @type {Map<string, any>} */

@@ -2,7 +2,9 @@
 'use strict';
 
 const fs = require('node:fs');
-const { engine, request } = require('./channel.cjs');
+const path = require('node:path');
+const { engine, maps, ownFile, request } = require('./channel.cjs');
+const { filesIn } = require('./source_maps.cjs');
 
 const ts = engine('typescript');
 
@@ -24,12 +26,16 @@ function wordsOf(code) {
 class Source {
   /** @param {string} file */
   constructor(file) {
-    const text = fs.readFileSync(`${request.root}/${file}`, 'utf8');
+    this.path = `${request.root}/${file}`;
+    const text = fs.readFileSync(this.path, 'utf8');
     this.tree = ts.createSourceFile(file, text, ts.ScriptTarget.Latest, true, ts.ScriptKind.JS);
     this.state = this.findState();
   }
 
-  /** The offset and line of each statement and branch in a function. The rest run on import. */
+  /**
+   * Each statement and branch in a function. The rest run on import.
+   * @returns {import('./coverage.cjs').Point[]}
+   */
   points() {
     const { AmpersandAmpersandToken, BarBarToken, QuestionQuestionToken } = ts.SyntaxKind;
     const lazy = [AmpersandAmpersandToken, BarBarToken, QuestionQuestionToken];
@@ -43,8 +49,14 @@ class Source {
         (parent.right === node && lazy.includes(parent.operatorToken?.kind));
       if (isBranch || ts.isStatement(node)) offsets.add(node.getStart());
     });
-    const lineOf = (/** @type {number} */ at) => this.tree.getLineAndCharacterOfPosition(at).line;
-    return [...offsets].sort((a, b) => a - b).map((at) => [at, lineOf(at) + 1]);
+    return [...offsets]
+      .sort((a, b) => a - b)
+      .map((at) => {
+        const { line, character } = this.tree.getLineAndCharacterOfPosition(at);
+        const place = maps.find(this.path, line + 1, character + 1);
+        const file = ownFile(place?.path ?? '');
+        return place && file ? [at, place.line, file] : [at, 0];
+      });
   }
 
   /**
@@ -85,13 +97,17 @@ class Source {
   }
 }
 
+/** The files of the package that is searched, by their paths from the target's root. */
+function packageFiles() {
+  const folder = path.relative(request.root, request.import_root);
+  return filesIn(request.import_root).map((file) => path.join(folder, file));
+}
+
 /** The files that use fast-check, each with the reason if it cannot be run. */
 function propertyTests() {
-  const files = fs.readdirSync(request.root, { recursive: true, encoding: 'utf8' }).sort();
-  return files.flatMap((file) => {
-    const path = `${request.root}/${file}`;
-    if (!/\.[cm]?[jt]sx?$/.test(file) || !fs.lstatSync(path).isFile()) return [];
-    const text = fs.readFileSync(path, 'utf8');
+  return packageFiles().flatMap((file) => {
+    if (!/\.[cm]?[jt]sx?$/.test(file)) return [];
+    const text = fs.readFileSync(`${request.root}/${file}`, 'utf8');
     if (!USES_ENGINE.test(text) || !/\b(assert|prop)\(/.test(text)) return [];
     if (!/js$/.test(file)) return [{ file, why: 'it is a test that must be compiled first' }];
     const needsRunner = OTHER_RUNNER.test(text);
@@ -101,4 +117,4 @@ function propertyTests() {
   });
 }
 
-module.exports = { Source, propertyTests, walk };
+module.exports = { Source, packageFiles, propertyTests, walk };

@@ -5,10 +5,10 @@
 const fs = require('node:fs');
 const { framesOf } = require('./blame.cjs');
 const { label } = require('./cases.cjs');
-const { catalogue, engine, ownFile, request, send } = require('./channel.cjs');
+const { catalogue, engine, maps, ownFile, request, send } = require('./channel.cjs');
 const { Reader } = require('./examples.cjs');
 const { load } = require('./modules.cjs');
-const { walk } = require('./sources.cjs');
+const { packageFiles, walk } = require('./sources.cjs');
 
 const ts = engine('typescript');
 
@@ -28,7 +28,8 @@ async function builtOnLoad() {
   globalThis.RegExp = new Proxy(original, {
     construct(target, given) {
       const made = Reflect.construct(target, given);
-      const caller = framesOf(new Error())[1];
+      const frame = framesOf(new Error())[1];
+      const caller = frame && maps.nearest(frame.path, frame.line, frame.column);
       const file = ownFile(caller?.path ?? '');
       if (file) found.push({ file, line: caller.line, text: made.source.toWellFormed() });
       return made;
@@ -86,15 +87,13 @@ async function serve() {
   const isShipped = (/** @type {string} */ file) => Object.hasOwn(catalogue.lines, file);
   const isProgram = (/** @type {string} */ file) =>
     EXAMPLES.test(file) && /\.[cm]?[jt]s$/.test(file);
-  const files = fs
-    .readdirSync(request.root, { recursive: true, encoding: 'utf8' })
+  const files = packageFiles()
     .filter(
       (file) => isShipped(file) || isProgram(file) || PROSE.test(file) || file.endsWith('.d.ts'),
     )
     .sort((one, other) => Number(PROSE.test(other)) - Number(PROSE.test(one)));
   for (const file of files.slice(0, MOST_FILES)) {
-    const facts = fs.lstatSync(`${request.root}/${file}`);
-    if (!facts.isFile() || facts.size > LARGEST_FILE) continue;
+    if (fs.statSync(`${request.root}/${file}`).size > LARGEST_FILE) continue;
     const text = fs.readFileSync(`${request.root}/${file}`, 'utf8');
     if (isShipped(file)) sendSpelled(file, text);
     const prose = PROSE.test(file) ? [text] : (text.match(/\/\*\*[^]*?\*\//g) ?? []);
