@@ -19,8 +19,8 @@ pub static RUNTIME: Runtime = Runtime {
 };
 
 const DRIVER: &[(&str, &str)] = driver_files!("main.cjs" "blame.cjs" "cases.cjs" "catalogue.cjs"
-    "channel.cjs" "coverage.cjs" "examples.cjs" "excerpt.cjs" "execute.cjs" "fixed.cjs" "modules.cjs"
-    "oracles.cjs" "properties.cjs" "shapes.cjs" "sources.cjs" "usage.cjs" "watch.cjs");
+    "channel.cjs" "coverage.cjs" "entries.cjs" "examples.cjs" "excerpt.cjs" "execute.cjs" "fixed.cjs" "modules.cjs"
+    "oracles.cjs" "properties.cjs" "shapes.cjs" "source_maps.cjs" "sources.cjs" "usage.cjs" "watch.cjs");
 
 const CALLBACKS: [&str; 13] = [
     "(first) => first",

@@ -1,8 +1,10 @@
-//! JavaScript and TypeScript on Node, installed with npm and fuzzed with fast-check.
+//! JavaScript and TypeScript on Node, installed with npm, pnpm or yarn, and fuzzed with fast-check.
 
 mod access;
+mod executable;
 pub(super) mod fuzz;
 mod grammar;
+mod install;
 pub(super) mod project;
 mod reproducer;
 
@@ -15,6 +17,7 @@ use super::{
     BuildSystem, Conventions, Detection, Language, Project, Registry, RegressionTest, Site,
 };
 use crate::base::cancel::Cancel;
+use crate::base::text::shell_word;
 use crate::campaign::{PromptWords, Recipe};
 use crate::gate::access_check::AccessRules;
 use crate::record::{Package, ProjectPin, Toolchain};
@@ -25,7 +28,8 @@ pub static LANGUAGE: Language = Language {
     dialects: grammar::DIALECTS,
     access: Some(AccessRules { read: access::read, built_by_folder: "" }),
     build_system: Some(&Npm),
-    manifests: "package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml tsconfig*",
+    manifests: "package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml \
+        pnpm-workspace.yaml tsconfig*",
     trim_manifest,
     test_files: "test.js tests.js test.mjs test.ts bench.js benchmark.js gulpfile.js gruntfile.js",
     test_infixes: ".test-d.",
@@ -40,6 +44,7 @@ static CONVENTIONS: Conventions = Conventions {
     needs_manifest: true,
     sources: "js mjs cjs jsx ts mts cts tsx",
     vendored: "node_modules",
+    has_workspaces: true,
     registry: Some(Registry { scheme: "npm", aliases: "npm node", download: project::download }),
     ..Conventions::usual(Toolchain::Node)
 };
@@ -74,11 +79,11 @@ impl BuildSystem for Npm {
     }
 
     fn version(&self) -> Option<Result<String>> {
-        Some(project::Node::locate().map(|node| node.version))
+        Some(executable::Node::locate().map(|node| node.version))
     }
 
     fn survey(&self, site: &Site) -> Result<ProjectPin> {
-        project::survey(site.checkout, site.name, site.recipe, site.scratch)
+        project::survey(site)
     }
 
     fn open(
@@ -99,12 +104,13 @@ impl BuildSystem for Npm {
         }
     }
 
-    fn regression_test(&self, name: &str, _: &Package) -> Option<RegressionTest> {
+    fn regression_test(&self, name: &str, package: &Package) -> Option<RegressionTest> {
+        let test = install::joined(&package.path, &format!("test/{name}.test.mjs"));
         Some(RegressionTest {
-            reproducer: format!("regressions/{name}"),
+            reproducer: install::joined(&package.path, &format!("regressions/{name}")),
             entry: None,
-            test: Some(format!("test/{name}.test.mjs")),
-            command: format!("node --test test/{name}.test.mjs"),
+            command: format!("node --test {}", shell_word(&test)),
+            test: Some(test),
             template: Some(include_str!("support/test.mjs.j2")),
         })
     }

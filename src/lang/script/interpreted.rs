@@ -57,11 +57,16 @@ impl Interpreted {
     }
 
     fn frames(&self, event: &Event) -> Vec<Frame> {
-        event
-            .frames
-            .iter()
-            .map(|(file, function, line)| self.roots.frame(file, function, *line))
-            .collect()
+        event.frames.iter().map(|(file, function, line)| self.frame(file, function, *line)).collect()
+    }
+
+    /// Node's dependencies are installed inside the target's folder, at any depth.
+    fn frame(&self, path: &str, function: &str, line: Option<u32>) -> Frame {
+        let frame = self.roots.frame(path, function, line);
+        match frame.owner == Owner::Target && frame.file.contains("/node_modules/") {
+            true => Frame { owner: Owner::Library, file: path.to_owned(), ..frame },
+            false => frame,
+        }
     }
 
     /// Builds the run, with the failure that ended it unless the program exited by its own choice.

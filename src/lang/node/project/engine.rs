@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::{MODULES, Project, npm};
 use crate::base::files;
+use crate::lang::node::install::modules;
 use crate::lang::script::{self, Scripted, Stage};
 use crate::record::Package;
 use crate::sandbox::{Job, MIB, Sandbox};
@@ -34,7 +35,7 @@ pub(super) fn link(engine: &Path, home: &Path, job: Job) -> Result<Job> {
 
 impl Project {
     /// Gives `job` access to TypeScript. Returns `None` if there are no types to read (the entry point's
-    /// file has no JSDoc and the package at `root` has no declarations), or if TypeScript cannot be
+    /// file is JavaScript with no JSDoc, and the package at `root` has no declarations), or if TypeScript cannot be
     /// fetched.
     pub(super) fn with_typescript(
         &self,
@@ -47,8 +48,10 @@ impl Project {
         let source = files::read_inside(root, file, 16 * MIB).unwrap_or_default();
         let is_declaration =
             |name: &str| [".d.ts", ".d.cts", ".d.mts"].iter().any(|end| name.ends_with(end));
-        let mut all = WalkDir::new(root).into_iter().flatten();
-        if !String::from_utf8_lossy(&source).contains("/**")
+        let all = WalkDir::new(root).into_iter().filter_entry(|one| one.file_name() != MODULES);
+        let mut all = all.flatten();
+        if ![".ts", ".mts", ".cts", ".tsx"].iter().any(|end| file.ends_with(end))
+            && !String::from_utf8_lossy(&source).contains("/**")
             && !all.any(|file| is_declaration(&file.file_name().to_string_lossy()))
         {
             return Ok(None);
@@ -68,7 +71,9 @@ impl Scripted for Project {
     }
 
     fn open_base(&self, before: crate::fuzz::Before) -> Result<Box<dyn Scripted>> {
-        Ok(Box::new(Self::open(before.project, before.checkout, before.recipe)?))
+        let base = Self::open(before.project, before.checkout, before.recipe)?;
+        let same = base.pin.packages.iter().find(|one| one.name == self.package.name);
+        Ok(Box::new(Self { package: same.unwrap_or(&base.package).clone(), ..base }))
     }
 
     fn package(&self) -> &Package {
@@ -99,17 +104,22 @@ impl Scripted for Project {
     }
 
     fn stage(&self, sandbox: &Sandbox, home: &Path, change: Option<(&str, &str)>) -> Result<Stage> {
-        let (built, packages) = (self.build_target(sandbox, None)?, self.packages(sandbox, None)?);
-        let mut root = built.join("target");
+        let plan = self.plan(sandbox)?;
+        let built = plan.build(sandbox)?;
+        let mut root = built.root.clone();
         if let Some(change) = change {
-            files::create_dir(&home.join("target"))?;
-            script::copy_changed(&root, &home.join("target"), change)?;
             root = home.join("target");
+            script::copy_changed(&self.checkout, &root, change)?;
+            // A mutant that does not compile is left out, so that it does not load and is not counted.
+            if Blocked::unless_unbuildable(plan.rebuild(&built, &root, sandbox))?.is_none() {
+                files::remove_tree(&root)?;
+            }
         }
-        self.link_modules(home, &root, &packages.join(MODULES))?;
+        let packages = [std::slice::from_ref(&self.package), &self.pin.packages].concat();
+        modules::link_packages(home, &packages, &root)?;
         let engine = self.fetch_engine(sandbox)?;
         let job = Job::new(&self.node.executable, home, Duration::ZERO);
-        let job = self.node.equip(job.read(&built).read(&packages).read(&engine));
+        let job = self.node.equip(job.read(&built.root).read(&engine));
         let job = job.env("NODE_ENV", "production").env("STAKEOUT_ENGINE", &engine);
         let job = job.memory(MEMORY_LIMIT + 2048 * MIB).arg("--max-old-space-size=1024");
         Ok(Stage { job, root })

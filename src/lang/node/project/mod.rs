@@ -2,78 +2,52 @@
 //! once the target is installed.
 
 mod engine;
-mod manifest;
+mod members;
 pub mod npm;
 mod own_tests;
+mod survey;
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Map, Value};
 
 pub use npm::download;
+pub use survey::survey;
 
-use manifest::{build_line, programs, read_manifest};
-
-use crate::base::error::bad_input;
+use super::executable::Node;
+use super::install::lock::{DEPENDENCIES_ONLY, Lock};
+use super::install::manager::{Choice, Manager};
+use super::install::manifest::Manifest;
+use super::install::workspace::Workspace;
+use super::install::{MODULES, Plan, joined, modules, shell};
 use crate::base::files;
 use crate::base::text::shell_word;
 use crate::campaign::Recipe;
 use crate::lang::Script;
 use crate::lang::script::Interpreted;
 use crate::record::{
-    Dependencies, Dependency, Expect, Package, ProjectPin, ReproSpec, Reproducer, Toolchain,
+    Dependencies, Expect, Files, Note, Package, ProjectPin, ReproSpec, Reproducer, Toolchain,
 };
 use crate::sandbox::{Job, MIB, Sandbox};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::{Launch, Profile, Program, Programs, Refusal, Request, built, tool};
+use members::Members;
 
-const PROBE: [(&str, &str); 3] = [
+const PROBE: [(&str, &str); 4] = [
     ("probe.cjs", include_str!("../support/probe.cjs")),
     ("probe_entry.cjs", include_str!("../support/probe_entry.cjs")),
     ("probe_holder.cjs", include_str!("../support/probe_holder.cjs")),
+    ("fuzz/source_maps.cjs", include_str!("../support/fuzz/source_maps.cjs")),
 ];
-const MODULES: &str = "node_modules";
+const WAY_OUT: &str = "Install what it lacks on this machine, or give the `build` line or the `dependencies` \
+    that it needs with --config.";
 /// The memory that Node itself uses before a program has allocated anything.
 const OWN_MEMORY: u64 = 96 * MIB;
-
-#[derive(Clone)]
-pub struct Node {
-    executable: PathBuf,
-    pub version: String,
-}
-
-impl Node {
-    pub fn locate() -> Result<Self> {
-        let question = "process.version + ' ' + fs.realpathSync(process.execPath)";
-        let answer = tool::ask("node", &["-p", question], "install Node.js")?;
-        let (version, executable) = answer.split_once(' ').unwrap_or_default();
-        Ok(Self {
-            executable: executable.into(),
-            version: version.trim_start_matches('v').to_owned(),
-        })
-    }
-
-    fn versions(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([("node".to_owned(), self.version.clone())])
-    }
-
-    fn equip(&self, job: Job) -> Job {
-        let programs = self.executable.parent().unwrap_or(&self.executable);
-        // The `lib` folder holds npm, and the libraries that some builds of Node link to.
-        let libraries =
-            Some(programs.with_file_name("lib")).filter(|folder| folder.join(MODULES).exists());
-        let folders = libraries.iter().map(PathBuf::as_path).chain([programs]);
-        let outside_system = folders
-            .filter(|folder| !["/usr/bin", "/usr/lib"].iter().any(|own| folder == &Path::new(own)));
-        outside_system.fold(job, Job::read).search_first(programs)
-    }
-}
 
 fn ranges(dependencies: &Dependencies) -> impl Iterator<Item = (String, Value)> {
     dependencies.iter().map(|(name, one)| {
@@ -81,131 +55,120 @@ fn ranges(dependencies: &Dependencies) -> impl Iterator<Item = (String, Value)> 
     })
 }
 
-pub fn survey(checkout: &Path, name: &str, recipe: &Recipe, scratch: &Path) -> Result<ProjectPin> {
-    let (node, manifest) = (Node::locate()?, read_manifest(checkout)?);
-    let name = manifest["name"].as_str().unwrap_or(name);
-    let tools = build_line(checkout, &manifest, recipe).map(|_| "devDependencies");
-    let sections = tools.into_iter().chain(["peerDependencies", "dependencies"]);
-    let mut wanted: Map<String, Value> =
-        sections.filter_map(|section| manifest[section].as_object().cloned()).flatten().collect();
-    wanted.retain(|other, _| {
-        other != name && manifest["peerDependenciesMeta"][other]["optional"] != true
-    });
-    wanted.extend(ranges(&recipe.dependencies));
-    let theirs = files::read_inside(checkout, npm::LOCKFILE, 64 * MIB).unwrap_or_default();
-    let lockfile = npm::resolve(&wanted, &String::from_utf8_lossy(&theirs), scratch)
-        .map_err(npm::cannot_fetch)?;
-    let package = Package {
-        name: name.to_owned(),
-        version: manifest["version"].as_str().unwrap_or_default().to_owned(),
-        library: name.to_owned(),
-        path: String::new(),
-        programs: programs(&manifest, name).into_keys().collect(),
-    };
-    Ok(ProjectPin {
-        folder: String::new(),
-        toolchain: Toolchain::Node,
-        versions: node.versions(),
-        packages: vec![package],
-        lockfile,
-    })
+/// Whether the project has to be built, as far as its files show.
+fn is_unbuilt(checkout: &Path, workspace: &Workspace, packages: &[Package], recipe: &Recipe) -> bool {
+    let paths = Vec::from_iter(packages.iter().map(|package| &*package.path));
+    let can_build = |one: &Manifest| !one.build_scripts().is_empty();
+    let needs_build =
+        |one: &Manifest| one.is_unbuilt(checkout) && (can_build(one) || can_build(&workspace.root));
+    recipe.build.is_some() || workspace.needed_by(&paths, false).into_iter().any(needs_build)
+}
+
+/// Whether any of these files names the package, or one of its modules, in quotes.
+fn imports(files: &Files, package: &Package) -> bool {
+    let pattern = format!(r#"["'`]{}["'`/]"#, regex::escape(&package.name));
+    let pattern = regex::bytes::Regex::new(&pattern);
+    pattern.is_ok_and(|pattern| files.values().any(|text| pattern.is_match(text)))
 }
 
 #[derive(Clone)]
 pub struct Project {
     node: Node,
     checkout: PathBuf,
+    pin: Arc<ProjectPin>,
+    recipe: Recipe,
+    /// The package that the fuzzer searches, which `members` sets in its own copies of the project.
     package: Package,
-    lockfile: String,
-    build_line: Option<String>,
+    members: OnceLock<Arc<Members>>,
 }
 
 impl Project {
     pub fn open(pin: &ProjectPin, checkout: &Path, recipe: &Recipe) -> Result<Self> {
-        let package = pin.packages.first().cloned().unwrap_or_default();
-        // The name is used as a path, so it must be a plain package name.
-        if !Dependency::is_plain(&package.name, "") {
-            return Err(bad_input!(
-                "`{}` is no package name; set `name` in package.json",
-                package.name
-            ));
-        }
-        let build_line = build_line(checkout, &read_manifest(checkout)?, recipe);
-        let (checkout, lockfile) = (checkout.to_owned(), pin.lockfile.clone());
-        Ok(Self { node: Node::locate()?, checkout, package, lockfile, build_line })
-    }
-
-    /// Returns an npm project with the pinned packages installed, plus any that the reproducer asks for.
-    fn packages(&self, sandbox: &Sandbox, spec: Option<&ReproSpec>) -> Result<PathBuf> {
-        let mut wanted: Map<String, Value> =
-            spec.iter().flat_map(|spec| ranges(&spec.dependencies)).collect();
-        wanted.remove(&self.package.name);
-        if !wanted.is_empty() {
-            let lock: Value = serde_json::from_str(&self.lockfile).unwrap_or_default();
-            let paths = lock["packages"].as_object().into_iter().flat_map(Map::keys);
-            let pinned: Vec<&str> =
-                paths.filter_map(|path| path.rsplit("node_modules/").next()).collect();
-            crate::toolchain::allowed::check(
-                wanted.keys(),
-                &pinned,
-                super::ALLOWED_PACKAGES,
-                str::to_owned,
-                sandbox,
-            )?;
-        }
-        wanted.extend(npm::locked(&self.lockfile));
-        built::cached(
-            "node",
-            &[&self.lockfile, &serde_json::to_string(&wanted)?],
-            sandbox,
-            |folder| npm::install(&wanted, &self.lockfile, folder).map_err(npm::cannot_fetch),
-        )
-    }
-
-    /// Returns a folder that holds the built `target/`, next to a link to its dependencies.
-    fn build_target(&self, sandbox: &Sandbox, request: Option<&Request>) -> Result<PathBuf> {
-        let packages = self.packages(sandbox, None)?.join(MODULES);
-        let key = [self.build_line.as_deref().unwrap_or_default(), &packages.to_string_lossy()];
-        built::target(&self.checkout, request, &key, sandbox, |source, folder| {
-            let target = folder.join("target");
-            files::copy_tree_where(source, &target, |name| !name.starts_with(MODULES))?;
-            symlink(&packages, folder.join(MODULES))?;
-            let Some(line) = &self.build_line else { return Ok(()) };
-            let job = self.node.equip(built::shell(line, &target).read(folder).read(&packages));
-            built::run_build_line(sandbox, &job.search_first(&packages.join(".bin")), &target)
+        pin.packages.iter().try_for_each(survey::check_name)?;
+        Ok(Self {
+            node: Node::locate()?,
+            checkout: checkout.to_owned(),
+            pin: Arc::new(pin.clone()),
+            recipe: recipe.clone(),
+            package: pin.packages.first().cloned().unwrap_or_default(),
+            members: OnceLock::new(),
         })
     }
 
-    /// Makes a `node_modules` in `folder`, of links to the target and to each package.
-    fn link_modules(&self, folder: &Path, target: &Path, packages: &Path) -> Result<()> {
-        let link = |name: &Path, real: &Path| {
-            let link = folder.join(MODULES).join(name);
-            files::create_dir(link.parent().unwrap_or(folder))?;
-            anyhow::Ok((!link.is_symlink()).then(|| symlink(real, link)).transpose()?)
+    fn plan(&self, sandbox: &Sandbox) -> Result<Plan> {
+        let Self { node, checkout, pin, recipe, .. } = self;
+        let root = Manifest::read(checkout, &pin.folder)?;
+        let mut workspace = Workspace::alone(root.clone());
+        let is_unbuilt = is_unbuilt(checkout, &workspace, &pin.packages, recipe);
+        let lock = Lock::read(&pin.lockfile, is_unbuilt);
+        let manager = match Choice::parse(&lock.manager) {
+            Some(choice) => choice.get(node, sandbox)?,
+            None => Manager::NPM,
         };
-        link(self.package.name.as_ref(), target)?;
-        for entry in fs::read_dir(packages)? {
-            let path = entry?.path();
-            let is_scope =
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
-            let members = if is_scope {
-                fs::read_dir(&path)?.flatten().map(|one| one.path()).collect()
-            } else {
-                vec![path]
-            };
-            members
-                .iter()
-                .try_for_each(|member| link(member.strip_prefix(packages)?, member).map(drop))?;
+        let has_members = !["", DEPENDENCIES_ONLY].contains(&&*lock.manager);
+        if has_members && Workspace::is_root(checkout, &root) {
+            workspace = Workspace::list(checkout, root, node, &manager, sandbox)?;
         }
-        Ok(())
+        Ok(Plan {
+            node: node.clone(),
+            manager,
+            checkout: checkout.clone(),
+            workspace,
+            packages: pin.packages.clone(),
+            build_line: recipe.build.clone(),
+            extras: ranges(&recipe.dependencies).collect(),
+            lock,
+            is_for_tests: false,
+        })
     }
 
-    /// The path, from the target's root, of the file that implements one of its commands.
-    fn own_program(&self, name: &str) -> Result<String> {
-        let file = programs(&read_manifest(&self.checkout)?, &self.package.name).remove(name);
-        let file = file.or_else(|| self.checkout.join(name).is_file().then(|| name.to_owned()));
-        Ok(file
-            .ok_or_else(|| Refusal::no_such_program(name, std::slice::from_ref(&self.package)))?)
+    /// Returns an npm project with the packages that a reproducer asks for and the target at `root` lacks, if
+    /// there are any.
+    fn extras(&self, sandbox: &Sandbox, spec: &ReproSpec, root: &Path) -> Result<Option<PathBuf>> {
+        let mut wanted: Map<String, Value> = ranges(&spec.dependencies).collect();
+        for package in &self.pin.packages {
+            wanted.remove(&package.name);
+            for (name, _) in modules::visible(root, &package.path) {
+                wanted.remove(&name);
+            }
+        }
+        if wanted.is_empty() {
+            return Ok(None);
+        }
+        let installed = modules::installed(root, &self.plan(sandbox)?.needed(), false);
+        crate::toolchain::allowed::check(
+            wanted.keys(),
+            &Vec::from_iter(installed.iter().filter_map(Manifest::name)),
+            super::ALLOWED_PACKAGES,
+            str::to_owned,
+            sandbox,
+        )?;
+        let install = |folder: &Path| npm::install(&wanted, "", folder).map_err(npm::cannot_fetch);
+        built::cached("node", &[&serde_json::to_string(&wanted)?], sandbox, install).map(Some)
+    }
+
+    /// The package that has a command, and the path from that package's folder of the file that implements it.
+    fn own_program(&self, name: &str) -> Result<(&Package, String)> {
+        let named = |package: &Package| {
+            Manifest::read(&self.checkout, &package.path).ok()?.programs(&package.name).remove(name)
+        };
+        let file = |package: &Package| {
+            let inside = Path::new(name).strip_prefix(&package.path).unwrap_or(name.as_ref());
+            let exists = self.checkout.join(&package.path).join(inside).is_file();
+            exists.then(|| inside.to_string_lossy().into_owned())
+        };
+        let all = || self.pin.packages.iter();
+        let found = all().find_map(|package| Some((package, named(package)?)));
+        let found = found.or_else(|| all().find_map(|package| Some((package, file(package)?))));
+        Ok(found.ok_or_else(|| Refusal::no_such_program(name, &self.pin.packages))?)
+    }
+
+    /// The packages in the order in which their dependencies are offered to a program. Those that it imports
+    /// come first, since two packages may depend on different versions of a third.
+    fn packages_for(&self, files: &Files) -> Vec<Package> {
+        let mut packages = self.pin.packages.clone();
+        packages.sort_by_cached_key(|package| !imports(files, package));
+        packages
     }
 }
 
@@ -223,21 +186,28 @@ impl crate::lang::Project for Project {
     }
 
     fn prepare(&self, sandbox: &Sandbox) -> Result<()> {
-        self.build_target(sandbox, None).map(drop)
+        self.plan(sandbox)?.build(sandbox).map(drop)
+    }
+
+    fn prove(&self, sandbox: &Sandbox) -> Result<Vec<Note>> {
+        let plan = self.plan(sandbox)?;
+        let failures = plan.build(sandbox)?.record.failures.into_iter().chain(plan.lock.left_out);
+        Ok(failures.map(|(name, error)| Note::new(name, format!("{error}\n{WAY_OUT}"))).collect())
     }
 
     fn equip(&self, sandbox: &Sandbox, job: Job, home: &Path) -> Result<Job> {
-        let (built, packages) = (self.build_target(sandbox, None)?, self.packages(sandbox, None)?);
-        self.link_modules(home, &built.join("target"), &packages.join(MODULES))?;
+        let root = self.plan(sandbox)?.build(sandbox)?.root;
+        modules::link_packages(home, &self.pin.packages, &root)?;
         let job = match engine::if_cached() {
             Some(engine) => engine::link(&engine, home, job)?,
             None => job,
         };
-        Ok(self.node.equip(job.read(&built).read(&packages)).env("NODE_PATH", home.join(MODULES)))
+        Ok(self.node.equip(job.read(&root)).env("NODE_PATH", home.join(MODULES)))
     }
 
     fn engine(&self) -> Option<&dyn crate::fuzz::Engine> {
-        Some(self)
+        let alone = || Self { members: OnceLock::new(), ..self.clone() };
+        Some(&**self.members.get_or_init(|| Arc::new(Members(alone()))))
     }
 
     fn has_profile(&self, profile: Profile) -> bool {
@@ -246,31 +216,39 @@ impl crate::lang::Project for Project {
 
     fn build(&self, sandbox: &Sandbox, request: &Request) -> Result<Programs> {
         let spec = &request.reproducer.spec;
-        let built = self.build_target(sandbox, Some(request))?;
-        let target = built.join("target");
-        let packages = match self.packages(sandbox, Some(spec)) {
+        let plan = self.plan(sandbox)?;
+        let built = plan.build(sandbox)?;
+        let mut target = built.root.clone();
+        if let Some(patched) = request.patched {
+            target = request.scratch.join("built");
+            files::copy_tree(patched, &target)?;
+            plan.rebuild(&built, &target, sandbox)?;
+        }
+        let extras = match self.extras(sandbox, spec, &built.root) {
             Err(error) if tool::is_unknown_package(&error.to_string()) => {
                 return Err(Refusal::does_not_build(error.to_string()).into());
             }
-            packages => packages?,
+            extras => extras?,
         };
-        self.link_modules(request.scratch, &target, &packages.join(MODULES))?;
+        let packages = self.packages_for(&request.reproducer.files);
+        modules::link_packages(request.scratch, &packages, &target)?;
+        modules::link(request.scratch, extras.iter().flat_map(|one| modules::visible(one, "")))?;
         let probe = built::sources("probe", &PROBE, sandbox)?;
         // The loader goes beside `node_modules`, so that it can import the target by name.
         let loader = request.scratch.join("loader.mjs");
-        files::write(&loader, loader_source(&self.package.name))?;
+        files::write(&loader, loader_source(&packages, &request.reproducer.files))?;
 
         let job = self.node.equip(Job::new(&self.node.executable, request.folder, Duration::ZERO));
         let shown = [
             request.scratch.join(MODULES),
             loader.clone(),
-            built,
-            packages,
-            self.packages(sandbox, None)?,
+            built.root,
+            target.clone(),
             probe.clone(),
         ];
         let job = shown
             .iter()
+            .chain(&extras)
             .fold(job, |job, path| job.read(path))
             .arg("--require")
             .arg(probe.join("probe.cjs"));
@@ -307,7 +285,7 @@ impl crate::lang::Project for Project {
             })
         };
         let own = spec.own_program().map(|name| self.own_program(name)).transpose()?;
-        let own = own.map(|file| program(target.join(file)));
+        let own = own.map(|(package, file)| program(target.join(&package.path).join(file)));
         Ok(Programs { caller: spec.caller().map(|entry| program(request.folder.join(entry))), own })
     }
 
@@ -316,38 +294,56 @@ impl crate::lang::Project for Project {
     }
 
     fn bundle(&self, sandbox: &Sandbox, reproducer: &Reproducer, folder: &Path) -> Result<Script> {
-        let spec = &reproducer.spec;
-        files::copy_tree(&self.packages(sandbox, Some(spec))?, folder)?;
-        let link = folder.join(MODULES).join(&self.package.name);
-        files::remove_tree(&link)?;
-        files::create_dir(link.parent().unwrap_or(folder))?;
-        symlink(format!("{}target", "../".repeat(self.package.name.split('/').count())), link)?;
-        let build = self.build_line.iter().map(|line| {
-            format!(
-                "cd target\nPATH=\"$BUNDLE/{MODULES}/.bin:$PATH\" sh -ec {}\n",
-                shell_word(line)
-            )
-        });
+        let (spec, plan, target) = (&reproducer.spec, self.plan(sandbox)?, folder.join("target"));
+        let built = plan.build(sandbox)?;
+        plan.furnish(&built, &plan.shell(sandbox, &target)?, false)?;
+        modules::link_packages(folder, &self.packages_for(&reproducer.files), &target)?;
+        if let Some(extras) = self.extras(sandbox, spec, &built.root)? {
+            files::copy_tree(&extras, &folder.join("extras"))?;
+            modules::link(folder, modules::visible(&folder.join("extras"), ""))?;
+        }
+        let mut build = String::new();
+        if !built.record.steps.is_empty() {
+            plan.manager.folder.iter().try_for_each(|own| files::copy_tree(own, &folder.join("tools")))?;
+            let all = shell::variables(plan.manager.kind).into_iter();
+            build.extend(all.map(|(name, value)| format!("export {name}={}\n", shell_word(&value))));
+        }
+        for step in &built.record.steps {
+            build += &format!(
+                "(cd {} && PATH=\"$BUNDLE/tools/{MODULES}/.bin:$PWD/{MODULES}/.bin:$PATH\" sh -ec {}){}\n",
+                shell_word(&joined("target", &step.folder)),
+                shell_word(&step.line),
+                if step.has_passed { " || exit" } else { " || true" },
+            );
+        }
         let run = |path: String| {
             format!("NODE_ENV=production exec node \"$BUNDLE\"/{} \"$@\"", shell_word(&path))
         };
         let own = spec.own_program().map(|name| self.own_program(name)).transpose()?;
         Ok(Script {
-            build: build.collect(),
+            build,
             caller: run(format!("repro/{}", spec.entry)),
-            own_program: own.iter().map(|file| run(format!("target/{file}"))).collect(),
-            own_words: own.into_iter().collect(),
+            own_program: (own.iter().map(|(package, file)| joined(&package.path, file)))
+                .map(|file| run(format!("target/{file}")))
+                .collect(),
+            own_words: own.into_iter().map(|(_, file)| file).collect(),
         })
     }
 }
 
 /// A script that loads the target with both `import` and `require`, so that the code that runs on loading
 /// is not mistaken for a call by the reproducer.
-fn loader_source(name: &str) -> String {
+fn loader_source(packages: &[Package], files: &Files) -> String {
+    let is_any_imported = packages.iter().any(|package| imports(files, package));
+    let loaded = packages.iter().filter(|package| !is_any_imported || imports(files, package));
+    let load = |Package { name, .. }: &Package| {
+        format!(
+            "try {{ await import({name:?}); }} catch {{}}\n\
+             try {{ createRequire(import.meta.url)({name:?}); }} catch {{}}\n"
+        )
+    };
     format!(
-        "import {{ createRequire }} from 'node:module';\n\
-         try {{ await import({name:?}); }} catch {{}}\n\
-         try {{ createRequire(import.meta.url)({name:?}); }} catch {{}}\n\
-         globalThis[Symbol.for('stakeout.loaded')]?.();\n"
+        "import {{ createRequire }} from 'node:module';\n{}globalThis[Symbol.for('stakeout.loaded')]?.();\n",
+        loaded.map(load).collect::<String>()
     )
 }

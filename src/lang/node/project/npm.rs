@@ -1,4 +1,5 @@
-//! Runs the user's npm outside the sandbox, with scripts disabled and only the registry as a source.
+//! Fetches tools, published packages and a reproducer's extra packages. The user's npm does that outside the
+//! sandbox, with scripts disabled and only the registry as a source.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,8 +15,17 @@ use crate::toolchain::{Blocked, tool};
 
 pub const LOCKFILE: &str = "package-lock.json";
 
+/// The real path of the user's npm.
+pub fn locate() -> Result<PathBuf> {
+    let missing = || Blocked::toolchain_missing("npm is needed; run `apt-get install npm`");
+    host::find("npm").ok_or_else(missing)
+}
+
 fn npm(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    locate()?;
     let mut npm = Command::new("npm");
+    // npm would otherwise wait for over a minute on a registry that is down.
+    npm.args(["--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"]);
     npm.args(args).args(["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]);
     // Git dependencies run scripts as they are fetched, whatever npm is told.
     npm.args([
@@ -24,12 +34,7 @@ fn npm(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
         "--legacy-peer-deps",
         "--prefix=.",
     ]);
-    host::output(npm.current_dir(folder).env_remove("NODE_ENV")).map_err(|cause| {
-        match cause.is::<host::MissingTool>() {
-            true => Blocked::toolchain_missing("npm is needed; run `apt-get install npm`"),
-            false => cause,
-        }
-    })
+    host::output(npm.current_dir(folder).env_remove("NODE_ENV"))
 }
 
 pub fn cannot_fetch(cause: anyhow::Error) -> anyhow::Error {

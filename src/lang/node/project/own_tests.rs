@@ -1,20 +1,21 @@
 //! The target's `test` script, or else `node --test`, with its development dependencies.
 
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::Regex;
-use serde_json::Value;
 
-use super::{MODULES, Project, npm, read_manifest};
+use super::Project;
 use crate::base::files;
 use crate::base::text::pattern;
-use crate::record::Dependency;
-use crate::sandbox::{Job, MIB, Sandbox};
+use crate::lang::node::install::lock::Lock;
+use crate::lang::node::install::manager::Choice;
+use crate::lang::node::install::manifest::{DEVELOPMENT, Manifest};
+use crate::lang::node::install::{Plan, modules};
+use crate::sandbox::Sandbox;
+use crate::toolchain::Request;
 use crate::toolchain::own_tests::{self, TEST_TIME, TestResults};
-use crate::toolchain::{Request, built};
 
 /// Part of the placeholder `test` script that `npm init` writes.
 const PLACEHOLDER: &str = "no test specified";
@@ -29,48 +30,57 @@ static RESULT: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Project {
     pub(super) fn run_tests(&self, sandbox: &Sandbox, request: &Request) -> Result<TestResults> {
-        let manifest = read_manifest(&self.checkout)?;
-        let script =
-            manifest["scripts"]["test"].as_str().filter(|line| !line.contains(PLACEHOLDER));
-        let packages = self.test_packages(sandbox, &manifest)?.join(MODULES);
+        let plan = self.plan_for_tests(sandbox)?;
+        let built = plan.build(sandbox)?;
         let (home, copy) = (request.scratch.join("tested"), request.scratch.join("tested/target"));
-        files::copy_tree(&self.build_target(sandbox, Some(request))?.join("target"), &copy)?;
-        // Tests may import the package by its name, and scripts may name a tool by its path.
-        self.link_modules(&home, &copy, &packages)?;
-        files::remove_tree(&copy.join(MODULES))?;
-        symlink(home.join(MODULES), copy.join(MODULES))?;
-
-        let line = if script.is_some() { "npm test" } else { "node --test" };
-        let job = Job::new("sh", &copy, TEST_TIME).args(["-c", &format!("exec {line} 2>&1")]);
-        let job = self.node.equip(job.write(&home).write(&copy).read(&packages));
-        let job = job.env("NO_COLOR", "1").env("npm_config_update_notifier", "false");
-        let finished = sandbox.run(&job.keep_all_output().counted())?;
-        let mut results = results(&finished.stdout);
-        // If the output names no tests, the whole script counts as one test.
-        if results.is_empty() && script.is_some() {
-            results.push((line.to_owned(), finished.succeeded()));
+        if let Some(patched) = request.patched {
+            files::copy_tree(patched, &copy)?;
+            plan.rebuild(&built, &copy, sandbox)?;
+        } else {
+            files::copy_tree(&built.root, &copy)?;
         }
-        Ok(own_tests::collect(&format!("`{line}`"), &finished, results))
+        // Tests may import a package by its name.
+        modules::link_packages(&home, &self.pin.packages, &copy)?;
+
+        let has_script =
+            |one: &&Manifest| one.script("test").is_some_and(|line| !line.contains(PLACEHOLDER));
+        let is_package = |one: &&Manifest| plan.packages.iter().any(|own| own.path == one.path);
+        let root = &plan.workspace.root;
+        let mut tested: Vec<&Manifest> =
+            plan.workspace.all().filter(is_package).filter(has_script).collect();
+        tested.extend(tested.is_empty().then_some(root));
+
+        let (shell, mut all) = (plan.shell(sandbox, &copy)?, BTreeMap::new());
+        for member in tested {
+            let line = match has_script(&member) {
+                true => format!("{} test", plan.manager.kind.program()),
+                false => "node --test".to_owned(),
+            };
+            let job = shell.job(&member.path, &format!("{line} 2>&1")).time(TEST_TIME);
+            let finished = sandbox.run(&job.read(&home).keep_all_output().counted())?;
+            let mut results = results(&finished.stdout);
+            // If the output names no tests, the whole script counts as one test.
+            if results.is_empty() && has_script(&member) {
+                results.push((line.clone(), finished.succeeded()));
+            }
+            let place = if member.path == root.path { String::new() } else { format!("{}: ", member.path) };
+            let results = results.into_iter().map(|(name, passes)| (format!("{place}{name}"), passes));
+            match own_tests::collect(&format!("`{line}`"), &finished, results) {
+                Ok(results) => all.extend(results),
+                failure => return Ok(failure),
+            }
+        }
+        Ok(Ok(all))
     }
 
-    /// Returns an npm project with the pinned packages, plus the development dependencies that come from
-    /// the registry.
-    fn test_packages(&self, sandbox: &Sandbox, manifest: &Value) -> Result<PathBuf> {
-        let mut wanted = manifest["devDependencies"].as_object().cloned().unwrap_or_default();
-        wanted.retain(|name, range| {
-            let is_plain = range.as_str().is_some_and(|range| Dependency::is_plain(name, range));
-            is_plain && *name != self.package.name
-        });
-        if wanted.is_empty() {
-            return self.packages(sandbox, None);
+    /// The plan with the development dependencies. If the pin lacks those, the project's own lockfile is used.
+    fn plan_for_tests(&self, sandbox: &Sandbox) -> Result<Plan> {
+        let mut plan = Plan { is_for_tests: true, ..self.plan(sandbox)? };
+        if !plan.lock.is_built && plan.workspace.all().any(|one| !one.section(DEVELOPMENT).is_empty()) {
+            plan.manager = Choice::of(&self.checkout, &plan.workspace.root).get(&self.node, sandbox)?;
+            plan.lock = Lock { manager: plan.manager.name(), text: None, ..plan.lock };
         }
-        wanted.extend(npm::locked(&self.lockfile));
-        let theirs = files::read_inside(&self.checkout, npm::LOCKFILE, 64 * MIB);
-        let lockfile =
-            theirs.map_or(self.lockfile.clone(), |bytes| String::from_utf8_lossy(&bytes).into());
-        built::cached("node", &[&lockfile, &serde_json::to_string(&wanted)?], sandbox, |folder| {
-            npm::install(&wanted, &lockfile, folder).map_err(npm::cannot_fetch)
-        })
+        Ok(plan)
     }
 }
 

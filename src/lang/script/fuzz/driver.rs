@@ -113,7 +113,8 @@ impl<'a> Driver<'a> {
             (Self { project, sandbox, listing: None }, project.runtime().driver);
         let root = project.stage(sandbox, sandbox.scratch()?.path(), None)?.root;
         let root = root.to_string_lossy();
-        let key: Vec<&str> = sources.iter().map(|(_, text)| *text).chain([&*root]).collect();
+        let own = [&*root, &project.package().name];
+        let key: Vec<&str> = sources.iter().map(|(_, text)| *text).chain(own).collect();
         let folder = cached("catalogue", &key, sandbox, |folder| driver.list(folder))?;
         let listed = files::read_inside(&folder, CATALOGUE, LARGEST_ANSWER)?;
         let catalogue = serde_json::from_slice(&listed).context("cannot read the target's API")?;

@@ -1,0 +1,42 @@
+//! What a pin's `lockfile` holds for a Node project.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lock {
+    /// The package manager, such as `npm` or `pnpm@10.1.0`. It is empty if the project needs none.
+    pub manager: String,
+    /// Whether the project is built, and so has its development dependencies.
+    pub is_built: bool,
+    /// The packages whose dependencies cannot be installed, each with the error.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, String>,
+    /// The package manager's own lockfile. It is `None` until the project's has been brought up to date.
+    pub text: Option<String>,
+}
+
+/// The manager's name for the lockfile in an earlier release's pin, which npm made from the dependencies alone.
+pub const DEPENDENCIES_ONLY: &str = "npm, without the project";
+
+impl Lock {
+    /// Reads a pin. One that is empty or from an earlier release does not say whether the project is built,
+    /// so `is_unbuilt` does.
+    pub fn read(pinned: &str, is_unbuilt: bool) -> Self {
+        serde_json::from_str(pinned).unwrap_or_else(|_| Self {
+            manager: if pinned.is_empty() { "" } else { DEPENDENCIES_ONLY }.to_owned(),
+            is_built: is_unbuilt,
+            left_out: BTreeMap::new(),
+            text: Some(pinned.to_owned()),
+        })
+    }
+
+    /// The text for a pin, which is empty if there is nothing to say.
+    pub fn write(&self, is_unbuilt: bool) -> String {
+        match *self == Self::read("", is_unbuilt) {
+            true => String::new(),
+            false => serde_json::json!(self).to_string(),
+        }
+    }
+}
