@@ -4,7 +4,7 @@ use crate::reports::TALLY;
 use crate::world::{Ran, World, in_project};
 
 /// Runs shell text in a folder that is all there is of the world.
-fn elsewhere(world: &World, folder: &str, text: &str) -> Ran {
+pub fn elsewhere(world: &World, folder: &str, text: &str) -> Ran {
     let mut bwrap = world.program("bwrap");
     bwrap.args([
         "--unshare-all",

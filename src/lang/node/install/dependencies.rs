@@ -52,7 +52,7 @@ pub fn install(
         return Err(Blocked::does_not_build(format!("cannot install the dependencies: {complaint}")));
     }
     let resolved = registries.for_any_machine(&read(shell.root));
-    edits.files = [(file, resolved.clone())].into();
+    edits.files.extend((!resolved.is_empty()).then(|| (file, resolved.clone())));
     Ok((edits, resolved))
 }
 
@@ -88,6 +88,7 @@ fn edits(plan: &Plan, needed: &[&Manifest], has_lockfile: bool) -> Edits {
             is_kept && is_wanted && !outside_registry.is_match(range)
         });
     }
+    edits.lift_settings(&plan.checkout, &root.path);
     if !plan.extras.is_empty() {
         let all: Map<String, Value> =
             root.section("dependencies").into_iter().chain(plan.extras.clone()).collect();

@@ -1,15 +1,19 @@
 //! The changes that a copy of the target gets before it is installed or built.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::joined;
-use super::manager::{Kind, Manager};
+use super::manager::{Kind, Manager, PNPM_WORKSPACE};
 use super::manifest::{MANIFEST, Manifest};
 use super::shell::Shell;
+use crate::base::{files, text};
+use crate::sandbox::MIB;
 use crate::toolchain::Blocked;
 
 /// The request that `support/edit.cjs` takes. Files are named from the target's root.
@@ -53,6 +57,17 @@ impl Edits {
         self.retain(manifest, "engines", |name, _| name == "node");
         if manifest.json.get("packageManager").is_some() && manager.kind != Kind::Npm {
             self.set(manifest, "packageManager", manager.name().into());
+        }
+    }
+
+    /// Removes a project's settings that would download another Node, or that need a secret from its CI.
+    pub fn lift_settings(&mut self, checkout: &Path, folder: &str) {
+        let unwanted = text::pattern(r"(?m)^(use-node-version|useNodeVersion|\S*(_auth|npmAuth).*\$\{).*$");
+        for file in [".npmrc", ".yarnrc.yml", PNPM_WORKSPACE].map(|name| joined(folder, name)) {
+            let bytes = files::read_inside(checkout, &file, MIB).unwrap_or_default();
+            if let Cow::Owned(kept) = unwanted.replace_all(&String::from_utf8_lossy(&bytes), "") {
+                self.files.insert(file, kept);
+            }
         }
     }
 

@@ -110,7 +110,7 @@ pub fn folders(root: &Path) -> Vec<String> {
 /// only links to the packages there. Either way, a link to a member of the workspace leads to the one in `to`.
 pub fn carry(from: &Path, to: &Path, path: &str, is_shared: bool) -> Result<()> {
     let parent = Path::new(path).parent().and_then(Path::to_str).unwrap_or_default();
-    if resolve(to, parent).as_deref() != Some(parent) {
+    if resolve(from, path).as_deref() != Some(path) || resolve(to, parent).as_deref() != Some(parent) {
         return Ok(());
     }
     let (from, to) = (from.join(path), to.join(path));

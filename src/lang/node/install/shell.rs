@@ -25,7 +25,7 @@ const SETTINGS: &str = "audit=false fund=false update-notifier=false engine-stri
     omit-lockfile-registry-resolved=true";
 const PNPM_SETTINGS: &str = "manage-package-manager-versions=false package-manager-strict=false \
     pm-on-fail=ignore runtime-on-fail=ignore verify-deps-before-run=false strict-peer-dependencies=false \
-    strict-dep-builds=false enable-global-virtual-store=false use-node-version=";
+    strict-dep-builds=false enable-global-virtual-store=false";
 
 pub struct Shell<'a> {
     pub node: &'a Node,
