@@ -95,7 +95,7 @@ fn write(world: &World, folder: &str, manifest: &Value, files: &[(&str, &str)]) 
 }
 
 fn places(world: &World) -> Vec<String> {
-    let place = |one: &Value| format!("{}:{}", text(&one["location"]["file"]), one["location"]["line"]);
+    let place = |one: &Value| format!("{}:{}", one["location"]["file"].as_str().unwrap_or_else(|| panic!("{one:#}")), one["location"]["line"]);
     let mut places = Vec::from_iter(world.reproduced().iter().map(place));
     places.sort();
     places

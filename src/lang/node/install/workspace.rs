@@ -52,6 +52,7 @@ impl Workspace {
             let shell = Shell::new(node, manager, sandbox, copy.path(), None)?;
             let mut edits = Edits::default();
             edits.lift_tool_rules(&root, manager);
+            edits.lift_settings(copy.path(), &root.path);
             edits.apply(&shell)?;
             files::write(&folder.join(LIST), serde_json::to_vec(&ask(&shell, &root.path)?)?)
         })?;
