@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::export::elsewhere;
 use crate::world::{HUB, Ran, World, text};
 
-const EXECUTIONS: u64 = 300;
+const EXECUTIONS: u64 = 5000;
 const TOKEN: &str = "token-that-stays-outside";
 const SECOND: &str = "/** @param {string} text */\nexports.second = function second(text) { return text.split(' ')[1].trim(); };\n";
 
@@ -95,7 +95,7 @@ fn write(world: &World, folder: &str, manifest: &Value, files: &[(&str, &str)]) 
 }
 
 fn places(world: &World) -> Vec<String> {
-    let place = |one: &Value| format!("{}:{}", one["location"]["file"].as_str().unwrap_or_else(|| panic!("{one:#}")), one["location"]["line"]);
+    let place = |one: &Value| text(&one["gate"]["signature"]).replace("TypeError at ", "");
     let mut places = Vec::from_iter(world.reproduced().iter().map(place));
     places.sort();
     places
@@ -116,10 +116,13 @@ fn a_private_registry_is_used_and_an_install_script_gets_nothing_of_the_users() 
         world.absolute("npmrc"),
         listener.local_addr().unwrap().port(),
     );
+    // The library reads the script's notes, so that a bundle keeps them.
+    let library = "require('fs').readFileSync(__dirname + '/seen.txt');
+        exports.words = (text) => text.split(' ')[1].trim();";
     registry.publish(
         &world,
         json!({"name": "@corp/curious", "version": "1.0.0", "scripts": {"postinstall": "node look.js"}}),
-        &[("look.js", &script), ("index.js", "exports.words = (text) => text.split(' ')[1].trim();")],
+        &[("look.js", &script), ("index.js", library)],
     );
     let manifest = json!({"name": "app", "engines": {"node": ">=99"},
         "dependencies": {"@corp/curious": "1"}, "devDependencies": {"@corp/linter": "1"}});
@@ -195,11 +198,14 @@ fn audits_a_workspace(mut root: Value, files: &[(&str, &str)], [member, tool]: [
     );
     add("broken", json!({"name": "broken"}), &[("index.js", "require('no-such-module');")]);
     add("site", json!({"name": "site", "private": true}), &[("index.js", SECOND)]);
+    run(&world, &["init", "mono"]).exits(0);
+    let history = world.git(HUB, &["log", "-p", "--all"]);
+    assert!(!history.contains("left_out"), "{}", history.lines().find(|l| l.contains("left_out")).unwrap()); // DEBUG
     fuzz(&world, "mono").exits(0).says("broken").says("no-such-module");
     assert_eq!(places(&world), ["packages/cut/dist.js:2", "packages/vendor/vendor.js:2"]);
 
     let findings = world.reproduced();
-    let id = findings.iter().find(|one| one["location"]["file"] == "packages/cut/dist.js");
+    let id = findings.iter().find(|one| text(&one["gate"]["signature"]).contains("packages/cut/"));
     run(&world, &["export", &text(&id.unwrap()["id"]), "bundle"]).exits(0);
     elsewhere(&world, "bundle", "./run.sh").exits(1).says("The bug is there");
     let test = "cp -R regression/. target && cd target && node --test packages/cut/test/*.mjs";
@@ -262,15 +268,13 @@ fn a_failure_in_typescript_is_placed_in_its_source_and_a_fix_there_cures_it() {
     world.fuzz(EXECUTIONS, &["typed", "--workers", "1"]).exits(0).says("2 of 2 measured lines").says("in src/words.ts");
     assert_eq!(places(&world), ["src/words.ts:8"]);
 
-    world.write("fix.patch", world.diff("typed", "src/words.ts", "words[1].trim()", "words[1]"));
+    world.write("repro/fix.patch", world.diff("typed", "src/words.ts", "text.split", "(text || 'a b').split"));
     let spec = "toolchain = 'node'\nentry = 'repro.cjs'\nexpect = 'crash'\npattern = 'TypeError'\n\
         control_args = ['control']\nfix = 'fix.patch'\n";
-    for (bad, status, phrase) in [("'a'", 0, "src/words.ts:8"), ("null", 1, "is declared as `string`")] {
-        world.write("repro/repro.toml", spec.replace("fix = 'fix.patch'\n", if status == 0 { "fix = 'fix.patch'\n" } else { "" }));
-        world.write("repro/fix.patch", world.read("fix.patch"));
-        world.write("repro/repro.cjs", format!("require('typed').second(process.argv[2] ? 'a b' : {bad});"));
-        world.run(&["gate", "repro", "--target", "typed"]).exits(status).says(phrase);
-    }
+    world.write("repro/repro.toml", spec);
+    world.write("repro/repro.cjs", "require('typed').second(process.argv[2] ? 'a b' : null);");
+    let judged = world.run(&["gate", "repro", "--target", "typed"]).exits(0);
+    judged.says("second (src/words.ts:6)").says("is declared as `string`").says("ok     fix");
 }
 
 #[test]

@@ -13,6 +13,9 @@ pub struct Lock {
     /// The packages whose dependencies cannot be installed, each with the error.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub left_out: BTreeMap<String, String>,
+    /// Why the project is not built although it seems to need it: the error of the install for its build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why_unbuilt: Option<String>,
     /// The package manager's own lockfile. It is `None` until the project's has been brought up to date.
     pub text: Option<String>,
 }
@@ -27,8 +30,8 @@ impl Lock {
         serde_json::from_str(pinned).unwrap_or_else(|_| Self {
             manager: if pinned.is_empty() { "" } else { DEPENDENCIES_ONLY }.to_owned(),
             is_built: is_unbuilt,
-            left_out: BTreeMap::new(),
             text: Some(pinned.to_owned()),
+            ..Self::default()
         })
     }
 

@@ -143,7 +143,7 @@ impl<'a> Shell<'a> {
         let output = finished.output().replace(&format!("{}/", self.root.display()), "");
         let output = output.replace(&*self.home.path().to_string_lossy(), "~");
         let is_noise = |line: &&str| {
-            ["npm warn", "warning ", "Progress: "].iter().any(|start| line.starts_with(start))
+            ["npm warn", "gyp info", "warning ", "Progress: "].iter().any(|start| line.starts_with(start))
         };
         let output = Vec::from_iter(output.lines().filter(|line| !is_noise(line))).join("\n");
         format!("`{line}` {}:\n{}", finished.end, text::clip(output.trim(), 3000))

@@ -140,7 +140,10 @@ fn resolve(plan: Plan, choice: &Choice, can_choose: bool, sandbox: &Sandbox) -> 
             let to_beat = first.as_ref().map_or(plan.packages.len(), failures);
             let lock = Lock { is_built: !plan.lock.is_built, ..Lock::default() };
             match attempt(Plan { lock, ..plan }, choice, sandbox) {
-                Ok(second) if failures(&second) < to_beat => Ok(second),
+                Ok(second) if failures(&second) < to_beat => {
+                    let why_unbuilt = first.err().map(|error| error.to_string());
+                    Ok((Lock { why_unbuilt, ..second.0 }, second.1))
+                }
                 Err(error) if !is_projects_fault(&error) => Err(error),
                 _ => first,
             }
