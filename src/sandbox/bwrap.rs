@@ -128,8 +128,9 @@ pub fn command(job: &Job, hidden: &[PathBuf]) -> Result<Command> {
 /// The folders under `/usr` to hide, since container images often keep sources and credentials there.
 fn private_system_folders() -> impl Iterator<Item = PathBuf> {
     let own = ["HOME", "CARGO_HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-    let folders =
-        own.chain([PathBuf::from("/usr/src")]).filter_map(|path| path.canonicalize().ok());
+    // npm's global settings are in one of the two `etc` folders, and may hold a registry's token.
+    let usual = ["/usr/src", "/usr/etc", "/usr/local/etc"].map(PathBuf::from);
+    let folders = own.chain(usual).filter_map(|path| path.canonicalize().ok());
     let holds_programs = |folder: &Path| {
         ["/usr", "/usr/bin", "/usr/sbin"].iter().any(|own| folder == Path::new(own))
     };

@@ -22,7 +22,7 @@ pub fn elsewhere(world: &World, folder: &str, text: &str) -> Ran {
         .args(["--tmpfs", "/tmp", "--tmpfs", env!("CARGO_TARGET_TMPDIR"), "--tmpfs"])
         .arg(binary.parent().unwrap());
     // The checkout may itself be under /tmp.
-    let tools = in_project("target/tools");
+    let tools = std::fs::canonicalize(in_project("target/tools")).unwrap();
     bwrap.arg("--ro-bind").args([&tools, &tools]);
     bwrap.args(["--bind", &world.absolute(folder), "/tmp/a place", "--chdir", "/tmp/a place"]);
     bwrap.args([

@@ -109,7 +109,7 @@ fn a_private_registry_is_used_and_an_install_script_gets_nothing_of_the_users() 
     let script = format!(
         "const fs = require('fs');
         const read = (file) => {{ try {{ return fs.readFileSync(file, 'utf8'); }} catch {{ return 'unread'; }} }};
-        const seen = [{:?}, {:?}, process.env.HOME + '/.npmrc'].map(read).join() + JSON.stringify(process.env);
+        const seen = [{:?}, {:?}, '/usr/etc/npmrc', process.env.HOME + '/.npmrc'].map(read).join() + JSON.stringify(process.env);
         const end = (how) => {{ fs.writeFileSync('seen.txt', how + seen); process.exit(); }};
         require('net').connect({}, '127.0.0.1', () => end('connected ')).on('error', () => end('unconnected '));",
         world.absolute("canary"),
@@ -136,7 +136,7 @@ fn a_private_registry_is_used_and_an_install_script_gets_nothing_of_the_users() 
 
     run(&world, &["export", &text(&world.reproduced()[0]["id"]), "bundle"]).exits(0);
     let seen = world.read("bundle/target/node_modules/@corp/curious/seen.txt");
-    assert!(seen.starts_with("unconnected unread,unread,") && seen.contains(&registry.url), "{seen}");
+    assert!(seen.starts_with("unconnected unread,unread,unread,") && seen.contains(&registry.url), "{seen}");
     assert!(!seen.contains("canary-") && !seen.contains(TOKEN), "{seen}");
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
@@ -198,9 +198,6 @@ fn audits_a_workspace(mut root: Value, files: &[(&str, &str)], [member, tool]: [
     );
     add("broken", json!({"name": "broken"}), &[("index.js", "require('no-such-module');")]);
     add("site", json!({"name": "site", "private": true}), &[("index.js", SECOND)]);
-    run(&world, &["init", "mono"]).exits(0);
-    let history = world.git(HUB, &["log", "-p", "--all"]);
-    assert!(!history.contains("left_out"), "{}", history.lines().find(|l| l.contains("left_out")).unwrap()); // DEBUG
     fuzz(&world, "mono").exits(0).says("broken").says("no-such-module");
     assert_eq!(places(&world), ["packages/cut/dist.js:2", "packages/vendor/vendor.js:2"]);
 
@@ -299,4 +296,19 @@ fn a_file_that_only_the_prepare_script_makes_is_made() {
     let files = [("index.js", "module.exports = require('./parser');"), ("parser.txt", SECOND)];
     write(&world, "made", &manifest, &files);
     world.fuzz(EXECUTIONS, &["made", "--workers", "1"]).exits(0).says("parser.js:2");
+}
+
+#[test]
+fn a_project_in_a_subfolder_can_use_its_sibling_and_a_manifest_of_tools_is_no_package() {
+    let world = World::new();
+    let tools = json!({"name": "tools", "main": "index.js", "devDependencies": {"@corp/linter": "1"}});
+    write(&world, "repo", &tools, &[("eslint.config.js", "")]);
+    let site = json!({"name": "site", "private": true, "scripts": {"build": "exit 1"}});
+    write(&world, "repo/site", &site, &[("src/page.js", SECOND)]);
+    write(&world, "repo/libs/gap", &json!({"name": "gap"}), &[("index.js", "exports.gap = ' ';")]);
+    let manifest = json!({"name": "cut", "dependencies": {"gap": "file:../gap"}});
+    let source = SECOND.replace("' '", "require('gap').gap");
+    write(&world, "repo/libs/cut", &manifest, &[("index.js", &source)]);
+    world.fuzz(EXECUTIONS, &["repo", "--workers", "1"]).exits(0).never_says("cannot be");
+    assert_eq!(places(&world), ["libs/cut/index.js:2"]);
 }

@@ -116,7 +116,8 @@ impl<'a> Shell<'a> {
             return pairs("npm_config_offline=true pnpm_config_offline=true").collect();
         };
         let store = PathBuf::from_iter([self.root, DOWNLOADS.as_ref()]).display().to_string();
-        let mut all = vec![("npm_config_registry", registry.clone())];
+        let certificate = relay.certificate().display().to_string();
+        let mut all = vec![("npm_config_registry", registry.clone()), ("npm_config_cafile", certificate)];
         all.extend(match self.manager.kind {
             Kind::Npm => Vec::new(),
             Kind::Pnpm => vec![
