@@ -57,7 +57,11 @@ impl Interpreted {
     }
 
     fn frames(&self, event: &Event) -> Vec<Frame> {
-        event.frames.iter().map(|(file, function, line)| self.frame(file, function, *line)).collect()
+        event
+            .frames
+            .iter()
+            .map(|(file, function, line)| self.frame(file, function, *line))
+            .collect()
     }
 
     /// Node's dependencies are installed inside the target's folder, at any depth.

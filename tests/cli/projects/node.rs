@@ -78,11 +78,16 @@ fn name_registry(world: &World, url: &str) {
 /// Runs stakeout with the settings that [`name_registry`] wrote.
 fn run(world: &World, args: &[&str]) -> Ran {
     let mut command = world.command(args);
-    Ran::of(command.env("npm_config_userconfig", world.path("npmrc")).env("CANARY", "canary-variable"))
+    Ran::of(
+        command.env("npm_config_userconfig", world.path("npmrc")).env("CANARY", "canary-variable"),
+    )
 }
 
 fn fuzz(world: &World, folder: &str) -> Ran {
-    run(world, &["run", folder, "--seed", "1", "--workers", "1", "--executions", &EXECUTIONS.to_string()])
+    run(
+        world,
+        &["run", folder, "--seed", "1", "--workers", "1", "--executions", &EXECUTIONS.to_string()],
+    )
 }
 
 /// Writes a package. A file with the world's own path keeps tests from sharing a cached build.
@@ -136,7 +141,10 @@ fn a_private_registry_is_used_and_an_install_script_gets_nothing_of_the_users() 
 
     run(&world, &["export", &text(&world.reproduced()[0]["id"]), "bundle"]).exits(0);
     let seen = world.read("bundle/target/node_modules/@corp/curious/seen.txt");
-    assert!(seen.starts_with("unconnected unread,unread,unread,") && seen.contains(&registry.url), "{seen}");
+    assert!(
+        seen.starts_with("unconnected unread,unread,unread,") && seen.contains(&registry.url),
+        "{seen}"
+    );
     assert!(!seen.contains("canary-") && !seen.contains(TOKEN), "{seen}");
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
@@ -151,7 +159,9 @@ fn a_private_registry_is_used_and_an_install_script_gets_nothing_of_the_users() 
     list["dist-tags"]["latest"] = "1.1.0".into();
     registry.files.lock().unwrap().insert("@corp/curious".to_owned(), list.to_string().into());
     let mut again = world.command(&["export", &text(&world.reproduced()[0]["id"]), "again"]);
-    again.env("npm_config_userconfig", world.path("npmrc")).env("XDG_CACHE_HOME", world.path("cache"));
+    again
+        .env("npm_config_userconfig", world.path("npmrc"))
+        .env("XDG_CACHE_HOME", world.path("cache"));
     Ran::of(&mut again).exits(0);
     elsewhere(&world, "again", "./run.sh").exits(1).says("The bug is there");
 }
@@ -177,7 +187,8 @@ fn audits_a_workspace(mut root: Value, files: &[(&str, &str)], [member, tool]: [
         &[("copy.js", "#!/usr/bin/env node\nrequire('fs').copyFileSync('index.txt', 'dist.js');")],
     );
     root["private"] = true.into();
-    root["devEngines"] = json!({"runtime": {"name": "node", "version": ">=99", "onFail": "download"}});
+    root["devEngines"] =
+        json!({"runtime": {"name": "node", "version": ">=99", "onFail": "download"}});
     write(&world, "mono", &root, files);
     let add = |folder: &str, mut manifest: Value, files: &[(&str, &str)]| {
         manifest["version"] = "1.0.0".into();
@@ -220,7 +231,8 @@ fn each_public_member_of_an_npm_workspace_is_audited() {
 
 #[test]
 fn each_public_member_of_a_pnpm_workspace_is_audited() {
-    let settings = "packages: [packages/*]\ncatalog:\n  '@corp/copier': '1'\nuseNodeVersion: 99.0.0\n";
+    let settings =
+        "packages: [packages/*]\ncatalog:\n  '@corp/copier': '1'\nuseNodeVersion: 99.0.0\n";
     let root = json!({"packageManager": "pnpm@10.33.0"});
     audits_a_workspace(root, &[("pnpm-workspace.yaml", settings)], ["workspace:*", "catalog:"]);
 }
@@ -233,7 +245,11 @@ fn each_public_member_is_audited_with_either_yarn_and_with_a_pnpm_that_needs_a_n
     let root = json!({"workspaces": ["packages/*"], "packageManager": "yarn@4.9.2"});
     audits_a_workspace(root, &[], ["workspace:^", "1"]);
     let root = json!({"packageManager": "pnpm@11.29.1"});
-    audits_a_workspace(root, &[("pnpm-workspace.yaml", "packages: [packages/*]")], ["workspace:*", "1"]);
+    audits_a_workspace(
+        root,
+        &[("pnpm-workspace.yaml", "packages: [packages/*]")],
+        ["workspace:*", "1"],
+    );
 }
 
 #[test]
@@ -245,7 +261,12 @@ fn a_member_whose_dependency_does_not_exist_is_named_and_the_others_are_installe
     write(&world, "mono", &root, &[]);
     let manifest = json!({"name": "good", "dependencies": {"@corp/kit": "1"},
         "optionalDependencies": {"@corp/faster": "1"}});
-    write(&world, "mono/good", &manifest, &[("index.js", &format!("require('@corp/kit');{SECOND}"))]);
+    write(
+        &world,
+        "mono/good",
+        &manifest,
+        &[("index.js", &format!("require('@corp/kit');{SECOND}"))],
+    );
     let manifest = json!({"name": "stale", "dependencies": {"@corp/gone": "1"}});
     write(&world, "mono/stale", &manifest, &[("index.js", SECOND)]);
     fuzz(&world, "mono").exits(0).says("@corp/gone");
@@ -260,12 +281,23 @@ fn a_failure_in_typescript_is_placed_in_its_source_and_a_fix_there_cures_it() {
     let settings = r#"{"compilerOptions": {"outDir": "dist", "declaration": true, "lib": ["es5"], "types": []}}"#;
     let source = "interface Unused {\n  field: string;\n}\n\nexport function second(text: string): string {\n  \
         const words = text.split(' ');\n\n  return words[1].trim();\n}\n";
-    let files = [("tsconfig.json", settings), ("src/index.ts", "export * from './words';"), ("src/words.ts", source)];
+    let files = [
+        ("tsconfig.json", settings),
+        ("src/index.ts", "export * from './words';"),
+        ("src/words.ts", source),
+    ];
     write(&world, "typed", &manifest, &files);
-    world.fuzz(EXECUTIONS, &["typed", "--workers", "1"]).exits(0).says("2 of 2 measured lines").says("in src/words.ts");
+    world
+        .fuzz(EXECUTIONS, &["typed", "--workers", "1"])
+        .exits(0)
+        .says("2 of 2 measured lines")
+        .says("in src/words.ts");
     assert_eq!(places(&world), ["src/words.ts:8"]);
 
-    world.write("repro/fix.patch", world.diff("typed", "src/words.ts", "text.split", "(text || 'a b').split"));
+    world.write(
+        "repro/fix.patch",
+        world.diff("typed", "src/words.ts", "text.split", "(text || 'a b').split"),
+    );
     let spec = "toolchain = 'node'\nentry = 'repro.cjs'\nexpect = 'crash'\npattern = 'TypeError'\n\
         control_args = ['control']\nfix = 'fix.patch'\n";
     world.write("repro/repro.toml", spec);
@@ -301,7 +333,8 @@ fn a_file_that_only_the_prepare_script_makes_is_made() {
 #[test]
 fn a_project_in_a_subfolder_can_use_its_sibling_and_a_manifest_of_tools_is_no_package() {
     let world = World::new();
-    let tools = json!({"name": "tools", "main": "index.js", "devDependencies": {"@corp/linter": "1"}});
+    let tools =
+        json!({"name": "tools", "main": "index.js", "devDependencies": {"@corp/linter": "1"}});
     write(&world, "repo", &tools, &[("eslint.config.js", "")]);
     let site = json!({"name": "site", "private": true, "scripts": {"build": "exit 1"}});
     write(&world, "repo/site", &site, &[("src/page.js", SECOND)]);

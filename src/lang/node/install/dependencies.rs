@@ -49,7 +49,9 @@ pub fn install(
         }
         let refused = relay.and_then(|relay| relay.trouble()).map(|hosts| format!("\n{hosts}"));
         let complaint = shell.complaint(&line, &installed) + &refused.unwrap_or_default();
-        return Err(Blocked::does_not_build(format!("cannot install the dependencies: {complaint}")));
+        return Err(Blocked::does_not_build(format!(
+            "cannot install the dependencies: {complaint}"
+        )));
     }
     let resolved = registries.for_any_machine(&read(shell.root));
     edits.files.extend((!resolved.is_empty()).then(|| (file, resolved.clone())));

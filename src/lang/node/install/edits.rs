@@ -36,7 +36,12 @@ impl Edits {
     }
 
     /// Keeps only some of the dependencies in a section.
-    pub fn retain(&mut self, manifest: &Manifest, section: &str, keep: impl Fn(&str, &str) -> bool) {
+    pub fn retain(
+        &mut self,
+        manifest: &Manifest,
+        section: &str,
+        keep: impl Fn(&str, &str) -> bool,
+    ) {
         let mut kept = manifest.section(section);
         kept.retain(|name, range| keep(name, range.as_str().unwrap_or_default()));
         if kept != manifest.section(section) {
@@ -62,7 +67,8 @@ impl Edits {
 
     /// Removes a project's settings that would download another Node, or that need a secret from its CI.
     pub fn lift_settings(&mut self, checkout: &Path, folder: &str) {
-        let unwanted = text::pattern(r"(?m)^(use-node-version|useNodeVersion|\S*(_auth|npmAuth).*\$\{).*$");
+        let unwanted =
+            text::pattern(r"(?m)^(use-node-version|useNodeVersion|\S*(_auth|npmAuth).*\$\{).*$");
         for file in [".npmrc", ".yarnrc.yml", PNPM_WORKSPACE].map(|name| joined(folder, name)) {
             let bytes = files::read_inside(checkout, &file, MIB).unwrap_or_default();
             if let Cow::Owned(kept) = unwanted.replace_all(&String::from_utf8_lossy(&bytes), "") {
@@ -79,7 +85,9 @@ impl Edits {
         let edited = shell.sandbox.run(&job.stdin(serde_json::to_vec(self)?))?;
         match edited.succeeded() {
             true => Ok(()),
-            false => Err(Blocked::does_not_build(shell.complaint("the edit of a manifest", &edited))),
+            false => {
+                Err(Blocked::does_not_build(shell.complaint("the edit of a manifest", &edited)))
+            }
         }
     }
 }

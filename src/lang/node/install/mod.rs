@@ -184,7 +184,8 @@ impl Plan {
         {
             let mut tools = modules::installed(&root, &needed, true);
             tools.retain(|tool| {
-                !tool.install_lines(&root).is_empty() && done.iter().all(|one| one.path != tool.path)
+                !tool.install_lines(&root).is_empty()
+                    && done.iter().all(|one| one.path != tool.path)
             });
             if dependencies::run_scripts(shell, &tools)?.len() < tools.len() {
                 builder = Builder::new(self, &offline);
@@ -235,5 +236,8 @@ impl Built {
 }
 
 fn system() -> String {
-    format!("{:?}", SYSTEM.map(|path| Path::new(path).metadata().and_then(|one| one.modified()).ok()))
+    format!(
+        "{:?}",
+        SYSTEM.map(|path| Path::new(path).metadata().and_then(|one| one.modified()).ok())
+    )
 }

@@ -62,7 +62,9 @@ pub fn visible(root: &Path, path: &str) -> Vec<(String, PathBuf)> {
     for folder in search_path(path) {
         for name in names(&folder).into_iter().filter(|name| !name.starts_with('.')) {
             let full = match name.starts_with('@') {
-                true => names(&joined(&folder, &name)).iter().map(|one| joined(&name, one)).collect(),
+                true => {
+                    names(&joined(&folder, &name)).iter().map(|one| joined(&name, one)).collect()
+                }
                 false => vec![name],
             };
             all.extend(full.into_iter().map(|name| (name.clone(), root.join(&folder).join(name))));
@@ -99,7 +101,9 @@ pub fn folders(root: &Path) -> Vec<String> {
     while let Some(entry) = entries.next() {
         let Ok(entry) = entry else { continue };
         if entry.file_type().is_dir() && entry.file_name() == MODULES {
-            found.extend(entry.path().strip_prefix(root).ok().and_then(Path::to_str).map(String::from));
+            found.extend(
+                entry.path().strip_prefix(root).ok().and_then(Path::to_str).map(String::from),
+            );
             entries.skip_current_dir();
         }
     }
@@ -110,7 +114,9 @@ pub fn folders(root: &Path) -> Vec<String> {
 /// only links to the packages there. Either way, a link to a member of the workspace leads to the one in `to`.
 pub fn carry(from: &Path, to: &Path, path: &str, is_shared: bool) -> Result<()> {
     let parent = Path::new(path).parent().and_then(Path::to_str).unwrap_or_default();
-    if resolve(from, path).as_deref() != Some(path) || resolve(to, parent).as_deref() != Some(parent) {
+    if resolve(from, path).as_deref() != Some(path)
+        || resolve(to, parent).as_deref() != Some(parent)
+    {
         return Ok(());
     }
     let (from, to) = (from.join(path), to.join(path));

@@ -117,7 +117,8 @@ impl<'a> Builder<'a> {
         }
         let explain = |(package, error): (&Package, String)| {
             let folders = [&package.path, &root.path].into_iter();
-            let mut known = folders.flat_map(|path| [&self.complaints, &install_failures].map(|all| all.get(path)));
+            let mut known = folders
+                .flat_map(|path| [&self.complaints, &install_failures].map(|all| all.get(path)));
             let complaint = known.find_map(|one| one).map(|one| format!("\nBefore that, {one}"));
             (package.name.clone(), error + &complaint.unwrap_or_default())
         };

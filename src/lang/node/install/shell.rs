@@ -117,7 +117,8 @@ impl<'a> Shell<'a> {
         };
         let store = PathBuf::from_iter([self.root, DOWNLOADS.as_ref()]).display().to_string();
         let certificate = relay.certificate().display().to_string();
-        let mut all = vec![("npm_config_registry", registry.clone()), ("npm_config_cafile", certificate)];
+        let mut all =
+            vec![("npm_config_registry", registry.clone()), ("npm_config_cafile", certificate)];
         all.extend(match self.manager.kind {
             Kind::Npm => Vec::new(),
             Kind::Pnpm => vec![
@@ -144,7 +145,9 @@ impl<'a> Shell<'a> {
         let output = finished.output().replace(&format!("{}/", self.root.display()), "");
         let output = output.replace(&*self.home.path().to_string_lossy(), "~");
         let is_noise = |line: &&str| {
-            ["npm warn", "gyp info", "warning ", "Progress: "].iter().any(|start| line.starts_with(start))
+            ["npm warn", "gyp info", "warning ", "Progress: "]
+                .iter()
+                .any(|start| line.starts_with(start))
         };
         let output = Vec::from_iter(output.lines().filter(|line| !is_noise(line))).join("\n");
         format!("`{line}` {}:\n{}", finished.end, text::clip(output.trim(), 3000))

@@ -56,7 +56,12 @@ fn ranges(dependencies: &Dependencies) -> impl Iterator<Item = (String, Value)> 
 }
 
 /// Whether the project has to be built, as far as its files show.
-fn is_unbuilt(checkout: &Path, workspace: &Workspace, packages: &[Package], recipe: &Recipe) -> bool {
+fn is_unbuilt(
+    checkout: &Path,
+    workspace: &Workspace,
+    packages: &[Package],
+    recipe: &Recipe,
+) -> bool {
     let paths = Vec::from_iter(packages.iter().map(|package| &*package.path));
     let can_build = |one: &Manifest| !one.build_scripts().is_empty();
     let needs_build =
@@ -307,9 +312,13 @@ impl crate::lang::Project for Project {
         }
         let mut build = String::new();
         if !built.record.steps.is_empty() {
-            plan.manager.folder.iter().try_for_each(|own| files::copy_tree(own, &folder.join("tools")))?;
+            plan.manager
+                .folder
+                .iter()
+                .try_for_each(|own| files::copy_tree(own, &folder.join("tools")))?;
             let all = shell::variables(plan.manager.kind).into_iter();
-            build.extend(all.map(|(name, value)| format!("export {name}={}\n", shell_word(&value))));
+            build
+                .extend(all.map(|(name, value)| format!("export {name}={}\n", shell_word(&value))));
         }
         for step in &built.record.steps {
             build += &format!(

@@ -63,8 +63,10 @@ impl Project {
             if results.is_empty() && has_script(&member) {
                 results.push((line.clone(), finished.succeeded()));
             }
-            let place = if member.path == root.path { String::new() } else { format!("{}: ", member.path) };
-            let results = results.into_iter().map(|(name, passes)| (format!("{place}{name}"), passes));
+            let place =
+                if member.path == root.path { String::new() } else { format!("{}: ", member.path) };
+            let results =
+                results.into_iter().map(|(name, passes)| (format!("{place}{name}"), passes));
             match own_tests::collect(&format!("`{line}`"), &finished, results) {
                 Ok(results) => all.extend(results),
                 failure => return Ok(failure),
@@ -76,8 +78,11 @@ impl Project {
     /// The plan with the development dependencies. If the pin lacks those, the project's own lockfile is used.
     fn plan_for_tests(&self, sandbox: &Sandbox) -> Result<Plan> {
         let mut plan = Plan { is_for_tests: true, ..self.plan(sandbox)? };
-        if !plan.lock.is_built && plan.workspace.all().any(|one| !one.section(DEVELOPMENT).is_empty()) {
-            plan.manager = Choice::of(&self.checkout, &plan.workspace.root).get(&self.node, sandbox)?;
+        if !plan.lock.is_built
+            && plan.workspace.all().any(|one| !one.section(DEVELOPMENT).is_empty())
+        {
+            plan.manager =
+                Choice::of(&self.checkout, &plan.workspace.root).get(&self.node, sandbox)?;
             plan.lock = Lock { manager: plan.manager.name(), text: None, ..plan.lock };
         }
         Ok(plan)

@@ -104,7 +104,9 @@ fn packages(site: &Site, workspace: &Workspace) -> Result<Vec<Package>> {
 pub fn check_name(package: &Package) -> Result<()> {
     match Dependency::is_plain(&package.name, "") {
         true => Ok(()),
-        false => Err(bad_input!("`{}` is no package name; set `name` in package.json", package.name)),
+        false => {
+            Err(bad_input!("`{}` is no package name; set `name` in package.json", package.name))
+        }
     }
 }
 
@@ -122,7 +124,8 @@ fn is_application(site: &Site, root: &Manifest) -> bool {
             && !lists(super::super::LANGUAGE.test_files, &name.to_lowercase())
     };
     let files = ["", "lib", "src"].into_iter().flat_map(|name| folder.join(name).read_dir());
-    let has_code = files.flatten().flatten().any(|file| is_code(&file.file_name().to_string_lossy()));
+    let has_code =
+        files.flatten().flatten().any(|file| is_code(&file.file_name().to_string_lossy()));
     let is_chosen = site.recipe.toolchain == Some(Toolchain::Node) && site.folder.is_empty();
     is_chosen || is_started || (has_code && !root.is_private() && !is_beside_another)
 }
@@ -130,7 +133,8 @@ fn is_application(site: &Site, root: &Manifest) -> bool {
 /// Installs the project, and returns what to pin. Whether it has to be built is a guess from its files, so if a
 /// package does not load and `can_choose` is set, the other way is tried too.
 fn resolve(plan: Plan, choice: &Choice, can_choose: bool, sandbox: &Sandbox) -> Result<Lock> {
-    let failures = |(lock, built): &(Lock, Built)| built.record.failures.len() + lock.left_out.len();
+    let failures =
+        |(lock, built): &(Lock, Built)| built.record.failures.len() + lock.left_out.len();
     let first = attempt(plan.clone(), choice, sandbox);
     let chosen = match &first {
         Ok(done) if done.1.record.failures.is_empty() => first,
@@ -179,7 +183,9 @@ fn is_projects_fault(error: &anyhow::Error) -> bool {
 
 /// The packages, of those still installed, that have a dependency which a failed install names.
 fn blamed(plan: &Plan, complaint: &str) -> Vec<String> {
-    let Some((_, output)) = complaint.strip_prefix("cannot install").and_then(|rest| rest.split_once('\n')) else {
+    let Some((_, output)) =
+        complaint.strip_prefix("cannot install").and_then(|rest| rest.split_once('\n'))
+    else {
         return Vec::new();
     };
     let output = output.replace("%2f", "/").replace("%2F", "/");

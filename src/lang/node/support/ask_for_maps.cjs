@@ -18,7 +18,9 @@ const SETTLED = /^--(.*source-?map|devtool|version|help|clean$|service|init)/i;
 /** @param {string} program @param {string[]} given */
 function asksOf(program, given) {
   const inPackage = program.slice(program.lastIndexOf('/node_modules/'));
-  const tool = TOOLS.find(([file, , first]) => file.test(inPackage) && (!first || given[0] === first));
+  const tool = TOOLS.find(
+    ([file, , first]) => file.test(inPackage) && (!first || given[0] === first),
+  );
   return tool && !given.some((word) => SETTLED.test(word)) ? tool[1] : [];
 }
 

@@ -12,8 +12,8 @@ async function main() {
   const errors = [];
   for (const entry of entryPoints(folder, name).entries) {
     const tried = await loadModule(folder, entry);
-    if ('value' in tried) exit(0);
-    errors.push(tried.error);
+    if ('error' in tried) errors.push(tried.error);
+    else exit(0);
   }
   if (errors.length === 0) exit(0);
   writeSync(2, `${String(errors[0]).split('\nRequire stack:')[0]}\n`);

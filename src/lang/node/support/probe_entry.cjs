@@ -3,7 +3,6 @@
 // that failed.
 'use strict';
 
-const fs = require('node:fs');
 const { Session } = require('node:inspector');
 const { createRequire } = require('node:module');
 const { pathToFileURL } = require('node:url');

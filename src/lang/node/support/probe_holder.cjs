@@ -187,7 +187,7 @@ class Heap {
  * failure better.
  * @param {string} target
  * @param {string} caller
- * @param {[string, string, unknown][]} stack
+ * @param {[string, string, ...unknown[]][]} stack
  */
 function find(target, caller, stack) {
   const isCallers = (file = '') => file.startsWith(`${caller}/`);

@@ -181,7 +181,12 @@ class Lister {
     });
     const place = placeOf(value);
     const described = {
-      ...{ name, how, ...inSource(place), doc: docs.join('\n').slice(0, LONGEST_DOC).toWellFormed() },
+      ...{
+        name,
+        how,
+        ...inSource(place),
+        doc: docs.join('\n').slice(0, LONGEST_DOC).toWellFormed(),
+      },
       parameters: how === 'get' ? [] : (chosen?.parameters ?? bareParameters(value)),
       stateful: Boolean(place && sourceOf(place.file).usesState(value)),
     };
@@ -259,14 +264,20 @@ async function serve() {
   const tried = [];
   for (const [at, entry] of entries.entries()) {
     if (at < MOST_MODULES) tried.push({ ...entry, ...(await loadModule(folder, entry)) });
-    else outOfReach.push({ what: entry.name, why: `only the first ${MOST_MODULES} modules are listed` });
+    else
+      outOfReach.push({
+        what: entry.name,
+        why: `only the first ${MOST_MODULES} modules are listed`,
+      });
   }
   const modules = tried.filter((one) => 'value' in one);
   const unloaded = tried
     .filter((one) => 'error' in one)
     .map(({ name, files, error }) => ({
       module: name,
-      files: files.map((/** @type {string} */ file) => path.relative(request.root, `${folder}/${file}`)),
+      files: files.map((/** @type {string} */ file) =>
+        path.relative(request.root, `${folder}/${file}`),
+      ),
       failure: blame.describe(Object(error)),
     }));
   // Enabling the debugger reports every loaded script, which is all that it is needed for.

@@ -66,7 +66,9 @@ function lines(points) {
   for (const [, line, file] of points) {
     if (file) files.set(file, (files.get(file) ?? new Set()).add(line));
   }
-  return Object.fromEntries([...files].map(([file, all]) => [file, [...all].sort((a, b) => a - b)]));
+  return Object.fromEntries(
+    [...files].map(([file, all]) => [file, [...all].sort((a, b) => a - b)]),
+  );
 }
 
 module.exports = { start, take, pointsOn, lines };

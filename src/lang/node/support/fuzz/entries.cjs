@@ -28,7 +28,7 @@ function entryPoints(folder, name) {
   const isTest = (/** @type {string[]} */ files) => files.every((file) => TEST.test(file));
   /** @type {Entry[]} */
   const entries = all
-    .filter(([key, files]) => !NOT_PUBLIC.test(key) && !isTest(leaves(files)))
+    .filter(([key, files]) => !NOT_PUBLIC.test(String(key)) && !isTest(leaves(files)))
     .sort(([one], [other]) => one.length - other.length)
     .map(([key, files]) => ({ name: name + key.slice(1), files: leaves(files) }));
   const patterns = listed.filter(([key, files]) => files && key.includes('*'));
