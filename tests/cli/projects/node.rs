@@ -253,13 +253,14 @@ fn each_public_member_is_audited_with_either_yarn_and_with_a_pnpm_that_needs_a_n
 }
 
 #[test]
-fn a_member_whose_dependency_does_not_exist_is_named_and_the_others_are_installed() {
+fn a_dependency_that_does_not_exist_stops_only_the_member_that_needs_it_to_run() {
     let world = World::new();
     let registry = Registry::start(&world);
     registry.publish(&world, json!({"name": "@corp/kit", "version": "2.0.0"}), &[("index.js", "")]);
     let root = json!({"private": true, "workspaces": ["*"], "overrides": {"@corp/kit": "2"}});
     write(&world, "mono", &root, &[]);
-    let manifest = json!({"name": "good", "dependencies": {"@corp/kit": "1"},
+    let manifest = json!({"name": "good", "main": "dist.js", "scripts": {"build": "cp index.js dist.js"},
+        "dependencies": {"@corp/kit": "1"}, "devDependencies": {"@corp/linter": "1"},
         "optionalDependencies": {"@corp/faster": "1"}});
     write(
         &world,
@@ -269,8 +270,11 @@ fn a_member_whose_dependency_does_not_exist_is_named_and_the_others_are_installe
     );
     let manifest = json!({"name": "stale", "dependencies": {"@corp/gone": "1"}});
     write(&world, "mono/stale", &manifest, &[("index.js", SECOND)]);
-    fuzz(&world, "mono").exits(0).says("@corp/gone");
-    assert_eq!(places(&world), ["good/index.js:2"]);
+    fuzz(&world, "mono")
+        .exits(0)
+        .says("@corp/gone")
+        .says("without the development dependency @corp/linter");
+    assert_eq!(places(&world), ["good/dist.js:2"]);
 }
 
 #[test]

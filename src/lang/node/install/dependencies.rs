@@ -38,8 +38,13 @@ pub fn install(
     }
     edits.apply(shell)?;
 
-    let line = install_line(plan, needed);
-    let installed = shell.run(&root.path, &line)?;
+    let mut line = install_line(plan, needed);
+    let mut installed = shell.run(&root.path, &line)?;
+    // A project whose peer dependencies conflict is installed by its authors with this flag.
+    if kind == Kind::Npm && !installed.succeeded() && installed.stderr.contains("ERESOLVE") {
+        line += " --legacy-peer-deps";
+        installed = shell.run(&root.path, &line)?;
+    }
     let downloads = shell.root.join(DOWNLOADS);
     std::fs::remove_file(&downloads).or_else(|_| files::remove_tree(&downloads))?;
     if !installed.succeeded() {
@@ -87,7 +92,9 @@ fn edits(plan: &Plan, needed: &[&Manifest], has_lockfile: bool) -> Edits {
                 || member.json["peerDependencies"].get(name).is_some()
                 // npm's overrides can refer to the version of a dependency.
                 || overrides.contains(&format!("\"${name}\""));
-            is_kept && is_wanted && !outside_registry.is_match(range)
+            let is_missing =
+                outside_registry.is_match(range) || plan.lock.missing_tools.contains(name);
+            is_kept && is_wanted && !is_missing
         });
     }
     edits.lift_settings(&plan.checkout, &root.path);
@@ -105,10 +112,8 @@ fn install_line(plan: &Plan, needed: &[&Manifest]) -> String {
         Kind::Npm => {
             // npm installs the dependencies of a folder outside the project only if it copies that folder.
             let links = if has_linked_dependencies(plan) { " --install-links" } else { "" };
-            let line = format!("npm install --ignore-scripts{links}");
-            let members = if plan.workspace.members.is_empty() { " --prefix=." } else { "" };
-            // A project whose peer dependencies conflict is installed by its authors with this flag.
-            format!("{line}{members} || {line}{members} --legacy-peer-deps")
+            let alone = if plan.workspace.members.is_empty() { " --prefix=." } else { "" };
+            format!("npm install --ignore-scripts{links}{alone}")
         }
         Kind::Pnpm => {
             let mut line = "pnpm install --ignore-scripts --no-frozen-lockfile".to_owned();

@@ -1,6 +1,6 @@
 //! What a pin's `lockfile` holds for a Node project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ pub struct Lock {
     /// The packages whose dependencies cannot be installed, each with the error.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub left_out: BTreeMap<String, String>,
+    /// The development dependencies that cannot be installed. The build may well not need them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub missing_tools: BTreeSet<String>,
     /// Why the project is not built although it seems to need it: the error of the install for its build.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why_unbuilt: Option<String>,
@@ -40,6 +43,21 @@ impl Lock {
         match *self == Self::read("", is_unbuilt) {
             true => String::new(),
             false => serde_json::json!(self).to_string(),
+        }
+    }
+}
+
+#[test]
+fn a_pin_reads_back_and_so_does_one_of_an_earlier_release() {
+    let earlier = r#"{"name": "stakeout-driver", "lockfileVersion": 3, "packages": {}}"#;
+    let read = Lock::read(earlier, true);
+    assert_eq!((&*read.manager, read.is_built), (DEPENDENCIES_ONLY, true));
+    assert_eq!(read.text.as_deref(), Some(earlier));
+    for manager in ["", "npm", "pnpm@10.1.0"] {
+        for [is_built, is_unbuilt] in [[true; 2], [false; 2], [true, false], [false, true]] {
+            let (manager, text) = (manager.to_owned(), Some(String::new()));
+            let lock = Lock { manager, is_built, text, ..Lock::default() };
+            assert_eq!(Lock::read(&lock.write(is_unbuilt), is_unbuilt), lock);
         }
     }
 }

@@ -130,13 +130,16 @@ impl Manifest {
 
     /// The names of the scripts that may build the package, the likeliest first.
     pub fn build_scripts(&self) -> Vec<String> {
-        let usual = BUILD_SCRIPTS.split(' ').filter(|name| self.script(name).is_some());
+        // A script that publishes the package only runs the others, and its tests too.
+        let builds =
+            |name: &str| self.script(name).is_some_and(|line| !line.contains("npm publish"));
+        let usual = BUILD_SCRIPTS.split(' ').filter(|name| builds(name));
         let is_part = |name: &String| {
             let mut words = name.split([':', '-', '_', '.']);
             words.next() == Some("build") && !words.any(|word| lists(OTHER_BUILDS, word))
         };
         let parts = self.section("scripts").into_iter().map(|(name, _)| name).filter(is_part);
-        let parts = parts.filter(|_| self.script("build").is_none());
+        let parts = parts.filter(|_| !builds("build"));
         usual.map(String::from).chain(parts).collect()
     }
 

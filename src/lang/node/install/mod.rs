@@ -148,7 +148,8 @@ impl Plan {
     fn key(&self, lock: &Lock) -> String {
         let Self { node, checkout, packages, build_line, extras, is_for_tests, .. } = self;
         let place = (checkout.to_string_lossy(), &self.workspace.root.path);
-        let lock = (&lock.manager, lock.is_built, Vec::from_iter(lock.left_out.keys()), &lock.text);
+        let left_out = (Vec::from_iter(lock.left_out.keys()), &lock.missing_tools);
+        let lock = (&lock.manager, lock.is_built, left_out, &lock.text);
         json!([node.version, place, packages, build_line, extras, lock, is_for_tests]).to_string()
     }
 

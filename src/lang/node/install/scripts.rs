@@ -145,8 +145,8 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Runs a script with source maps. If it fails and has not made what `is_ready` asks for, runs it again as
-    /// it is, in case a tool refused the added arguments.
+    /// Runs a script with source maps. If a tool may have refused the added arguments, and what `is_ready` asks
+    /// for has not been made, runs it again as it is.
     fn run_script(
         &mut self,
         member: &Manifest,
@@ -155,7 +155,9 @@ impl<'a> Builder<'a> {
     ) -> Result<()> {
         let line = self.plan.manager.run(script);
         let mut finished = self.run(Step::new(&member.path, line.clone(), true))?;
-        if !finished.succeeded() && !is_ready(self)? {
+        let names_maps =
+            text::pattern("(?i)source-?map|devtool|argument|option").is_match(&finished.output());
+        if !finished.succeeded() && names_maps && !is_ready(self)? {
             self.steps.pop();
             finished = self.run(Step::new(&member.path, line.clone(), false))?;
         }

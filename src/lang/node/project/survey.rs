@@ -1,11 +1,13 @@
 //! Finds a project's packages, and pins its dependencies by installing them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::{is_unbuilt, ranges};
 use crate::base::error::bad_input;
+use crate::base::text;
 use crate::lang::node::executable::Node;
 use crate::lang::node::install::lock::Lock;
 use crate::lang::node::install::manager::{Choice, Manager};
@@ -17,6 +19,9 @@ use crate::record::{Dependency, Package, ProjectPin, Reason, Toolchain};
 use crate::sandbox::Sandbox;
 use crate::syntax::lists;
 use crate::toolchain::Blocked;
+
+/// Each one that is found costs another install.
+const MOST_MISSING_TOOLS: usize = 8;
 
 pub fn survey(site: &Site) -> Result<ProjectPin> {
     let Site { checkout, recipe, .. } = *site;
@@ -156,7 +161,8 @@ fn resolve(plan: Plan, choice: &Choice, can_choose: bool, sandbox: &Sandbox) -> 
     chosen.map(|(lock, built)| Lock { text: Some(built.record.lockfile), ..lock })
 }
 
-/// Installs and builds. If the install fails on a dependency that only some packages have, it goes on without those.
+/// Installs and builds. If the install fails on a development dependency, or on one that only some packages have,
+/// it goes on without those.
 fn attempt(mut plan: Plan, choice: &Choice, sandbox: &Sandbox) -> Result<(Lock, Built)> {
     if plan.has_dependencies() || (plan.lock.is_built && *choice != Choice::NPM) {
         plan.manager = choice.get(&plan.node, sandbox)?;
@@ -169,7 +175,21 @@ fn attempt(mut plan: Plan, choice: &Choice, sandbox: &Sandbox) -> Result<(Lock, 
             Err(error) => return Err(error),
         };
         let complaint = error.to_string();
-        let blamed = blamed(&plan, &complaint);
+        let named = named_dependencies(&plan, &complaint);
+        let is_shipped =
+            |name: &String| plan.needed().iter().any(|one| one.dependencies(false).contains(name));
+        let is_new_tool =
+            |name: &&String| !is_shipped(name) && !plan.lock.missing_tools.contains(*name);
+        let tools = Vec::from_iter(named.iter().filter(is_new_tool).cloned());
+        if !tools.is_empty() && plan.lock.missing_tools.len() < MOST_MISSING_TOOLS {
+            let names = text::one_line(&tools.join(", "), 200);
+            tracing::warn!(
+                "warning: going on without the development dependency {names}, which cannot be installed"
+            );
+            plan.lock.missing_tools.extend(tools);
+            continue;
+        }
+        let blamed = blamed(&plan, &named);
         if blamed.is_empty() || plan.lock.left_out.len() + blamed.len() == plan.packages.len() {
             return Err(error);
         }
@@ -181,24 +201,26 @@ fn is_projects_fault(error: &anyhow::Error) -> bool {
     Blocked::behind(error).is_some_and(|blocked| blocked.reason == Reason::TargetDoesNotBuild)
 }
 
-/// The packages, of those still installed, that have a dependency which a failed install names.
-fn blamed(plan: &Plan, complaint: &str) -> Vec<String> {
-    let Some((_, output)) =
-        complaint.strip_prefix("cannot install").and_then(|rest| rest.split_once('\n'))
-    else {
-        return Vec::new();
-    };
-    let output = output.replace("%2f", "/").replace("%2F", "/");
+/// The direct dependencies that a failed install complains about.
+fn named_dependencies(plan: &Plan, complaint: &str) -> BTreeSet<String> {
+    let output = complaint.strip_prefix("cannot install").and_then(|rest| rest.split_once('\n'));
+    let output = output.unwrap_or_default().1.replace("%2f", "/").replace("%2F", "/");
     let is_named = |name: &String| {
         let is_member = plan.workspace.all().any(|one| one.name() == Some(name));
         let name = regex::escape(name);
-        let mention = regex::Regex::new(&format!(r#"(?m)(^|[\s'"]){name}@|//\S+/{name}(:|\s|$)"#));
-        !is_member && mention.is_ok_and(|mention| mention.is_match(&output))
+        let mention = format!(r#"(?m)(^|[\s'"]){name}["@]|//[^\s@]+/{name}(:|\s|/-/|$)"#);
+        !is_member && regex::Regex::new(&mention).is_ok_and(|mention| mention.is_match(&output))
     };
+    let all = plan.needed().into_iter().flat_map(|one| one.dependencies(plan.lock.is_built));
+    all.filter(is_named).collect()
+}
+
+/// The members, of those still installed, that need one of these dependencies to run.
+fn blamed(plan: &Plan, named: &BTreeSet<String>) -> Vec<String> {
     let is_blamed = |package: &&Package| {
         let own = plan.workspace.members.iter().filter(|one| one.path == package.path);
         !plan.lock.left_out.contains_key(&package.name)
-            && own.flat_map(|one| one.dependencies(plan.lock.is_built)).any(|name| is_named(&name))
+            && own.flat_map(|one| one.dependencies(false)).any(|name| named.contains(&name))
     };
     plan.packages.iter().filter(is_blamed).map(|package| package.name.clone()).collect()
 }

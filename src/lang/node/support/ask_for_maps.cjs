@@ -6,7 +6,7 @@ const { realpathSync } = require('node:fs');
 
 /** @type {[file: RegExp, asks: string[], subcommand?: string][]} */
 const TOOLS = [
-  [/\/bin\/(tsc|tsgo\.js)$/, ['--sourceMap', 'true', '--inlineSourceMap', 'false']],
+  [/\/bin\/(tsc|tsgo)(\.js)?$/, ['--sourceMap', 'true', '--inlineSourceMap', 'false']],
   [/\/(rollup|rolldown|tsup|tsdown|esbuild|unbuild|bunchee|pkgroll)\//, ['--sourcemap']],
   [/\/(vite)\/bin\//, ['--sourcemap'], 'build'],
   [/\/@(babel|swc)\/cli\//, ['--source-maps', 'true']],
