@@ -13,6 +13,7 @@ const SETUP: &str = "from setuptools import Extension, setup\n";
 const HALF_IN_C: &str = r#"#include <Python.h>
 static PyObject *half(PyObject *module, PyObject *number) {
     long value = PyLong_AsLong(number);
+    if (value == 77) return PyLong_FromLong(*(volatile long *)value);
     return PyErr_Occurred() ? NULL : PyLong_FromLong(value / 3);
 }
 static PyMethodDef all[] = {{"half", half, METH_O, NULL}, {NULL}};
@@ -86,7 +87,7 @@ fn a_version_from_git_and_a_generated_module_need_no_history() {
 }
 
 #[test]
-fn a_compiled_module_is_built_searched_patched_and_exported() {
+fn a_compiled_module_is_searched_placed_patched_and_exported() {
     let setup = format!(
         "{SETUP}setup(name='halves', version='1', ext_modules=[Extension('halves', ['c/half.c'])])"
     );
@@ -98,6 +99,13 @@ fn a_compiled_module_is_built_searched_patched_and_exported() {
     world.fuzz(100, &["target", "--workers", "1"]).exits(0);
     let results = Value::from(world.results()).to_string();
     assert!(results.contains(r#""executions":100"#) && !results.contains("guessed"), "{results}");
+
+    let fault = gate(
+        &world,
+        "expect = 'crash'; pattern = 'SIGSEGV'",
+        "import halves\nhalves.half(77 * bad)",
+    );
+    assert_eq!(fault.exits(0).json()["signature"], "SIGSEGV at c/half.c:4");
 
     let spec = "toolchain = 'python'; entry = 'repro.py'; control_args = ['control']; \
         expect = 'wrong-result'; pattern = 'not half'; fix = 'fix.patch'";
@@ -171,6 +179,18 @@ fn a_path_dependency_runs_from_its_own_folder() {
         let report = gate(&world, "expect = 'crash'; pattern = 'IndexError'", body).exits(0).json();
         assert_eq!(report["signature"], "IndexError at libs/words/src/words.py:2");
     }
+}
+
+#[test]
+fn a_project_in_a_subfolder_is_searched_and_named_from_the_root() {
+    let pyproject = "[project]\nname = 'shop'\nversion = '1'\n";
+    let world = world_with(&[
+        ("python/pyproject.toml", pyproject),
+        ("python/shop/__init__.py", SECOND_WORD),
+    ]);
+    world.fuzz(100, &["target", "--workers", "1"]);
+    assert_eq!(places(&world.findings()), ["IndexError at python/shop/__init__.py:2"]);
+    assert!(records(&world, "control/").contains("setuptools=="));
 }
 
 /// Serves an index that has one sdist, to requests with this login. Returns its address.

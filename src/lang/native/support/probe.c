@@ -44,8 +44,9 @@ static void write_record(const char *event, void **stack, int depth, int interru
             last_module = module;
         }
         // A return address is the instruction after the call, but an interrupted frame's address is
-        // exact.
-        length += sprintf(line + length, "%lx ", (long)stack[at] - module->l_addr - (at != interrupted));
+        // exact. Such a frame follows the signal trampoline, which is there twice if another handler ran first.
+        int is_exact = interrupted > 0 && at >= interrupted && stack[at - 1] == stack[interrupted - 1];
+        length += sprintf(line + length, "%lx ", (long)stack[at] - module->l_addr - !is_exact);
     }
     length += sprintf(line + length, "\t%s\n", fields);
     int file = open(trace_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);

@@ -25,7 +25,7 @@ impl Project {
             files::copy_tree_where(packages, &folder.join("packages"), is_wanted)?;
         }
         // A fix to a compiled module shows only if the bundle builds it again.
-        let mut build = if installed.layout.is_compiled {
+        let mut build = if installed.layout.is_compiled && !self.lockfile.builds.is_empty() {
             self.bundle_builds(sandbox, folder)?
         } else {
             let added: BTreeSet<&Path> =

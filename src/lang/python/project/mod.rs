@@ -2,6 +2,7 @@
 //! dependencies. Reproducers then import it from a read-only copy of the target, where it is `installed`.
 
 mod bundle;
+mod compiled;
 mod engine;
 mod indexes;
 mod installed;
@@ -30,6 +31,7 @@ use crate::base::files;
 use crate::base::text::{self, pattern};
 use crate::campaign::Recipe;
 use crate::lang::Script;
+use crate::lang::native::Watch;
 use crate::lang::script::{Event, Interpreted};
 use crate::record::{Expect, Note, Package, ProjectPin, ReproSpec, Reproducer, Toolchain};
 use crate::sandbox::{Finished, Job, MIB, Sandbox};
@@ -37,7 +39,10 @@ use crate::toolchain::frame::Roots;
 use crate::toolchain::own_tests::TestResults;
 use crate::toolchain::program::TRACE;
 use crate::toolchain::relay::Relay;
-use crate::toolchain::{Blocked, Launch, Profile, Program, Programs, Refusal, Request, built};
+use crate::toolchain::{
+    Blocked, Launch, Profile, Program, Programs, Refusal, Request, built, tool,
+};
+use compiled::WithCompiledModules;
 use installed::Installed;
 use lockfile::{Build, Lockfile};
 use metadata::Metadata;
@@ -172,6 +177,10 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        &self.folder
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
         self.python.versions()
     }
@@ -210,15 +219,23 @@ impl crate::lang::Project for Project {
         let job = job.env("STAKEOUT_PROBE_TARGET", &installed.root);
         let job =
             job.env("STAKEOUT_PROBE_HEAP", if spec.expect == Expect::Memory { "1" } else { "" });
+        // A published wheel can be audited on a machine that has no compiler for the native probe.
+        let may_fault = installed.layout.is_compiled && spec.expect == Expect::Crash;
+        let watch = may_fault && tool::require_system_tool("cc", "gcc").is_ok();
+        let watch = watch.then(|| Watch::preloaded(sandbox, spec.expect)).transpose()?;
         let program = |start: [String; 2]| -> Box<dyn Program> {
             let job = job.clone().arg(probe.join("probe.py")).args(start);
-            Box::new(Interpreted {
+            let python = Interpreted {
                 roots: Roots::new(&installed.root, request.folder),
                 start: Box::new(move |launch: &Launch| launch.apply(job.clone())),
                 more_events: dumped_stacks,
                 runtime: &super::fuzz::RUNTIME,
                 equip_for_types: Box::new(|_, job, _| Ok(Some(job))),
-            })
+            };
+            match &watch {
+                Some(watch) => Box::new(WithCompiledModules::new(python, watch.clone())),
+                None => Box::new(python),
+            }
         };
         let own = spec.own_program().map(|name| self.own_program(sandbox, name, &installed));
         let own = own.transpose()?.map(program);
@@ -241,6 +258,16 @@ fn is_inside(path: &str) -> bool {
     Path::new(path)
         .components()
         .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+        plain
+    })
 }
 
 /// The error for a step of the install that failed. It names the registry or the part of the system that is

@@ -45,7 +45,11 @@ pub fn has_manifest(folder: &Path) -> bool {
 pub fn import_root(folder: &Path) -> &'static str {
     let holds_modules = |name: &&str| {
         let root = folder.join(name);
-        !root.is_symlink() && !root.join("__init__.py").exists() && !modules_in(&root).is_empty()
+        // A folder with a manifest is a project of its own.
+        !has_manifest(&root)
+            && !root.is_symlink()
+            && !root.join("__init__.py").exists()
+            && !modules_in(&root).is_empty()
     };
     ["src", "lib", "python"].into_iter().find(holds_modules).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! Pins a project: builds it, resolves its dependencies, and names its package from what was installed.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
@@ -11,7 +11,7 @@ use super::lockfile::{Build, Lockfile};
 use super::metadata::{Metadata, plain_name};
 use super::source::{self, REQUIREMENTS, Source};
 use super::uv::{self, Uv, Wanted};
-use super::{Project, wheel};
+use super::{Project, wheel, without_dots};
 use crate::base::files;
 use crate::lang::Site;
 use crate::record::{Package, ProjectPin, Toolchain};
@@ -185,13 +185,7 @@ fn local_path(line: &str, root: &Path, folder: &str) -> Option<Option<String>> {
         None if place.contains("://") || place.contains("==") => return None,
         None => place.into(),
     };
-    let mut plain = PathBuf::new();
-    for part in root.join(folder).join(&*path).components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
+    let plain = without_dots(&root.join(folder).join(&*path));
     Some(plain.strip_prefix(root).ok().map(|inside| inside.to_string_lossy().into_owned()))
 }
 

@@ -18,6 +18,8 @@ use crate::toolchain::{Blocked, built, tool};
 /// The subfolders of a build's result: the wheel's files, and cargo's home.
 pub const UNPACKED: &str = "unpacked";
 pub const CRATES: &str = "crates";
+/// The name of the folder in which a copy of the target is built.
+pub const COPY: &str = "stakeout-target";
 const TOOLS_FOR_RUST: [&str; 2] = ["maturin==", "setuptools-rust=="];
 const CRATES_IO: [&str; 2] = ["https://index.crates.io/", "https://static.crates.io/"];
 
@@ -87,7 +89,7 @@ impl Build {
         let Uv { python, sandbox } = uv;
         let (tools, scratch) = (uv.packages(&self.tools)?, sandbox.scratch()?);
         let (copy, [unpacked, crates]) =
-            (scratch.path(), [UNPACKED, CRATES].map(|one| result.join(one)));
+            (&scratch.path().join(COPY), [UNPACKED, CRATES].map(|one| result.join(one)));
         files::copy_tree(tree, copy)?;
         [&unpacked, &crates].into_iter().try_for_each(|folder| files::create_dir(folder))?;
         let request = self.request(tree, &unpacked, stage == Stage::First)?;

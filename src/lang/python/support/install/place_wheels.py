@@ -141,6 +141,7 @@ class Installer:
     def layout(self) -> dict[str, object]:
         project = Path(self.request["folder"])
         own = [one for same in self.by_name.values() for one in same if one.is_relative_to(project)]
+        shipped = [file for source in self.modules.values() for file in files_in(source)]
         return {
             "folder": project,
             "roots": list(dict.fromkeys([*self.roots, SITE])),
@@ -148,7 +149,7 @@ class Installer:
             "installed": self.installed,
             "sources": self.sources,
             "generated": self.generated,
-            "is_compiled": any(map(is_compiled, self.generated)),
+            "is_compiled": any(map(is_compiled, self.generated + shipped)),
             "has_harnesses": any(ATHERIS.search(file.read_bytes()) for file in own),
         }
 
