@@ -105,7 +105,7 @@ fn a_compiled_module_is_searched_placed_patched_and_exported() {
         "expect = 'crash'; pattern = 'SIGSEGV'",
         "import halves\nhalves.half(77 * bad)",
     );
-    assert_eq!(fault.exits(0).json()["signature"], "SIGSEGV at c/half.c:4");
+    assert_eq!(fault.exits(0).json()["signature"], "signal at c/half.c:4");
 
     let spec = "toolchain = 'python'; entry = 'repro.py'; control_args = ['control']; \
         expect = 'wrong-result'; pattern = 'not half'; fix = 'fix.patch'";
@@ -119,6 +119,25 @@ fn a_compiled_module_is_searched_placed_patched_and_exported() {
     run().exits(1);
     world.edit("bundle/target/c/half.c", "/ 3", "/ 2");
     run().exits(0);
+}
+
+#[test]
+#[ignore = "it compiles PyO3"]
+fn a_panic_of_a_module_in_rust_is_found_and_placed() {
+    let pyproject = "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'\n\
+        [project]\nname = 'words'\nversion = '1'";
+    let manifest = "[package]\nname = 'words'\nversion = '1.0.0'\nedition = '2021'\n\
+        [lib]\ncrate-type = ['cdylib']\n[dependencies]\npyo3 = '0.29'";
+    let source = "#[pyo3::pymodule]\nmod words {\n#[pyo3::pyfunction]\nfn second_word(text: &str) -> &str {\n\
+        Vec::from_iter(text.split(' '))[1]\n}\n}\n";
+    let world = world_with(&[
+        ("pyproject.toml", pyproject),
+        ("Cargo.toml", manifest),
+        ("src/lib.rs", source),
+        ("words.pyi", "def second_word(text: str) -> str: ...\n"),
+    ]);
+    world.fuzz(100, &["target", "--workers", "1"]);
+    assert_eq!(places(&world.findings()), ["PanicException at src/lib.rs:5"]);
 }
 
 #[test]

@@ -132,6 +132,10 @@ _Unwind_Reason_Code _Unwind_RaiseException(struct _Unwind_Exception *exception) 
     if (throws++ < MOST_THROWS) record("throw", "");
     __typeof__(&_Unwind_RaiseException) raise_exception;
     *(void **)&raise_exception = dlsym(RTLD_NEXT, "_Unwind_RaiseException");
+    // If only a plug-in links the unwinder, as under Python, it is not among the global symbols.
+    if (!raise_exception) {
+        *(void **)&raise_exception = dlsym(dlopen("libgcc_s.so.1", RTLD_NOW), "_Unwind_RaiseException");
+    }
     return raise_exception(exception);
 }
 

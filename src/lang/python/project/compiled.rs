@@ -1,4 +1,4 @@
-//! Places a fault of a compiled module in its source. Python's own stack ends at the call, so the
+//! Places a fault or a panic of a compiled module in its source. Python's own stack ends at the call, so the
 //! probe for native programs is preloaded too.
 
 use std::path::Path;
@@ -8,9 +8,13 @@ use anyhow::Result;
 use super::wheel::COPY;
 use crate::lang::native::{Symbols, Watch};
 use crate::lang::script::Interpreted;
-use crate::sandbox::{Finished, Job, Sandbox};
+use crate::sandbox::{End, Finished, Job, Sandbox};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::{Failure, FailureKind, Launch, Program, Run};
+
+/// The exception that PyO3 makes of a panic, and how a Rust program would have ended instead.
+const PANIC: &str = "PanicException";
+const END_OF_PANIC: End = End::Exited(101);
 
 pub struct WithCompiledModules {
     python: Interpreted,
@@ -39,9 +43,13 @@ impl Program for WithCompiledModules {
 
     fn observe(&self, finished: Finished, traces: &Path) -> Result<Run> {
         let mut run = self.python.observe(finished.clone(), traces)?;
-        let is_fault = |failure: &&mut Failure| failure.kind == FailureKind::Signal;
-        let Some(outer) = run.failure.as_mut().filter(is_fault) else { return Ok(run) };
-        let inner = self.watch.observe(finished, traces, &self.symbols).failure;
+        let Some(outer) = &mut run.failure else { return Ok(run) };
+        let end = match outer.kind {
+            FailureKind::Signal => finished.end,
+            FailureKind::Exception if outer.error == PANIC => END_OF_PANIC,
+            _ => return Ok(run),
+        };
+        let inner = self.watch.observe(Finished { end, ..finished }, traces, &self.symbols).failure;
         if let Some(inner) = inner.filter(|inner| !inner.frames.is_empty()) {
             outer.frames.splice(..0, inner.frames);
             outer.outside.clear();

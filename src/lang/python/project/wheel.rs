@@ -99,6 +99,10 @@ impl Build {
         let (mut relay, mut no_rust) = (None, None);
         if self.has_rust() {
             job = job.write(&crates).env("CARGO_HOME", &crates).env("MATURIN_NO_INSTALL_RUST", "1");
+            // Line tables place a panic in the source.
+            job = job
+                .env("CARGO_PROFILE_RELEASE_DEBUG", "line-tables-only")
+                .env("CARGO_PROFILE_RELEASE_STRIP", "false");
             match with_rust(job.clone()) {
                 Ok(equipped) => job = equipped,
                 Err(error) => no_rust = Some(error),

@@ -10,7 +10,7 @@ from .channel import Channel, Json
 
 ACCIDENTS = (
     *(IndexError, KeyError, AttributeError, TypeError, ZeroDivisionError, NameError),
-    *(UnboundLocalError, StopIteration, RuntimeError, SystemError),
+    *(UnboundLocalError, StopIteration, RuntimeError),
 )
 LONGEST_LINE = 200
 ORDINARY = {"excuse": "it refuses some input with an ordinary error"}
@@ -65,9 +65,10 @@ def is_deliberate(error: BaseException, place: TracebackType) -> bool:
     return not place.tb_next and is_raised(error) and not isinstance(error, AssertionError)
 
 
-def is_ordinary(error: BaseException) -> bool:
-    """Whether compiled code could refuse an input with this error. A panic is no `Exception`."""
-    return isinstance(error, Exception) and not isinstance(error, (SystemError, AttributeError))
+def is_breakdown(error: BaseException) -> bool:
+    """Whether compiled code panicked, or broke the interpreter's rules. Neither is a refusal."""
+    is_such = isinstance(error, SystemError) or type(error).__name__ == "PanicException"
+    return is_such and not is_raised(error)
 
 
 def is_own_recursion(error: BaseException, channel: Channel) -> bool:
@@ -80,6 +81,8 @@ def classify(error: BaseException, place: TracebackType) -> Json:
     """Either an excuse for an exception, or the kind of mistake that `excuses.rs` is to judge."""
     kind, message = type(error), message_of(error)
     line = linecache.getline(place.tb_frame.f_code.co_filename, place.tb_lineno)
+    if is_breakdown(error):
+        return {}
     if is_raised(error) or kind not in ACCIDENTS:
         return ORDINARY
     if kind in (TypeError, AttributeError):

@@ -80,6 +80,7 @@ class Runner:
 
     def step_of(self, error: BaseException, used: str) -> Json | str:
         place, name = blame.place_of(error, self.channel), type(error).__name__
+        is_compiled = self.channel.layout["is_compiled"]
         failure: Json
         if isinstance(error, Waiting):
             return "waited"
@@ -88,7 +89,9 @@ class Runner:
             return {"stopped": why}
         if isinstance(error, (Overrun, MemoryError)):
             failure = {"kind": "hang" if isinstance(error, Overrun) else "memory"}
-        elif place is None and self.channel.layout["is_compiled"] and blame.is_ordinary(error):
+        elif place is None and is_compiled and blame.is_breakdown(error):
+            failure = {"name": name, "message": blame.message_of(error)}
+        elif place is None and is_compiled and not isinstance(error, AttributeError):
             return "refused"
         elif place is None:
             why = f"{name} is raised outside the target's Python code"

@@ -97,7 +97,8 @@ class Reader:
     def parameters(self, function: Callable[..., Any], is_bound: bool) -> list[Json]:
         listed = list(inspect.signature(function).parameters.values())[is_bound:]
         source = function.__init__ if inspect.isclass(function) else function
-        scope = self.scope(getattr(source, "__module__", None) or function.__module__)
+        module = getattr(source, "__module__", None) or getattr(function, "__module__", "")
+        scope = self.scope(module)
         found: list[Json] = []
         is_in_order = True
         for at, one in enumerate(listed):

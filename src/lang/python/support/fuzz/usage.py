@@ -73,7 +73,9 @@ def serve(channel: Channel) -> None:
     for pattern in compiled_on_import(channel, modules):
         channel.send("pattern", pattern)
     root = Path(channel.root)
-    paths = [one for one in sorted(channel.project.rglob("*")) if one.name.endswith((".py", *PROSE))]
+    paths = [
+        one for one in sorted(channel.project.rglob("*")) if one.name.endswith((".py", *PROSE))
+    ]
     paths = [one for one in paths if one.is_file() and one.stat().st_size <= LARGEST_FILE]
     for path in paths[:MOST_FILES]:
         file, text = str(path.relative_to(root)), path.read_text(errors="replace")

@@ -114,7 +114,7 @@ def build(request: dict[str, Any], scratch: Path) -> None:
     if not Path(request["folder"], "PKG-INFO").exists():
         os.environ.update(dict.fromkeys(VERSION_VARIABLES, VERSION))
     script = os.path.abspath(__file__)
-    command = [scratch / "venv/bin/python", script, json.dumps(request), scratch]
+    command = [str(scratch / "venv/bin/python"), script, json.dumps(request), str(scratch)]
 
     def attempt() -> subprocess.CompletedProcess[bytes]:
         folder, output = request["folder"] or ".", subprocess.PIPE

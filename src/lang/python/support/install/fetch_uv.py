@@ -32,7 +32,9 @@ def links(place: str) -> list[str]:
     if place.endswith(".whl"):
         return [place]
     page = read(place, "text/html").decode(errors="replace")
-    return [urljoin(place, html.unescape(one)) for one in re.findall(r"""href=["']([^"']+)""", page)]
+    return [
+        urljoin(place, html.unescape(one)) for one in re.findall(r"""href=["']([^"']+)""", page)
+    ]
 
 
 def main() -> None:

@@ -90,7 +90,9 @@ class Installer:
             return place.is_relative_to(project), shared[place], is_named, -len(place.parts)
 
         def may_be(place: Path) -> bool:
-            return shared[place] > 0 or (place.name == module.name and place.is_relative_to(project))
+            return shared[place] > 0 or (
+                place.name == module.name and place.is_relative_to(project)
+            )
 
         return max(filter(may_be, sorted(shared)), key=likeness, default=None)
 
