@@ -34,13 +34,9 @@ pub fn is_unknown_package(complaint: &str) -> bool {
         "no matching package",
         "failed to select a version",
         "failed to parse",
-        "No matching distribution",
-        "ResolutionImpossible",
-        "Invalid requirement",
         "E404",
         "ETARGET",
         "ERESOLVE",
     ];
-    // With no network, pip also ends by saying that nothing matches.
-    unknown.iter().any(|phrase| complaint.contains(phrase)) && !complaint.contains("Retrying (")
+    unknown.iter().any(|phrase| complaint.contains(phrase))
 }

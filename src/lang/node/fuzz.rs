@@ -6,7 +6,6 @@ use crate::lang::script::{Runtime, driver_files};
 pub static RUNTIME: Runtime = Runtime {
     driver: DRIVER,
     start_driver: |job, home, folder| job.arg(home.join(folder).join("main.cjs")),
-    modules: |_| Vec::new(),
     suite_endings: &[".js", ".mjs", ".cjs"],
     callbacks: &CALLBACKS,
     special_words: &["constructor", "__proto__", "toString"],

@@ -6,7 +6,6 @@ use crate::lang::script::{Runtime, driver_files};
 pub static RUNTIME: Runtime = Runtime {
     driver: DRIVER,
     start_driver: |job, _, folder| job.args(["-m", folder]),
-    modules: |_| Vec::new(),
     suite_endings: &[".py"],
     callbacks: &CALLBACKS,
     special_words: &[],

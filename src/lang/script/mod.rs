@@ -26,8 +26,6 @@ pub struct Runtime {
     /// Adds the arguments that start the driver. Takes the job's home folder, and the name of the driver's
     /// folder in it.
     pub start_driver: fn(Job, &Path, &str) -> Job,
-    /// The top-level modules of a checkout, if the driver needs to be told them.
-    pub modules: fn(&Path) -> Vec<String>,
     /// The endings of the files in a suite that may hold tests.
     pub suite_endings: &'static [&'static str],
     /// The source of some simple callbacks. Several use their arguments, so that a change to the type

@@ -143,8 +143,7 @@ impl<'a> Driver<'a> {
     }
 
     fn list(&self, folder: &Path) -> Result<()> {
-        let modules = (self.project.runtime().modules)(self.project.checkout());
-        let request = json!({"mode": "catalogue", "modules": modules});
+        let request = json!({"mode": "catalogue"});
         let Answer { events, finished } = self.run(request, LISTING_TIME, Extras::default())?;
         match events.into_iter().next() {
             Some(Event::Catalogue(listed)) => {
