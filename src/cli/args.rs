@@ -57,7 +57,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Start workers on a target, watch them and print the findings. Run again, it resumes
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Create the hub, pin the target and write the editable campaign files
     Init(InitArgs),
     /// Be one worker
