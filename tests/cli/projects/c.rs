@@ -106,6 +106,30 @@ fn methods_of_a_header_only_library_are_searched_and_may_throw() {
 }
 
 #[test]
+#[ignore = "waits for a hang: scripts/test --full"]
+fn hangs_and_blow_ups_are_found_and_a_parser_answers_for_its_own_failures() {
+    let header = "#include <stddef.h>\ntypedef struct doc doc;\ndoc *doc_parse(const char *text);\n\
+        struct doc { int length; };\nvoid doc_free(doc *self);\nint doc_length(const doc *self);\n\
+        size_t doc_skip(const unsigned char *data, size_t size);\nint doc_expand(const char *text);\n";
+    let source = "#include <stdlib.h>\n#include <string.h>\n#include \"doc.h\"\n\
+        doc *doc_parse(const char *text) {\n doc *self = calloc(1, sizeof *self);\n\
+        if (*text == '<') self->length = *strchr(text, '>');\n return self;\n}\n\
+        void doc_free(doc *self) { free(self); }\nint doc_length(const doc *self) { return self->length; }\n\
+        size_t doc_skip(const unsigned char *data, size_t size) {\n volatile size_t at = 0;\n\
+        while (at < size) at += data[at];\n return at;\n}\n\
+        int doc_expand(const char *text) {\n char *volatile all = malloc(*text == '*' ? 3000000000 : 1);\n\
+        *all = 1;\n free(all);\n return 0;\n}\n";
+    let makefile = "libdoc.a: doc.o\n\tar rcs $@ $^\n";
+    let world = with_files(&[("doc.h", header), ("doc.c", source), ("Makefile", makefile)]);
+    world.fuzz(5000, &["target", "--workers", "1"]).exits(0);
+    let expected =
+        ["doc_expand reproduced memory", "doc_parse reproduced signal", "doc_skip reproduced hang"];
+    let coverage = world.run(&["coverage"]);
+    assert_eq!(found(&world), expected.map(String::from).into(), "{}", coverage.stdout);
+    coverage.says("doc_length: ").never_says("as its arguments were made");
+}
+
+#[test]
 fn a_meson_project_is_gated_through_its_installed_headers_and_its_own_tests() {
     let build = "project('halves', 'c')\nlibrary = library('halves', 'halves.c')\ninstall_headers('halves.h')\n\
         executable('split', 'split.c', link_with: library)\n\

@@ -30,7 +30,7 @@ use tool::{Answer, Shell, Tool};
 
 const LAYOUT: &str = ".stakeout-layout.json";
 /// Raise this when a cached layout is no longer what this code would write.
-const LAYOUT_VERSION: &str = "c-1";
+const LAYOUT_VERSION: &str = "c-2";
 
 /// What a build consists of. Its paths are absolute, and lie in the built copy of the target.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -185,8 +185,10 @@ impl Layout {
 
     /// The flags with which to compile a caller. It keeps its assertions, and may use a recent standard.
     pub fn caller_flags(&self, is_cpp: bool) -> Vec<String> {
-        let newer = self.flags.iter().find(|flag| lists("-std=c++2* -std=gnu++2*", flag));
-        let standard = is_cpp.then(|| newer.map_or("-std=gnu++17", String::as_str).to_owned());
+        let newer = if is_cpp { "-std=c++2* -std=gnu++2*" } else { "-std=c2* -std=gnu2*" };
+        let newer = self.flags.iter().find(|flag| lists(newer, flag));
+        let standard = newer.map(|flag| flag.replace("=c", "=gnu"));
+        let standard = standard.or_else(|| is_cpp.then(|| "-std=gnu++17".to_owned()));
         let own = self.flags.iter().filter(|flag| !flag.starts_with("-std=")).cloned();
         let root = format!("-iquote{}", self.root.display());
         own.chain(standard).chain([root, "-O2".to_owned()]).collect()

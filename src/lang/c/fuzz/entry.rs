@@ -40,6 +40,8 @@ pub struct Code {
     /// The variables that hold the fuzzed values. A byte string `x` also has a variable `x_size`.
     pub slots: Vec<Slot>,
     pub setup: Vec<String>,
+    /// The symbols of the library's functions that the setup calls.
+    pub makers: Vec<String>,
     /// The pointers that must not be null for the call to be made.
     pub guards: Vec<String>,
     pub call: Vec<String>,
@@ -85,6 +87,12 @@ pub enum Value {
 
 /// A value for each slot.
 pub type Case = Vec<Value>;
+
+/// The byte strings among a case's values.
+pub fn strings(case: &Case) -> impl Iterator<Item = &[u8]> {
+    case.iter()
+        .filter_map(|value| if let Value::Bytes(bytes) = value { Some(&bytes[..]) } else { None })
+}
 
 impl Form {
     /// The bytes that a number or a choice takes in an input.

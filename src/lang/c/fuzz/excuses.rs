@@ -18,6 +18,8 @@ pub struct Facts {
     pub is_in_callee: bool,
     /// Whether the memory that was overrun is one of the harness's own variables.
     pub overruns_variable: bool,
+    /// How many of its parameters are fuzzed numbers.
+    pub numbers: usize,
     /// Whether the failure goes away when each number is 1.
     pub needs_number: bool,
     /// Whether the code before the change handles the same input.
@@ -41,14 +43,14 @@ impl Facts {
 
 pub fn excuse(facts: &Facts) -> Option<Excuse> {
     let no_bug = |why: &str| Some(Excuse::NotABug(why.to_owned()));
-    let unsure =
-        |why: &str| Some(Excuse::FaultyTest(format!("it failed with {}, but {why}", facts.error)));
+    let name = if facts.error.is_empty() { facts.kind.to_string() } else { facts.error.clone() };
+    let unsure = |why: &str| Some(Excuse::FaultyTest(format!("it failed ({name}), but {why}")));
     let names_parameter = |code: &String| {
         text::identifiers(code).any(|word| facts.parameters.iter().any(|one| one == word))
     };
     match () {
         () if facts.stage == Stage::Setup => {
-            no_bug("a function that makes its arguments fails, and has a search of its own")
+            unsure("as its arguments were made, and the functions that make them do not fail alone")
         }
         () if facts.code.is_none()
             && !facts.is_slow()
@@ -73,6 +75,9 @@ pub fn excuse(facts: &Facts) -> Option<Excuse> {
             no_bug("the caller's number is the divisor")
         }
         () if facts.is_slow() || facts.kind == FailureKind::StackOverflow => None,
+        () if facts.needs_number && facts.parameters.len() > facts.numbers => {
+            unsure("only for some numbers, whose valid range may depend on the other arguments")
+        }
         () => unsure(&format!(
             "the input may break a documented rule: \"{}\"",
             documented_rule(facts)?

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage::{self, LineTable};
 use super::entry::Entry;
+use super::replay::Runner;
 use super::seeds::{self, Seeds};
 use super::source::{self, ENTRY_FILE};
 use super::{api, fuzz_targets};
@@ -27,7 +28,7 @@ const RUNTIME: [(&str, &str); 2] = [
     ("runtime.c", include_str!("../support/runtime.c")),
 ];
 /// Raise this when a cached catalogue is no longer what this code would write.
-const CATALOGUE_VERSION: &str = "1";
+const CATALOGUE_VERSION: &str = "2";
 /// How often the entry points that do not compile are left out, and the others compiled again.
 const MOST_TRIES: usize = 5;
 const ADVICE: &str =
@@ -154,6 +155,23 @@ impl Catalogue {
         coverage::locate(&mut entries, &Harness::in_folder(&folder, &layout.root));
         self.entries.extend(entries);
         Ok(())
+    }
+
+    /// Prepares to run the entry point of this name. The inner error says why it cannot be run.
+    pub fn runner<'a>(
+        &self,
+        name: &str,
+        layout: &Layout,
+        sandbox: &'a Sandbox,
+    ) -> Result<Result<Runner<'a>, String>> {
+        let Some(number) = self.entries.iter().position(|entry| entry.name == name) else {
+            return Ok(Err("it is no entry point of the target".to_owned()));
+        };
+        let entry = self.entries[number].clone();
+        Ok(match self.harness(&entry, layout, sandbox)? {
+            Ok(harness) => Ok(Runner { sandbox, harness, entry, number }),
+            Err(error) => Err(format!("it does not compile with the library alone: {error}")),
+        })
     }
 
     /// The harness that runs an entry point. The inner error says why it does not compile.

@@ -1,12 +1,13 @@
 //! One hunt: it checks that the harness keeps to the function's contract, searches, and triages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::backend::Hunt;
-use super::entry::Form;
+use super::entry::{Case, Form, strings};
+use super::harness::Catalogue;
 use super::replay::{Answer, Bounds, Stage};
 use super::search::{self, Plan, Searched};
 use crate::fuzz::{self, Fault as _, OnBase, Results, Suspect};
@@ -72,20 +73,16 @@ impl Hunt<'_> {
     pub fn search(&mut self, plan: &Plan, results: &mut Results) -> Result<Searched> {
         let mut searched = search::run(&self.runner, plan)?;
         self.passing.clone_from(&searched.passing);
-        let (mut suspects, mut counts) = (Vec::new(), HashMap::new());
-        for (case, answer) in std::mem::take(&mut searched.failures) {
-            let is_in_setup = answer.stage == Stage::Setup;
-            let Some(fault) = self.fault(answer) else { continue };
-            if *counts.entry(fault.cause()).and_modify(|count| *count += 1).or_insert(1)
-                > MOST_PER_CAUSE
-            {
-                continue;
-            }
-            let on_base =
-                if is_in_setup { OnBase::Unknown } else { self.on_base(&case, &fault.failure)? };
-            suspects.push(Suspect { case, fault, on_base });
-        }
-        fuzz::triage(self, suspects, TIME_FOR_OLD, self.context, results)?;
+        let failures = std::mem::take(&mut searched.failures).into_iter();
+        let (mut in_setup, mut own): (Vec<_>, Vec<_>) =
+            failures.partition(|(_, answer)| answer.stage == Stage::Setup);
+        let mut seen = HashSet::new();
+        in_setup.retain(|(_, answer)| {
+            seen.insert(self.fault(answer.clone()).map(|fault| fault.cause()))
+        });
+        self.hand_to_makers(&mut in_setup, results)?;
+        own.extend(in_setup);
+        self.triage(own, results)?;
         if searched.has_lost_failure {
             results.note_missing("a memory error did not recur in a fresh process");
         }
@@ -97,5 +94,62 @@ impl Hunt<'_> {
             (false, _) => {}
         }
         Ok(searched)
+    }
+
+    fn triage(&self, failures: Vec<(Case, Answer)>, results: &mut Results) -> Result<()> {
+        let (mut suspects, mut counts) = (Vec::new(), HashMap::new());
+        for (case, answer) in failures {
+            let Some(fault) = self.fault(answer) else { continue };
+            if *counts.entry(fault.cause()).and_modify(|count| *count += 1).or_insert(1)
+                <= MOST_PER_CAUSE
+            {
+                suspects.push(Suspect {
+                    on_base: self.on_base(&case, &fault.failure)?,
+                    case,
+                    fault,
+                });
+            }
+        }
+        fuzz::triage(self, suspects, TIME_FOR_OLD, self.context, results).map(drop)
+    }
+
+    /// Takes out the failures that a function which makes the arguments also has alone, and triages them as
+    /// that function's. Its own search may not have met them.
+    fn hand_to_makers(
+        &self,
+        failures: &mut Vec<(Case, Answer)>,
+        results: &mut Results,
+    ) -> Result<()> {
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let (sandbox, own) = (self.context.sandbox, &self.runner.entry);
+        let catalogue = Catalogue::open(self.project, self.layout, sandbox)?;
+        for entry in
+            catalogue.entries.iter().filter(|entry| own.code.makers.contains(&entry.symbol))
+        {
+            let Ok(runner) = catalogue.runner(&entry.name, self.layout, sandbox)? else { continue };
+            let mut maker = Hunt::new(self.project, self.layout, runner, self.context);
+            if maker.check_contract()?.is_some() {
+                continue;
+            }
+            let cases_from =
+                |case: &Case| Vec::from_iter(strings(case).map(|bytes| entry.code.case_of(bytes)));
+            maker.passing = self.passing.iter().flat_map(cases_from).collect();
+            let (mut taken, mut left) = (Vec::new(), Vec::new());
+            for failure in failures.drain(..) {
+                let cases = cases_from(&failure.0);
+                let answers = maker.runner.run_cases(&cases, Bounds::USUAL)?;
+                match cases.into_iter().zip(answers).find(|(_, answer)| answer.failure.is_some()) {
+                    Some(again) => taken.push(again),
+                    None => left.push(failure),
+                }
+            }
+            *failures = left;
+            results.turn_to(&entry.name);
+            maker.triage(taken, results)?;
+            results.turn_to(&own.name);
+        }
+        Ok(())
     }
 }

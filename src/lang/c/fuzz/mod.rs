@@ -103,12 +103,5 @@ fn open<'a>(
 ) -> Result<Result<(Layout, Catalogue, Runner<'a>), String>> {
     let layout = project.layout(None, sandbox)?;
     let catalogue = Catalogue::open(project, &layout, sandbox)?;
-    let Some(number) = catalogue.entries.iter().position(|entry| entry.name == name) else {
-        return Ok(Err("it is no entry point of the target".to_owned()));
-    };
-    let entry = catalogue.entries[number].clone();
-    Ok(match catalogue.harness(&entry, &layout, sandbox)? {
-        Ok(harness) => Ok((layout, catalogue, Runner { sandbox, harness, entry, number })),
-        Err(error) => Err(format!("it does not compile with the library alone: {error}")),
-    })
+    Ok(catalogue.runner(name, &layout, sandbox)?.map(|runner| (layout, catalogue, runner)))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::entry::{Case, LONGEST_INPUT, Value};
+use super::entry::{Case, LONGEST_INPUT, strings};
 use super::replay::{Answer, Bounds, Runner};
 use super::seeds::Seeds;
 use crate::base::{files, text};
@@ -198,10 +198,8 @@ impl Searched {
     fn nest(&mut self, runner: &Runner) -> Result<()> {
         let code = &runner.entry.code;
         let passing = self.passing.clone();
-        let short = passing.iter().flatten().filter_map(|value| match value {
-            Value::Bytes(bytes) if (1..=12).contains(&bytes.len()) => Some(&bytes[..]),
-            _ => None,
-        });
+        let short =
+            passing.iter().flat_map(strings).filter(|bytes| (1..=12).contains(&bytes.len()));
         let splits = short.flat_map(|bytes| [bytes.split_at(0), bytes.split_at(bytes.len() - 1)]);
         let mut candidates = spread(BTreeSet::from_iter(splits), 100);
         if !candidates.is_empty() {

@@ -44,7 +44,7 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 
 /// The statements that follow the slots' declarations. A harness also reports how far it has come.
 fn body(entry: &Entry, is_harness: bool) -> Vec<String> {
-    let Code { slots, setup, guards, call, after, cleanup } = entry.code.clone();
+    let Code { slots, setup, guards, call, after, cleanup, .. } = entry.code.clone();
     let enter = |stage: &str| {
         Vec::from_iter(is_harness.then(|| format!("stakeout_enter(STAKEOUT_{stage});")))
     };

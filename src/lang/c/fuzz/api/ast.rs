@@ -30,6 +30,7 @@ pub struct Function {
     pub scope: String,
     pub kind: Kind,
     pub symbol: String,
+    pub written_return: String,
     pub returns: Type,
     pub parameters: Vec<Parameter>,
     pub is_variadic: bool,
@@ -136,6 +137,7 @@ pub fn read(tree: &Node, layout: &Layout) -> Vec<Function> {
     let Reader { types, mut functions, .. } = reader;
     // A record may be completed after a function has named it.
     for function in &mut functions {
+        function.returns = types.resolve(&function.written_return, &function.scope);
         for parameter in &mut function.parameters {
             parameter.ty = types.resolve(&parameter.written, &function.scope);
         }
@@ -259,7 +261,8 @@ impl Reader<'_> {
                 _ => Kind::Free,
             },
             symbol: symbol.to_owned(),
-            returns: self.types.resolve(returns.trim(), scope),
+            written_return: returns.trim().to_owned(),
+            returns: Type::default(),
             parameters: children("ParmVarDecl").map(parameter).collect(),
             is_variadic: node.is("variadic"),
             has_body,

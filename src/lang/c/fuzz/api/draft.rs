@@ -137,6 +137,11 @@ impl<'a> Draft<'a> {
                     self.slot(parameter, Form::Choice(name.clone(), values.clone()))
                 }
                 (Role::Wrapped | Role::Sink, _) => self.wrapped(parameter, *role == Role::Wrapped),
+                (Role::Variable, Purpose::Search)
+                    if let Some(made) = self.empty_object(parameter, function) =>
+                {
+                    made
+                }
                 (Role::Variable, _) => self.declare(parameter, self.zero()),
                 (Role::Optional, _) if at > 0 || purpose != Purpose::Search => "0".to_owned(),
                 (Role::Object | Role::Optional, Purpose::Search) => {
@@ -200,6 +205,20 @@ impl<'a> Draft<'a> {
         name
     }
 
+    /// Makes a struct that `user` fills in, if the library has a function for that, since zeros may not do.
+    /// It is not freed, because a call that fails may leave it in any state.
+    fn empty_object(&mut self, parameter: &Parameter, user: &Function) -> Option<String> {
+        let record = parameter.ty.record(1).filter(|record| !record.has_constructor)?;
+        let (mut draft, pointer) = self.api.makers(record, user).into_iter().find_map(|maker| {
+            let mut draft = self.clone();
+            let pointer = draft.make(record, parameter, maker).ok()?;
+            (draft.code.slots == self.code.slots).then_some((draft, pointer))
+        })?;
+        draft.code.cleanup.clone_from(&self.code.cleanup);
+        *self = draft;
+        Some(pointer)
+    }
+
     /// Adds the statements that make an object for `user`, and returns a pointer to it.
     fn object(
         &mut self,
@@ -237,6 +256,7 @@ impl<'a> Draft<'a> {
         let (name, ty) = (self.variable(&parameter.name), &parameter.ty.name);
         let (callee, slots) = (format!("{}{}", maker.scope, maker.name), self.code.slots.len());
         let free = |pointer: &str| self.api.free(record, pointer);
+        self.code.makers.push(maker.symbol.clone());
         if maker.returns.record(1) == Some(record) {
             let free = free(&name).ok_or("nothing frees it")?;
             let arguments = self.arguments(maker, Purpose::Setup(None))?;
@@ -275,6 +295,7 @@ impl<'a> Draft<'a> {
                 continue;
             };
             if draft.code.slots.len() > self.code.slots.len() {
+                draft.code.makers.push(feeder.symbol.clone());
                 let guard = if pointer.starts_with('&') {
                     String::new()
                 } else {

@@ -31,7 +31,7 @@ patterns! {
     /// A number of elements, which is a length only if the elements are known to be bytes.
     COUNT = r"^(n|count|cnt|num)$";
     /// A number that is valid only within some other value.
-    POSITION = r"(^|_)(index|idx|i|j|k|n|at|pos|position|offset|off|start|begin|end|from|to|first|last|which|count|cnt|num|nmemb|stride|pitch|row|col|column|x|y|w|h|width|height|bits?|blocks?|fd|handle|id|slot)(_|$)|^n[a-z]+s$|^$";
+    POSITION = r"(^|_)(index|idx|i|j|k|n|at|pos|position|offset|off|start|begin|end|from|to|first|last|which|count|cnt|num|nmemb|stride|pitch|row|col|column|x|y|w|h|width|height|bits?|blocks?|fd|handle|id|slot)(_|$)|(idx|index|pos|offset|count|cnt|num)$|^n[a-z]+s$|^$";
     /// A number whose valid values are named constants.
     SELECTOR = r"(flags?|flg|opts?|options?|mode|type|kind|mask|format|fmt|encoding|version)$";
     /// A switch that may move a duty to the caller.
@@ -44,7 +44,7 @@ patterns! {
     /// A pointer to one number, as opposed to an array.
     SINGLE = r"len|size|count|num|err|status|result|ret|val|code|consumed|read|written|used|pos|offset|ok|success|width|height|line|col|type|^(x|y|w|h|n)$";
     /// A struct that a function only fills in.
-    REPORT = r"err|result|status|^res$|^out$";
+    REPORT = r"err|result|status|^(res|ret|out)$";
 }
 
 /// The words of a name in lower case, whether it is in snake case or camel case.

@@ -117,7 +117,9 @@ fn pair(function: &Function, at: usize, roles: &mut [Option<Role>]) {
         return;
     }
     let is_other_source = |(index, one): (usize, &Parameter)| {
-        index != at && one.ty.is_const && (is_buffer(one) || one.ty.record(1).is_some())
+        index != at
+            && one.ty.is_const
+            && (is_buffer(one) || (one.ty.record(1).is_some() && !has(&function.name, READS)))
     };
     let is_output = !buffer.ty.is_const
         && (is(&buffer.name, &names::OUTPUT)
@@ -179,6 +181,7 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
         Base::OutputStream if ty.is_reference => Ok(Role::Sink),
         Base::File if ty.pointers == 1 && has(&function.name, WRITES) => Ok(Role::Sink),
         Base::File if ty.pointers == 1 && has(&function.name, READS) => Ok(Role::Wrapped),
+        Base::File if ty.pointers == 1 && has(&function.name, "input") => Ok(Role::Wrapped),
         Base::File => Err("may be read or written"),
         Base::Container if depth == 1 && !ty.is_const => Ok(Role::Variable),
         Base::Record(record) if record.has_constructor && depth <= 1 => Ok(Role::Variable),
