@@ -60,6 +60,7 @@ fn a_cmake_library_has_its_bugs_found_and_its_contracts_kept() {
         "wire_last_byte reproduced heap-buffer-overflow",
         "wire_read_name reproduced stack-buffer-overflow",
         "wire_reader_feed reproduced double-free",
+        "wire_split reproduced heap-buffer-overflow",
         "wire_value_length reproduced signal",
     ];
     let coverage = world.run(&["coverage"]);

@@ -15,6 +15,7 @@ use crate::lang::native::compilers;
 use crate::toolchain::own_tests::{self, TEST_TIME, TestResults};
 
 const API: &str = ".cmake/api/v1";
+const LONGEST_SWITCHES: usize = 2000;
 const CALLER: &str = "stakeout-caller-";
 
 fn configure_line(shell: &Shell) -> String {
@@ -45,10 +46,17 @@ fn configure(shell: &Shell) -> Result<String> {
     let callers = format!(" -DCMAKE_PROJECT_INCLUDE=\"$PWD\"/{BUILD_FOLDER}/callers.cmake");
     let mut line = configure_line(shell) + " -DBUILD_TESTING=OFF";
     let mut run = shell.run(&format!("{line}{callers}"))?;
-    if !run.succeeded() {
-        line += &switches(shell, &OPTIONAL_PART, false);
-        run = shell.run(&line)?;
+    // Each try may get far enough to list more switches.
+    let mut turned_off = String::new();
+    while !run.succeeded() {
+        let switches = switches(shell, &OPTIONAL_PART, false);
+        if switches.len() <= turned_off.len() || turned_off.len() > LONGEST_SWITCHES {
+            break;
+        }
+        turned_off = switches;
+        run = shell.run(&format!("{line}{turned_off}"))?;
     }
+    line += &turned_off;
     if !run.succeeded() && run.stderr.contains("callers.cmake") {
         run = shell.run(&format!("{line} -UCMAKE_PROJECT_INCLUDE"))?;
     }

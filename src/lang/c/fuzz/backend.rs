@@ -154,6 +154,7 @@ impl<'a> Hunt<'a> {
             code: failure.frames.first().map(|frame| frame.text.clone()),
             is_in_callee: failure.frames.len() == 1,
             overruns_variable: pattern(&format!(r"in frame\n[^\n]*{ENTRY_FILE}")).is_match(report),
+            has_zeroed_object: entry.code.has_zeroed_object,
             numbers: slots().filter(|slot| is_number(&slot.form)).count(),
             needs_number,
             is_regression: suspect.is_regression(),

@@ -42,6 +42,8 @@ pub struct Code {
     pub setup: Vec<String>,
     /// The symbols of the library's functions that the setup calls.
     pub makers: Vec<String>,
+    /// Whether an argument is a struct of zeros, in which the function may expect something.
+    pub has_zeroed_object: bool,
     /// The pointers that must not be null for the call to be made.
     pub guards: Vec<String>,
     pub call: Vec<String>,

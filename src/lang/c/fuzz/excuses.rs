@@ -18,6 +18,7 @@ pub struct Facts {
     pub is_in_callee: bool,
     /// Whether the memory that was overrun is one of the harness's own variables.
     pub overruns_variable: bool,
+    pub has_zeroed_object: bool,
     /// How many of its parameters are fuzzed numbers.
     pub numbers: usize,
     /// Whether the failure goes away when each number is 1.
@@ -64,6 +65,9 @@ pub fn excuse(facts: &Facts) -> Option<Excuse> {
             && facts.code.iter().any(names_parameter) =>
         {
             no_bug("the function asserts a precondition that the input does not meet")
+        }
+        () if facts.has_zeroed_object && (facts.kind == FailureKind::Signal || facts.is_slow()) => {
+            unsure("a struct that was given as zeros may need to be filled in")
         }
         () if facts.overruns_variable => {
             unsure("a parameter that was given one value may need an array")

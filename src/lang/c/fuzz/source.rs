@@ -11,6 +11,7 @@ pub const ENTRY_FILE: &str = "stakeout-entry-";
 const KEEP: &str =
     "// Keeps the compiler from reasoning about a value, or from leaving out the call that made it.
 #define KEEP(pointer) __asm__ volatile(\"\" : : \"r\"(pointer) : \"memory\")\n";
+const IGNORE_CALL: &str = "\nstatic int ignore_call(void) { return 0; }\n";
 const EXACT_COPY: &str = "
 // Copies bytes to a heap block of their own, so that a sanitizer sees any access past their end.
 static char *exact_copy(const char *bytes, size_t size, int is_terminated) {
@@ -83,7 +84,7 @@ pub fn harness(entries: &[(usize, &Entry)], layout: &Layout) -> String {
     if first.test.is_some() {
         return source;
     }
-    source += &format!("#include \"runtime.h\"\n{KEEP}");
+    source += &format!("#include \"runtime.h\"\n{KEEP}{IGNORE_CALL}");
     // The call may have consumed the object.
     source += "#define IS_LIVE(object) ((object) && stakeout_is_live(object))\n";
     let mut cases = String::new();
@@ -169,8 +170,14 @@ pub fn reproducer(
     let main = Vec::from_iter(indented(lines)).join("\n");
     let helper = |name: &str, source| if main.contains(name) { source } else { "" };
     let is_live = helper("IS_LIVE(", "#define IS_LIVE(object) ((object) != NULL)\n");
-    let helpers =
-        [KEEP, is_live, helper("exact_copy(", EXACT_COPY), helper("repeated(", REPEATED)].concat();
+    let helpers = [
+        KEEP,
+        is_live,
+        helper("ignore_call", IGNORE_CALL),
+        helper("exact_copy(", EXACT_COPY),
+        helper("repeated(", REPEATED),
+    ]
+    .concat();
     format!(
         "{}\n{helpers}\nint main(int argc, char **argv) {{\n{main}\n    return 0;\n}}\n",
         includes(entry, layout)

@@ -13,13 +13,14 @@ typedef struct wire_reader wire_reader;
 wire_reader *wire_reader_new(void);
 void wire_reader_free(wire_reader *reader);
 
-// Each of the next five functions has a bug.
+// Each of the next six functions has a bug.
 
 int wire_last_byte(const uint8_t *data, size_t size);
 size_t wire_value_length(const char *line);
 int wire_depth(const char *text);
 int wire_reader_feed(wire_reader *reader, const char *text, size_t length);
 int wire_read_name(FILE *file);
+void wire_split(const char *text, void (*on_field)(const char *field, void *user), void *user);
 
 // The others have none, but fail if a caller breaks their contracts.
 

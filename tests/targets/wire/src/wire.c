@@ -45,6 +45,12 @@ int wire_read_name(FILE *file) {
     return name[0];
 }
 
+void wire_split(const char *text, void (*on_field)(const char *field, void *user), void *user) {
+    for (; *text; text += *text == '\\' ? 2 : 1) {
+        if (*text == ',') on_field(text + 1, user);
+    }
+}
+
 size_t wire_label(const char *name, size_t size) { return strlen(name) + size; }
 
 void wire_hex(const uint8_t *data, size_t size, char *out) {

@@ -137,6 +137,10 @@ impl<'a> Draft<'a> {
                     self.slot(parameter, Form::Choice(name.clone(), values.clone()))
                 }
                 (Role::Wrapped | Role::Sink, _) => self.wrapped(parameter, *role == Role::Wrapped),
+                // The cast through a plain function pointer keeps compilers from warning.
+                (Role::Listener, _) => {
+                    format!("({})(void (*)(void))ignore_call", parameter.written)
+                }
                 (Role::Variable, Purpose::Search)
                     if let Some(made) = self.empty_object(parameter, function) =>
                 {
@@ -149,6 +153,13 @@ impl<'a> Draft<'a> {
                     let made = ty.record(ty.pointers).ok_or("has a type that no harness makes");
                     let made =
                         made.and_then(|record| self.object(record, parameter, function, has_data));
+                    let is_result = has_data && has(&function.name, READS) && !ty.is_const;
+                    let made = made.or_else(|why| {
+                        is_result
+                            .then(|| self.zeroed_object(parameter, function))
+                            .flatten()
+                            .ok_or(why)
+                    });
                     let made =
                         made.map_err(|why| format!("{} {why}", roles::describe(parameter)))?;
                     if ty.is_reference { format!("*{made}") } else { made }
@@ -203,6 +214,15 @@ impl<'a> Draft<'a> {
             self.code.guards.push(name.clone());
         }
         name
+    }
+
+    /// Declares a struct for a parser's result, if no function of the library makes one.
+    fn zeroed_object(&mut self, parameter: &Parameter, user: &Function) -> Option<String> {
+        let record = parameter.ty.record(1)?;
+        (record.is_complete && self.api.makers(record, user).is_empty()).then(|| {
+            self.code.has_zeroed_object = true;
+            self.declare(parameter, self.zero())
+        })
     }
 
     /// Makes a struct that `user` fills in, if the library has a function for that, since zeros may not do.

@@ -55,8 +55,11 @@ pub fn list(
             || names::has(&format!("{}{}", one.scope, one.name), PRIVATE_WORDS);
         !is_c && !is_private && !paths::is_vendored(&layout.root, &one.file)
     });
-    let is_defined =
-        |one: &Function| one.has_body || one.kind != Kind::Free || defined.contains(&one.symbol);
+    let is_defined = |one: &Function| {
+        one.has_body
+            || matches!(one.kind, Kind::Constructor | Kind::Template)
+            || defined.contains(&one.symbol)
+    };
     let (functions, absent): (Vec<_>, Vec<_>) = functions.into_iter().partition(is_defined);
     let note = |function: &Function, why: String| {
         Note::new(format!("{}{}", function.scope, function.name), why)
@@ -73,6 +76,9 @@ pub fn list(
         }
     }
     notes.dedup();
+    // A method may have a `const` twin.
+    let mut names = BTreeSet::new();
+    entries.retain(|entry| names.insert(entry.name.clone()));
     Ok(Ok((entries, notes)))
 }
 
@@ -133,8 +139,10 @@ impl Api {
             return Err("it is a template".to_owned());
         } else if names::has(name, names::DESTROYS) {
             return Err("it frees something, so it is called only after other functions".to_owned());
-        } else if names::has(name, "unsafe unchecked") {
-            return Err("its name leaves checks to the caller".to_owned());
+        } else if names::has(name, "unsafe unchecked own") {
+            return Err(
+                "its name leaves checks or the ownership of memory to the caller".to_owned()
+            );
         }
         let code = Draft::of(self, function)?;
         let has_data =

@@ -36,6 +36,10 @@ patterns! {
     SELECTOR = r"(flags?|flg|opts?|options?|mode|type|kind|mask|format|fmt|encoding|version)$";
     /// A switch that may move a duty to the caller.
     DUTY = r"own|copy|free|alloc|unsafe|check|trust|situ|static|borrow";
+    /// A value of an enum that is no real value, or that moves a duty to the caller.
+    SPECIAL_VALUE = r"(^|_)(last|max|count|num|end|invalid|unknown|own\w*|no_?(check|copy)\w*)(_|$)|term|situ|in_?place|pad|unsafe|unchecked|trust|static|borrow";
+    /// The pointer that a function hands on to its callback.
+    USER_DATA = r"user|ctx|context|opaque|cookie|arg|^data$|priv";
     OUTPUT = r"(^|_)(out|output|dst|dest|result|res|ret|err|error|msg|to|target)(_|$)|^(out|err|dst|dest)|out$";
     BUFFER = r"buf|data|mem|bytes|input|src|out|dst|dest|str|text|^in$";
     /// Text that names something outside the program, or that is interpreted with other arguments.

@@ -21,6 +21,8 @@ pub enum Role {
     End(usize),
     /// A standard container or a stream with fuzzed bytes.
     Wrapped,
+    /// A callback that ignores what it is told.
+    Listener,
     /// A stream that the function writes to.
     Sink,
     Number,
@@ -163,7 +165,9 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
             false => Ok(Role::Choice(vec!["0".to_owned(), "1".to_owned()])),
         },
         Base::Enum(values) if ty.is_value() => {
-            let is_marker = |value: &&String| has(value, "last max count num end invalid unknown");
+            let is_marker = |value: &&String| {
+                is(value.rsplit("::").next().unwrap_or(value), &names::SPECIAL_VALUE)
+            };
             let values =
                 Vec::from_iter(values.iter().filter(|one| !is_marker(one)).take(256).cloned());
             if values.is_empty() { Err("has no known values") } else { Ok(Role::Choice(values)) }
@@ -200,7 +204,24 @@ fn alone(function: &Function, at: usize, paired: &[Option<Role>]) -> Result<Role
                 () => Ok(Role::Object),
             }
         }
-        Base::Other => Err("has a type that no harness makes"),
+        Base::Listener
+            if ty.pointers == 1 && !has(name, "free destroy destructor cmp compare read") =>
+        {
+            Ok(Role::Listener)
+        }
+        Base::Void
+            if ty.pointers == 1
+                && is(name, &names::USER_DATA)
+                && function.parameters.iter().any(|one| one.ty.base == Base::Listener) =>
+        {
+            Ok(Role::Fixed("0"))
+        }
+        Base::Number(_)
+            if ty.is_byte() && ty.is_const && ty.pointers == 1 && has(name, "str string text") =>
+        {
+            text(function, at, paired)
+        }
+        Base::Other | Base::Listener => Err("has a type that no harness makes"),
         _ if ty.pointers == 2 && !ty.is_reference => {
             let is_result =
                 is(name, &names::OUTPUT) || is(name, &names::END) || has(name, "endptr");

@@ -23,6 +23,8 @@ pub enum Base {
     StringView,
     InputStream,
     OutputStream,
+    /// A function that returns nothing or a status, and has no parameter to fill in.
+    Listener,
     #[default]
     Other,
 }
@@ -111,10 +113,20 @@ fn of_library(name: &str) -> Option<Base> {
     Some(match name.trim_start_matches("::").replace("std::", "").as_str() {
         "string" | "vector<char>" | "vector<unsigned char>" | "vector<uint8_t>" => Base::Container,
         "string_view" => Base::StringView,
-        "istream" => Base::InputStream,
-        "ostream" => Base::OutputStream,
+        "istream" | "basic_istream<char>" => Base::InputStream,
+        "ostream" | "basic_ostream<char>" => Base::OutputStream,
         _ => return None,
     })
+}
+
+fn is_listener(written: &str) -> bool {
+    let Some((start, parameters)) = written.trim_end_matches(')').rsplit_once('(') else {
+        return false;
+    };
+    let is_given =
+        |one: &str| !one.contains(['*', '&']) || one.starts_with("const ") || one == "void *";
+    lists("void int bool _Bool", start.trim_end_matches("(*)").trim())
+        && parameters.split(", ").all(is_given)
 }
 
 impl Types {
@@ -122,7 +134,10 @@ impl Types {
     pub fn resolve(&self, written: &str, scope: &str) -> Type {
         let (mut found, mut written) = (Type::default(), written);
         for step in 0..LONGEST_CHAIN {
-            if written.contains(['(', '[']) || written.contains("&&") {
+            if is_listener(written) {
+                let pointers = found.pointers + usize::from(written.contains("(*"));
+                return Type { base: Base::Listener, pointers, ..found };
+            } else if written.contains(['(', '[']) || written.contains("&&") {
                 break;
             }
             let after_template = written.rfind('>').unwrap_or_default();
@@ -185,7 +200,16 @@ fn typedefs_are_followed_to_their_base() {
     let texts = types.resolve("text *", "");
     assert!(texts.is_byte() && texts.is_const && texts.is_handle && texts.pointers == 2);
     assert_eq!(types.resolve("const std::string &", "").base, Base::Container);
-    for unknown in ["a", "int (*)(int)", "std::vector<char *> &", "", "long double", "uint7_t"] {
+    assert_eq!(types.resolve("void (*)(const char *, void *)", "").base, Base::Listener);
+    for unknown in [
+        "a",
+        "int (*)(int *)",
+        "void *(*)(int)",
+        "std::vector<char *> &",
+        "",
+        "long double",
+        "uint7_t",
+    ] {
         assert_eq!(types.resolve(unknown, "").base, Base::Other, "{unknown}");
     }
 }
