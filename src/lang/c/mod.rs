@@ -65,8 +65,11 @@ impl BuildSystem for BuildTools {
         // The user's own lines make a `command` target, unless the settings name this toolchain.
         let has_lines = recipe.build.is_some() || recipe.compile.is_some() || recipe.run.is_some();
         let is_wanted = !has_lines || recipe.toolchain == Some(Toolchain::C);
-        (is_wanted && !Tool::all_in(folder).is_empty() && has_code(folder))
-            .then_some(Detection::BuildFile)
+        match Tool::all_in(folder).is_empty() {
+            _ if !is_wanted => None,
+            true => is_drop_in(folder).then_some(Detection::SourceFile),
+            false => has_code(folder).then_some(Detection::BuildFile),
+        }
     }
 
     fn version(&self) -> Option<Result<String>> {
@@ -134,4 +137,21 @@ fn has_code(folder: &Path) -> bool {
             && paths::ships(folder, file)
             && !paths::is_vendored(folder, file)
     })
+}
+
+/// Whether a folder is a library that its users copy into their own builds: it has a header at the top, or
+/// in `include` or `src`, and no build file but for its tests and examples.
+fn is_drop_in(folder: &Path) -> bool {
+    let has_header = |place: &str| {
+        let mut entries = std::fs::read_dir(folder.join(place)).into_iter().flatten().flatten();
+        entries.any(|entry| {
+            paths::is_header(&entry.path()) || (place == "include" && entry.path().is_dir())
+        })
+    };
+    let is_built = |file: &std::path::PathBuf| {
+        paths::ships(folder, file) && file.parent().is_some_and(|one| !Tool::all_in(one).is_empty())
+    };
+    ["", "include", "src"].into_iter().any(has_header)
+        && has_code(folder)
+        && !paths::files_in(folder).iter().any(is_built)
 }

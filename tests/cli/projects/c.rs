@@ -167,6 +167,39 @@ fn a_meson_project_is_gated_through_its_installed_headers_and_its_own_tests() {
 }
 
 #[test]
+fn a_project_in_a_subfolder_uses_its_siblings_and_is_placed_from_the_root() {
+    let build = format!(
+        "{CMAKE_START}add_library(halves halves.c)\ntarget_include_directories(halves PUBLIC . ../shared)\n"
+    );
+    let source = "#include \"halves.h\"\nint halves_second(const char *data, size_t size) {\n return size ? data[1] : 0;\n}\n";
+    let world = with_files(&[
+        ("libs/shared/sizes.h", "#include <stddef.h>\n"),
+        ("libs/halves/CMakeLists.txt", &build),
+        (
+            "libs/halves/halves.h",
+            "#include <sizes.h>\nint halves_second(const char *data, size_t size);\n",
+        ),
+        ("libs/halves/halves.c", source),
+    ]);
+    world.fuzz(100, &["target", "--workers", "1"]).exits(0);
+    let [finding] = &world.findings()[..] else { panic!("{:#?}", world.findings()) };
+    assert_eq!(finding["gate"]["signature"], "heap-buffer-overflow at libs/halves/halves.c:3");
+    world.run(&["export", &text(&finding["id"]), "bundle"]).exits(0);
+    Ran::of(world.program("sh").arg("bundle/run.sh")).exits(1).says("The bug is there");
+}
+
+#[test]
+fn a_single_header_needs_no_build_file() {
+    let header = "int first(const int *items);\n#ifdef FIRST_IMPLEMENTATION\n\
+        int first(const int *items) { return *items; }\n#endif\n";
+    let world = with_files(&[("first.h", header)]);
+    let call = "printf(\"%d\", first(bad ? 0 : &count));";
+    gate(&world, "expect = 'crash'; pattern = 'SIGSEGV'", "#include \"first.h\"", call)
+        .exits(0)
+        .says("first.h:3");
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let with_header = format!("#include <absent.h>\n{HALVES_C}");
     let with_call = format!("{HALVES_C}int absent(void);\nint more(void) {{ return absent(); }}\n");

@@ -36,7 +36,7 @@ const LAYOUT_VERSION: &str = "c-2";
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub root: PathBuf,
-    /// `None` if the user's own line built it.
+    /// `None` if the user's own line built it, or if it has no build file.
     pub tool: Option<Tool>,
     /// The shell lines that repeat the build, in the project's folder.
     pub steps: Vec<String>,
@@ -95,9 +95,7 @@ impl Layout {
                 result => return result,
             }
         }
-        let advice =
-            "it has no CMakeLists.txt, meson.build or Makefile; set `build` under [target]";
-        Err(first_error.unwrap_or_else(|| Blocked::does_not_build(advice)))
+        first_error.map_or_else(|| Self::of(shell, None, Answer::default()), Err)
     }
 
     fn of(shell: &Shell, tool: Option<Tool>, answer: Answer) -> Result<Self> {

@@ -75,12 +75,10 @@ pub fn describe(parameter: &Parameter) -> String {
 }
 
 fn is_buffer(Parameter { ty, name, is_array, .. }: &Parameter) -> bool {
-    let is_untyped = ty.base == Base::Void && (ty.is_const || is(name, &names::BUFFER));
-    ty.pointers == 1
-        && !ty.is_reference
-        && !ty.is_handle
-        && !is_array
-        && (ty.is_byte() || is_untyped)
+    let is_plain = ty.is_const || is(name, &names::BUFFER);
+    let has_bytes = (ty.is_byte() && (is_plain || !ty.is_handle))
+        || (ty.base == Base::Void && is_plain && !ty.is_handle);
+    ty.pointers == 1 && !ty.is_reference && !is_array && has_bytes
 }
 
 fn is_length(length: &Parameter, buffer: &Parameter) -> bool {
