@@ -108,6 +108,11 @@ impl<'a> Hunt<'a> {
         Ok(self.base.get().and_then(Option::as_ref))
     }
 
+    /// Whether a failure was to be compared with the code before the change, and could not be.
+    pub fn lacks_base(&self) -> bool {
+        self.base.get().is_some_and(Option::is_none)
+    }
+
     /// What the code before the change does with a case that fails now.
     pub fn on_base(&self, case: &Case, failure: &Failure) -> Result<OnBase> {
         let Some(base) = self.base()? else { return Ok(OnBase::Unknown) };

@@ -18,17 +18,17 @@ use crate::lang::c::build::Layout;
 use crate::lang::c::project::Project;
 use crate::lang::c::{FUZZ_TARGET, compile, paths};
 use crate::lang::native::{Symbols, compilers};
-use crate::record::{Id, Note};
-use crate::sandbox::{Finished, Sandbox};
+use crate::record::{Id, Note, Reason};
+use crate::sandbox::{End, Finished, MachineFailure, Sandbox};
 use crate::toolchain::frame::Roots;
-use crate::toolchain::{Blocked, Profile, built};
+use crate::toolchain::{Blocked, Profile, Refusal, built};
 
 const RUNTIME: [(&str, &str); 2] = [
     ("runtime.h", include_str!("../support/runtime.h")),
     ("runtime.c", include_str!("../support/runtime.c")),
 ];
 /// Raise this when a cached catalogue is no longer what this code would write.
-const CATALOGUE_VERSION: &str = "2";
+const CATALOGUE_VERSION: &str = "3";
 /// How often the entry points that do not compile are left out, and the others compiled again.
 const MOST_TRIES: usize = 5;
 const ADVICE: &str =
@@ -66,6 +66,19 @@ pub fn first_error(run: &Finished, layout: &Layout) -> String {
     let is_error = |line: &&str| line.contains("error:") || line.contains("undefined reference");
     let line = run.stderr.lines().find(is_error).unwrap_or(&run.stderr);
     text::one_line(&line.replace(&format!("{}/", layout.root.display()), ""), 300)
+}
+
+/// Fails if a compiler broke down, so that its failure is not cached as a fact about the target.
+pub fn check_machine(run: &Finished) -> Result<()> {
+    let has_broken_down = !matches!(run.end, End::Exited(1..=125))
+        || Refusal::does_not_build(run.output()).reason == Reason::MachineFailed;
+    match has_broken_down {
+        true => {
+            Err(MachineFailure(format!("clang {}: {}", run.end, text::clip(&run.stderr, 1000)))
+                .into())
+        }
+        false => Ok(()),
+    }
 }
 
 /// The folder of the object and the header that every harness uses.
@@ -251,6 +264,7 @@ impl Harness {
         let job = compile::job(&lines, folder, target, sandbox).read(&runtime).read(archive);
         let run = sandbox.run(&job.keep_all_output())?;
         if !run.succeeded() {
+            check_machine(&run)?;
             return Ok(Err(run));
         }
         let harness = Self::in_folder(folder, target);

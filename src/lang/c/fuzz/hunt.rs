@@ -83,6 +83,11 @@ impl Hunt<'_> {
         self.hand_to_makers(&mut in_setup, results)?;
         own.extend(in_setup);
         self.triage(own, results)?;
+        if self.lacks_base() && !(results.set_aside.is_empty() && results.not_examined.is_empty()) {
+            results.note_missing(
+                "a failure was not reported, and the code before the change could not be run on it",
+            );
+        }
         if searched.has_lost_failure {
             results.note_missing("a memory error did not recur in a fresh process");
         }

@@ -33,6 +33,9 @@ pub struct Api {
     is_cpp: bool,
 }
 
+/// The entry points, and a note on each function that is not one.
+type Listed = (Vec<Entry>, Vec<Note>);
+
 /// Lists the entry points of the C or the C++ headers. `defined` are the library's symbols. The inner
 /// error says why clang cannot read the headers.
 pub fn list(
@@ -40,7 +43,7 @@ pub fn list(
     is_cpp: bool,
     defined: &BTreeSet<String>,
     sandbox: &Sandbox,
-) -> Result<Result<(Vec<Entry>, Vec<Note>), String>> {
+) -> Result<Result<Listed, String>> {
     let tree = match dump(layout, is_cpp, sandbox)? {
         Ok(tree) => tree,
         Err(why) => return Ok(Err(why)),
@@ -105,6 +108,7 @@ fn dump(layout: &Layout, is_cpp: bool, sandbox: &Sandbox) -> Result<Result<ast::
     }
     let dumped = dumped.map_or_else(|| dump(""), Ok)?;
     if !dumped.succeeded() {
+        super::harness::check_machine(&dumped)?;
         return Ok(Err(super::harness::first_error(&dumped, layout)));
     }
     let tree =
