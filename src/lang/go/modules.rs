@@ -42,7 +42,7 @@ impl Modules {
     /// Downloads once per machine. An import that no module provides is left for the build to report.
     pub fn of(project: &Project, sandbox: &Sandbox, scope: Scope) -> Result<Self> {
         let tests = if scope == Scope::WithTests { "tests" } else { "" };
-        let key = [&project.key(), tests];
+        let key = [&project.key_of_sources(), tests];
         let folder = built::cached("go-modules", &key, sandbox, |folder| {
             let (modules, project) = (Self(folder.to_owned()), &project.unpatched());
             let download = Download { modules, project, sandbox, scope };

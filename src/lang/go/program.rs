@@ -28,6 +28,7 @@ const LARGEST_STACK: u64 = 1024 * MIB;
 struct Binary {
     path: PathBuf,
     roots: Roots,
+    go_root: String,
     has_probe: bool,
     /// The memory that it may use above the gate's limit.
     extra_memory: u64,
@@ -50,6 +51,7 @@ pub fn build(project: &Project, sandbox: &Sandbox, request: &Request) -> Result<
         Ok(Box::new(Binary {
             path: link(&mut build, name, request, packages)?,
             roots: Roots::new(&project.root, request.folder),
+            go_root: project.go.root.display().to_string(),
             has_probe: name == "caller",
             extra_memory: if spec.expect == Expect::Memory { 0 } else { LARGEST_STACK },
         }))
@@ -128,7 +130,7 @@ impl Program for Binary {
         let error_text =
             failure.as_ref().filter(is_printed).and(traceback::heading(&finished.stderr));
         let error_text = error_text.map(String::from);
-        finished.stderr = traceback::abridge(&finished.stderr);
+        finished.stderr = traceback::abridge(&finished.stderr).replace(&self.go_root, "$GOROOT");
         let in_caller = failure.as_ref().filter(|failure| failure.frames.is_empty());
         Ok(Run {
             error_text,

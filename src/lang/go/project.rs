@@ -67,6 +67,10 @@ impl Project {
 
     /// All that a cached build of the unchanged project depends on.
     pub fn key(&self) -> String {
+        format!("{} {:?}", self.key_of_sources(), self.go.system_changed)
+    }
+
+    pub fn key_of_sources(&self) -> String {
         let Self { go, checkout, folder, is_workspace, .. } = self;
         let paths = Vec::from_iter(self.packages.iter().map(|one| &one.path));
         format!("{:?}", (&go.version, &go.root, go.has_cgo, checkout, folder, paths, is_workspace))

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -14,6 +15,7 @@ use crate::toolchain::built::BUILD_TIME;
 use crate::toolchain::{Blocked, require_system_tool};
 
 const OLDEST_MINOR_VERSION: u32 = 19;
+const SYSTEM_LIBRARIES: [&str; 3] = ["/usr/include", "/usr/local/include", "/etc/ld.so.cache"];
 const ADVICE: &str = "install Go from https://go.dev/dl and put it on the PATH";
 
 /// The flag that makes `go list` print a [`GoPackage`].
@@ -35,6 +37,9 @@ pub struct Go {
     pub module_cache: PathBuf,
     #[serde(skip)]
     pub has_cgo: bool,
+    /// When C headers or libraries were last installed. A package that lacked one may build after that.
+    #[serde(skip)]
+    pub system_changed: Option<SystemTime>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,6 +97,8 @@ impl Go {
         go.root = go.root.canonicalize().context("cannot find GOROOT")?;
         go.has_cgo = require_system_tool("cc", "gcc").is_ok()
             && std::env::var("CGO_ENABLED").as_deref() != Ok("0");
+        let changed = |path: &str| Path::new(path).metadata().ok()?.modified().ok();
+        go.system_changed = SYSTEM_LIBRARIES.into_iter().filter_map(changed).max();
         Ok(FOUND.get_or_init(|| go).clone())
     }
 

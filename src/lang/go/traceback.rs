@@ -21,6 +21,8 @@ static FRAME: LazyLock<Regex> = LazyLock::new(|| {
 static SUFFIX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\[.*\]|(?:\.(?:func|gowrap|deferwrap)?\d+|-range\d+|-fm)+$"));
 
+static REGISTERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m) fp=0x\w+ sp=0x\w+ pc=0x\w+$"));
+
 struct Goroutine {
     is_running: bool,
     frames: Vec<Frame>,
@@ -96,14 +98,15 @@ pub fn heading(stderr: &str) -> Option<&str> {
     report(stderr)?.split("\n\n").next()
 }
 
-/// Leaves out the runtime's own goroutines, which [`equip`] makes it print.
+/// Leaves out the runtime's own goroutines and each frame's registers, which [`equip`] makes it print.
 pub fn abridge(stderr: &str) -> String {
     let is_runtimes = |part: &&str| {
         let mut functions = FRAME.captures_iter(part).filter_map(|frame| frame.get(2));
         part.starts_with("goroutine ")
             && functions.all(|name| name.as_str().starts_with("runtime."))
     };
-    Vec::from_iter(stderr.split("\n\n").filter(|part| !is_runtimes(part))).join("\n\n")
+    let kept = Vec::from_iter(stderr.split("\n\n").filter(|part| !is_runtimes(part))).join("\n\n");
+    REGISTERS.replace_all(&kept, "").into_owned()
 }
 
 /// The stack of the goroutine that is running the program's code, or else of one that waits in the target.

@@ -164,6 +164,27 @@ fn a_change_in_a_subfolder_is_compared_with_the_code_before_it() {
 }
 
 #[test]
+fn a_failure_that_cannot_be_compared_or_gated_is_missing() {
+    let world = World::new();
+    let source = "package sum\n\nfunc First(text string) byte {\n\tif text == \"\" {\n\t\tpanic(\"empty\")\n\t}\n\
+                  \treturn second(text + unknown)\n}\n\nfunc second(text string) byte {\n\treturn text[1]\n}\n";
+    let test = "package sum\nimport \"testing\"\n\
+                func FuzzSecond(f *testing.F) { f.Fuzz(func(_ *testing.T, text string) { second(text) }) }\n";
+    world.write("target/go.mod", "module example.invalid/sum\n\ngo 1.19\n");
+    world.write("target/sum.go", source);
+    world.write("target/sum_test.go", test);
+    world.commit_all("target");
+    world.edit("target/sum.go", "unknown", "text");
+    run(&world, &[&SEARCH[..], &["target", "--diff", "HEAD", "--fail-on", "low"]].concat())
+        .exits(3)
+        .says("sum.First: its failures were not compared with the code before the change");
+    std::fs::remove_dir_all(world.path(".stakeout")).unwrap();
+    run(&world, &[&SEARCH[..], &["target", "--fail-on", "low"]].concat())
+        .exits(3)
+        .says("cannot be gated from outside its package: it uses `second`");
+}
+
+#[test]
 #[ignore = "builds mutants: scripts/test --full"]
 fn a_suite_finds_a_wrong_result_or_is_shown_to_be_able_to_fail() {
     for (check, outcome) in [
