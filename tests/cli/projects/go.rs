@@ -210,10 +210,8 @@ fn a_suite_finds_a_wrong_result_or_is_shown_to_be_able_to_fail() {
         run(&world, &["work", "--until-idle", "--role", "gate"]).exits(0);
         match outcome {
             "The suite passes" => {
-                assert_eq!(
-                    world.json(&["coverage"])["map"][0]["classes"]["logic"]["state"],
-                    "looked"
-                )
+                let efforts = world.results().into_iter().map(|one| one.to_string());
+                assert!(String::from_iter(efforts).contains(r#""mutant":"wire.go:"#));
             }
             _ => assert_eq!(world.states(), ["reproduced"]),
         }

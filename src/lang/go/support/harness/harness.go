@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// stackLimit and nestingDepth are an eighth of what a reproducer gets, to make an overflow cheap.
+	// stackLimit and nestingDepth are a small part of what a reproducer gets, to make an overflow cheap.
 	stackLimit   = 125000000
 	nestingDepth = 2500000
 	// mostSamples is how many inputs are recorded for each place that panics, besides ever shorter ones.

@@ -152,7 +152,7 @@ func (r *runner) literals(one input) (texts []string) {
 		data := string(one.Values[index])
 		text := strconv.Quote(data)
 		if nested := one.Nested; nested != nil && nested.Index == index {
-			text = fmt.Sprintf("%q+strings.Repeat(%q, %d)", data[:nested.From], data[nested.From:], 8*nestingDepth)
+			text = fmt.Sprintf("%q+strings.Repeat(%q, %d)", data[:nested.From], data[nested.From:], repetitions(len(data)-nested.From))
 			text = strings.TrimPrefix(text, `""+`)
 		}
 		switch {
@@ -168,6 +168,15 @@ func (r *runner) literals(one input) (texts []string) {
 		texts = append(texts, text)
 	}
 	return texts
+}
+
+// repetitions says how often a reproducer repeats a text of some length. Without the harness's counters a
+// stack frame can be as small as 16 bytes, and Go lets a stack grow to 512 MiB.
+func repetitions(length int) int {
+	if length <= 3 {
+		return 64000000
+	}
+	return 32000000
 }
 
 // isOrdinary reports whether a number can be written as a constant.
