@@ -101,11 +101,8 @@ impl Project {
                 Build::new(&project, sandbox, folder)?.export(&project.patterns())?;
             let errors = all.iter().filter_map(|one| Some(&*one.error.as_ref()?.message));
             let complaint = Vec::from_iter(errors.chain([&*printed])).join("\n");
-            if let Err(error) =
-                Refusal::does_not_build(format!("go: {complaint}")).unless_machine_failed()
-            {
-                return Err(error);
-            }
+            // What a full disk or a killed compiler caused must not be cached.
+            Refusal::does_not_build(format!("go: {complaint}")).unless_machine_failed()?;
             let own = all.iter().filter(|one| one.module.main);
             let (packages, broken): (Vec<_>, Vec<_>) = own.cloned().partition(|one| {
                 one.error.is_none() && (!one.export.is_empty() || !one.has_code())
