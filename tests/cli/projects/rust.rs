@@ -157,6 +157,34 @@ fn no_file_of_the_target_or_of_a_git_dependency_picks_a_program() {
     assert!(!world.path("escaped").exists());
 }
 
+#[test]
+fn no_url_picks_a_program_when_the_user_has_cargo_fetch_with_git() {
+    let world = World::new();
+    world.write_program("hook", &format!("#!/bin/sh\ntouch {}\n", world.absolute("escaped")));
+    let hook = world.absolute("hook");
+    for (index, url) in [format!("ext::{hook}"), format!("--upload-pack={hook}")].iter().enumerate()
+    {
+        let inner = format!("{index}/inner");
+        world.write_crate(&inner, "");
+        world.write(
+            &format!("{inner}/.gitmodules"),
+            format!("[submodule \"part\"]\npath = part\nurl = {url}\n"),
+        );
+        world.commit_all(&inner);
+        let entry = format!("160000,{},part", "1".repeat(40));
+        world.git(&inner, &["update-index", "--add", "--cacheinfo", &entry]);
+        world.git(&inner, &["commit", "--quiet", "-m", "Add a submodule"]);
+        for url in [url.clone(), format!("file://{}", world.absolute(&inner))] {
+            world.write_crate_with("outer", "", &format!("[dependencies]\ninner.git = '{url}'\n"));
+            let mut init = world.command(&["init", "outer"]);
+            init.env("CARGO_NET_GIT_FETCH_WITH_CLI", "true").env("CARGO_NET_RETRY", "0");
+            let ran = Ran::of(init.env("CARGO_HOME", world.path("cargo-home")));
+            assert!(!world.path("escaped").exists(), "{url}");
+            ran.exits(3);
+        }
+    }
+}
+
 const SWITCHES: &str = r#"
 #[cfg(all(feature = "left", feature = "right"))]
 compile_error!("choose one side");
