@@ -54,10 +54,12 @@ impl Registry {
         let (name, version) = (text(&manifest["name"]), text(&manifest["version"]));
         let folder = format!("published/{name}/{version}");
         write(world, &format!("{folder}/package"), &manifest, files);
-        let mut tar = world.program("tar");
-        let packed = tar.args(["-czC", &folder, "package"]).output().unwrap().stdout;
+        let mut pack = world.program("sh");
+        pack.args(["-c", "tar -czf packed package && sha1sum packed"]);
+        let sum = Ran::of(pack.current_dir(world.path(&folder))).exits(0).stdout;
+        let packed = std::fs::read(world.path(&format!("{folder}/packed"))).unwrap();
         let file = format!("{name}/-/{}-{version}.tgz", name.rsplit('/').next().unwrap());
-        manifest["dist"] = json!({"tarball": format!("{}{file}", self.url)});
+        manifest["dist"] = json!({"tarball": format!("{}{file}", self.url), "shasum": sum[..40]});
         let list = json!({"name": name, "dist-tags": {"latest": version},
             "time": {&version: "2020-01-01T00:00:00Z"}, "versions": {&version: manifest}});
         self.files.lock().unwrap().extend([(file, packed), (name, list.to_string().into())]);

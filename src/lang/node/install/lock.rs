@@ -16,9 +16,9 @@ pub struct Lock {
     /// The development dependencies that cannot be installed. The build may well not need them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub missing_tools: BTreeSet<String>,
-    /// Why the project is not built although it seems to need it: the error of the install for its build.
+    /// The error of an install that was given up, which may be why a package does not load.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub why_unbuilt: Option<String>,
+    pub install_error: Option<String>,
     /// The package manager's own lockfile. It is `None` until the project's has been brought up to date.
     pub text: Option<String>,
 }

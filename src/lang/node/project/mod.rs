@@ -197,7 +197,8 @@ impl crate::lang::Project for Project {
     fn prove(&self, sandbox: &Sandbox) -> Result<Vec<Note>> {
         let plan = self.plan(sandbox)?;
         let failures = plan.build(sandbox)?.record.failures.into_iter().chain(plan.lock.left_out);
-        let cause = plan.lock.why_unbuilt.map(|why| format!("\nIt was not built: {why}"));
+        let cause =
+            plan.lock.install_error.map(|why| format!("\nIts build may lack a tool: {why}"));
         let cause = cause.unwrap_or_default();
         let note = |(name, error)| Note::new(name, format!("{error}{cause}\n{WAY_OUT}"));
         Ok(failures.map(note).collect())

@@ -150,8 +150,8 @@ fn resolve(plan: Plan, choice: &Choice, can_choose: bool, sandbox: &Sandbox) -> 
             let lock = Lock { is_built: !plan.lock.is_built, ..Lock::default() };
             match attempt(Plan { lock, ..plan }, choice, sandbox) {
                 Ok(second) if failures(&second) < to_beat => {
-                    let why_unbuilt = first.err().map(|error| error.to_string());
-                    Ok((Lock { why_unbuilt, ..second.0 }, second.1))
+                    let install_error = first.err().map(|error| error.to_string());
+                    Ok((Lock { install_error, ..second.0 }, second.1))
                 }
                 Err(error) if !is_projects_fault(&error) => Err(error),
                 _ => first,
@@ -187,6 +187,7 @@ fn attempt(mut plan: Plan, choice: &Choice, sandbox: &Sandbox) -> Result<(Lock, 
                 "warning: going on without the development dependency {names}, which cannot be installed"
             );
             plan.lock.missing_tools.extend(tools);
+            plan.lock.install_error.get_or_insert(complaint);
             continue;
         }
         let blamed = blamed(&plan, &named);
