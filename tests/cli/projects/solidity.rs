@@ -173,10 +173,9 @@ fn a_hardhat_3_configuration_takes_its_settings_from_a_package_or_says_that_it_c
 fn a_broken_echidna_property_is_a_finding_in_a_project_of_a_subfolder() {
     let world = World::new();
     world.write("repo/shared/Limits.sol", contract("^0.8.0", "uint256 constant MOST = 2;"));
-    world
-        .write("repo/chain/foundry.toml", "[profile.default]\nremappings = ['shared/=../shared/']");
+    world.write("repo/chain/foundry.toml", "[profile.default]\nremappings = ['top/=../']");
     // The name keeps the contract from being searched by itself, which this test need not wait for.
-    let seats = "import 'shared/Limits.sol';
+    let seats = "import 'top/shared/Limits.sol';
         contract MockSeats {
             address internal owner = msg.sender;
             uint256 internal taken;
@@ -212,4 +211,21 @@ fn a_project_of_free_functions_is_searched() {
     run(&world, "maths");
     let [finding] = &world.reproduced()[..] else { panic!("{:#?}", world.findings()) };
     assert_eq!(finding["location"]["symbol"], "half");
+}
+
+#[test]
+#[ignore = "fetches a slow compiler: scripts/test --full"]
+fn a_contract_whose_syntax_only_its_old_compiler_knows_is_searched() {
+    let world = World::new();
+    world.write("app/foundry.toml", "[profile.default]\nsolc = '0.4.24'");
+    let coin = "contract Coin {
+        uint256 public totalSupply;
+        mapping(address => uint256) public balanceOf;
+        function buy() external { var some = 100; balanceOf[msg.sender] += some; totalSupply += some; }
+        function pay() external { balanceOf[msg.sender] -= 100; balanceOf[address(this)] += 100; }
+    }";
+    world.write("app/src/Coin.sol", contract("^0.4.24", coin));
+    run(&world, "app");
+    let [finding] = &world.reproduced()[..] else { panic!("{:#?}", world.findings()) };
+    assert_eq!(finding["location"]["symbol"], "Coin.pay");
 }

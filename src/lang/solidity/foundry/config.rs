@@ -35,7 +35,7 @@ pub fn read(answer: &Value, root: &Path, folder: &str) -> (Layout, Settings) {
         Err(_) => paths::join(folder, path),
     };
     let prefix = |path: &str| match place(path) {
-        placed if path.ends_with('/') && !placed.is_empty() => placed + "/",
+        placed if path.ends_with('/') || placed.is_empty() => paths::as_prefix(&placed),
         placed => placed,
     };
     // A glob with no slash may match a part of any file's name.
@@ -44,7 +44,7 @@ pub fn read(answer: &Value, root: &Path, folder: &str) -> (Layout, Settings) {
         false => glob.to_owned(),
     };
     let remapping = |(context, name, path): (&str, &str, &str)| match context {
-        "" => format!("{name}={}", prefix(path)),
+        _ if context.is_empty() || place(context).is_empty() => format!("{name}={}", prefix(path)),
         _ => format!("{}:{name}={}", prefix(context), prefix(path)),
     };
     let text = |key: &'static str| answer[key].as_str().unwrap_or(key);

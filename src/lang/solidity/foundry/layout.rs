@@ -148,13 +148,40 @@ impl Layout {
         }
     }
 
+    /// Adds a remapping for each entry of the project's folder, since imports may start there and forge is run
+    /// above it. A remapping to the repository's root is split in the same way, since forge garbles it.
+    pub fn remap_roots(&mut self, root: &Path) {
+        let entries = |folder: &str| -> BTreeSet<String> {
+            let entries = std::fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+            let names = entries.filter_map(|entry| {
+                let name = entry.file_name().into_string().ok()?;
+                if entry.path().is_dir() {
+                    Some(name + "/")
+                } else {
+                    name.ends_with(".sol").then_some(name)
+                }
+            });
+            names.chain([format!("{TESTS}/")]).filter(|name| !name.contains([':', '='])).collect()
+        };
+        let to_root: Vec<String> =
+            self.remappings.extract_if(.., |one| one.ends_with("=./")).collect();
+        for prefix in to_root.iter().filter_map(|one| one.strip_suffix("=./")) {
+            self.remappings.extend(entries("").iter().map(|name| format!("{prefix}{name}={name}")));
+        }
+        let folder = self.folder.clone();
+        for name in entries(&folder).iter().filter_map(|name| name.strip_suffix('/')) {
+            if !folder.is_empty() {
+                self.remap(name, &join(&folder, name));
+            }
+        }
+    }
+
     /// Adds a remapping, unless another one covers its prefix.
     pub fn remap(&mut self, prefix: &str, folder: &str) {
         let prefix = format!("{prefix}/");
         let mut all = self.remappings.iter().filter_map(|one| parts_of(one));
         if !all.any(|(context, other, _)| context.is_empty() && prefix.starts_with(other)) {
-            let slash = if folder.is_empty() { "" } else { "/" };
-            self.remappings.push(format!("{prefix}={folder}{slash}"));
+            self.remappings.push(format!("{prefix}={}", paths::as_prefix(folder)));
         }
     }
 }

@@ -136,12 +136,11 @@ pub fn link(layout: &mut Layout, name: &str, folder: &str) {
         if let Some((start, path)) = remapping.split_once('=')
             && let Some((_, inside)) = path.split_once(&installed)
         {
-            *remapping =
-                format!("{start}={}", format!("{folder}/{inside}").trim_start_matches('/'));
+            *remapping = format!("{start}={}{inside}", paths::as_prefix(folder));
         }
     }
     let prefix = format!("{name}/=");
     if !layout.remappings.iter().any(|one| one.starts_with(&prefix)) {
-        layout.remappings.push(format!("{prefix}{}", format!("{folder}/").trim_start_matches('/')));
+        layout.remappings.push(format!("{prefix}{}", paths::as_prefix(folder)));
     }
 }

@@ -15,6 +15,11 @@ pub fn join(folder: &str, path: &str) -> String {
     parts.join("/")
 }
 
+/// A folder as a remapping names it.
+pub fn as_prefix(folder: &str) -> String {
+    if folder.is_empty() { "./".to_owned() } else { format!("{folder}/") }
+}
+
 pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }

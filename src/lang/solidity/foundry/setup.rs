@@ -1,7 +1,7 @@
 //! Works out how a project is built: its layout, settings, compilers and npm packages. The pin holds the
 //! result, so that every machine builds it in the same way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::config::{self, RESTRICTIONS, Settings};
 use super::imports::{Graph, Import};
-use super::layout::{Layout, MODULES, TESTS};
+use super::layout::{Layout, MODULES};
 use super::outline::items;
 use super::packages::{self, Origin};
 use super::paths::{self, join};
@@ -148,15 +148,7 @@ impl Inquiry<'_> {
                 paths::ancestors(folder).map(|at| join(at, &format!("{MODULES}/{name}")));
             places.find(|place| root.join(place).is_dir()).inspect(|at| layout.remap(&name, at));
         }
-        // Imports may start at the project's folder, and forge is run above that.
-        if !folder.is_empty() {
-            let entries =
-                std::fs::read_dir(root.join(folder))?.flatten().filter(|it| it.path().is_dir());
-            let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-            let names: BTreeSet<String> = names.chain([TESTS.to_owned()]).collect();
-            let plain = names.iter().filter(|name| !name.contains([':', '=']));
-            plain.for_each(|name| layout.remap(name, &join(folder, name)));
-        }
+        layout.remap_roots(root);
         let own = layout.own_files(root);
         let graph = Graph::new(root, &layout, &own);
         let is_tool = |file: &&String| {

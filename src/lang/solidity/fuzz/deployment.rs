@@ -102,7 +102,11 @@ impl Guess {
                 DynSolType::Bytes => values.push("\"\"".to_owned()),
                 DynSolType::Array(item) => values.push(match *item {
                     DynSolType::Address => format!("listOf(uint160({}))", self.address(parameter)),
-                    item => format!("listOf({})", self.word(parameter, item)?),
+                    item if abi::is_word(&item) => {
+                        format!("listOf({})", self.word(parameter, item)?)
+                    }
+                    // An empty list of any type is encoded as empty bytes are.
+                    _ => "\"\"".to_owned(),
                 }),
                 kind => values.push(self.word(parameter, kind)?),
             }
@@ -142,4 +146,11 @@ impl Guess {
         }
         token
     }
+}
+
+#[test]
+fn a_list_whose_items_cannot_be_guessed_is_left_empty() {
+    let abi = r#"[{"type": "function", "name": "initialize", "inputs": [{"name": "keys", "type": "bytes[]"}]}]"#;
+    let deployment = Deployment::new(&serde_json::from_str::<Vec<Function>>(abi).unwrap()).unwrap();
+    assert!(deployment.plans[0][1].contains(r#"("initialize(bytes[])", "")"#));
 }

@@ -13,7 +13,7 @@ use crate::record::Files;
 pub const HEADER: &str = "// SPDX-License-Identifier: MIT\npragma solidity >=0.8.0;\n";
 /// The first lines of a file that is compiled with the target's own tests, however old their compiler is.
 pub const OPEN_HEADER: &str = "// SPDX-License-Identifier: MIT\npragma solidity >=0.5.0;\npragma experimental ABIEncoderV2;\n";
-/// The file that has an old compiler build the target.
+/// The file that has an old compiler build the target. It declares a contract, or `forge test` would skip it.
 const OLD_TARGET: &str = "OldTarget.sol";
 pub const ENTRY: &str = "Search.t.sol";
 pub const REPRO: &str = "Repro.t.sol";
@@ -45,7 +45,7 @@ fn shared_files(contract: &Contract, called: &[&Function]) -> Files {
     let old = contract.old_compiler.as_ref().map(|version| {
         let import = contract.import_of(&contract.file);
         let source = format!(
-            "// SPDX-License-Identifier: MIT\npragma solidity {version};\n\nimport \"{import}\";\n"
+            "// SPDX-License-Identifier: MIT\npragma solidity {version};\n\nimport \"{import}\";\n\ncontract OldTarget {{}}\n"
         );
         (OLD_TARGET.to_owned(), source.into_bytes())
     });

@@ -24,7 +24,8 @@ const TRANSLATOR = 'stakeout-typescript';
 const MARK = 'stakeout-missing:';
 const ENDINGS = ['', '.ts', '.js', '.cjs', '.mjs', '.cts', '.mts', '.json'];
 const PARAMETERS = ['exports', 'require', 'module', '__filename', '__dirname', '__meta'];
-const GLOBALS = 'task subtask internalTask scope types extendEnvironment extendConfig extendProvider';
+const GLOBALS =
+  'task subtask internalTask scope types extendEnvironment extendConfig extendProvider';
 /** The names of variables that hold credentials or addresses, on which no compiler setting depends. */
 const CREDENTIAL = /KEY|MNEMONIC|SEED|SECRET|TOKEN|PASS|URL|RPC|ADDRESS|ACCOUNT|API|_ID$|^PK|_PK/i;
 
@@ -143,7 +144,9 @@ function compile(file) {
   }
   const code = translate(source, file);
   // Only the configuration itself is awaited, so only it may use `await` at its top level.
-  return asFunction(file === request.file ? `return (async (${PARAMETERS}) => {${code}\n})(...arguments)` : code);
+  return asFunction(
+    file === request.file ? `return (async (${PARAMETERS}) => {${code}\n})(...arguments)` : code,
+  );
 }
 
 /** @param {string} file */
@@ -174,7 +177,8 @@ function load(file) {
  * @param {any} compiler
  */
 function describe(compiler) {
-  const { version, settings = {} } = typeof compiler === 'string' ? { version: compiler } : compiler;
+  const { version, settings = {} } =
+    typeof compiler === 'string' ? { version: compiler } : compiler;
   const { optimizer = {}, viaIR, evmVersion, debug } = settings;
   const [, minor, patch] = String(version).split('.').map(Number);
   const usualEvm = !isHardhat3 && minor === 8 && patch >= 20 ? 'paris' : undefined;
@@ -201,7 +205,8 @@ async function evaluate() {
   const keys = whole.solidity ? [] : Object.keys(whole);
   const text = JSON.stringify([whole.solidity, sources, tests, keys]);
   const [, missing] = text.match(`${MARK}([^"]*)`) ?? [];
-  if (missing) throw new Error(`its compiler settings come from ${missing}, which is not available`);
+  if (missing)
+    throw new Error(`its compiler settings come from ${missing}, which is not available`);
 
   const { profiles } = whole.solidity ?? {};
   if (profiles) isHardhat3 = true;
@@ -249,7 +254,10 @@ async function main() {
   // A plugin is installed only if the configuration does not run without it.
   const isNeeded = (/** @type {string} */ name) =>
     name !== 'hardhat' && !/^[./]/.test(name) && ('error' in answer || !name.includes('hardhat'));
-  fs.writeFileSync(process.argv[3], JSON.stringify({ ...answer, needs: [...used].filter(isNeeded) }));
+  fs.writeFileSync(
+    process.argv[3],
+    JSON.stringify({ ...answer, needs: [...used].filter(isNeeded) }),
+  );
   exit(0);
 }
 
