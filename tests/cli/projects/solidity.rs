@@ -163,10 +163,12 @@ fn a_hardhat_3_configuration_takes_its_settings_from_a_package_or_says_that_it_c
         });",
     );
     world.write("app/contracts/A.sol", contract("^0.8.0", "contract A {}"));
-    world.run(&["init", "app"]).exits(3).says("its compiler settings come from settings");
+    // The JavaScript is left out, or it would be a project that does build.
+    let init = ["init", "app", "--include", "contracts"];
+    world.run(&init).exits(3).says("its compiler settings come from settings");
     world.write("app/package.json", manifest("file:shared").to_string());
     world.write("app/shared/index.js", "export default { version: '0.8.39' };");
-    world.run(&["init", "app"]).exits(0);
+    world.run(&init).exits(0);
 }
 
 #[test]
