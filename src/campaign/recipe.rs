@@ -124,6 +124,12 @@ impl Recipe {
         self.lines_hash().is_some() || !self.packages.is_empty()
     }
 
+    /// Whether a toolchain that needs no commands may be detected. The user's own commands make a `command`
+    /// target, unless the settings name that toolchain.
+    pub fn allows(&self, toolchain: Toolchain) -> bool {
+        self.lines_hash().is_none() || self.toolchain == Some(toolchain)
+    }
+
     /// The settings that apply to the project in `folder`. Commands and added packages are for the root only.
     pub fn for_folder(&self, folder: &str) -> Self {
         match folder {

@@ -112,7 +112,6 @@ pub enum Detection {
     RunLine,
     Manifest,
     /// A build file that nested folders and other languages also use, such as a makefile.
-    #[allow(dead_code)]
     BuildFile,
     SourceFile,
     /// The user has said only how to build the target.
@@ -121,7 +120,6 @@ pub enum Detection {
 
 /// A folder of a snapshot in which a project was detected.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub struct Site<'a> {
     /// The root of the whole snapshot.
     pub checkout: &'a Path,
@@ -138,7 +136,6 @@ pub struct Site<'a> {
 /// Opens the sandbox. It is called only if code has to run, so that other targets can be pinned without one.
 pub type OpenSandbox<'a> = &'a (dyn Fn() -> Result<Sandbox> + Sync);
 
-#[allow(dead_code)]
 impl Site<'_> {
     pub fn sandbox(&self) -> Result<Sandbox> {
         (self.open_sandbox)()

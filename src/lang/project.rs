@@ -19,9 +19,7 @@ pub trait Project: Send + Sync {
     fn checkout(&self) -> &Path;
 
     /// The project's folder in the checkout; empty for the root.
-    fn folder(&self) -> &str {
-        ""
-    }
+    fn folder(&self) -> &str;
 
     fn id(&self) -> ProjectId {
         ProjectId { folder: self.folder().to_owned(), toolchain: self.toolchain() }

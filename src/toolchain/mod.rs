@@ -5,7 +5,6 @@ pub mod built;
 pub mod frame;
 pub mod own_tests;
 pub mod program;
-#[allow(dead_code)]
 pub mod relay;
 pub mod signal;
 pub mod tool;

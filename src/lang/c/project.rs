@@ -127,6 +127,10 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        &self.folder
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
         super::versions()
     }

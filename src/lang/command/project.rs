@@ -102,6 +102,10 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        ""
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
     }

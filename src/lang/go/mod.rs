@@ -51,9 +51,10 @@ impl BuildSystem for GoModules {
         &CONVENTIONS
     }
 
-    fn detect(&self, folder: &Path, _: &Recipe) -> Option<Detection> {
+    fn detect(&self, folder: &Path, recipe: &Recipe) -> Option<Detection> {
         let mut manifests = CONVENTIONS.manifests.split(' ');
-        manifests.any(|name| folder.join(name).is_file()).then_some(Detection::Manifest)
+        let has_manifest = manifests.any(|name| folder.join(name).is_file());
+        (has_manifest && recipe.allows(Toolchain::Go)).then_some(Detection::Manifest)
     }
 
     fn version(&self) -> Option<Result<String>> {

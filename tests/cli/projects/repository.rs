@@ -1,6 +1,117 @@
 //! A repository as a set of projects.
 
+use serde_json::{Value, json};
+
 use crate::world::{World, text};
+
+const SECOND_WORD: &str = "def second_word(text: str) -> str:\n    return text.split(' ')[1]\n";
+const SECOND: &str = "/** @param {string} text */\nexports.second = function second(text) { return text.split(' ')[1].trim(); };\n";
+
+fn node_package(world: &World, folder: &str, name: &str, source: &str) {
+    let manifest = json!({"name": name, "version": "1.0.0", "main": "index.js"});
+    world.write(&format!("repo/{folder}/package.json"), manifest.to_string());
+    world.write(&format!("repo/{folder}/index.js"), source);
+}
+
+/// Two packages that share a name, one that does not load, and projects that are not the repository's own.
+fn repository() -> World {
+    let world = World::new();
+    world.write("repo/libs/py/pyproject.toml", "[project]\nname = \"words\"\nversion = \"1.0\"\n");
+    world.write("repo/libs/py/words/__init__.py", SECOND_WORD);
+    node_package(&world, "libs/vendor", "words", SECOND);
+    node_package(&world, "broken", "broken", "require('no-such-module-anywhere');\n");
+    node_package(&world, "examples/demo", "demo", SECOND);
+    node_package(&world, "third_party/theirs", "theirs", SECOND);
+    world
+}
+
+fn files_of_findings(world: &World) -> Vec<String> {
+    let is_reproduced = |finding: &&Value| finding["state"] == "reproduced";
+    let findings = world.findings();
+    let files = findings.iter().filter(is_reproduced).map(|one| text(&one["location"]["file"]));
+    std::collections::BTreeSet::from_iter(files).into_iter().collect()
+}
+
+#[test]
+fn all_projects_are_audited_in_one_hub_and_one_that_does_not_load_is_named() {
+    let world = repository();
+    world
+        .fuzz(300, &["repo"])
+        .exits(0)
+        .says("the node project in broken is not audited")
+        .says("no-such-module-anywhere");
+    assert_eq!(files_of_findings(&world), ["libs/py/words/__init__.py", "libs/vendor/index.js"]);
+    world.run(&["coverage"]).exits(0).says("the node project in broken");
+
+    for finding in world.findings().iter().filter(|one| one["state"] == "reproduced") {
+        let id = text(&finding["id"]);
+        world.run(&["reproduce", &id, "--target", "repo"]).exits(0);
+        world.run(&["export", &id, &id]).exits(0);
+    }
+    world.run(&["fsck"]).exits(0);
+
+    world.write("repo/broken/index.js", SECOND);
+    world.edit("repo/libs/vendor/index.js", "[1].trim()", "[1]");
+    world.run(&["retarget", "repo"]).exits(0).never_says("is not audited");
+    world.fuzz(300, &[]).exits(0);
+    assert_eq!(files_of_findings(&world), ["broken/index.js", "libs/py/words/__init__.py"]);
+    assert!(world.states().contains(&"fixed".to_owned()));
+}
+
+#[test]
+fn a_project_that_is_not_audited_keeps_the_audit_from_passing_until_it_is_excluded() {
+    let world = World::new();
+    node_package(&world, "good", "good", "exports.size = (text) => String(text?.length);\n");
+    node_package(&world, "broken", "broken", "syntax error\n");
+    world.fuzz(50, &["repo", "--fail-on", "low"]).exits(3).says("the node project in broken");
+
+    world.write(
+        ".stakeout/stakeout.toml",
+        world.read(".stakeout/stakeout.toml") + "\n[target]\nexclude = [\"broken\"]\n",
+    );
+    world.run(&["campaign", "apply"]).exits(0);
+    world.fuzz(50, &["repo", "--fail-on", "low"]).exits(2).says("retarget");
+    world.run(&["retarget", "repo"]).exits(0);
+    world.fuzz(50, &["repo", "--fail-on", "low"]).exits(0);
+}
+
+#[test]
+fn include_and_exclude_narrow_the_scope_and_are_kept() {
+    let world = repository();
+    world.write("repo/examples/demo/old.js", SECOND.replace("second", "old"));
+    world.write(
+        "repo/examples/demo/index.js",
+        format!("{SECOND}exports.old = require('./old.js').old;\n"),
+    );
+    world.run(&["init", "repo", "--include", "nowhere"]).exits(2).says("leave no source");
+    world
+        .run(&["init", "repo", "--include", "./examples/demo/", "--exclude", "old.js"])
+        .exits(0)
+        .never_says("broken");
+    assert!(world.read(".stakeout/stakeout.toml").contains("exclude = [\"old.js\"]"));
+    world.fuzz(300, &[]).exits(0);
+    assert_eq!(files_of_findings(&world), ["examples/demo/index.js"]);
+}
+
+#[test]
+fn if_no_project_loads_init_gives_each_cause_and_writes_nothing() {
+    let world = World::new();
+    node_package(&world, "a", "a", "require('first-missing');\n");
+    node_package(&world, "b", "b", "require('second-missing');\n");
+    world.run(&["init", "repo"]).exits(3).says("first-missing").says("second-missing");
+    assert!(!world.path(".stakeout").exists());
+}
+
+#[test]
+fn a_change_is_judged_in_its_own_project() {
+    let world = repository();
+    world.edit("repo/libs/vendor/index.js", "[1].trim()", "[1]");
+    world.commit_all("repo");
+    world.edit("repo/libs/vendor/index.js", "[1]", "[1].trim()");
+    world.fuzz(300, &["repo", "--diff", "HEAD", "--fail-on", "low"]).exits(1);
+    assert_eq!(files_of_findings(&world), ["libs/vendor/index.js"]);
+    assert!(world.findings().iter().all(|one| one["origin"] == "brought-in"));
+}
 
 /// An agent for a target in Perl, which writes `run` as its recipe and finds nothing in other tasks.
 fn perl_agent(run: &str) -> String {

@@ -186,6 +186,10 @@ impl crate::lang::Project for Project {
         &self.checkout
     }
 
+    fn folder(&self) -> &str {
+        &self.pin.folder
+    }
+
     fn versions(&self) -> BTreeMap<String, String> {
         self.node.versions()
     }
