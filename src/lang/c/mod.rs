@@ -62,11 +62,8 @@ impl BuildSystem for BuildTools {
     }
 
     fn detect(&self, folder: &Path, recipe: &Recipe) -> Option<Detection> {
-        // The user's own lines make a `command` target, unless the settings name this toolchain.
-        let has_lines = recipe.build.is_some() || recipe.compile.is_some() || recipe.run.is_some();
-        let is_wanted = !has_lines || recipe.toolchain == Some(Toolchain::C);
         match Tool::all_in(folder).is_empty() {
-            _ if !is_wanted => None,
+            _ if !recipe.allows(Toolchain::C) => None,
             true => is_drop_in(folder).then_some(Detection::SourceFile),
             false => has_code(folder).then_some(Detection::BuildFile),
         }
