@@ -14,7 +14,7 @@ use crate::campaign::{self, Campaign, Recipe};
 use crate::hub::{Access, Address, AddressContents, Hub};
 use crate::lang::OpenSandbox;
 use crate::ops;
-use crate::ops::{Pinned, Retarget};
+use crate::ops::{Pinned, Preflight, Retarget};
 use crate::target::{Snapshot, Source, Surveyor};
 
 pub fn init(context: &Context, args: &InitArgs) -> Result<Exit> {
@@ -113,7 +113,12 @@ pub fn create(
     let recipe = Recipe::for_new_hub(given_recipe(args)?, &folder)?;
     let snapshot = Snapshot::take(source, access.address.folder(), workspace.path())?;
     let surveyor = Surveyor { recipe: &recipe, scratch: workspace.path(), sandbox };
-    let mut pinned = Pinned::new(snapshot, surveyor, should_build, notice::show)?;
+    let preflight = match &args.diff {
+        _ if !should_build => Preflight::Nothing,
+        Some(_) => Preflight::Build,
+        None => Preflight::BuildAndLoad,
+    };
+    let mut pinned = Pinned::new(snapshot, surveyor, preflight, notice::show)?;
     if let Some(since) = &args.diff {
         pinned.confine(source, since, surveyor)?;
     }

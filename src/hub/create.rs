@@ -100,7 +100,7 @@ fn first_batch(pin: &Pin, campaign: &Files) -> Batch {
     let manifest = Manifest {
         format: Manifest::FORMAT,
         hub: format!("{:032x}", fastrand::u128(..)),
-        pin: batch.edits.add_control(&Control::Pin(pin.clone())),
+        pin: batch.edits.add_control(&Control::Pin(pin.clone().into())),
         order: None,
         budget: None,
     };

@@ -34,7 +34,7 @@ impl Hub {
                 return false;
             };
             let successor = Pin { supersedes: vec![manifest.pin], ..pin.clone() };
-            let id = batch.edits.add_control(&Control::Pin(successor));
+            let id = batch.edits.add_control(&Control::Pin(successor.into()));
             batch.edits.put(layout::MANIFEST, layout::encode(&Manifest { pin: id, ..manifest }));
             let about = format!("pin {} ({})", pin.source, pin.snapshot_text());
             batch.events.push(Event::new(EventKind::Retarget, about));

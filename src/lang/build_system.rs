@@ -133,6 +133,12 @@ pub struct Site<'a> {
     pub open_sandbox: OpenSandbox<'a>,
 }
 
+/// A survey's error for a project that no reproducer can call, such as another language's native module.
+/// It matters only if the target has nothing else.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NothingToCall(pub &'static str);
+
 /// Opens the sandbox. It is called only if code has to run, so that other targets can be pinned without one.
 pub type OpenSandbox<'a> = &'a (dyn Fn() -> Result<Sandbox> + Sync);
 

@@ -24,7 +24,7 @@ mod script;
 use anyhow::Result;
 
 pub use build_system::{
-    BuildSystem, Conventions, Detection, OpenSandbox, Registry, RegressionTest, Site,
+    BuildSystem, Conventions, Detection, NothingToCall, OpenSandbox, Registry, RegressionTest, Site,
 };
 pub use language::{Highlighting, Language, ToolHome};
 pub use project::{Project, Script};

@@ -12,11 +12,13 @@ use crate::record::{Pin, ProjectId, ProjectPin, ReproSpec, Unbuilt};
 use crate::syntax::lists;
 use crate::toolchain::Blocked;
 
+type Opened = Mutex<Option<Arc<dyn Project>>>;
+
 pub struct Projects {
     checkout: PathBuf,
     recipe: Recipe,
     ids: Vec<ProjectId>,
-    pins: Vec<(ProjectPin, Mutex<Option<Arc<dyn Project>>>)>,
+    pins: Vec<(ProjectPin, Opened)>,
     unbuilt: Vec<Unbuilt>,
 }
 

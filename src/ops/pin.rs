@@ -14,6 +14,15 @@ use crate::sandbox::{NoSandbox, Sandbox};
 use crate::target::{self, Snapshot, Source, Surveyor};
 use crate::toolchain::built;
 
+/// How much of a project is tried before it is pinned. One that fails is left out and named.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Preflight {
+    Nothing,
+    /// For `--diff`, where a package that no longer loads is a finding.
+    Build,
+    BuildAndLoad,
+}
+
 /// A pin that no hub has yet, with the files that it names.
 pub struct Pinned {
     pub pin: Pin,
@@ -23,18 +32,19 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    /// Pins the projects of a snapshot. With `should_build`, those that do not build or load are left out and named.
     pub fn new(
         snapshot: Snapshot,
         surveyor: Surveyor,
-        should_build: bool,
+        preflight: Preflight,
         notify: Notify,
     ) -> Result<Self> {
         let absent = snapshot.absent()?;
         // Missing files are reported first, since they may be why the target does not build.
         notify(Notice::Absent(&absent));
         let mut surveyed = snapshot.survey(surveyor)?;
-        match (should_build && !surveyed.projects.is_empty()).then(surveyor.sandbox) {
+        match (preflight != Preflight::Nothing && !surveyed.projects.is_empty())
+            .then(surveyor.sandbox)
+        {
             None => {}
             // Workers may run elsewhere, so a hub can be made on a machine that cannot try the build.
             Some(Err(error)) if error.is::<NoSandbox>() => notify(Notice::NotBuilt),
@@ -47,7 +57,7 @@ impl Pinned {
                         project.id().to_string()
                     };
                     notify(Notice::Building(&name));
-                    match prove(project, &snapshot, surveyor.recipe, &sandbox) {
+                    match prove(project, &snapshot, surveyor.recipe, &sandbox, preflight) {
                         Ok(unloaded) => surveyed.fail_packages(project, unloaded)?,
                         Err(error) => surveyed.fail(project.id(), error)?,
                     }
@@ -90,11 +100,12 @@ fn prove(
     snapshot: &Snapshot,
     recipe: &Recipe,
     sandbox: &Sandbox,
+    preflight: Preflight,
 ) -> Result<Vec<Note>> {
     let project = lang::open(pin, &snapshot.checkout, recipe, &Cancel::default())?;
     project.prepare(sandbox)?;
     let key = format!("{} {pin:?} {recipe:?} {:?}", snapshot.revision, sandbox.tools());
-    if built::finished("loaded", &[&key]).is_some() {
+    if preflight == Preflight::Build || built::finished("loaded", &[&key]).is_some() {
         return Ok(Vec::new());
     }
     let unloaded = project.prove(sandbox)?;

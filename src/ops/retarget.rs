@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Notice, Notify, Pinned};
+use super::{Notice, Notify, Pinned, Preflight};
 use crate::base::error::bad_input;
 use crate::hub::Hub;
 use crate::lang::OpenSandbox;
@@ -40,8 +40,11 @@ pub fn retarget(
         return Ok(false);
     }
     let surveyor = Surveyor { recipe, scratch, sandbox };
-    // A change that breaks the build must reach the workers, so that `--fail-on` does not pass.
-    let mut new = Pinned::new(snapshot, surveyor, matches!(to, Retarget::Whole { .. }), notify)?;
+    let preflight = match to {
+        Retarget::Whole { .. } => Preflight::BuildAndLoad,
+        Retarget::Change { .. } => Preflight::Nothing,
+    };
+    let mut new = Pinned::new(snapshot, surveyor, preflight, notify)?;
     let shares_toolchain = old.toolchains().iter().any(|one| new.pin.toolchains().contains(one));
     let is_other_project =
         new.pin.revision != old.revision && !(shares_toolchain && new.pin.is_same_project(&old));

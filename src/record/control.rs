@@ -33,7 +33,7 @@ impl Manifest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Control {
-    Pin(Pin),
+    Pin(Box<Pin>),
     Round(Round),
     Retry(Retry),
     Order(Order),

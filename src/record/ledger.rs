@@ -120,7 +120,7 @@ impl Ledger {
             }
             Record::Campaign(name, bytes) => drop(self.campaign.insert(name, bytes)),
             Record::Claim(claim) => drop(self.claims.insert(claim.task.id, claim)),
-            Record::Control(id, Control::Pin(pin)) => drop(self.pins.insert(id, pin)),
+            Record::Control(id, Control::Pin(pin)) => drop(self.pins.insert(id, *pin)),
             Record::Control(id, Control::Order(order)) => drop(self.orders.insert(id, order)),
             Record::Control(id, Control::Budget(budget)) => drop(self.budgets.insert(id, budget)),
             Record::Control(id, Control::Round(round)) => {

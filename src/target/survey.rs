@@ -1,5 +1,6 @@
 //! Surveys the projects of a snapshot, and pins those that can be audited.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use crate::base::error::bad_input;
 use crate::base::files::{self, Scratch};
 use crate::base::{cache, dirs, text};
 use crate::campaign::Recipe;
-use crate::lang::{self, Detection, OpenSandbox, Project, Site};
+use crate::lang::{self, Detection, NothingToCall, OpenSandbox, Project, Site};
 use crate::record::{Id, Pin, ProjectId, ProjectPin, Provenance, Reason, ReproSpec, Unbuilt};
 use crate::toolchain::Blocked;
 
@@ -22,7 +23,7 @@ const LONGEST_CAUSE: usize = 2000;
 #[derive(Clone, Copy)]
 pub struct Surveyor<'a> {
     pub recipe: &'a Recipe,
-    pub scratch: &'a std::path::Path,
+    pub scratch: &'a Path,
     pub sandbox: OpenSandbox<'a>,
 }
 
@@ -33,6 +34,8 @@ pub struct Surveyed {
     /// The projects that failed, with their errors.
     failures: Vec<(ProjectId, anyhow::Error)>,
     unloaded: Vec<Unbuilt>,
+    /// Why a project that was passed over has nothing to call.
+    uncallable: Option<NothingToCall>,
 }
 
 impl Surveyed {
@@ -45,7 +48,10 @@ impl Surveyed {
             return Err(error);
         }
         self.projects.retain(|project| project.id() != id);
-        self.failures.push((id, error));
+        match error.downcast() {
+            Ok(why) => self.uncallable = Some(why),
+            Err(error) => self.failures.push((id, error)),
+        }
         Ok(())
     }
 
@@ -81,9 +87,13 @@ impl Surveyed {
             is_around(&project.id())
                 && project.packages.iter().any(|package| package.path == id.folder)
         };
+        // A build file among the sources of a package belongs to that package's native module.
+        let mut packages = self.projects.iter().flat_map(|project| &project.packages);
+        let is_native_part = packages
+            .any(|one| !one.path.is_empty() && Path::new(&id.folder).starts_with(&one.path));
         match detection {
             Detection::Manifest => self.projects.iter().any(is_member),
-            _ => seen.any(|other| other.folder == id.folder || is_around(&other)),
+            _ => is_native_part || seen.any(|other| other.folder == id.folder || is_around(&other)),
         }
     }
 
@@ -100,6 +110,7 @@ impl Surveyed {
         match self.failures.pop() {
             Some((id, error)) if id.folder.is_empty() => error,
             Some((id, error)) => error.context(id.to_string()),
+            None if let Some(why) = self.uncallable => bad_input!("{why}"),
             None if !recipe.scope().is_everything() => {
                 bad_input!(
                     "--include and --exclude leave no source of a package that stakeout can build; give paths from the target's root"
@@ -266,9 +277,10 @@ impl Snapshot {
         let version =
             (!period.is_empty()).then(|| lang::build_system(id.toolchain).version()?.ok());
         let key = format!(
-            "{} {id:?} {name:?} {recipe:?} {period} {version:?} {}",
+            "{} {id:?} {name:?} {recipe:?} {period} {version:?} {:?}",
             self.revision,
-            env!("CARGO_PKG_VERSION")
+            // Another build of stakeout may survey differently.
+            std::env::current_exe().ok().and_then(|program| files::stamp(&program))
         );
         let kept = dirs::cache()?.join("pins").join(Id::of(key).to_string());
         let file = kept.join("project.json");

@@ -113,6 +113,25 @@ fn a_change_is_judged_in_its_own_project() {
     assert!(world.findings().iter().all(|one| one["origin"] == "brought-in"));
 }
 
+#[test]
+fn a_change_that_keeps_the_only_package_from_loading_is_a_finding() {
+    let world = World::new();
+    world.write("repo/words.py", "def size(text: str) -> int:\n    return len(text)\n");
+    world.commit_all("repo");
+    world.edit("repo/words.py", "def size", "LIMIT = [][0]\ndef size");
+    world.fuzz(50, &["repo", "--diff", "HEAD", "--fail-on", "low"]).exits(1);
+}
+
+#[test]
+fn the_parts_of_a_native_module_are_not_projects_that_failed() {
+    let world = World::new();
+    node_package(&world, "kit", "kit", SECOND);
+    world.write_crate_with("repo/kit/addon", "", "[lib]\ncrate-type = [\"cdylib\"]");
+    world.write("repo/kit/native/Makefile", "all:\n\tfalse\n");
+    world.write("repo/kit/native/addon.c", "#include <host_api.h>\n");
+    world.run(&["init", "repo"]).exits(0).never_says("is not audited");
+}
+
 /// An agent for a target in Perl, which writes `run` as its recipe and finds nothing in other tasks.
 fn perl_agent(run: &str) -> String {
     format!(

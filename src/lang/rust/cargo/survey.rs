@@ -14,7 +14,7 @@ use super::toolchain_file::Wanted;
 use super::{Rust, config};
 use crate::base::error::bad_input;
 use crate::base::{files, text};
-use crate::lang::Site;
+use crate::lang::{NothingToCall, Site};
 use crate::record::{Package, ProjectPin, Reason, Toolchain};
 use crate::toolchain::Blocked;
 
@@ -131,10 +131,10 @@ fn members<'a>(all: &'a Metadata, site: &Site, is_root: bool) -> Result<Vec<&'a 
     let had_any = is_root && !members.is_empty();
     members.retain(|one| describe(one, checkout).is_some());
     if had_any && members.is_empty() {
-        return Err(bad_input!(
+        Err(NothingToCall(
             "the target has no Rust library or program for a reproducer to call; \
-             for a procedural macro or a C library, give a build line with --config"
-        ));
+             for a procedural macro or a C library, give a build line with --config",
+        ))?;
     }
     Ok(members)
 }
