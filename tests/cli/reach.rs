@@ -14,7 +14,8 @@ def apart():
 
 fn committed_shop() -> World {
     let topology = "nodes:\n  - {id: look, prompt: look.md}\n";
-    let world = World::with_campaign(SHOP, topology, &[("look.md", "{{ scope }}")]);
+    let world = World::with_campaign("", topology, &[("look.md", "{{ scope }}")]);
+    world.write("shop/shop.py", SHOP);
     world.write("shop/rates.json", "{\"b\": 2}\n");
     world.commit_all("shop");
     world
