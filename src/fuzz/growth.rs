@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::pump::{Part, Pump};
+use super::pump::{Part, Pump, Pumps};
 use super::{Results, SearchContext, WriteUp};
 use crate::lang::Project;
-use crate::record::{Expect, Failure, FailureKind, Toolchain, Trigger, dedup_key};
+use crate::record::{Expect, Failure, FailureKind, Id, Toolchain, Trigger, dedup_key};
 
+pub const CLASS: &str = "growth";
 /// The most characters in an input. What needs more to be slow is not reported.
 const LONGEST_INPUT: usize = 1 << 20;
 /// A first run that is quicker than this is not followed up.
@@ -31,6 +32,11 @@ const BATCH: usize = 64;
 const MOST_TOO_LONG: usize = 5;
 /// The limit on the candidates of one search that go to the gate, each of which takes seconds.
 const MOST_CONFIRMED: usize = 4;
+
+/// The limit on the short inputs that are pumped in a first pass, on their length, and on the pumps of each.
+pub const MOST_INPUTS: usize = 120;
+const LONGEST_PUMPED: usize = 200;
+const PUMPS_OF_AN_INPUT: usize = 20;
 
 /// The sizes that suit a language.
 #[derive(Clone, Copy)]
@@ -64,7 +70,7 @@ pub struct Candidate<Site> {
 }
 
 /// Candidates, each with the time of its first run.
-pub type Timed<'a, Site> = Vec<(&'a Candidate<Site>, Duration)>;
+pub type Timed<Site> = Vec<(Candidate<Site>, Duration)>;
 
 /// Times an entry point on pumped inputs.
 pub trait Meter {
@@ -72,6 +78,16 @@ pub trait Meter {
 
     /// Runs candidates in order, each at a size. It may stop early, and gives no answer only if none can run.
     fn measure(&mut self, runs: &[(&Candidate<Self::Site>, usize)]) -> Result<Vec<Cost>>;
+
+    /// Gives a slow candidate the key of the code that is in fact slow. `None` if that code
+    /// has a finding already.
+    fn blame(
+        &mut self,
+        candidate: &Candidate<Self::Site>,
+        _size: usize,
+    ) -> Result<Option<Candidate<Self::Site>>> {
+        Ok(Some(candidate.clone()))
+    }
 
     /// Writes the reproducer, which reads its size from its last argument, with [`write_up`].
     fn write_up(&self, candidate: &Candidate<Self::Site>, size: usize) -> Result<WriteUp>;
@@ -83,10 +99,30 @@ pub fn time(pass: u32) -> Duration {
 }
 
 impl Scale {
+    pub const COMPILED: Self = Self { length: 32_000, depth: 16_000, margin: 16 };
+
     pub fn first_size(self, pump: &Pump) -> usize {
         let size = if pump.nests() { self.depth } else { self.length / pump.step() };
         size.min(LONGEST_INPUT / pump.step()).max(SMALLEST_SIZE)
     }
+}
+
+/// Pumps the short inputs of one function. Binary ones have a character for each byte.
+pub fn candidates<Site: Clone>(
+    callee: &str,
+    inputs: impl Iterator<Item = (String, Site)>,
+    is_binary: bool,
+    pass: u32,
+    seed: u32,
+) -> Vec<Candidate<Site>> {
+    let short = Vec::from_iter(inputs.filter(|(text, _)| text.chars().count() <= LONGEST_PUMPED));
+    let (inputs, mut pumps) = (super::spread(short, MOST_INPUTS * pass as usize), Pumps::new(seed));
+    inputs.iter().for_each(|(text, site)| pumps.add(text, is_binary, "", site));
+    let candidate = |(site, pump): (Site, Pump)| {
+        let dedup = format!("{callee}:growth-{}", Id::of(pump.shape()).short());
+        Candidate { site, pump, dedup, is_distinct: false }
+    };
+    pumps.best(PUMPS_OF_AN_INPUT * inputs.len()).into_iter().map(candidate).collect()
 }
 
 /// Returns the candidates whose time grows too fast, each with the size for its reproducer.
@@ -100,7 +136,8 @@ pub fn search<M: Meter>(
     let mut costly = screen(meter, candidates, scale, first_runs_until)?;
     costly.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
     let (mut found, mut keys) = (Vec::new(), BTreeSet::new());
-    for (candidate, time) in costly {
+    for (candidate, time) in &costly {
+        let time = *time;
         if found.len() == MOST_CONFIRMED || (Instant::now() >= until && time < SLOW) {
             break;
         }
@@ -111,9 +148,10 @@ pub fn search<M: Meter>(
             && !keys.contains(&candidate.dedup)
             && let Some(size) = climb(meter, candidate, scale.first_size(&candidate.pump), time)?
         {
-            keys.insert(&candidate.dedup);
             let shrunk = shrink(meter, candidate.clone(), size)?;
-            found.push((shrunk, (size * scale.margin).min(LONGEST_INPUT / candidate.pump.step())));
+            let slow = meter.blame(&shrunk, size)?.filter(|one| keys.insert(one.dedup.clone()));
+            let size = (size * scale.margin).min(LONGEST_INPUT / candidate.pump.step());
+            found.extend(slow.map(|slow| (slow, size)));
         }
     }
     found.sort_by_key(|(candidate, _)| !candidate.is_distinct);
@@ -121,35 +159,43 @@ pub fn search<M: Meter>(
 }
 
 /// Runs each candidate once, and returns those that took a notable time.
-pub fn screen<'a, M: Meter>(
+pub fn screen<M: Meter>(
     meter: &mut M,
-    candidates: &'a [Candidate<M::Site>],
+    candidates: &[Candidate<M::Site>],
     scale: Scale,
     until: Instant,
-) -> Result<Timed<'a, M::Site>> {
+) -> Result<Timed<M::Site>> {
     let (mut costly, mut slow_keys) = (Vec::new(), BTreeSet::new());
+    // The keys that are tried no more, and those that were once slow only because of other code.
+    let (mut done, mut hidden) = (BTreeSet::new(), BTreeSet::new());
     let (mut waiting, mut batch) = (candidates.iter(), Vec::new());
     while Instant::now() < until && slow_keys.len() < MOST_TOO_LONG {
         let more = waiting
             .by_ref()
-            .filter(|one| !slow_keys.contains(&one.dedup))
+            .filter(|one| !done.contains(&one.dedup))
             .take(BATCH - batch.len());
         batch.extend(more.map(|one| (one, scale.first_size(&one.pump))));
         let costs = if batch.is_empty() { Vec::new() } else { meter.measure(&batch)? };
         if costs.is_empty() {
             break;
         }
-        for ((candidate, _), cost) in batch.drain(..costs.len()).zip(costs) {
+        for ((candidate, size), cost) in batch.drain(..costs.len()).zip(costs) {
             match cost {
-                Cost::Took(time) if time >= NOTABLE => costly.push((candidate, time)),
+                Cost::Took(time) if time >= NOTABLE => costly.push((candidate.clone(), time)),
                 Cost::TooLong => {
-                    slow_keys.insert(&candidate.dedup);
-                    costly.push((candidate, LIMIT));
+                    if !hidden.insert(&candidate.dedup) {
+                        done.insert(candidate.dedup.clone());
+                    }
+                    if let Some(slow) = meter.blame(candidate, size)? {
+                        done.insert(slow.dedup.clone());
+                        slow_keys.insert(slow.dedup.clone());
+                        costly.push((slow, LIMIT));
+                    }
                 }
                 _ => {}
             }
         }
-        batch.retain(|(one, _)| !slow_keys.contains(&one.dedup));
+        batch.retain(|(one, _)| !done.contains(&one.dedup));
     }
     Ok(costly)
 }
@@ -245,7 +291,7 @@ pub fn submit<M: Meter>(
 pub fn write_up(subject: String, size: usize, toolchain: Toolchain) -> WriteUp {
     let hang = WriteUp::new(Failure::new(FailureKind::Hang, "", ""), subject, "", toolchain);
     let mut write_up = WriteUp {
-        class: "growth".to_owned(),
+        class: CLASS.to_owned(),
         invariant: format!("the time that {} takes grows no faster than its input", hang.subject),
         cause: "takes time that grows faster than its input".to_owned(),
         success: "twice the input takes nearly three times as long or more, and over a second"

@@ -72,11 +72,15 @@ pub fn assign(hypotheses: &mut [Statement], checkout: &Path) {
 /// It is `None` for a search of a whole package, which goes first.
 fn weight(hypothesis: &Statement) -> Option<u64> {
     let name = hypothesis.location.as_ref().and_then(|place| place.symbol.as_deref());
-    match hypothesis.harness.as_ref().and_then(|harness| harness.kind) {
+    let harness = hypothesis.harness.as_ref();
+    // A function at the top of a package is what most of its users call.
+    let is_on_top = harness.is_some_and(|one| one.entry.replace("::", ".").split('.').count() == 2);
+    let times = if is_on_top { 2 } else { 1 };
+    match harness.and_then(|harness| harness.kind) {
         Some(HarnessKind::Payloads | HarnessKind::Patterns) => None,
         Some(HarnessKind::Sequence) => Some(1),
-        _ if name.is_some_and(|name| READS.is_match(name)) => Some(16),
-        _ => Some(3),
+        _ if name.is_some_and(|name| READS.is_match(name)) => Some(16 * times),
+        _ => Some(3 * times),
     }
 }
 

@@ -82,6 +82,20 @@ impl Pump {
         self.0.iter().map(of).collect()
     }
 
+    /// Describes a pump of bytes, in no language's syntax.
+    pub fn describe(&self) -> String {
+        let quoted = |text: &str| format!("\"{}\"", to_bytes(text).escape_ascii());
+        let of = |part: &Part| match part {
+            Part::Once(text) => quoted(text),
+            Part::Repeated(unit) => format!("{} * size", quoted(unit)),
+            Part::Numbered(start, end) => {
+                format!("({} + number + {}) * size", quoted(start), quoted(end))
+            }
+            Part::Nested(tag, _) => format!("({} + length) * size", quoted(tag)),
+        };
+        Vec::from_iter(self.0.iter().map(of)).join(" + ")
+    }
+
     /// The input at a size. `encode` gives the bytes of a part.
     pub fn expand(&self, size: usize, encode: impl Fn(&str) -> Vec<u8>) -> Vec<u8> {
         let mut input = Vec::new();

@@ -71,6 +71,12 @@ impl Dependencies {
         self.0.is_empty()
     }
 
+    pub fn with(&self, name: &str, version: &str) -> Self {
+        let mut all = self.clone();
+        all.0.insert(name.to_owned(), Dependency::any(version));
+        all
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }

@@ -12,6 +12,7 @@ use super::{drafts, handoff};
 use crate::agent::{Brief, EngineBrief, GateBrief, PromptBrief};
 use crate::base::text;
 use crate::campaign::{ForEach, Node, PromptContext, THREAT_MODEL};
+use crate::fuzz;
 use crate::hub::{Hub, View};
 use crate::lang;
 use crate::plan::{self, Coverage, Standing, State};
@@ -226,10 +227,12 @@ impl BriefBuilder {
             });
             // A later pass may start before the gate has judged what the last one found.
             let waiting = standings.values().filter(|one| one.state == plan::State::Candidate);
-            let known = known
-                .flatten()
-                .chain(waiting.map(|one| one.finding.statement.claim_key()))
-                .collect();
+            let waiting = waiting.map(|one| &one.finding.statement).flat_map(|statement| {
+                // The gate has confirmed growth before it is handed in.
+                let is_confirmed = statement.class.as_deref() == Some(fuzz::growth::CLASS);
+                [Some(statement.claim_key()), is_confirmed.then(|| statement.key())]
+            });
+            let known = known.chain(waiting).flatten().collect();
             *self = Self { as_of, known: Arc::new(known), ..Self::default() };
             for one in worth_showing(&standings) {
                 self.findings.add(one.id, similar::words_of(&one.finding.statement), hint(one));

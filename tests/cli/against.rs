@@ -62,3 +62,52 @@ fn a_pair_that_names_no_function_is_no_clean_audit() {
     let ran = world.fuzz(100, &["lists", "--against", "node", "--pairs", "pairs.toml"]);
     ran.exits(3).says("lists.reed").says("such as lists.read").never_says("No findings");
 }
+
+#[test]
+fn go_and_c_are_compared_with_another_language() {
+    let go = r#"package lists
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var list = regexp.MustCompile(`^[0-9]{1,3}(,[0-9]{1,3})*,?$`)
+
+func Parse(text string) (numbers []int, err error) {
+	if !list.MatchString(text) {
+		return nil, errors.New("not a list")
+	}
+	for _, one := range strings.Split(strings.TrimSuffix(text, ","), ",") {
+		number, _ := strconv.Atoi(one)
+		numbers = append(numbers, number)
+	}
+	return numbers, nil
+}
+"#;
+    let c = r#"#include "lists.h"
+bool is_list(const char *text) {
+    int digits = 0;
+    for (const char *at = text; *at; at++) {
+        if (*at == ',' && digits) digits = 0;
+        else if (*at < '0' || *at > '9' || ++digits > 3) return false;
+    }
+    return *text;
+}
+"#;
+    let header = "#include <stdbool.h>\nbool is_list(const char *text);\n";
+    for (files, ours) in [
+        ([("go.mod", "module example.invalid/lists\ngo 1.19\n"), ("lists.go", go)], "lists.Parse"),
+        ([("lists.h", header), ("lists.c", c)], "is_list"),
+    ] {
+        let world = with_two_languages();
+        files.iter().for_each(|(name, contents)| world.write(&format!("ours/{name}"), contents));
+        world.write("pairs.toml", format!("[[pair]]\nours = '{ours}'\ntheirs = 'lists.parse'\n"));
+        world.fuzz(5000, &["ours", "--against", "lists", "--pairs", "pairs.toml"]).exits(0);
+        let [finding] = &world.reproduced()[..] else { panic!("{:#?}", world.findings()) };
+        has(&finding["success"], ",\\\", the target ");
+        has(&finding["success"], "the other refuses");
+    }
+}

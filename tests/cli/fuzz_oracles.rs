@@ -188,3 +188,166 @@ fn atheris_takes_a_python_parser_past_a_number_that_no_literal_gives() {
     assert!(text(&world.hunt_of("kit.parse")["effort"]["engine"]).ends_with("Atheris"));
     assert_eq!(found(&world), ["exception in parse"]);
 }
+
+#[test]
+fn readers_arrays_shared_references_and_half_used_iterators_bring_out_memory_errors() {
+    let source = r#"
+use std::{cell::RefCell, io::Read, mem::ManuallyDrop, ptr};
+
+pub trait Tape: Read {}
+impl<T: Read> Tape for T {}
+
+pub fn block<T: Tape>(tape: &mut T) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(100);
+    unsafe { bytes.set_len(100) };
+    tape.read_exact(&mut bytes).ok().map(|()| bytes)
+}
+
+pub fn zeroed_block<T: Tape>(tape: &mut T) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; 100];
+    tape.read_exact(&mut bytes).ok().map(|()| bytes)
+}
+
+pub trait Array { type Item; }
+impl<T, const N: usize> Array for [T; N] { type Item = T; }
+
+pub struct Stack<A: Array>(Vec<A::Item>);
+impl<A: Array> Stack<A> {
+    pub fn new() -> Self { Self(Vec::new()) }
+    pub fn push(&mut self, item: A::Item) { self.0.push(item) }
+}
+
+/// Its last item is dropped twice if it is taken from the back.
+pub struct Rest<T>(Vec<T>);
+impl<A: Array> IntoIterator for Stack<A> {
+    type Item = A::Item;
+    type IntoIter = Rest<A::Item>;
+    fn into_iter(self) -> Rest<A::Item> { Rest(self.0) }
+}
+impl<T> Iterator for Rest<T> {
+    type Item = T;
+    fn next(&mut self) -> Option<T> { (!self.0.is_empty()).then(|| self.0.remove(0)) }
+}
+impl<T> DoubleEndedIterator for Rest<T> {
+    fn next_back(&mut self) -> Option<T> { self.0.last().map(|last| unsafe { ptr::read(last) }) }
+}
+
+pub struct Slot<T>(RefCell<ManuallyDrop<Option<T>>>);
+impl<T> Slot<T> {
+    pub fn new() -> Self { Self(RefCell::new(ManuallyDrop::new(None))) }
+    pub fn set(&self, item: T) {
+        let mut own = self.0.borrow_mut();
+        unsafe { ManuallyDrop::drop(&mut own) };
+        *own = ManuallyDrop::new(Some(item));
+    }
+}
+"#;
+    let world = World::new();
+    world.write_crate("kit", source);
+    world.fuzz(20_000, &["kit", "--workers", "2"]).exits(0);
+    let findings = world.reproduced();
+    let mut programs = Vec::from_iter(findings.iter().map(|one| {
+        let shown = world.run(&["show", &text(&one["id"])]).exits(0).stdout;
+        let calls = ["kit::block(", "kit::zeroed_block(", "kit::Slot::", "kit::Stack::"];
+        calls.into_iter().find(|call| shown.contains(call)).unwrap_or_default()
+    }));
+    programs.sort_unstable();
+    programs.dedup();
+    assert_eq!(programs, ["kit::Slot::", "kit::Stack::", "kit::block("], "{findings:#?}");
+}
+
+const GO_TAGS: &str = r#"package kit
+
+func CountTags(text string) (count int) {
+	for at := range text {
+		for end := at; text[at] == '<' && end < len(text); end++ {
+			if text[end] == '>' {
+				count++
+				break
+			}
+		}
+	}
+	return count
+}
+"#;
+const C_TAGS: &str = r#"#include "kit.h"
+int count_tags(const char *text) {
+    int count = 0;
+    for (; *text; text++) {
+        const volatile char *end = text;
+        while (*text == '<' && *end && *end != '>') end++;
+        count += *text == '<' && *end;
+    }
+    return count;
+}
+"#;
+
+#[test]
+fn growth_is_found_in_go_and_in_c() {
+    for (files, expected) in [
+        ([("go.mod", "module example.invalid/kit\ngo 1.19\n"), ("kit.go", GO_TAGS)], "CountTags"),
+        ([("kit.h", "int count_tags(const char *text);\n"), ("kit.c", C_TAGS)], "count_tags"),
+    ] {
+        let world = World::new();
+        files.iter().for_each(|(name, contents)| world.write(&format!("kit/{name}"), contents));
+        world.fuzz(5000, &["kit", "--workers", "1"]).exits(0);
+        assert_eq!(found(&world), [format!("growth in {expected}")]);
+    }
+}
+
+#[test]
+fn a_path_that_escapes_in_node_and_an_external_entity_in_python_are_found() {
+    let node = r#"const fs = require('fs');
+const path = require('path');
+/** @param {string} dir @param {string} name */
+exports.page = (dir, name) => fs.readFileSync(path.join(dir, name), 'utf8');
+/** @param {string} dir @param {string} name */
+exports.safePage = (dir, name) => fs.readFileSync(path.join(dir, path.basename(name)), 'utf8');
+"#;
+    let python = r#"import io, xml.sax
+
+def parse(text: str) -> None:
+    parser = xml.sax.make_parser()
+    parser.setFeature(xml.sax.handler.feature_external_ges, True)
+    try:
+        parser.parse(io.StringIO(text))
+    except xml.sax.SAXException:
+        pass
+
+def parse_safely(text: str) -> None:
+    try:
+        xml.sax.make_parser().parse(io.StringIO(text))
+    except xml.sax.SAXException:
+        pass
+"#;
+    for (files, expected) in [
+        (&[("index.js", node), ("package.json", NODE_MANIFEST)][..], "traversal in page"),
+        (&[("kit.py", python)], "traversal in parse"),
+    ] {
+        let world = World::new();
+        files.iter().for_each(|(name, contents)| world.write(&format!("kit/{name}"), contents));
+        world.fuzz(500, &["kit", "--workers", "1"]).exits(0);
+        assert_eq!(found(&world), [expected]);
+    }
+}
+
+#[test]
+fn a_slow_pattern_that_hides_another_is_reported_once_and_the_other_is_still_found() {
+    let source = r#"import re
+import pkg_resources
+
+def _is_padded(text):
+    return re.search(r"\s+$", text)
+
+def _has_key(text):
+    return re.search(r"key=\s*\s*\s*;", text) or re.search(r"id=\d*\d*\d*;", text)
+
+def check(text: str) -> bool:
+    return bool(_is_padded(text) or _has_key(text))
+"#;
+    let world = World::new();
+    world.write("kit/kit.py", source);
+    world.fuzz(500, &["kit", "--workers", "1"]).exits(0);
+    assert_eq!(found(&world), ["growth in _has_key", "growth in _is_padded"]);
+    assert!(world.findings().len() <= 3, "{:#?}", world.findings());
+}

@@ -47,6 +47,9 @@ pub struct Code {
     /// The pointers that must not be null for the call to be made.
     pub guards: Vec<String>,
     pub call: Vec<String>,
+    /// The condition that holds after the call if it accepted its input. Libraries differ on what a number
+    /// means, so a function that returns one has none.
+    pub acceptance: Option<String>,
     /// The statements that free the call's result.
     pub after: Vec<String>,
     /// The statements that undo the setup. They run in reverse order.

@@ -11,8 +11,10 @@ mod coverage;
 mod entry;
 mod excuses;
 mod fuzz_targets;
+mod growth;
 mod harness;
 mod hunt;
+mod reader;
 mod replay;
 mod search;
 mod seeds;
@@ -24,6 +26,7 @@ use anyhow::Result;
 
 use super::build::Layout;
 use super::project::Project;
+use crate::fuzz::against::Reader;
 use crate::fuzz::{Engine, Listed, Listing, Results, SearchContext, corpus};
 use crate::record::{BugClass, Files, Harness, HarnessKind, Note, Outcome, Subject};
 use crate::sandbox::Sandbox;
@@ -81,6 +84,7 @@ impl Engine for Project {
         if searched.passing.is_empty() && !results.has_failure() {
             return Ok(results.into_unable("no input got through the call"));
         }
+        growth::search(&hunt, wanted.pass, &mut results)?;
         let examined = searched.effort.lines.files_run();
         let work = results.into_work(
             searched.effort,
@@ -88,6 +92,19 @@ impl Engine for Project {
             examined,
         );
         Ok(Work { artifacts: Files::from([corpus::pack(searched.corpus)]), ..work })
+    }
+
+    fn readers(&self, context: &SearchContext) -> Result<Vec<Listed>> {
+        reader::list(self, context)
+    }
+
+    fn with_reader(
+        &self,
+        listed: &Listed,
+        context: &SearchContext,
+        compare: &mut dyn FnMut(&dyn Reader) -> Result<Work>,
+    ) -> Result<Work> {
+        reader::with(self, listed, context, compare)
     }
 
     fn run_suite(&self, suite: &Files, context: &SearchContext) -> Result<Work> {

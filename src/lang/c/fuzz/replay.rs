@@ -48,6 +48,9 @@ pub struct Answer {
     /// Whether it ran a block that no earlier input of the same replay ran.
     pub is_new: bool,
     pub stack_bytes: u32,
+    pub time: Duration,
+    /// Whether the result said that the input was accepted, if it can say so.
+    pub is_accepted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -126,7 +129,7 @@ impl Runner<'_> {
     /// Reads the runtime's record of one input. `traces` is the folder of its sanitizer's report.
     fn answer(
         &self,
-        [ending, stage, new_blocks, stack_bytes]: [u32; 4],
+        [ending, stage, new_blocks, stack_bytes, microseconds, accepted]: [u32; 6],
         traces: &Path,
     ) -> Option<Answer> {
         let slow = |kind| (Some(Failure::new(kind, "", "")), String::new());
@@ -146,6 +149,8 @@ impl Runner<'_> {
             stage,
             is_new: new_blocks > 0,
             stack_bytes,
+            time: Duration::from_micros(microseconds.into()),
+            is_accepted: accepted != 0,
         })
     }
 

@@ -120,9 +120,8 @@ impl Shipped<'_> {
             write_up.known_key = known_key;
         }
         write_up.location = Some(entry.location.clone()).filter(|place| place.file.is_some());
-        write_up.files.extend(entry.test.iter().flat_map(|test| test.files.clone()));
-        let name = if entry.is_cpp { "repro.cpp" } else { "repro.c" };
-        write_up.set_entry(name, source::reproducer(entry, case, control, self.layout));
+        let program = source::reproducer(entry, case, control, self.layout);
+        source::add_program(&mut write_up, entry, program);
         write_up
     }
 }

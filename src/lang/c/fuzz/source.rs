@@ -1,6 +1,7 @@
 //! Writes the source of a harness, and of a reproducer. Both make the call with the same statements.
 
 use super::entry::{Case, Code, Entry, Form, LONGEST_INPUT, Number, Slot, Value};
+use crate::fuzz::WriteUp;
 use crate::lang::c::FUZZ_TARGET;
 use crate::lang::c::build::Layout;
 use crate::lang::c::build::headers::PRELUDE;
@@ -45,11 +46,12 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 
 /// The statements that follow the slots' declarations. A harness also reports how far it has come.
 fn body(entry: &Entry, is_harness: bool) -> Vec<String> {
-    let Code { slots, setup, guards, call, after, cleanup, .. } = entry.code.clone();
+    let Code { slots, setup, guards, call, acceptance, after, cleanup, .. } = entry.code.clone();
     let enter = |stage: &str| {
         Vec::from_iter(is_harness.then(|| format!("stakeout_enter(STAKEOUT_{stage});")))
     };
-    let call = [enter("CALL"), call, enter("CLEANUP"), after].concat();
+    let answer = acceptance.filter(|_| is_harness).map(|one| format!("stakeout_answer({one});"));
+    let call = [enter("CALL"), call, Vec::from_iter(answer), enter("CLEANUP"), after].concat();
     let mut lines = setup;
     if guards.is_empty() {
         lines.extend(call);
@@ -143,11 +145,17 @@ pub fn reproducer(
     control: Option<&Case>,
     layout: &Layout,
 ) -> String {
+    program(entry, declarations(entry, failing, control).concat(), Vec::new(), layout)
+}
+
+/// For each slot, the statements that give it its value. Before those come the ones that start `main`.
+pub fn declarations(entry: &Entry, failing: &Case, control: Option<&Case>) -> Vec<Vec<String>> {
     let mut lines = vec!["int control = argc > 1 && strcmp(argv[1], \"control\") == 0;".to_owned()];
     lines.extend(control.is_none().then(|| "if (control) return 0;".to_owned()));
     if entry.test.as_ref().is_some_and(|test| test.has_initializer) {
         lines.push("LLVMFuzzerInitialize(&argc, &argv);".to_owned());
     }
+    let mut all = vec![lines];
     let values = control.unwrap_or(failing).iter().zip(failing);
     for (Slot { name, form, .. }, (harmless, failing)) in entry.code.slots.iter().zip(values) {
         let either = |write: &dyn Fn(&Value) -> String| match harmless == failing {
@@ -156,17 +164,29 @@ pub fn reproducer(
         };
         let value = either(&|value| literal(form, value));
         if let Form::Number(ty, _) | Form::Choice(ty, _) = form {
-            lines.extend([format!("{ty} {name} = {value};"), format!("KEEP(&{name});")]);
+            all.push(vec![format!("{ty} {name} = {value};"), format!("KEEP(&{name});")]);
             continue;
         }
         let size = either(&|value| {
             if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }.to_string()
         });
-        let is_terminated = u8::from(*form != Form::Bytes);
-        lines.push(format!("size_t {name}_size = {size};"));
-        lines.push(format!("char *{name} = exact_copy({value}, {name}_size, {is_terminated});"));
+        all.push(copy(name, form, &value, &size));
     }
-    lines.extend(body(entry, false));
+    all
+}
+
+/// The statements that declare a byte string, from the expressions for its bytes and its size.
+pub fn copy(name: &str, form: &Form, bytes: &str, size: &str) -> Vec<String> {
+    let is_terminated = u8::from(*form != Form::Bytes);
+    vec![
+        format!("size_t {name}_size = {size};"),
+        format!("char *{name} = exact_copy({bytes}, {name}_size, {is_terminated});"),
+    ]
+}
+
+/// A program that makes the call between two lists of statements.
+pub fn program(entry: &Entry, before: Vec<String>, after: Vec<String>, layout: &Layout) -> String {
+    let lines = [before, body(entry, false), after].concat();
     let main = Vec::from_iter(indented(lines)).join("\n");
     let helper = |name: &str, source| if main.contains(name) { source } else { "" };
     let is_live = helper("IS_LIVE(", "#define IS_LIVE(object) ((object) != NULL)\n");
@@ -182,6 +202,12 @@ pub fn reproducer(
         "{}\n{helpers}\nint main(int argc, char **argv) {{\n{main}\n    return 0;\n}}\n",
         includes(entry, layout)
     )
+}
+
+/// Gives a write-up a [`program`], and the files that it includes.
+pub fn add_program(write_up: &mut WriteUp, entry: &Entry, program: String) {
+    write_up.files.extend(entry.test.iter().flat_map(|test| test.files.clone()));
+    write_up.set_entry(if entry.is_cpp { "repro.cpp" } else { "repro.c" }, program);
 }
 
 fn literal(form: &Form, value: &Value) -> String {
@@ -205,7 +231,7 @@ fn number_literal(Number { bytes, is_signed, is_float }: Number, bits: u64) -> S
     }
 }
 
-fn bytes_literal(bytes: &[u8]) -> String {
+pub fn bytes_literal(bytes: &[u8]) -> String {
     // The start of the shortest prefix whose last `period` bytes repeat to the end.
     let repeats_from = |period: usize| {
         let start = (period..bytes.len()).rfind(|at| bytes[*at] != bytes[at - period]);

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 int __real_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -30,7 +31,7 @@ extern __thread uintptr_t __sancov_lowest_stack;
 // These values, and the layout of an answer, are those that fuzz/replay.rs reads.
 enum ending { NOT_RUN, RETURNED, DIED, HUNG, EXHAUSTED, STALLED };
 struct answer {
-    uint32_t ending, stage, new_blocks, stack_bytes;
+    uint32_t ending, stage, new_blocks, stack_bytes, microseconds, is_accepted;
 };
 
 // A slow failure counts as this many towards the limit on failures.
@@ -42,6 +43,8 @@ static int entry, is_always_terminated, is_heap_damaged;
 static long long heap_bytes, heap_limit;
 
 void stakeout_enter(enum stakeout_stage stage) { answer->stage = stage; }
+
+void stakeout_answer(int is_accepted) { answer->is_accepted = is_accepted; }
 
 int stakeout_entry(void) { return entry; }
 
@@ -134,7 +137,9 @@ static void run(const uint8_t *input, size_t size, long ms, uint8_t *blocks) {
     answer->stage = STAKEOUT_CALL;
     alarm(ms / 100 + 10);
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {ms / 1000, ms % 1000 * 1000}}, NULL);
+    clock_t started = clock();
     __real_LLVMFuzzerTestOneInput(copy, size);
+    answer->microseconds = clock() - started;
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     free(copy);
     answer->stack_bytes = top - __sancov_lowest_stack;

@@ -19,6 +19,9 @@ enum stakeout_form { STAKEOUT_BYTES, STAKEOUT_TERMINATED, STAKEOUT_TEXT };
 
 void stakeout_enter(enum stakeout_stage stage);
 
+// Records whether the call accepted its input.
+void stakeout_answer(int is_accepted);
+
 // The number of the entry point that this process runs.
 int stakeout_entry(void);
 

@@ -22,7 +22,9 @@ use crate::sandbox::{Finished, Job, MIB, Sandbox};
 use crate::toolchain::frame::Roots;
 use crate::toolchain::{Refusal, built};
 
-const SUPPORT: [(&str, &str); 3] = [
+pub const ANSWER: &str = include_str!("../support/harness/answer.go");
+const SUPPORT: [(&str, &str); 4] = [
+    ("answer.go", ANSWER),
     ("harness.go", include_str!("../support/harness/harness.go")),
     ("input.go", include_str!("../support/harness/input.go")),
     ("sift.go", include_str!("../support/harness/sift.go")),
@@ -59,6 +61,7 @@ pub struct Record {
     pub is_reached: bool,
     pub message: String,
     pub texts: Vec<String>,
+    pub microseconds: u64,
 }
 
 /// What one run of the harness left behind.

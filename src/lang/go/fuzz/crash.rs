@@ -18,7 +18,7 @@ use crate::toolchain::{CONTROL_MEMORY, SEARCH_MEMORY};
 
 /// How `support/reproducer/fuzzing.go` starts the message of a failed check.
 const FAILED_CHECK: &str = "the fuzz test fails";
-const REPLAY_TIME: Duration = Duration::from_mins(2);
+pub const REPLAY_TIME: Duration = Duration::from_mins(2);
 
 pub enum Ending {
     /// It holds whether the entry point was called.

@@ -332,8 +332,7 @@ impl Backend for Failures<'_> {
         };
         let sources =
             source::reproducer(package, entry, failing, rendered.get(1).map(Vec::as_slice));
-        write_up.files.extend(sources.into_iter().map(|(name, text)| (name, text.into_bytes())));
-        source::ENTRY.clone_into(&mut write_up.spec.entry);
+        source::add_files(&mut write_up, sources);
         let Target::Test(test) = &entry.target else { return Ok(Ok(write_up)) };
         let obstacle = match &*test.private_name {
             "" => self.obstacle(&write_up)?.map(|errors| binary::first_error(&errors)),

@@ -62,20 +62,21 @@ pub enum Target {
 }
 
 /// The fields are described in `support/lister/calls.go`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Call {
     pub parameters: Vec<Parameter>,
     pub imports: BTreeMap<String, String>,
     pub setup: Vec<String>,
     pub call: String,
+    pub answer: String,
     pub docs: String,
     pub can_refuse: bool,
     pub has_guessed_type: bool,
     pub has_unset_fields: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Parameter {
     pub name: String,
     pub r#type: String,
@@ -106,6 +107,12 @@ struct Question<'a> {
     is_called: bool,
 }
 
+impl Parameter {
+    pub fn is_text(&self) -> bool {
+        ["string", "[]byte"].contains(&&*self.r#type)
+    }
+}
+
 impl Entry {
     pub fn location(&self) -> Location {
         let (file, symbol) = (Some(self.file.clone()), Some(self.symbol.clone()));
@@ -115,8 +122,7 @@ impl Entry {
     /// Fuzz tests and parsers go first, and functions that take only numbers go last.
     pub fn priority(&self) -> Level {
         let Target::Call(call) = &self.target else { return Level::High };
-        let has_text =
-            call.parameters.iter().any(|one| ["string", "[]byte"].contains(&&*one.r#type));
+        let has_text = call.parameters.iter().any(Parameter::is_text);
         let verbs = ["Parse", "Decode", "Unmarshal", "Read", "Load", "Valid"];
         match verbs.iter().any(|verb| self.symbol.contains(verb)) {
             _ if !has_text || self.symbol.starts_with("Must") => Level::Low,

@@ -9,8 +9,10 @@ mod case;
 mod coverage;
 mod crash;
 mod excuses;
+mod growth;
 mod hunt;
 mod listing;
+mod reader;
 mod search;
 mod source;
 mod suite;
@@ -18,6 +20,7 @@ mod suite;
 use anyhow::Result;
 
 use super::project::Project;
+use crate::fuzz::against::Reader;
 use crate::fuzz::{Engine, Listed, Listing, Results, SearchContext, corpus};
 use crate::record::{BugClass, Files, Harness, HarnessKind, Outcome, Subject};
 use crate::sandbox::Sandbox;
@@ -72,6 +75,7 @@ impl Engine for Project {
             Ok(searched) => searched,
             Err(why) => return Ok(results.into_unable(why)),
         };
+        growth::search(&hunt.binary, &searched, wanted.pass, context, &mut results)?;
         let (mut effort, mut classes) =
             (searched.effort, vec![BugClass::Crash, BugClass::Resources]);
         let mut examined = vec![entry.file.clone()];
@@ -85,6 +89,19 @@ impl Engine for Project {
         let inputs = searched.corpus.iter().map(case::Case::to_bytes).collect();
         let work = results.into_work(effort, classes, examined);
         Ok(Work { artifacts: Files::from([corpus::pack(inputs)]), ..work })
+    }
+
+    fn readers(&self, context: &SearchContext) -> Result<Vec<Listed>> {
+        reader::list(self, context)
+    }
+
+    fn with_reader(
+        &self,
+        listed: &Listed,
+        context: &SearchContext,
+        compare: &mut dyn FnMut(&dyn Reader) -> Result<Work>,
+    ) -> Result<Work> {
+        reader::with(self, listed, context, compare)
     }
 
     fn run_suite(&self, suite: &Files, context: &SearchContext) -> Result<Work> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::listing::{Call, Entry, FuzzTest, PackageListing, Target};
 use crate::base::text;
+use crate::fuzz::WriteUp;
 
-pub const ENTRY: &str = "repro.go";
+const ENTRY: &str = "repro.go";
 const FUZZING: &str = include_str!("../support/reproducer/fuzzing.go");
 
 /// Source files by their names.
@@ -103,6 +104,21 @@ pub fn reproducer(
     );
     sources.insert(ENTRY.to_owned(), main);
     sources
+}
+
+/// Gives a write-up the files of a [`reproducer`].
+pub fn add_files(write_up: &mut WriteUp, sources: Sources) {
+    write_up.files.extend(sources.into_iter().map(|(name, text)| (name, text.into_bytes())));
+    ENTRY.clone_into(&mut write_up.spec.entry);
+}
+
+/// Writes bytes as a string literal.
+pub fn quoted(bytes: &[u8]) -> String {
+    let escape = |byte: &u8| match byte {
+        b'\'' => "'".to_owned(),
+        _ => byte.escape_ascii().to_string(),
+    };
+    format!("\"{}\"", String::from_iter(bytes.iter().map(escape)))
 }
 
 /// A fuzz test's files, moved into the `main` package.

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 use toml::{Table, Value};
+use walkdir::WalkDir;
 
 use super::metadata::{self, Metadata, names_in, plain_name};
 use crate::base::text::{self, pattern};
@@ -66,6 +67,19 @@ pub fn modules_in(root: &Path) -> BTreeMap<String, String> {
         (!IS_NOT_SHIPPED.is_match(module)).then(|| (module.to_owned(), name.clone()))
     };
     names_in(root).into_iter().filter_map(module).collect()
+}
+
+/// Whether a module in `root`, or one inside it, always imports `pkg_resources`.
+pub fn imports_pkg_resources(root: &Path, module: &str) -> bool {
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^(?:import|from) pkg_resources\b"));
+    let Some(name) = modules_in(root).remove(module) else { return false };
+    let entries = WalkDir::new(root.join(name)).follow_root_links(false).into_iter().flatten();
+    let mut names =
+        entries.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
+    names.any(|name| {
+        name.ends_with(".py") && metadata::read(root, &name).is_ok_and(|code| IMPORT.is_match(&code))
+    })
 }
 
 /// Joins two paths, either of which may be empty.

@@ -13,6 +13,7 @@ use super::source::{self, REQUIREMENTS, Source};
 use super::uv::{self, Uv, Wanted};
 use super::{Project, wheel, without_dots};
 use crate::base::files;
+use crate::campaign::Recipe;
 use crate::lang::Site;
 use crate::record::{Package, ProjectPin, Toolchain};
 use crate::toolchain::Blocked;
@@ -20,7 +21,25 @@ use crate::toolchain::Blocked;
 /// What `build_wheel.py` writes in a wheel's metadata for the target's root.
 const ROOT_URL: &str = "file:///stakeout-target";
 
+/// The last releases that have `pkg_resources`. Python used to come with them, so few projects declare it.
+const OLD_SETUPTOOLS: (&str, &str) = ("setuptools", "<81");
+
 pub fn survey(site: &Site) -> Result<ProjectPin> {
+    let pin = as_declared(site)?;
+    let (name, version) = OLD_SETUPTOOLS;
+    let needs_it = |package: &Package| {
+        source::imports_pkg_resources(&site.checkout.join(&package.path), &package.library)
+    };
+    if !pin.packages.iter().any(needs_it) || site.recipe.dependencies.names().any(|one| one == name)
+    {
+        return Ok(pin);
+    }
+    let dependencies = site.recipe.dependencies.with(name, version);
+    let recipe = &Recipe { dependencies, ..site.recipe.clone() };
+    Ok(Blocked::unless_unbuildable(as_declared(&Site { recipe, ..*site }))?.unwrap_or(pin))
+}
+
+fn as_declared(site: &Site) -> Result<ProjectPin> {
     let (python, source) = (Python::locate()?, Source::open(site.checkout, site.folder)?);
     let mut pin = ProjectPin {
         folder: site.folder.to_owned(),

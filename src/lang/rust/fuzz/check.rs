@@ -1,4 +1,4 @@
-//! Harnesses that judge results too: a round trip, or a test that someone wrote.
+//! Harnesses that judge results too: a round trip, a reader's buffer, or a test that someone wrote.
 
 use anyhow::Result;
 
@@ -19,10 +19,17 @@ const OWN_FOLDER: &str = "/check/";
 const VERDICTS: [&str; 5] = ["assert", "panic!", "unreachable!", ".unwrap", ".expect"];
 const SAMPLES: usize = 48;
 const FEWEST_SAMPLES: usize = 8;
+/// The statement of [`Check::Initialised`].
+pub const INITIALISED: &str =
+    r#"assert!(!owned::saw_old_memory(), "the reader was handed uninitialised memory");"#;
+/// The statement that makes uninitialised memory visible in a program that has no sanitizer.
+pub const FILL_FREE_MEMORY: &str = "if !control {\n        owned::fill_free_memory();\n    }";
 
 #[derive(Clone, Debug)]
 pub enum Check {
     RoundTrip,
+    /// The buffers that the target hands to a reader hold no uninitialised memory.
+    Initialised,
     Test(Test),
 }
 
@@ -66,6 +73,11 @@ impl Check {
                 format!("{subject} gives back the value that it started with"),
                 format!("fails for a rare value: {message}"),
             ),
+            Self::Initialised => (
+                "uninitialised-memory",
+                format!("{subject} hands its reader only initialised memory"),
+                "lets its reader see what was last kept in freed memory".to_owned(),
+            ),
             Self::Test(_) => (
                 "wrong-result",
                 format!("the assertions of {subject} hold, whatever its input"),
@@ -87,7 +99,9 @@ pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
     let place = failure.origin()?;
     let (file, line) = (place.file.as_ref()?.strip_prefix(OWN_FOLDER)?, place.line?);
     let (origin, source_line, dedup) = match entry.check.as_ref()? {
-        Check::RoundTrip => (entry.location.clone(), String::new(), entry.name.clone()),
+        Check::RoundTrip | Check::Initialised => {
+            (entry.location.clone(), String::new(), entry.name.clone())
+        }
         Check::Test(test) => {
             let (file, source) = match test.modules.get(file) {
                 Some(module) => (file, String::from_utf8_lossy(module)),
@@ -113,6 +127,9 @@ pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
 /// Why a failure of the check itself shows no bug in the target.
 pub fn excuse(harness: &Harness, suspect: &Suspect<Harness>) -> Result<Option<Excuse>> {
     let crash = &suspect.fault;
+    if let Some(Check::Initialised) = harness.entry.check {
+        return Ok(None);
+    }
     if let Some(Check::RoundTrip) = harness.entry.check {
         let why = "most ordinary values do not survive it, so it is lossy by design";
         let is_lossy = !suspect.is_regression() && is_lossy(harness)?;

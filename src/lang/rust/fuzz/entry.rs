@@ -137,6 +137,11 @@ impl EntryPoint {
         Style::of(&self.name)
     }
 
+    /// Whether it calls one function, and is neither a round trip nor a test.
+    pub fn is_plain_call(&self) -> bool {
+        matches!(self.check, None | Some(Check::Initialised))
+    }
+
     /// The name of the function that is called, in whatever style.
     pub fn callee(&self) -> &str {
         self.name.trim_end_matches(self.style().suffix())

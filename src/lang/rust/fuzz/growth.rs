@@ -15,19 +15,14 @@ use super::value::{self, Value};
 use super::wire::{DIED, RETURNED, TIMED_OUT};
 use super::{code, crash, shrink};
 use crate::fuzz::growth::{self, Candidate, Cost, LIMIT, Meter, Scale};
-use crate::fuzz::pump::Pumps;
-use crate::fuzz::{Results, WriteUp, spread};
+use crate::fuzz::{Results, WriteUp};
 use crate::lang::rust::cargo::Project;
-use crate::record::{Id, Toolchain};
+use crate::record::Toolchain;
 use crate::toolchain::FailureKind;
 
-const SCALE: Scale = Scale { length: 32_000, depth: 16_000, margin: 16 };
 const SMALL_STACK: usize = 256 << 10;
 /// Enough levels of nesting to fill a stack of 8 MiB with the smallest frames.
 const DEPTH: usize = 1_000_000;
-const MOST_INPUTS: usize = 120;
-const PUMPS_OF_AN_INPUT: usize = 20;
-const LONGEST_INPUT: usize = 200;
 /// The limits on the inputs that are tried at full depth, and on the places of panics that are followed up.
 const MOST_DEEPENED: usize = 6;
 const MOST_PANICS: usize = 4;
@@ -60,32 +55,20 @@ pub fn search(
         return Ok(Vec::new());
     };
     let units = |values: &Vec<Value>| match &values[slot] {
-        Value::Units(units) if units.len() <= LONGEST_INPUT => {
-            Some((value::string(units), Rc::new(values.clone())))
-        }
+        Value::Units(units) => Some((value::string(units), Rc::new(values.clone()))),
         _ => None,
     };
-    let inputs =
-        spread(Vec::from_iter(corpus.iter().filter_map(units)), MOST_INPUTS * pass as usize);
-    let mut pumps = Pumps::new(context.seed);
-    inputs
-        .iter()
-        .for_each(|(text, site)| pumps.add(text, slots[slot].shape != Shape::Text, "", site));
-    let candidates = Vec::from_iter(pumps.best(PUMPS_OF_AN_INPUT * inputs.len()).into_iter().map(
-        |(site, pump)| {
-            let dedup =
-                format!("{}:growth-{}", harness.entry.callee(), Id::of(pump.shape()).short());
-            Candidate { site, pump, dedup, is_distinct: false }
-        },
-    ));
+    let (inputs, is_binary) = (corpus.iter().filter_map(units), slots[slot].shape != Shape::Text);
+    let candidates =
+        growth::candidates(harness.entry.callee(), inputs, is_binary, pass, context.seed);
     let mut timer =
         Timer { harness, slot, deepened: 0, panics: BTreeSet::new(), failures: Vec::new() };
     if context.before.is_some() {
-        let few = &candidates[..candidates.len().min(MOST_INPUTS)];
-        growth::screen(&mut timer, few, SCALE, context.until(growth::time(1)))?;
+        let few = &candidates[..candidates.len().min(growth::MOST_INPUTS)];
+        growth::screen(&mut timer, few, Scale::COMPILED, context.until(growth::time(1)))?;
     } else {
         let slow =
-            growth::search(&mut timer, &candidates, SCALE, context.until(growth::time(pass)))?;
+            growth::search(&mut timer, &candidates, Scale::COMPILED, context.until(growth::time(pass)))?;
         growth::submit(&timer, slow, &(Arc::new(project.clone()) as _), context, results)?;
     }
     Ok(timer.failures)

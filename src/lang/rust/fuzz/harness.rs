@@ -20,7 +20,7 @@ use crate::fuzz::{
     Suspect, WriteUp,
 };
 use crate::lang::rust::cargo::{Project, panics};
-use crate::record::Level;
+use crate::record::{Level, Trigger};
 use crate::toolchain::FailureKind;
 
 /// How far a too-short input is lengthened, to find the other indexes that one length check would guard.
@@ -47,6 +47,10 @@ impl<'a> Harness<'a> {
         };
         let builds = build(project)?.map(|binary| scope.builds(binary, build, context));
         Ok(builds.map(|builds| Self { entry, builds, corpus: Vec::new() }))
+    }
+
+    fn sees_old_memory(&self, crash: &Crash) -> bool {
+        crash.class == Class::WrongResult && matches!(self.entry.check, Some(Check::Initialised))
     }
 
     pub fn hunt(
@@ -96,7 +100,7 @@ impl<'a> Harness<'a> {
         }
         let Collector { suspects, call_was_reached, .. } = collector;
         self.corpus = corpus;
-        let called = (entry.check.is_none() && call_was_reached).then_some(&entry.location);
+        let called = (entry.is_plain_call() && call_was_reached).then_some(&entry.location);
         hunt.finish(self, suspects, call_was_reached, called, results)
     }
 }
@@ -133,9 +137,9 @@ impl Program for Harness<'_> {
         if failure.frames.is_empty() {
             let origin = match (&entry.check, &answer.panicked_at) {
                 (Some(check), Some((file, line))) => check.place(file, *line)?,
-                (Some(_), None) => return None,
                 // The harness runs only the target, so a stack with no target frame lost it to a tail call.
-                (None, _) => entry.location.clone(),
+                _ if entry.is_plain_call() => entry.location.clone(),
+                _ => return None,
             };
             failure.frames.push(origin.into());
         }
@@ -183,6 +187,7 @@ impl Backend for Harness<'_> {
     fn needs_no_control(&self, suspect: &Suspect<Self>) -> bool {
         // No call in safe Rust may make a memory error, however its arguments are built.
         suspect.fault.class == Class::Unsound
+            || self.sees_old_memory(&suspect.fault)
             || (self.builds.base.is_some() && suspect.on_base != OnBase::FailedAlike)
     }
 
@@ -190,6 +195,7 @@ impl Backend for Harness<'_> {
         let (entry, Crash { failure, class, .. }) = (self.entry, &suspect.fault);
         let is_old_panic = failure.kind == FailureKind::Panic && !suspect.is_regression();
         let why = match &entry.check {
+            _ if *class == Class::WrongResult => return check::excuse(self, suspect),
             _ if entry.style() == Style::Owned && *class != Class::Unsound => {
                 Some(program::ONLY_MEMORY.to_owned())
             }
@@ -198,7 +204,6 @@ impl Backend for Harness<'_> {
             {
                 Some("it needs an async runtime".to_owned())
             }
-            _ if *class == Class::WrongResult => return check::excuse(self, suspect),
             Some(Check::Test(test))
                 if test.is_example
                     && failure.entry.as_ref().is_some_and(|entry| entry.ends_with(":index")) =>
@@ -250,10 +255,16 @@ impl Backend for Harness<'_> {
             write_up.trigger = Some(facts(entry, case, fault).trigger());
         }
         let is_opaque = fault.failure.kind != FailureKind::Panic;
-        let body = code::statements(entry, [case, control.unwrap_or(case)], is_opaque);
+        let mut body = code::statements(entry, [case, control.unwrap_or(case)], is_opaque);
+        let mut control = control.map(|_| "the same call gets a harmless input");
+        if self.sees_old_memory(fault) {
+            body = code::statements(entry, [case, case], true);
+            body.insert(0, check::FILL_FREE_MEMORY.to_owned());
+            control = Some("freed memory is not marked first");
+            write_up.trigger = Some(Trigger::SafeCalls);
+        }
         let (items, modules) = entry.own_code();
         write_up.files = modules;
-        let control = control.map(|_| "the same call gets a harmless input");
         crash::add_program(&mut write_up, items.trim_start(), &body, control);
         Ok(Ok(write_up))
     }

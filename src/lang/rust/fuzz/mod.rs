@@ -176,7 +176,7 @@ fn searches(listing: &Listing, package: &Package) -> Vec<Listed> {
         machines.map(|one| listed(HarnessKind::Sequence, &one.name, &one.location, one.priority));
     let entries = listing.entries.iter().map(|entry| {
         let kind = match entry.check {
-            None => HarnessKind::Call,
+            None | Some(Check::Initialised) => HarnessKind::Call,
             Some(Check::RoundTrip) => HarnessKind::RoundTrip,
             Some(Check::Test(_)) => HarnessKind::Test,
         };

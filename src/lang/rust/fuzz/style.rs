@@ -9,8 +9,10 @@ use crate::record::Files;
 
 /// Matches a use of the module of values that own memory.
 static USE: LazyLock<Regex> =
-    LazyLock::new(|| text::pattern(r"(?:^|[^\w:])owned::(?:attempt|Item|callback)"));
-const SOURCE: &str = include_str!("../support/owned.rs");
+    LazyLock::new(|| text::pattern(r"(?:^|[^\w:])owned::(?:attempt|Item|Source|callback)"));
+const MODULE: &str = include_str!("../support/owned.rs");
+/// The module's reader.
+pub const SOURCE: &str = "owned::Source";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Style {
@@ -19,8 +21,8 @@ pub enum Style {
     /// The second best constructor of each argument, the second type for a bound, and a recursive type to
     /// deserialize into.
     Other,
-    /// Items that own memory, callbacks that panic and iterators that misreport their length. Panics are
-    /// caught, and only memory errors count.
+    /// Items that own memory, callbacks that panic, and iterators and readers that misreport a length. Panics
+    /// are caught, and only memory errors count.
     Owned,
 }
 
@@ -52,7 +54,7 @@ pub fn add_module(code: &str, files: &mut Files) -> &'static str {
     if !USE.is_match(code) {
         return "";
     }
-    files.insert("owned.rs".to_owned(), SOURCE.into());
+    files.insert("owned.rs".to_owned(), MODULE.into());
     "mod owned;\n\n"
 }
 

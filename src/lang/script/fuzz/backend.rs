@@ -28,7 +28,7 @@ pub struct Replayer<'a> {
     /// Cases that probably pass, from which controls are chosen.
     harmless: Vec<Case>,
     /// Whether the search saw the function reach its own checks of the data, and refuse it there.
-    pub is_parser: bool,
+    is_parser: bool,
     pub context: &'a SearchContext<'a>,
     runner: RefCell<Runner<'a>>,
     /// Under `--diff`, runs cases on the revision from before the change.
@@ -52,6 +52,10 @@ impl<'a> Replayer<'a> {
             |driver| Runner::new(driver, &plan.oracle, Traced::None, focus.map(Focus::lines));
         let (runner, base) = (runner(driver).into(), focus.map(|focus| runner(&focus.base).into()));
         Self { plan, driver, catalogue, focus, harmless, is_parser: false, context, runner, base }
+    }
+
+    pub fn of_parser(self, is_parser: bool) -> Self {
+        Self { is_parser, ..self }
     }
 
     /// A failure of the search, with its entry point as the gate would record it.

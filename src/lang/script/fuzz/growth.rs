@@ -39,6 +39,7 @@ pub struct Timer<'a> {
     replayer: &'a Replayer<'a>,
     runtime: &'static Runtime,
     runner: Runner<'a>,
+    tracer: Runner<'a>,
     keeps_hangs: bool,
     /// The cases that overflowed the stack, ran out of memory or faulted.
     pub failures: Vec<(Case, Failure)>,
@@ -76,6 +77,7 @@ impl<'a> Timer<'a> {
             replayer,
             runtime: replayer.driver.project.runtime(),
             runner,
+            tracer: Runner::new(replayer.driver, &Oracle::None, Traced::Patterns, None),
             keeps_hangs: false,
             failures: Vec::new(),
         }
@@ -204,6 +206,25 @@ impl Meter for Timer<'_> {
             .zip(executions)
             .map(|(case, execution)| self.cost(case, &execution))
             .collect())
+    }
+
+    /// An input that was made for one slow pattern often meets another first.
+    fn blame(
+        &mut self,
+        candidate: &Candidate<Site>,
+        size: usize,
+    ) -> Result<Option<Candidate<Site>>> {
+        let case = self.case(candidate, &size.to_string());
+        let stopped = self.tracer.run(&[case], STILL_SLOW)?.pop();
+        let running = stopped
+            .filter(|one| one.failure().is_some_and(|failure| failure.kind == Kind::Hang))
+            .and_then(|mut one| one.patterns.pop());
+        let Some(dedup) = running.as_ref().filter(|one| slow_patterns::is_slow(one)).map(slow_patterns::key)
+        else {
+            return Ok(Some(candidate.clone()));
+        };
+        let is_new = !self.replayer.context.known.contains(&dedup);
+        Ok(is_new.then(|| Candidate { dedup, is_distinct: true, ..candidate.clone() }))
     }
 
     fn write_up(&self, candidate: &Candidate<Site>, size: usize) -> Result<WriteUp> {

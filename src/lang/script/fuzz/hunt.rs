@@ -83,8 +83,8 @@ pub fn hunt(
     }
     let has_no_pass = passes == 0 && harmless.is_empty();
     let harmless = harmless.into_values().chain(corpus.iter().cloned()).collect();
-    let mut replayer = Replayer::new(&plan, driver, catalogue, focus, harmless, context);
-    replayer.is_parser = is_parser;
+    let replayer =
+        Replayer::new(&plan, driver, catalogue, focus, harmless, context).of_parser(is_parser);
     let mut meter = Timer::new(&replayer);
     let candidates = match (&plan.oracle, focus) {
         (Oracle::None, None) => meter.candidates(&corpus, &lines.files_run(), pass)?,
@@ -99,6 +99,8 @@ pub fn hunt(
     let slow = growth::search(&mut meter, &candidates, scale, context.until(growth::time(pass)))?;
     suspects.append(&mut meter.failures);
     growth::submit(&meter, slow, &driver.project.shared(), context, &mut results)?;
+    // One slow pattern hides those that run after it, and the next pass leaves it out.
+    let is_growing = is_growing || results.candidates() > 0;
     let (suspects, time_for_old) = match focus {
         Some(focus) => {
             (replayer.compare(suspects, focus, &mut results)?, focus.time_for_old_failures())
@@ -114,7 +116,8 @@ pub fn hunt(
     }
 
     let still_growing = is_growing && !(has_news && focus.is_some());
-    let engine = match driver.project.runtime().explorer.filter(|_| explored > 1) {
+    let explored = explored.unwrap_or_default();
+    let engine = match driver.project.runtime().explorer.filter(|_| explored > 0) {
         Some(explorer) => format!("{ENGINE} and {explorer}"),
         None => ENGINE.to_owned(),
     };

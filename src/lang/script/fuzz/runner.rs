@@ -42,7 +42,7 @@ pub enum Traced {
     New,
     /// The processor time of each case.
     Time,
-    /// The regular expressions that each case runs.
+    /// The regular expressions that each case runs, in the order of their last use.
     Patterns,
     /// The last call's result as JSON, or its error.
     Answer,

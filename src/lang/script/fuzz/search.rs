@@ -56,8 +56,8 @@ pub struct Search<'a> {
 #[derive(Default)]
 pub struct Found {
     pub executions: u64,
-    /// The executions of the language's own engine, besides those. It is at least 1 once that was started.
-    pub explored: u64,
+    /// The executions of the language's own engine, besides those. It is `None` until that is started.
+    pub explored: Option<u64>,
     /// The executions in which no call failed or was refused.
     pub passes: u64,
     /// The cases that reached new code.
@@ -189,7 +189,7 @@ impl<'a> Search<'a> {
         let is_plain = plan.oracle == Oracle::None && plan.then.is_empty() && !self.is_of_change();
         let is_due = runtime.explorer.is_some()
             && is_plain
-            && self.found.explored == 0
+            && self.found.explored.is_none()
             && !self.is_stopped();
         let Some(parser) = is_due.then(|| Parser::of(&self.found.corpus)).flatten() else {
             return Ok(());
@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
             files: self.runner.lines.keys().collect(),
         };
         let (cases, executions) = parser.explore(self.runner.driver, request)?;
-        self.found.explored = executions.max(1);
+        self.found.explored = Some(executions);
         self.budget.until = self.budget.until.max(Instant::now() + REPLAY_TIME);
         let known = self.found.corpus.len();
         self.attempt(&cases)?;

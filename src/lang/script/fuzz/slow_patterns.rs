@@ -41,6 +41,16 @@ static SLOW_PUMPS: LazyLock<Mutex<HashMap<Pattern, Vec<Pump>>>> = LazyLock::new(
 /// Patterns, each with the cases that may run it.
 type Users<'a> = IndexMap<Pattern, Vec<&'a Case>>;
 
+/// The dedup key of a pattern's finding.
+pub fn key(pattern: &Pattern) -> String {
+    format!("growth-of-pattern-{}", Id::of(&pattern.text).short())
+}
+
+/// Whether a pattern has been seen to be slow by itself.
+pub fn is_slow(pattern: &Pattern) -> bool {
+    SLOW_PUMPS.lock().is_ok_and(|known| known.get(pattern).is_some_and(|pumps| !pumps.is_empty()))
+}
+
 /// Finds the patterns that each case runs. One that is written in `files` gets the first case even if no case
 /// ran it, since it may need only the right text.
 pub fn users<'a>(
@@ -85,7 +95,7 @@ pub fn candidates(
 ) -> Result<Vec<Candidate<Site>>> {
     let mut placed = Vec::new();
     for (pattern, cases) in users {
-        let dedup = format!("growth-of-pattern-{}", Id::of(&pattern.text).short());
+        let dedup = key(&pattern);
         if replayer.context.known.contains(&dedup) {
             continue;
         }

@@ -56,6 +56,12 @@ impl<'a> Draft<'a> {
             .code
             .call
             .extend([format!("{deduced}outcome = {call};"), "KEEP(&outcome);".to_owned()]);
+        draft.code.acceptance = match (returns.pointers, &returns.base) {
+            (1.., _) | (_, Base::Bool) => Some("outcome != 0".to_owned()),
+            // Such a function refuses by throwing.
+            (_, Base::Record(_)) if api.is_cpp => Some("1".to_owned()),
+            _ => None,
+        };
         // A function that is given an object may return a part of it, which is not the caller's to free.
         let takes_object = function.kind == Kind::Method
             || function

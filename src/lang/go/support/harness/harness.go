@@ -61,6 +61,8 @@ type record struct {
 	IsReached bool     `json:"is_reached"`
 	Message   string   `json:"message,omitempty"`
 	Texts     []string `json:"texts,omitempty"`
+	// Microseconds is the processor time of a replayed case.
+	Microseconds int64 `json:"microseconds,omitempty"`
 }
 
 type runner struct {
@@ -150,7 +152,16 @@ func Run(entries map[string]func() Entry) {
 		r.sift()
 	case "replay":
 		for _, one := range r.Cases {
-			r.write(r.run(r.normalise(one), nestingDepth, true))
+			started := processorTime()
+			answer, refusal = nil, nil
+			result := r.run(r.normalise(one), nestingDepth, true)
+			result.Microseconds = (processorTime() - started).Microseconds()
+			if result.Event == "returned" && answer != nil {
+				result.Texts = []string{answerText()}
+			} else if result.Event == "returned" && refusal != nil {
+				result.Message = refusal.Error()
+			}
+			r.write(result)
 		}
 	case "render":
 		for _, one := range r.Cases {

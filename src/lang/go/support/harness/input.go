@@ -19,6 +19,8 @@ const longestText = 8192
 type input struct {
 	Values [][]byte `json:"values"`
 	Nested *nesting `json:"nested,omitempty"`
+	// Long has texts of any length that take the place of values, by their indexes.
+	Long map[int][]byte `json:"long,omitempty"`
 }
 
 // nesting says that the end of one text, from the offset From, is repeated many times.
@@ -82,7 +84,7 @@ func (r *runner) normalise(one input) input {
 			values[index] = []byte{}
 		}
 	}
-	return input{values, one.Nested}
+	return input{values, one.Nested, one.Long}
 }
 
 // pack returns the arguments for Go's engine: each text, and then all numbers as one more. The engine
@@ -122,6 +124,9 @@ func (r *runner) values(one input, depth int) []reflect.Value {
 		data, value := one.Values[index], reflect.New(t).Elem()
 		if nested := one.Nested; nested != nil && nested.Index == index {
 			data = append(data[:nested.From:nested.From], bytes.Repeat(data[nested.From:], depth)...)
+		}
+		if long, ok := one.Long[index]; ok {
+			data = long
 		}
 		var wide [8]byte
 		copy(wide[:], data)

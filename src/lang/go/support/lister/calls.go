@@ -29,6 +29,8 @@ type call struct {
 	Setup []string `json:"setup,omitempty"`
 	Call  string   `json:"call"`
 	Docs  string   `json:"docs"`
+	// Answer makes the call and passes its result to `Answer`. It is empty if there is no result to compare.
+	Answer string `json:"answer"`
 	// CanRefuse is set if the function returns an error.
 	CanRefuse bool `json:"can_refuse"`
 	// HasGuessedType is set if a parameter accepts any type, so that one had to be picked.
@@ -48,10 +50,12 @@ type builder struct {
 	call
 	known *catalogue
 	names map[string]bool
+	// filled is the variable that the call fills in, if there is one.
+	filled string
 }
 
 func newBuilder(known *catalogue) *builder {
-	return &builder{call{Imports: map[string]string{}}, known, map[string]bool{"call": true}}
+	return &builder{call: call{Imports: map[string]string{}}, known: known, names: map[string]bool{"call": true}}
 }
 
 // entryCall writes the call of an entry point. The error says why it cannot be called.
@@ -66,6 +70,7 @@ func (b *builder) entryCall(one callable) (*call, error) {
 	results := signature(one.function).Results()
 	b.Call, b.Docs = expression, b.known.docs[place(one.function.Pos())]
 	b.CanRefuse = results.Len() > 0 && isError(results.At(results.Len()-1).Type())
+	b.Answer = b.answer(expression, results)
 	reader := b.known.standard("io", "Reader").Underlying().(*types.Interface)
 	switch {
 	case results.Len() == 1 && one.function.Name() == "Next" && isBasic(results.At(0).Type(), types.IsBoolean):
@@ -76,6 +81,22 @@ func (b *builder) entryCall(one callable) (*call, error) {
 		b.Call = fmt.Sprintf("if %s := %s; %[1]s != nil {\n\t%[3]s.CopyN(%[3]s.Discard, %[1]s, 1<<20)\n}", name, expression, b.use("io"))
 	}
 	return &b.call, nil
+}
+
+func (b *builder) answer(expression string, results *types.Tuple) string {
+	switch count := results.Len(); {
+	case count == 1 && b.CanRefuse && b.filled != "":
+		return fmt.Sprintf("Answer(%s, %s)", b.filled, expression)
+	case count == 1 && b.CanRefuse:
+		return fmt.Sprintf("Answer(nil, %s)", expression)
+	case count == 1:
+		return fmt.Sprintf("Answer(%s, nil)", expression)
+	case count == 2 && b.CanRefuse:
+		return fmt.Sprintf("Answer(%s)", expression)
+	case count == 2 && isBasic(results.At(1).Type(), types.IsBoolean):
+		return fmt.Sprintf("if value, ok := %s; ok {\n\tAnswer(value, nil)\n}", expression)
+	}
+	return ""
 }
 
 // invoke builds a function's arguments, and returns the expression that calls it.
@@ -122,7 +143,8 @@ func (b *builder) callee(one callable, depth int) (string, *types.Signature, err
 	if fillerName.MatchString(name) && !types.IsInterface(one.receiver) && shape.Params().Len() == 1 {
 		// Such a method fills in an empty value.
 		typeName, _ = b.typeText(one.receiver, true)
-		return b.bind(variable, "new("+typeName+")") + "." + name, shape, nil
+		b.filled = b.bind(variable, "new("+typeName+")")
+		return b.filled + "." + name, shape, nil
 	}
 	value, ok := b.value(one.receiver, variable, depth)
 	if !ok {
@@ -159,7 +181,8 @@ func (b *builder) argument(function *types.Func, param *types.Var, depth int) (s
 		// The caller must give enough room for the output.
 		return "make([]byte, 1<<16)", nil
 	case isAny(t) && decoderName.MatchString(function.Name()):
-		return b.output(), nil
+		b.filled = b.output()
+		return b.filled, nil
 	}
 	if value, ok := b.value(t, name, depth); ok {
 		return value, nil

@@ -41,7 +41,10 @@ function tracePatterns() {
   const { exec } = RegExp.prototype;
   RegExp.prototype.exec = function (text) {
     const [key, flags] = [String(this), this.flags.replaceAll('y', '')];
-    if (isInTarget) patterns.set(key, { text: this.source.toWellFormed(), flags });
+    if (isInTarget) {
+      patterns.delete(key);
+      patterns.set(key, { text: this.source.toWellFormed(), flags });
+    }
     return exec.call(this, text);
   };
 }

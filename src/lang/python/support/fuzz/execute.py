@@ -100,7 +100,7 @@ class Runner:
 
     def observe(self, case: Case) -> tuple[Json, set[Arc]]:
         """Runs a case, and adds what the request asks for and whether the canary was reached."""
-        patterns: set[tuple[str, bool]] = set()
+        patterns: dict[tuple[str, bool], None] = {}
         if self.request["traced"] == "patterns":
             sys.setprofile(functools.partial(note_pattern, patterns))
         started = time.process_time()
@@ -176,14 +176,15 @@ def event_loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def note_pattern(found: set[tuple[str, bool]], frame: Any, event: str, callee: Any) -> None:
+def note_pattern(found: dict[tuple[str, bool], None], frame: Any, event: str, callee: Any) -> None:
     pattern = getattr(callee, "__self__", None) if event == "c_call" else None
     if isinstance(pattern, re.Pattern) and frame.f_globals.get("__package__") != __package__:
         letters = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
         flags = "".join(letter for letter, flag in letters.items() if pattern.flags & flag)
         text = pattern.pattern
         text = text if isinstance(text, str) else text.decode("latin-1")
-        found.add((f"(?{flags}){text}" if flags else text, callee.__name__.endswith("match")))
+        key = (f"(?{flags}){text}" if flags else text, callee.__name__.endswith("match"))
+        found[key] = found.pop(key, None)
 
 
 def loads(case: Case) -> bool:

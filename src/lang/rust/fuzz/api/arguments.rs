@@ -7,7 +7,7 @@ use super::catalogue::Wrapper;
 use super::generics::{self, StandIn};
 use super::types::{self, type_arguments};
 use crate::lang::rust::fuzz::entry::{Number, Shape};
-use crate::lang::rust::fuzz::style::Style;
+use crate::lang::rust::fuzz::style::{SOURCE, Style};
 
 const IMPLEMENTORS_TRIED: usize = 12;
 const LONGEST_ARRAY: usize = 256;
@@ -95,7 +95,10 @@ impl<'a> Builder<'_, 'a> {
                     .or_else(|| self.foreign_type(path.id, site))
                     .ok_or_else(cannot),
             },
-            _ => Err(cannot()),
+            _ => {
+                let item = generics::plain_type(self.catalogue, site.callable, ty);
+                Ok(self.item(item.ok_or_else(cannot)?, site))
+            }
         }
     }
 
@@ -155,7 +158,8 @@ impl<'a> Builder<'_, 'a> {
             // This is most likely a key to look up. Guessing is safe, since a sequence drops a call that
             // does not compile.
             (Type::Generic(_), false) if self.sequence.is_some() => {
-                self.value(ty, site).unwrap_or_else(|_| self.item(site))
+                let item = self.catalogue.style.item_type();
+                self.value(ty, site).unwrap_or_else(|_| self.item(item, site))
             }
             _ => self.value(ty, site)?,
         };
@@ -170,10 +174,7 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn vector(&mut self, item: &'a Type, site: &Site<'_, 'a>) -> Built {
-        if let Type::Generic(name) = item
-            && let Some(plain) =
-                generics::plain_type(self.catalogue, site.callable, name).filter(|_| name != "Self")
-        {
+        if let Some(plain) = generics::plain_type(self.catalogue, site.callable, item) {
             let bytes = self.slot(Shape::List(Number::BYTE), site);
             return Ok(match plain {
                 "u8" => format!("{bytes}.to_vec()"),
@@ -186,14 +187,10 @@ impl<'a> Builder<'_, 'a> {
         }
     }
 
-    /// A value of the style's type of item.
-    fn item(&mut self, site: &Site) -> String {
+    /// A value of one of the styles' types of item.
+    fn item(&mut self, ty: &str, site: &Site) -> String {
         let byte = self.slot(Shape::Number(Number::BYTE), site);
-        if self.catalogue.style == Style::Owned {
-            format!("owned::Item::new({byte})")
-        } else {
-            byte
-        }
+        if ty == "u8" { byte } else { format!("{ty}::new({byte})") }
     }
 
     /// The path of a temporary file that holds fuzzed bytes.
@@ -215,6 +212,11 @@ impl<'a> Builder<'_, 'a> {
     fn stand_in(&mut self, bounds: &[&'a Path], site: &Site<'_, 'a>) -> Option<String> {
         let converted = &Site { is_converted: true, ..*site };
         match generics::stand_in(self.catalogue, bounds)? {
+            StandIn::Reader if self.catalogue.style == Style::Owned => {
+                let bytes = self.slot(Shape::List(Number::BYTE), site);
+                let lie = self.slot(Shape::Number(Number::BYTE), &Site { name: "lie", ..*site });
+                Some(format!("{SOURCE}::new({bytes}, {lie})"))
+            }
             StandIn::Reader => Some(format!(
                 "std::io::Cursor::new({}.to_vec())",
                 self.slot(Shape::List(Number::BYTE), site)
@@ -261,8 +263,12 @@ impl<'a> Builder<'_, 'a> {
                     if is_counted { format!("{{ owned::callback(); {body} }}") } else { body };
                 Some(format!("move |{}| {body}", vec!["_"; inputs].join(", ")))
             }
-            StandIn::Plain => Some(self.item(site)),
-            StandIn::Byte => Some(self.slot(Shape::Number(Number::BYTE), site)),
+            StandIn::Plain => Some(self.item(self.catalogue.style.item_type(), site)),
+            StandIn::Byte => Some(self.item("u8", site)),
+            StandIn::Array { item } => {
+                let items = [(); generics::PLAIN_CONSTANT].map(|()| self.item(item, site));
+                Some(format!("[{}]", items.join(", ")))
+            }
         }
     }
 
@@ -281,16 +287,20 @@ impl<'a> Builder<'_, 'a> {
                 let variant = match self.catalogue.standard_name(path)? {
                     "Result" => "Ok",
                     "Option" => "Some",
+                    "Ordering" => {
+                        let all = ["Less", "Equal", "Greater"];
+                        let all = all.map(|one| format!("std::cmp::Ordering::{one}"));
+                        return Some(self.slot(Shape::Choice(all.into()), site));
+                    }
                     _ => return None,
                 };
                 let inner = self.answer(type_arguments(path).first()?, has_state, site)?;
                 Some(format!("{variant}({inner})"))
             }
-            Type::Generic(name) if name != "Self" => {
-                generics::plain_type(self.catalogue, site.callable, name)?;
-                self.value(ty, site).ok()
+            _ => {
+                let item = generics::plain_type(self.catalogue, site.callable, ty)?;
+                Some(self.item(item, site))
             }
-            _ => None,
         }
     }
 

@@ -9,7 +9,8 @@ use super::catalogue::{Callable, Catalogue, Wrapper};
 use super::types::{self, type_arguments};
 use super::{generics, standard_traits};
 use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
-use crate::lang::rust::fuzz::style::Style;
+use crate::lang::rust::fuzz::style::{SOURCE, Style};
+use crate::lang::rust::fuzz::check::{self, Check};
 use crate::lang::rust::fuzz::wire::MOST_FIELDS;
 use crate::record::{Level, Location};
 
@@ -62,7 +63,9 @@ pub fn entry<'a>(
         Wrapper::Option => call.clone(),
         Wrapper::Result => format!("{call}.ok()"),
     });
-    let (subject, call) = use_result(&mut builder, callable, &call, MOST_ITEMS);
+    let has_source = builder.steps.iter().chain([&call]).any(|code| code.contains(SOURCE));
+    let (subject, mut call) = use_result(&mut builder, callable, &call, MOST_ITEMS);
+    call.extend(has_source.then(|| check::INITIALISED.to_owned()));
     let Builder { slots, steps: setup, readers, .. } = builder;
     Ok(EntryPoint {
         name: callable.name.clone() + catalogue.style.suffix(),
@@ -77,7 +80,7 @@ pub fn entry<'a>(
         setup,
         call,
         readers,
-        check: None,
+        check: has_source.then_some(Check::Initialised),
     })
 }
 
@@ -224,10 +227,9 @@ pub fn use_result<'a>(
     let output = catalogue.output(callable).filter(|_| !catalogue.is_conventional(callable));
     if catalogue.style == Style::Owned {
         let items = output.filter(|(_, ty)| catalogue.implements(ty, ITERATOR));
-        return (
-            format!("`{}`", callable.name),
-            vec![attempt(builder, callable, call, items.map(|(wrapper, _)| wrapper))],
-        );
+        let items = items.map(|(wrapper, _)| wrapper);
+        let items = items.or((callable.method() == "into_iter").then_some(Wrapper::Bare));
+        return (format!("`{}`", callable.name), vec![attempt(builder, callable, call, items)]);
     }
     let (wrapper, name, drain) = match output {
         Some((wrapper, ty)) if catalogue.implements(ty, ITERATOR) => {
@@ -274,7 +276,7 @@ pub fn attempt<'a>(
     };
     let body = match items {
         Some(wrapper) => format!(
-            "{{ {} owned::consume(items, {}, |item| owned::read!(item)) }}",
+            "{{ {} owned::consume!(items, {}) }}",
             binding(wrapper, "items", call),
             slot("how")
         ),

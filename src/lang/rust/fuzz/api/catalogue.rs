@@ -83,6 +83,13 @@ impl Callable<'_> {
         self.function.sig.inputs.first().is_some_and(|(name, _)| name == "self")
     }
 
+    /// A key by which the most ordinary constructor sorts first.
+    pub fn rank_as_maker(&self) -> impl Ord + use<> {
+        let name = self.item.name.as_deref().unwrap_or_default();
+        let is_special = ["uninit", "unchecked", "raw"].iter().any(|word| name.contains(word));
+        (self.takes_self(), is_special, self.function.sig.inputs.len(), name != "new")
+    }
+
     /// A function with no parameters has no input to get wrong.
     pub fn is_worth_fuzzing(&self) -> bool {
         !self.function.sig.inputs.is_empty()

@@ -39,7 +39,7 @@ impl<'a> Builder<'_, 'a> {
 
         let mut makers: Vec<&Callable> =
             catalogue.makers(path.id).filter(|maker| maker.name != site.callable.name).collect();
-        makers.sort_by_key(|maker| (maker.takes_self(), maker.function.sig.inputs.len()));
+        makers.sort_by_key(|maker| maker.rank_as_maker());
         let mut ways: Vec<(Self, String)> = Vec::new();
         let mut consider = |make: &dyn Fn(&mut Self) -> Option<String>| {
             let mut builder = self.clone();

@@ -1,7 +1,7 @@
 //! Picks a concrete type for a type parameter, from its bounds.
 
 use rustdoc_types::{
-    GenericArgs, GenericParamDef, GenericParamDefKind, Generics, ItemEnum, Path, Type,
+    GenericArgs, GenericParamDef, GenericParamDefKind, Generics, ItemEnum, Path, Trait, Type,
     WherePredicate,
 };
 
@@ -53,6 +53,10 @@ pub enum StandIn<'a> {
     },
     /// An iterator over this type.
     Items(&'a Type),
+    /// An array of the style's items, or of bytes, for one of the crate's own traits that arrays implement.
+    Array {
+        item: &'static str,
+    },
     /// The crate's types that implement one of the crate's own traits.
     OneOf(Vec<&'a Type>),
     Closure {
@@ -71,23 +75,25 @@ pub enum StandIn<'a> {
     Byte,
 }
 
+impl StandIn<'_> {
+    /// The type, if it needs nothing of the crate's.
+    pub fn spelled(&self, style: Style) -> Option<String> {
+        Some(match self {
+            Self::Plain => style.item_type().to_owned(),
+            Self::Byte => "u8".to_owned(),
+            Self::Array { item } => format!("[{item}; {PLAIN_CONSTANT}]"),
+            _ => return None,
+        })
+    }
+}
+
 pub fn stand_in<'a>(catalogue: &Catalogue<'a>, bounds: &[&'a Path]) -> Option<StandIn<'a>> {
-    if let Some(ItemEnum::Trait(own)) = bounds.iter().find_map(|bound| catalogue.item(bound.id)) {
-        let implementors =
-            own.implementations.iter().filter_map(|id| match catalogue.item(*id)? {
-                ItemEnum::Impl(block)
-                    if !matches!(block.for_, Type::Generic(_))
-                        && (matches!(&block.for_, Type::ResolvedPath(path) if catalogue.item(path.id).is_some())
-                            || block.generics.params.iter().all(|one| one.name.starts_with('\''))) =>
-                {
-                    Some(&block.for_)
-                }
-                _ => None,
-            });
-        let mut all = Vec::from_iter(implementors);
-        let second = usize::from(catalogue.style == Style::Other && all.len() > 1);
-        all.rotate_left(second);
-        return Some(StandIn::OneOf(all));
+    let own = bounds.iter().find_map(|bound| match catalogue.item(bound.id)? {
+        ItemEnum::Trait(own) => Some((*bound, own)),
+        _ => None,
+    });
+    if let Some((bound, own)) = own {
+        return Some(implementor(catalogue, bound, own));
     }
     let mut chosen = StandIn::Plain;
     for bound in bounds {
@@ -132,6 +138,42 @@ pub fn stand_in<'a>(catalogue: &Catalogue<'a>, bounds: &[&'a Path]) -> Option<St
     Some(chosen)
 }
 
+/// What stands in for a parameter that is bound by one of the crate's own traits.
+fn implementor<'a>(catalogue: &Catalogue<'a>, bound: &Path, own: &'a Trait) -> StandIn<'a> {
+    let blocks = own.implementations.iter().filter_map(|id| match catalogue.item(*id)? {
+        ItemEnum::Impl(block) if block.blanket_impl.is_none() => Some(block),
+        _ => None,
+    });
+    let (mut named, mut blanket) = (Vec::new(), None);
+    for block in blocks {
+        let is_concrete = block.generics.params.iter().all(|one| one.name.starts_with('\''));
+        match &block.for_ {
+            Type::Array { type_, .. } if matches!(**type_, Type::Generic(_)) => {
+                let is_byte = item_type(bound).is_some_and(|ty| matches!(ty, Type::Primitive(_)));
+                let item = if is_byte { "u8" } else { catalogue.style.item_type() };
+                return StandIn::Array { item };
+            }
+            Type::Generic(name) => {
+                let bounds = bounds_in(&block.generics, name);
+                if bounds.iter().all(|bound| catalogue.item(bound.id).is_none()) {
+                    blanket = blanket.or(stand_in(catalogue, &bounds));
+                }
+            }
+            Type::ResolvedPath(path) if catalogue.item(path.id).is_some() => {
+                named.push(&block.for_)
+            }
+            ty if is_concrete => named.push(ty),
+            _ => {}
+        }
+    }
+    let second = usize::from(catalogue.style == Style::Other && named.len() > 1);
+    named.rotate_left(second);
+    match blanket {
+        Some(blanket) if named.is_empty() || matches!(blanket, StandIn::Reader) => blanket,
+        _ => StandIn::OneOf(named),
+    }
+}
+
 fn scopes<'a>(callable: &Callable<'a>) -> impl Iterator<Item = &'a Generics> + use<'a> {
     [Some(&callable.function.generics), callable.block.map(|block| &block.generics)]
         .into_iter()
@@ -144,20 +186,21 @@ pub fn is_parameter(callable: &Callable, name: &str) -> bool {
 
 /// Every bound on a parameter, in angle brackets or in a `where` clause.
 pub fn bounds_of<'a>(callable: &Callable<'a>, name: &str) -> Vec<&'a Path> {
+    scopes(callable).flat_map(|generics| bounds_in(generics, name)).collect()
+}
+
+fn bounds_in<'a>(generics: &'a Generics, name: &str) -> Vec<&'a Path> {
     let mut all = Vec::new();
-    for generics in scopes(callable) {
-        for parameter in generics.params.iter().filter(|parameter| parameter.name == name) {
-            if let GenericParamDefKind::Type { bounds, .. } = &parameter.kind {
-                all.extend(types::traits(bounds));
-            }
+    for parameter in generics.params.iter().filter(|parameter| parameter.name == name) {
+        if let GenericParamDefKind::Type { bounds, .. } = &parameter.kind {
+            all.extend(types::traits(bounds));
         }
-        for predicate in &generics.where_predicates {
-            if let WherePredicate::BoundPredicate { type_: Type::Generic(of), bounds, .. } =
-                predicate
-                && of == name
-            {
-                all.extend(types::traits(bounds));
-            }
+    }
+    for predicate in &generics.where_predicates {
+        if let WherePredicate::BoundPredicate { type_: Type::Generic(of), bounds, .. } = predicate
+            && of == name
+        {
+            all.extend(types::traits(bounds));
         }
     }
     all
@@ -224,14 +267,12 @@ pub fn choose<'a>(
         return Some(constant(type_));
     }
     match stand_in(catalogue, &bounds_of(callable, &parameter.name))? {
-        StandIn::Plain => Some(catalogue.style.item_type().to_owned()),
-        StandIn::Byte => Some("u8".to_owned()),
         StandIn::OneOf(types) => types.into_iter().find_map(|ty| catalogue.spell(ty)),
         StandIn::Deserialized => Some(match catalogue.serde {
             Some(serde) => format!("{serde}::de::IgnoredAny"),
             None => catalogue.any_document().unwrap_or(DOCUMENT).to_owned(),
         }),
-        _ => None,
+        other => other.spelled(catalogue.style),
     }
 }
 
@@ -244,15 +285,25 @@ pub fn constant(ty: &Type) -> String {
     }
 }
 
-/// The type for a parameter that has only common bounds.
+/// The type for a parameter that has only common bounds, or for the items of one that is an array.
 pub fn plain_type<'a>(
     catalogue: &Catalogue<'a>,
     callable: &Callable<'a>,
-    name: &str,
+    ty: &Type,
 ) -> Option<&'static str> {
-    match stand_in(catalogue, &bounds_of(callable, name))? {
-        StandIn::Plain => Some(catalogue.style.item_type()),
-        StandIn::Byte => Some("u8"),
+    let of = |ty: &Type| match ty {
+        Type::Generic(name) if name != "Self" => stand_in(catalogue, &bounds_of(callable, name)),
         _ => None,
+    };
+    match ty {
+        Type::QualifiedPath { self_type, .. } => match of(self_type)? {
+            StandIn::Array { item } => Some(item),
+            _ => None,
+        },
+        _ => match of(ty)? {
+            StandIn::Plain => Some(catalogue.style.item_type()),
+            StandIn::Byte => Some("u8"),
+            _ => None,
+        },
     }
 }

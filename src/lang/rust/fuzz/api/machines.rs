@@ -79,8 +79,17 @@ fn machine(catalogue: &Catalogue, id: Id, checkout: &Path) -> Option<Machine> {
         .iter()
         .chain(operators)
         .filter(|one| one.owner() == Some(id) && one.takes_self());
-    let methods: Vec<(&Callable, Role)> =
+    let mut methods: Vec<(&Callable, Role)> =
         own.filter_map(|one| Some((one, role(catalogue, one)?))).collect();
+    // An arena or a cell changes through `&self`.
+    if is_owned && methods.iter().all(|(_, role)| *role != Role::Changes) {
+        for (method, role) in &mut methods {
+            let has_arguments = method.function.sig.inputs.len() > 1;
+            if *role == Role::Reads && has_arguments && method.trait_path().is_none() {
+                *role = Role::Changes;
+            }
+        }
+    }
     let changers =
         || methods.iter().filter(|(_, role)| *role == Role::Changes).map(|(one, _)| *one);
     changers().next()?;
@@ -115,7 +124,7 @@ fn machine(catalogue: &Catalogue, id: Id, checkout: &Path) -> Option<Machine> {
 
     let mut makers: Vec<&Callable> =
         catalogue.makers(id).filter(|one| !(one.takes_self() && one.owner() == Some(id))).collect();
-    makers.sort_by_key(|maker| (maker.takes_self(), maker.function.sig.inputs.len()));
+    makers.sort_by_key(|maker| maker.rank_as_maker());
     let (mut steps, mut left_out) = (Vec::<Step>::new(), Vec::new());
     let surplus = methods.iter().skip(MOST_METHODS).map(|(method, _)| method);
     left_out.extend(makers.iter().skip(MOST_CONSTRUCTORS).chain(surplus).map(|one| {
@@ -197,19 +206,13 @@ fn arguments(catalogue: &Catalogue, generics: &Generics, methods: &[(&Callable, 
             let plain = |method: &Callable| {
                 let Type::ResolvedPath(path) = &method.block?.for_ else { return None };
                 let Type::Generic(name) = type_arguments(path).get(index)? else { return None };
-                generics::plain_type(catalogue, method, name)
+                generics::stand_in(catalogue, &generics::bounds_of(method, name))?
+                    .spelled(catalogue.style)
             };
-            let is_most = |name: &&str| {
-                2 * methods.iter().filter(|(method, _)| plain(method) == Some(name)).count()
-                    > methods.len()
-            };
-            Some(
-                [catalogue.style.item_type(), "u8"]
-                    .into_iter()
-                    .find(is_most)
-                    .unwrap_or("_")
-                    .to_owned(),
-            )
+            let all = Vec::from_iter(methods.iter().filter_map(|(method, _)| plain(method)));
+            let is_most =
+                |name: &&String| 2 * all.iter().filter(|one| one == name).count() > methods.len();
+            Some(all.iter().find(is_most).map_or("_", String::as_str).to_owned())
         }
         _ => None,
     });

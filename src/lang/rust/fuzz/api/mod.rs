@@ -22,7 +22,7 @@ use rustdoc_types::Item;
 
 use super::entry::EntryPoint;
 use super::sequence::{Machine, Role};
-use super::style::Style;
+use super::style::{SOURCE, Style};
 use super::{examples, focus};
 use crate::lang::rust::cargo::{Project, has_unsafe};
 use crate::record::{Change, Level, Location, Note, Package};
@@ -101,7 +101,10 @@ impl Listing {
         }
         for entry in owned.entries.into_iter().filter(|one| !in_sequences.contains(one.callee())) {
             let code = [&entry.setup[..], &entry.call].concat().concat();
-            if entry.may_panic || code.contains("owned::Item") || code.contains("owned::callback") {
+            if code.contains(SOURCE) {
+                let priority = priority(vec![&entry.location]).min(entry.priority);
+                self.entries.push(EntryPoint { priority, ..entry });
+            } else if entry.may_panic || code.contains("owned::Item") || code.contains("owned::callback") {
                 let priority = priority(vec![&entry.location]).min(if entry.may_panic {
                     Level::Low
                 } else {

@@ -6,6 +6,7 @@
 use rustdoc_types::Path;
 
 use super::catalogue::Catalogue;
+use crate::lang::rust::fuzz::style::Style;
 
 const FORMATS: [(&str, &str); 8] = [
     ("Debug", "?"),
@@ -39,6 +40,9 @@ pub fn call(catalogue: &Catalogue, path: &Path, method: &str, arguments: &str) -
         ("Drop", ..) => return None,
         ("Hash", ..) => {
             format!("std::hash::Hash::hash({arguments}, &mut std::hash::DefaultHasher::new())")
+        }
+        (_, "into_iter", _) if catalogue.style == Style::Owned => {
+            format!("IntoIterator::into_iter({arguments})")
         }
         (_, "next" | "into_iter", _) => drain(format!("IntoIterator::into_iter({arguments})")),
         (_, "next_back", _) => drain(format!("Iterator::rev({arguments})")),
