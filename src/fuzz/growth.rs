@@ -170,10 +170,8 @@ pub fn screen<M: Meter>(
     let (mut done, mut hidden) = (BTreeSet::new(), BTreeSet::new());
     let (mut waiting, mut batch) = (candidates.iter(), Vec::new());
     while Instant::now() < until && slow_keys.len() < MOST_TOO_LONG {
-        let more = waiting
-            .by_ref()
-            .filter(|one| !done.contains(&one.dedup))
-            .take(BATCH - batch.len());
+        let more =
+            waiting.by_ref().filter(|one| !done.contains(&one.dedup)).take(BATCH - batch.len());
         batch.extend(more.map(|one| (one, scale.first_size(&one.pump))));
         let costs = if batch.is_empty() { Vec::new() } else { meter.measure(&batch)? };
         if costs.is_empty() {

@@ -29,6 +29,8 @@ static READS: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern("(?i)pars|decod|deserial|unmarshal|unpack|decompress|^(load|read|from_?[a-z])")
 });
 
+static OF_FILE: LazyLock<Regex> = LazyLock::new(|| text::pattern("_file|File|_path$"));
+
 #[derive(Default)]
 struct Graph {
     nodes: Vec<Node>,
@@ -75,10 +77,12 @@ fn weight(hypothesis: &Statement) -> Option<u64> {
     let harness = hypothesis.harness.as_ref();
     // A function at the top of a package is what most of its users call.
     let is_on_top = harness.is_some_and(|one| one.entry.replace("::", ".").split('.').count() == 2);
-    let times = if is_on_top { 2 } else { 1 };
+    // One that takes a file mostly hands its contents to another, which is quicker to search.
+    let takes_file = name.is_some_and(|name| OF_FILE.is_match(name));
+    let times = if is_on_top { 4 } else { 2 } / if takes_file { 2 } else { 1 };
     match harness.and_then(|harness| harness.kind) {
         Some(HarnessKind::Payloads | HarnessKind::Patterns) => None,
-        Some(HarnessKind::Sequence) => Some(1),
+        Some(HarnessKind::Sequence) => Some(2),
         _ if name.is_some_and(|name| READS.is_match(name)) => Some(16 * times),
         _ => Some(3 * times),
     }

@@ -1,6 +1,23 @@
 //! Decides what sets a failure off, from how its shrunk case differs from its control.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::base::text;
 use crate::record::{FailureKind, Trigger};
+
+/// Matches the name of a parameter whose text a programmer writes.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern(concat!(
+        r"(?i)^(?:\w*_)?(?:fmt|format|sep|separator|delim|delimiter|alphabet|charset|encoding|locale",
+        r"|mode|indent|fill|pad|padding|placeholder)(?:_?(?:str|string|char|chars|spec))?(?:_\d)?$"
+    ))
+});
+
+pub fn is_setting(parameter: &str) -> bool {
+    SETTING.is_match(parameter)
+}
 
 /// The part of a case on which its failure depends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +28,8 @@ pub enum Cause {
     Length,
     /// The calls before the last, or the items of a collection.
     Calls,
+    /// A text that the programmer writes, such as a format, or a list of sizes.
+    Setting,
     /// A number, an option, or a value whose type is a guess.
     Other,
 }
@@ -33,6 +52,7 @@ impl Facts {
             _ if self.kind == FailureKind::Unsound => Trigger::SafeCalls,
             Cause::Calls => Trigger::Calls,
             _ if self.is_deliberate => Trigger::Check,
+            Cause::Setting => Trigger::Argument,
             _ if self.can_refuse || !is_error => Trigger::Calls,
             _ => Trigger::Argument,
         }
@@ -50,6 +70,7 @@ fn a_parser_s_failure_comes_first_and_a_check_of_an_argument_last() {
         (Panic, Cause::Calls, true, false, Trigger::Calls),
         (Panic, Cause::Other, false, true, Trigger::Calls),
         (Hang, Cause::Other, false, false, Trigger::Calls),
+        (Hang, Cause::Setting, false, true, Trigger::Argument),
         (Panic, Cause::Length, false, false, Trigger::Argument),
         (Panic, Cause::Other, false, false, Trigger::Argument),
         (Panic, Cause::Data, true, false, Trigger::Check),
@@ -61,4 +82,12 @@ fn a_parser_s_failure_comes_first_and_a_check_of_an_argument_last() {
             "{kind} {cause:?}"
         );
     }
+}
+
+#[test]
+fn a_format_is_a_setting_and_a_document_is_not() {
+    for name in ["fmt", "format_string", "item_separator", "padChar", "sep_2"] {
+        assert!(is_setting(name) || name == "{name}");
+    }
+    assert!(!["text", "model", "formatted", "path", "pattern"].into_iter().any(is_setting));
 }

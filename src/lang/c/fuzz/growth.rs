@@ -87,10 +87,7 @@ fn statements(pump: &Pump) -> Vec<String> {
             repeat(format!("{} fprintf(stream, \"%ld\", at); {}", put(start), put(end)))
         }
     });
-    let start = [
-        "long size = control ? 1 : atol(argv[argc - 1]);",
-        "FILE *stream = tmpfile();",
-    ];
+    let start = ["long size = control ? 1 : atol(argv[argc - 1]);", "FILE *stream = tmpfile();"];
     let end = [
         "size_t input_size = (size_t)ftell(stream);",
         "char *input = (char *)malloc(input_size + 1);",

@@ -121,7 +121,8 @@ impl Reader for Function<'_> {
             [input, source::quoted(answer.as_bytes())]
         };
         let mut call = self.call.clone();
-        call.parameters.push(Parameter { name: "Expected".to_owned(), r#type: "string".to_owned() });
+        call.parameters
+            .push(Parameter { name: "Expected".to_owned(), r#type: "string".to_owned() });
         call.setup.insert(0, "defer Expect(Expected)".to_owned());
         let (failing, control) =
             (arguments(input, answer), arguments(harmless, &agreed.without_value()));

@@ -78,7 +78,8 @@ pub fn imports_pkg_resources(root: &Path, module: &str) -> bool {
     let mut names =
         entries.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
     names.any(|name| {
-        name.ends_with(".py") && metadata::read(root, &name).is_ok_and(|code| IMPORT.is_match(&code))
+        name.ends_with(".py")
+            && metadata::read(root, &name).is_ok_and(|code| IMPORT.is_match(&code))
     })
 }
 

@@ -36,4 +36,4 @@ pub use install::Rust;
 pub use project::Project;
 pub use registry::download;
 pub use survey::survey;
-pub use unsafe_code::has_unsafe;
+pub use unsafe_code::{has_unsafe, unsafe_lines};

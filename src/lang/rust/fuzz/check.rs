@@ -99,8 +99,11 @@ pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
     let place = failure.origin()?;
     let (file, line) = (place.file.as_ref()?.strip_prefix(OWN_FOLDER)?, place.line?);
     let (origin, source_line, dedup) = match entry.check.as_ref()? {
-        Check::RoundTrip | Check::Initialised => {
-            (entry.location.clone(), String::new(), entry.name.clone())
+        Check::RoundTrip => (entry.location.clone(), String::new(), entry.name.clone()),
+        // The check cannot tell which code made the buffer, and a crate's functions mostly share that code.
+        Check::Initialised => {
+            let library = entry.name.trim_start_matches('<').split("::").next()?;
+            (entry.location.clone(), String::new(), format!("{library}:uninitialised-memory"))
         }
         Check::Test(test) => {
             let (file, source) = match test.modules.get(file) {

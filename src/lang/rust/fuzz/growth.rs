@@ -67,8 +67,12 @@ pub fn search(
         let few = &candidates[..candidates.len().min(growth::MOST_INPUTS)];
         growth::screen(&mut timer, few, Scale::COMPILED, context.until(growth::time(1)))?;
     } else {
-        let slow =
-            growth::search(&mut timer, &candidates, Scale::COMPILED, context.until(growth::time(pass)))?;
+        let slow = growth::search(
+            &mut timer,
+            &candidates,
+            Scale::COMPILED,
+            context.until(growth::time(pass)),
+        )?;
         growth::submit(&timer, slow, &(Arc::new(project.clone()) as _), context, results)?;
     }
     Ok(timer.failures)

@@ -6,7 +6,7 @@ use super::binary::{Answer, Binary, Ending};
 use super::check::{self, Check};
 use super::collector::Collector;
 use super::crash::{self, Class, Crash};
-use super::entry::{EntryPoint, Shape, Slot};
+use super::entry::{EntryPoint, Number, Shape, Slot};
 use super::hunt::{Hunt, HuntResult, Scope};
 use super::program::{self, Builds, MODEST_SIZE, Program};
 use super::search::{self, Plan};
@@ -14,7 +14,7 @@ use super::seeds::Seeds;
 use super::style::Style;
 use super::value::{self, Value};
 use super::{code, growth, shrink};
-use crate::fuzz::rank::{Cause, Facts};
+use crate::fuzz::rank::{Cause, Facts, is_setting};
 use crate::fuzz::{
     Backend, Excuse, Fault, Limits, OnBase, Replayed, Results, SHRINKING_TIMEOUT, SearchContext,
     Suspect, WriteUp,
@@ -276,6 +276,12 @@ fn facts(entry: &EntryPoint, case: &[Value], crash: &Crash) -> Facts {
         (Shape::Number(_) | Shape::Char, _) if *value != Value::plain(&slot.shape) => {
             Some(Cause::Other)
         }
+        (Shape::List(number), _) if *number != Number::BYTE && crash.class == Class::Memory => {
+            Some(Cause::Setting)
+        }
+        (Shape::Text, Value::Units(units)) if !units.is_empty() && is_setting(&slot.name) => {
+            Some(Cause::Setting)
+        }
         (Shape::List(_), Value::Units(units)) if units.iter().all(|unit| *unit == 0) => {
             Some(Cause::Length)
         }
@@ -286,8 +292,9 @@ fn facts(entry: &EntryPoint, case: &[Value], crash: &Crash) -> Facts {
         _ => None,
     };
     let causes = Vec::from_iter(entry.slots.iter().zip(case).filter_map(cause));
-    let cause =
-        [Cause::Other, Cause::Data, Cause::Length].into_iter().find(|one| causes.contains(one));
+    let cause = [Cause::Setting, Cause::Other, Cause::Data, Cause::Length]
+        .into_iter()
+        .find(|one| causes.contains(one));
     let cause = cause.unwrap_or(Cause::Other);
     let is_parsed =
         cause == Cause::Data && entry.setup.iter().any(|step| step.starts_with("let Ok("));

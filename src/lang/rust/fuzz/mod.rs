@@ -138,7 +138,7 @@ fn whole_listing(package: &Package, context: &SearchContext, project: &Project) 
     if change.is_none() {
         listing.add_other_ways(list(Style::Other)?);
         if project.is_sanitized() {
-            listing.add_owned(list(Style::Owned)?, context.checkout);
+            listing.add_owned(list(Style::Owned)?, project);
         }
         let examples = std::mem::take(&mut listing.examples);
         listing.entries.extend(examples::that_compile(examples, project, context.sandbox)?);

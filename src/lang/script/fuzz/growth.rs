@@ -14,6 +14,7 @@ use super::value::{self, Case, Value};
 use super::{slow_patterns, write_up};
 use crate::fuzz::growth::{self, Candidate, Cost, LIMIT, Meter};
 use crate::fuzz::pump::{self, Pump, Pumps};
+use crate::fuzz::rank::is_setting;
 use crate::fuzz::{Backend, Limits, Replayed, SHRINKING_TIMEOUT, WriteUp, spread};
 use crate::lang::script::Runtime;
 use crate::record::Id;
@@ -60,7 +61,8 @@ pub fn sites(case: &Case) -> Vec<(Site, String, String)> {
                 _ => return None,
             };
             // An option is the program's own choice, and not data.
-            (!argument.optional || call.arguments.first() == Some(argument)).then_some(())?;
+            let is_option = argument.optional && call.arguments.first() != Some(argument);
+            (!is_option && !is_setting(&argument.name)).then_some(())?;
             Some((
                 Site { case: shared.clone(), index, is_bytes },
                 text,
@@ -219,7 +221,10 @@ impl Meter for Timer<'_> {
         let running = stopped
             .filter(|one| one.failure().is_some_and(|failure| failure.kind == Kind::Hang))
             .and_then(|mut one| one.patterns.pop());
-        let Some(dedup) = running.as_ref().filter(|one| slow_patterns::is_slow(one)).map(slow_patterns::key)
+        let Some(dedup) = running
+            .filter(|one| candidate.is_distinct || slow_patterns::is_slow(one))
+            .as_ref()
+            .map(slow_patterns::key)
         else {
             return Ok(Some(candidate.clone()));
         };

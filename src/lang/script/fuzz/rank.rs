@@ -14,7 +14,7 @@ use super::program::Run;
 use super::shape::{Parameter, Shape};
 use super::value::{Argument, Call, Case, Value};
 use crate::base::text;
-use crate::fuzz::rank::{Cause, Facts};
+use crate::fuzz::rank::{Cause, Facts, is_setting};
 use crate::fuzz::{Backend, Fault, Limits, Replayed, SHRINKING_TIMEOUT, Suspect};
 use crate::record::Trigger;
 
@@ -56,8 +56,9 @@ pub fn trigger(
         causes.push(Cause::Other);
     }
     // Data counts only if no choice of the caller's is needed too.
-    let cause =
-        [Cause::Other, Cause::Calls, Cause::Data].into_iter().find(|one| causes.contains(one));
+    let cause = [Cause::Setting, Cause::Other, Cause::Calls, Cause::Data]
+        .into_iter()
+        .find(|one| causes.contains(one));
     let cause = cause.unwrap_or(if case.len() > 1 { Cause::Calls } else { Cause::Other });
     let kind = suspect.fault.failure().kind;
     Ok(match suspect.fault.name.as_str() {
@@ -84,6 +85,7 @@ fn cause(call: &Call, argument: &Argument) -> Cause {
     let is_data =
         |value: &Value| matches!(value, Value::Text(_) | Value::Bytes(_) | Value::Pumped(_));
     match &argument.value {
+        value if is_data(value) && is_setting(&argument.name) => Cause::Setting,
         _ if argument.optional && !is_first => Cause::Other,
         Value::Archive(_) => Cause::Data,
         value if is_data(value) => Cause::Data,

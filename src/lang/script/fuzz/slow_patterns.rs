@@ -29,6 +29,8 @@ use crate::work::Work;
 const CASES_OF_A_PATTERN: usize = 4;
 const MOST_PLACES: usize = 14;
 const PUMPS_OF_A_PATTERN: usize = 4;
+/// The limit on the patterns with one key that are tried.
+const MOST_ALIKE: usize = 2;
 /// The limit on the texts with which each function of a package is called.
 const MOST_TEXTS: usize = 12;
 const TIMEOUT: Duration = Duration::from_millis(50);
@@ -41,9 +43,11 @@ static SLOW_PUMPS: LazyLock<Mutex<HashMap<Pattern, Vec<Pump>>>> = LazyLock::new(
 /// Patterns, each with the cases that may run it.
 type Users<'a> = IndexMap<Pattern, Vec<&'a Case>>;
 
-/// The dedup key of a pattern's finding.
+/// The dedup key of a pattern's finding. Patterns that differ only in their numbers share one, since a target
+/// may build its pattern from an option.
 pub fn key(pattern: &Pattern) -> String {
-    format!("growth-of-pattern-{}", Id::of(&pattern.text).short())
+    let text = pattern.text.replace(|one: char| one.is_ascii_digit() || one == '-', "");
+    format!("growth-of-pattern-{}", Id::of(text).short())
 }
 
 /// Whether a pattern has been seen to be slow by itself.
@@ -93,10 +97,11 @@ pub fn candidates(
     users: Users,
     until: Instant,
 ) -> Result<Vec<Candidate<Site>>> {
-    let mut placed = Vec::new();
+    let (mut placed, mut counts) = (Vec::new(), HashMap::new());
     for (pattern, cases) in users {
         let dedup = key(&pattern);
-        if replayer.context.known.contains(&dedup) {
+        let count = counts.entry(dedup.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *count > MOST_ALIKE || replayer.context.known.contains(&dedup) {
             continue;
         }
         for (rank, pump) in slow_pumps(&pattern, replayer.driver.project.runtime(), timer, until)?

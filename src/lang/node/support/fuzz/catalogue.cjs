@@ -135,7 +135,8 @@ class Lister {
       this.seen.add(value);
       if (typeof value === 'function' && placeOf(value))
         this.members.push({ ...member, isDeclared });
-      const isOpen = name.path.length < (isDeclared || !HELPERS.test(name.path[0] ?? '') ? 2 : 1);
+      const own = name.path.slice(name.path[0] === 'default' ? 1 : 0);
+      const isOpen = own.length < (isDeclared || !HELPERS.test(own[0] ?? '') ? 2 : 1);
       const keys = isOpen || typeof value === 'function' ? Object.getOwnPropertyNames(value) : [];
       const inner = Object.values(Object.getOwnPropertyDescriptors(value)).map((one) => one.value);
       if (keys.length === 0 && inner.some((one) => typeof one === 'function' && placeOf(one))) {

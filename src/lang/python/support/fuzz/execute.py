@@ -102,7 +102,7 @@ class Runner:
         """Runs a case, and adds what the request asks for and whether the canary was reached."""
         patterns: dict[tuple[str, bool], None] = {}
         if self.request["traced"] == "patterns":
-            sys.setprofile(functools.partial(note_pattern, patterns))
+            sys.setprofile(functools.partial(note_pattern, self.watch, patterns))
         started = time.process_time()
         execution, arcs = (
             self.run_apart if self.request["oracle"]["kind"] == "state" else self.run
@@ -176,8 +176,10 @@ def event_loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def note_pattern(found: dict[tuple[str, bool], None], frame: Any, event: str, callee: Any) -> None:
-    pattern = getattr(callee, "__self__", None) if event == "c_call" else None
+def note_pattern(
+    watch: Watch, found: dict[tuple[str, bool], None], frame: Any, event: str, callee: Any
+) -> None:
+    pattern = getattr(callee, "__self__", None) if event == "c_call" and watch.is_on else None
     if isinstance(pattern, re.Pattern) and frame.f_globals.get("__package__") != __package__:
         letters = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
         flags = "".join(letter for letter, flag in letters.items() if pattern.flags & flag)

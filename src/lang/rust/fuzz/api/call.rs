@@ -8,9 +8,9 @@ use super::builder::{Builder, Site};
 use super::catalogue::{Callable, Catalogue, Wrapper};
 use super::types::{self, type_arguments};
 use super::{generics, standard_traits};
+use crate::lang::rust::fuzz::check::{self, Check};
 use crate::lang::rust::fuzz::entry::{EntryPoint, Number, Shape, Slot};
 use crate::lang::rust::fuzz::style::{SOURCE, Style};
-use crate::lang::rust::fuzz::check::{self, Check};
 use crate::lang::rust::fuzz::wire::MOST_FIELDS;
 use crate::record::{Level, Location};
 

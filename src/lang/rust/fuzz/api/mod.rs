@@ -24,7 +24,7 @@ use super::entry::EntryPoint;
 use super::sequence::{Machine, Role};
 use super::style::{SOURCE, Style};
 use super::{examples, focus};
-use crate::lang::rust::cargo::{Project, has_unsafe};
+use crate::lang::rust::cargo::{Project, has_unsafe, unsafe_lines};
 use crate::record::{Change, Level, Location, Note, Package};
 use crate::sandbox::Sandbox;
 use crate::toolchain::Profile;
@@ -74,7 +74,8 @@ impl Listing {
     }
 
     /// Adds the searches for memory errors. Those of files that have no `unsafe` go last.
-    pub fn add_owned(&mut self, owned: Self, checkout: &Path) {
+    pub fn add_owned(&mut self, owned: Self, project: &Project) {
+        let (checkout, may_leak) = (&project.checkout, project.uses_uninitialised_memory());
         let mut files = BTreeMap::new();
         let mut is_unsafe = |place: &Location| {
             let file = place.file.clone().unwrap_or_default();
@@ -102,14 +103,15 @@ impl Listing {
         for entry in owned.entries.into_iter().filter(|one| !in_sequences.contains(one.callee())) {
             let code = [&entry.setup[..], &entry.call].concat().concat();
             if code.contains(SOURCE) {
-                let priority = priority(vec![&entry.location]).min(entry.priority);
+                let priority = if may_leak { entry.priority } else { Level::Low };
                 self.entries.push(EntryPoint { priority, ..entry });
-            } else if entry.may_panic || code.contains("owned::Item") || code.contains("owned::callback") {
-                let priority = priority(vec![&entry.location]).min(if entry.may_panic {
-                    Level::Low
-                } else {
-                    Level::Medium
-                });
+            } else if entry.may_panic
+                || code.contains("owned::Item")
+                || code.contains("owned::callback")
+            {
+                let usual = if entry.may_panic { Level::Low } else { Level::Medium };
+                let most = if entry.priority == Level::High { Level::High } else { usual };
+                let priority = priority(vec![&entry.location]).min(most);
                 self.entries.push(EntryPoint { priority, ..entry });
             }
         }
@@ -136,6 +138,14 @@ pub fn list(
         Listing { out_of_reach: catalogue.foreign_impls.clone(), ..Listing::default() };
     let mut seen = BTreeSet::new();
     let mut bodies = BTreeSet::new();
+    let mut files = BTreeMap::new();
+    let mut has_unsafe_body = |callable: &Callable, place: &Location| {
+        let Some((span, file)) = callable.item.span.as_ref().zip(place.file.clone()) else {
+            return false;
+        };
+        let lines = files.entry(file).or_insert_with_key(|file| unsafe_lines(checkout, file));
+        lines.iter().any(|line| (span.begin.0..=span.end.0).contains(line))
+    };
     listing.machines = machines::list(&catalogue, checkout);
     let steps = || listing.machines.iter().flat_map(|machine| &machine.steps);
     let in_sequences: BTreeSet<&String> = steps().map(|step| &step.name).collect();
@@ -174,6 +184,11 @@ pub fn list(
                 let place = (entry.location.file.clone(), entry.location.line, callable.method());
                 if !bodies.insert(place) {
                     entry.priority = Level::Low;
+                } else if change.is_none()
+                    && callable.function.sig.inputs.len() > usize::from(callable.takes_self())
+                    && has_unsafe_body(callable, &entry.location)
+                {
+                    entry.priority = Level::High;
                 }
                 listing.entries.push(entry);
             }

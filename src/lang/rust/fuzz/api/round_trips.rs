@@ -198,6 +198,10 @@ fn entry(
         (Form::Text, Form::Bytes) => "read[..] == *value.as_bytes()",
         (wanted, given) if wanted != given => return None,
         (Form::Text | Form::Bytes, _) => "read[..] == *value",
+        // `Display` may round a fraction, and what it wrote must then stay as it is.
+        _ if writer.callable.trait_path().is_some() => {
+            "read == value || (written.contains('.') && read.to_string() == written)"
+        }
         _ => "read == value",
     };
     let shape = match input {
