@@ -150,6 +150,7 @@ pub fn search<M: Meter>(
         {
             let shrunk = shrink(meter, candidate.clone(), size)?;
             let slow = meter.blame(&shrunk, size)?.filter(|one| keys.insert(one.dedup.clone()));
+            keys.insert(candidate.dedup.clone());
             let size = (size * scale.margin).min(LONGEST_INPUT / candidate.pump.step());
             found.extend(slow.map(|slow| (slow, size)));
         }

@@ -10,8 +10,8 @@ use crate::record::{FailureKind, Trigger};
 /// Matches the name of a parameter whose text a programmer writes.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(concat!(
-        r"(?i)^(?:\w*_)?(?:fmt|format|sep|separator|delim|delimiter|alphabet|charset|encoding|locale",
-        r"|mode|indent|fill|pad|padding|placeholder)(?:_?(?:str|string|char|chars|spec))?(?:_\d)?$"
+        r"(?i)^(?:\w*_)?(?:fmt|format|sep|separator|delim|delimiter|alphabet|indent|fill|pad|padding",
+        r"|placeholder)(?:_?(?:str|string|char|chars|spec))?(?:_\d)?$"
     ))
 });
 
@@ -89,5 +89,7 @@ fn a_format_is_a_setting_and_a_document_is_not() {
     for name in ["fmt", "format_string", "item_separator", "padChar", "sep_2"] {
         assert!(is_setting(name) || name == "{name}");
     }
-    assert!(!["text", "model", "formatted", "path", "pattern"].into_iter().any(is_setting));
+    assert!(
+        !["text", "accept_encoding", "formatted", "path", "pattern"].into_iter().any(is_setting)
+    );
 }

@@ -44,13 +44,17 @@ pub fn measure(subject: &Subject) -> Result<Vec<Run>> {
         if run.finished.end == End::TimedOut {
             // The second run samples the stack, which costs time and so is left out of the measurement.
             let mut sampled = run_at(subject, size, limit, Some(run.finished.elapsed / 2))?;
-            if let Some(failure) =
-                sampled.failure.as_mut().filter(|_| sampled.finished.end == End::TimedOut)
-            {
-                failure.message = describe(size, limit - start, &times);
-                run.failure = Some(failure.clone());
+            if !sampled.passed() {
+                if let Some(failure) =
+                    sampled.failure.as_mut().filter(|_| sampled.finished.end == End::TimedOut)
+                {
+                    failure.message = describe(size, limit - start, &times);
+                    run.failure = Some(failure.clone());
+                }
+                return Ok(vec![sampled, run]);
             }
-            return Ok(vec![sampled, run]);
+            // This size is on the edge of its limit, so the next one decides.
+            run = sampled;
         }
         times.push((size, run.finished.cpu_time.saturating_sub(start)));
         let Some(fewer) = halvings.checked_sub(1) else { break };

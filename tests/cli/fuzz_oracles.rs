@@ -269,6 +269,13 @@ func CountTags(text string) (count int) {
 	}
 	return count
 }
+
+func Fold(text string) (folded [10000]byte) {
+	for at := range text {
+		folded[at] = text[at] | 32
+	}
+	return folded
+}
 "#;
 const C_TAGS: &str = r#"#include "kit.h"
 int count_tags(const char *text) {
@@ -280,18 +287,27 @@ int count_tags(const char *text) {
     }
     return count;
 }
+int fold(const char *text) {
+    volatile char folded[10000] = {0};
+    for (int at = 0; text[at]; at++) folded[at] = text[at] | 32;
+    return folded[0];
+}
 "#;
 
 #[test]
-fn growth_is_found_in_go_and_in_c() {
+fn growth_and_a_failure_on_a_long_input_are_found_in_go_and_in_c() {
+    let header = "int count_tags(const char *text);\nint fold(const char *text);\n";
     for (files, expected) in [
-        ([("go.mod", "module example.invalid/kit\ngo 1.19\n"), ("kit.go", GO_TAGS)], "CountTags"),
-        ([("kit.h", "int count_tags(const char *text);\n"), ("kit.c", C_TAGS)], "count_tags"),
+        (
+            [("go.mod", "module example.invalid/kit\ngo 1.19\n"), ("kit.go", GO_TAGS)],
+            ["bounds in Fold", "growth in CountTags"],
+        ),
+        ([("kit.h", header), ("kit.c", C_TAGS)], ["growth in count_tags", "memory-safety in fold"]),
     ] {
         let world = World::new();
         files.iter().for_each(|(name, contents)| world.write(&format!("kit/{name}"), contents));
         world.fuzz(5000, &["kit", "--workers", "1"]).exits(0);
-        assert_eq!(found(&world), [format!("growth in {expected}")]);
+        assert_eq!(found(&world), expected);
     }
 }
 

@@ -25,8 +25,8 @@ pub static RUNTIME: Runtime = Runtime {
 
 const DRIVER: &[(&str, &str)] = driver_files!("__init__.py" "__main__.py" "answers.py" "blame.py"
     "cases.py" "catalogue.py" "channel.py" "examples.py" "excerpt.py" "execute.py" "explore.py" "files.py"
-    "harnesses.py" "oracles.py"
-    "properties.py" "shapes.py" "stubs.py" "tests.py" "usage.py" "watch.py");
+    "harnesses.py" "libfuzzer.py" "oracles.py" "patterns.py" "properties.py"
+    "shapes.py" "stubs.py" "tests.py" "usage.py" "watch.py");
 
 const CALLBACKS: [&str; 13] = [
     "lambda *given: given[0] if given else 0",

@@ -72,6 +72,12 @@ fn a_package_that_cannot_be_imported_is_named_with_its_error() {
 }
 
 #[test]
+fn a_dependency_does_not_take_the_place_of_a_standard_module() {
+    let world = world_with(&[("shop.py", "import re\n"), ("requirements.txt", "enum34==1.1.10\n")]);
+    world.run(&["init", "target"]).exits(0);
+}
+
+#[test]
 fn a_version_from_git_and_a_generated_module_need_no_history() {
     let pyproject = "[build-system]\nrequires = ['hatchling', 'hatch-vcs']\nbuild-backend = 'hatchling.build'\n\
         [project]\nname = 'shop'\ndynamic = ['version']\n[tool.hatch.version]\nsource = 'vcs'\n\

@@ -44,11 +44,13 @@ pub struct Code {
     pub makers: Vec<String>,
     /// Whether an argument is a struct of zeros, in which the function may expect something.
     pub has_zeroed_object: bool,
+    /// Whether an argument is an output buffer, which has room only for what a short input makes.
+    pub has_output: bool,
     /// The pointers that must not be null for the call to be made.
     pub guards: Vec<String>,
     pub call: Vec<String>,
     /// The condition that holds after the call if it accepted its input. Libraries differ on what a number
-    /// means, so a function that returns one has none.
+    /// or an object means, so only a pointer and a `bool` have one.
     pub acceptance: Option<String>,
     /// The statements that free the call's result.
     pub after: Vec<String>,

@@ -16,13 +16,18 @@ use crate::record::{FailureKind, Toolchain};
 
 /// A replay stops at the first input that reaches the limit.
 const BOUNDS: Bounds = Bounds { timeout: LIMIT, most_failures: 16, ..Bounds::USUAL };
+const MOST_FAILURES: usize = 32;
 
-struct Timer<'a>(&'a Hunt<'a>);
+struct Timer<'a> {
+    hunt: &'a Hunt<'a>,
+    /// The long inputs that caused a memory error or a fault.
+    failures: Vec<(Case, Answer)>,
+}
 
 /// A case, and the index of the byte string that is made long.
 type Site<'a> = (&'a Case, usize);
 
-/// Adds time that grows too fast to `results`. A change is not searched for that.
+/// Adds time that grows too fast to `results`, and the failures on long inputs. A change is not searched for them.
 pub fn search<'a>(hunt: &'a Hunt<'a>, pass: u32, results: &mut Results) -> Result<()> {
     let context = hunt.context;
     if context.before.is_some() {
@@ -36,9 +41,11 @@ pub fn search<'a>(hunt: &'a Hunt<'a>, pass: u32, results: &mut Results) -> Resul
     });
     let candidates =
         growth::candidates(&hunt.runner.entry.name, strings, false, pass, context.seed);
-    let (mut timer, until) = (Timer(hunt), context.until(growth::time(pass)));
+    let (mut timer, until) =
+        (Timer { hunt, failures: Vec::new() }, context.until(growth::time(pass)));
     let slow = growth::search(&mut timer, &candidates, Scale::COMPILED, until)?;
-    growth::submit(&timer, slow, &(Arc::new(hunt.project.clone()) as _), context, results)
+    growth::submit(&timer, slow, &(Arc::new(hunt.project.clone()) as _), context, results)?;
+    hunt.triage(timer.failures, results)
 }
 
 impl<'a> Meter for Timer<'a> {
@@ -50,24 +57,32 @@ impl<'a> Meter for Timer<'a> {
             case[site.1] = Value::Bytes(pump.expand(*size, pump::to_bytes));
             case
         };
-        let cost = |answer: Answer| match answer.failure {
-            _ if answer.has_returned => Cost::Took(answer.time),
-            Some(failure) if failure.kind == FailureKind::Hang => Cost::TooLong,
-            _ => Cost::Failed,
-        };
-        let answers = self.0.runner.run_cases(&Vec::from_iter(runs.iter().map(case)), BOUNDS)?;
-        Ok(answers.into_iter().map(cost).collect())
+        let (runner, cases) = (&self.hunt.runner, Vec::from_iter(runs.iter().map(case)));
+        let (answers, mut costs) = (runner.run_cases(&cases, BOUNDS)?, Vec::new());
+        for (case, answer) in cases.into_iter().zip(answers) {
+            let kind = answer.failure.as_ref().map(|failure| failure.kind);
+            costs.push(match kind {
+                _ if answer.has_returned => Cost::Took(answer.time),
+                Some(FailureKind::Hang) => Cost::TooLong,
+                _ => Cost::Failed,
+            });
+            let is_fault = matches!(kind, Some(FailureKind::Unsound | FailureKind::Signal));
+            if is_fault && !runner.entry.code.has_output && self.failures.len() < MOST_FAILURES {
+                self.failures.push((case, answer));
+            }
+        }
+        Ok(costs)
     }
 
     fn write_up(&self, candidate: &Candidate<Site<'a>>, size: usize) -> Result<WriteUp> {
-        let (entry, (case, index)) = (&self.0.runner.entry, candidate.site);
+        let (entry, (case, index)) = (&self.hunt.runner.entry, candidate.site);
         let Slot { name, form, .. } = &entry.code.slots[index];
         let mut declarations = source::declarations(entry, case, Some(case));
         declarations[1 + index] =
             [statements(&candidate.pump), source::copy(name, form, "input", "input_size")].concat();
         let mut write_up = growth::write_up(format!("`{}`", entry.name), size, Toolchain::C);
         write_up.details = format!(" on `{}`", text::one_line(&candidate.pump.describe(), 300));
-        let program = source::program(entry, declarations.concat(), Vec::new(), self.0.layout);
+        let program = source::program(entry, declarations.concat(), Vec::new(), self.hunt.layout);
         source::add_program(&mut write_up, entry, program);
         Ok(write_up)
     }

@@ -28,7 +28,7 @@ const RUNTIME: [(&str, &str); 2] = [
     ("runtime.c", include_str!("../support/runtime.c")),
 ];
 /// Raise this when a cached catalogue is no longer what this code would write.
-const CATALOGUE_VERSION: &str = "4";
+const CATALOGUE_VERSION: &str = "5";
 /// How often the entry points that do not compile are left out, and the others compiled again.
 const MOST_TRIES: usize = 5;
 const ADVICE: &str =

@@ -101,7 +101,7 @@ impl Hunt<'_> {
         Ok(searched)
     }
 
-    fn triage(&self, failures: Vec<(Case, Answer)>, results: &mut Results) -> Result<()> {
+    pub fn triage(&self, failures: Vec<(Case, Answer)>, results: &mut Results) -> Result<()> {
         let (mut suspects, mut counts) = (Vec::new(), HashMap::new());
         for (case, answer) in failures {
             let Some(fault) = self.fault(answer) else { continue };

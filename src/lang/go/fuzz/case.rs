@@ -1,5 +1,7 @@
 //! One input of an entry point, as `support/harness/input.go` reads and writes it.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,9 @@ pub struct Case {
     pub values: Vec<Value>,
     #[serde(default)]
     pub nested: Option<Nesting>,
+    /// Texts of any length that take the place of values, by their indexes. They are not stored.
+    #[serde(default)]
+    pub long: BTreeMap<usize, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +50,10 @@ pub fn is_text(kind: &str) -> bool {
 }
 
 impl Case {
+    pub fn of(values: Vec<Value>) -> Self {
+        Self { values, ..Self::default() }
+    }
+
     /// The form in which the harness keeps the running case, and the hub keeps a corpus.
     pub fn to_bytes(&self) -> Vec<u8> {
         let (index, from) = self.nested.map_or((0, 0), |one| (one.index + 1, one.from));
@@ -65,11 +74,11 @@ impl Case {
             Some(Value(bytes.split_off(..length)?.to_vec()))
         });
         let nested = index.checked_sub(1).map(|index| Nesting { index, from });
-        Some(Self { values: values.collect::<Option<_>>()?, nested })
+        Some(Self { values: values.collect::<Option<_>>()?, nested, ..Self::default() })
     }
 
     pub fn size(&self) -> usize {
-        self.values.iter().map(|value| value.0.len()).sum()
+        self.values.iter().chain(self.long.values()).map(|value| value.0.len()).sum()
     }
 
     pub fn text_size(&self, kinds: &[String]) -> usize {
@@ -78,7 +87,7 @@ impl Case {
     }
 
     fn with(&self, index: usize, value: Vec<u8>) -> Self {
-        let mut case = Self { values: self.values.clone(), nested: None };
+        let mut case = Self::of(self.values.clone());
         case.values[index] = Value(value);
         case
     }
@@ -98,7 +107,8 @@ impl Case {
     /// Cases with one value that is shorter or nearer to zero. The largest reductions come first.
     pub fn simpler(&self, kinds: &[String]) -> Vec<Self> {
         let mut cases = Vec::new();
-        let values = self.values.iter().zip(kinds).enumerate().filter(|_| self.nested.is_none());
+        let is_short = self.nested.is_none() && self.long.is_empty();
+        let values = self.values.iter().zip(kinds).enumerate().filter(|_| is_short);
         for (index, (Value(value), kind)) in values {
             let simpler = if is_text(kind) { shorter(value) } else { smaller(value) };
             cases.extend(simpler.into_iter().map(|value| self.with(index, value)));
@@ -108,7 +118,7 @@ impl Case {
 
     /// Cases that differ a little from this one.
     pub fn neighbours(&self, kinds: &[String]) -> Vec<Self> {
-        let mut cases = vec![Self { nested: None, ..self.clone() }];
+        let mut cases = vec![Self::of(self.values.clone())];
         for (index, (Value(value), kind)) in self.values.iter().zip(kinds).enumerate() {
             if is_text(kind) {
                 let longer = [1, 8, 64].map(|count| [value, &b"a".repeat(count)[..]].concat());
@@ -164,7 +174,7 @@ mod tests {
             text in prop::collection::vec(any::<u8>(), 0..80), number: i32, junk: Vec<u8>,
         ) {
             let values = vec![Value(text), Value(number.to_le_bytes().into())];
-            let (case, kinds) = (Case { values, nested: None }, ["slice", "int32"].map(String::from));
+            let (case, kinds) = (Case::of(values), ["slice", "int32"].map(String::from));
             prop_assert_eq!(Case::from_bytes(&case.to_bytes()), Some(case.clone()));
             prop_assert!(Case::from_bytes(&junk).is_none_or(|read| read.size() < junk.len()));
             let rank = |case: &Case| {

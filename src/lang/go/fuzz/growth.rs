@@ -20,24 +20,28 @@ use crate::record::Toolchain;
 /// The reproducer's file that makes the input. Its statements take the place of the comment.
 const LONG_INPUT: &str = include_str!("../support/reproducer/long_input.go");
 
+const MOST_PANICS: usize = 8;
+
 struct Timer<'a> {
     binary: &'a Binary<'a>,
     kinds: &'a [String],
+    panics: Vec<Case>,
 }
 
 /// A case, and the index of the text that is made long.
 type Site<'a> = (&'a Case, usize);
 
-/// Adds time that grows too fast to `results`. A change is not searched for that.
+/// Adds time that grows too fast to `results`, and returns the long inputs that panic. Neither a change nor a
+/// suite is searched for them.
 pub fn search(
     binary: &Binary,
     searched: &Searched,
     pass: u32,
     context: &SearchContext,
     results: &mut Results,
-) -> Result<()> {
-    if context.before.is_some() || searched.was_cut_short {
-        return Ok(());
+) -> Result<Vec<Case>> {
+    if context.before.is_some() || binary.package.folder.is_none() || searched.was_cut_short {
+        return Ok(Vec::new());
     }
     let Searched { corpus, kinds, .. } = searched;
     let texts = corpus.iter().flat_map(|case| {
@@ -46,23 +50,28 @@ pub fn search(
         texts.map(move |(index, (value, _))| (pump::from_bytes(&value.0), (case, index)))
     });
     let candidates = growth::candidates(&binary.entry.name, texts, false, pass, context.seed);
-    let (mut timer, until) = (Timer { binary, kinds }, context.until(growth::time(pass)));
+    let (mut timer, until) =
+        (Timer { binary, kinds, panics: Vec::new() }, context.until(growth::time(pass)));
     let slow = growth::search(&mut timer, &candidates, Scale::COMPILED, until)?;
-    growth::submit(&timer, slow, &(Arc::new(binary.project.clone()) as _), context, results)
+    growth::submit(&timer, slow, &(Arc::new(binary.project.clone()) as _), context, results)?;
+    Ok(timer.panics)
 }
 
 impl<'a> Meter for Timer<'a> {
     type Site = Site<'a>;
 
     fn measure(&mut self, runs: &[(&Candidate<Site<'a>>, usize)]) -> Result<Vec<Cost>> {
-        let cases = runs.iter().map(|(Candidate { site: (case, index), pump, .. }, size)| {
-            let long = Value(pump.expand(*size, pump::to_bytes));
-            json!({"values": case.values, "long": {index.to_string(): long}})
-        });
-        let plan = json!({
-            "Mode": "replay", "Cases": Vec::from_iter(cases), "TimeoutMilliseconds": LIMIT.as_millis(),
-        });
+        let case =
+            |(Candidate { site: (case, index), pump, .. }, size): &(&Candidate<Site>, usize)| {
+                let long = [(*index, Value(pump.expand(*size, pump::to_bytes)))].into();
+                Case { long, ..Case::clone(case) }
+            };
+        let cases = Vec::from_iter(runs.iter().map(case));
+        let plan =
+            json!({"Mode": "replay", "Cases": cases, "TimeoutMilliseconds": LIMIT.as_millis()});
         let ran = self.binary.run(plan, REPLAY_TIME, |job| job)?;
+        let panics = cases.into_iter().zip(&ran.records).filter(|(_, one)| one.event == "panicked");
+        self.panics.extend(panics.map(|(case, _)| case).take(MOST_PANICS - self.panics.len()));
         let mut costs = Vec::from_iter(ran.records.iter().map(|record| match &*record.event {
             "returned" => Cost::Took(Duration::from_micros(record.microseconds).min(LIMIT)),
             "hung" => Cost::TooLong,

@@ -10,7 +10,7 @@ use super::crash::{Crash, Ending};
 use super::excuses::{self, Panic};
 use super::listing::{self, Target};
 use super::search::{self, Plan, Searched};
-use super::source;
+use super::{growth, source};
 use crate::base::{files, text};
 use crate::fuzz::rank::{Cause, Facts};
 use crate::fuzz::{
@@ -66,7 +66,9 @@ impl<'a> Hunt<'a> {
         };
         let most = if context.before.is_some() { MOST_COMPARED } else { 2 };
         let panics = searched.panics.values().flat_map(|cases| fuzz::spread(cases, most));
-        let cases = Vec::from_iter(panics.map(|(_, case)| case).chain(&searched.fatal).cloned());
+        let mut cases =
+            Vec::from_iter(panics.map(|(_, case)| case).chain(&searched.fatal).cloned());
+        cases.extend(growth::search(binary, &searched, pass, context, results)?);
         let before =
             context.before.filter(|_| !cases.is_empty() && binary.package.folder.is_some());
         let project = before.map(|one| Project::open(one.project, one.checkout)).transpose()?;
@@ -184,6 +186,7 @@ impl Failures<'_> {
         let has_only_texts = kinds.iter().all(|kind| case::is_text(kind));
         let cause = match case.text_size(kinds) {
             _ if case.with_small_numbers(kinds).is_some() => Cause::Other,
+            _ if !case.long.is_empty() => Cause::Data,
             0 if has_only_texts => Cause::Length,
             0 => Cause::Other,
             _ => Cause::Data,

@@ -75,7 +75,6 @@ impl Engine for Project {
             Ok(searched) => searched,
             Err(why) => return Ok(results.into_unable(why)),
         };
-        growth::search(&hunt.binary, &searched, wanted.pass, context, &mut results)?;
         let (mut effort, mut classes) =
             (searched.effort, vec![BugClass::Crash, BugClass::Resources]);
         let mut examined = vec![entry.file.clone()];

@@ -19,6 +19,8 @@ use crate::work::Work;
 
 /// The parameter with which the lister picks the type that a decoder fills in. Its first is `any`.
 const OUTPUT_CHOICE: &str = "outputChoice";
+/// What the lister writes for the function that is given the result.
+const ANSWER: &str = "$Answer";
 
 struct Function<'a> {
     binary: Binary<'a>,
@@ -72,7 +74,7 @@ pub fn with(
     let Some((package, entry, call)) = found else {
         return Ok(Work::ended(Outcome::Unable, "it is no entry point of the target"));
     };
-    let qualified = call.call.replacen("Answer(", "stakeoutHarness.Answer(", 1);
+    let qualified = call.call.replace(ANSWER, "stakeoutHarness.Answer");
     let entry = with_call(entry, Call { call: qualified, ..call.clone() });
     match Binary::alone(project, context.sandbox, package, &entry)? {
         Ok(binary) => compare(&Function { binary, call, context }),
@@ -81,7 +83,7 @@ pub fn with(
 }
 
 fn cases(inputs: &[Vec<u8>]) -> Vec<Case> {
-    inputs.iter().map(|input| Case { values: vec![Value(input.clone())], nested: None }).collect()
+    inputs.iter().map(|input| Case::of(vec![Value(input.clone())])).collect()
 }
 
 impl Reader for Function<'_> {
@@ -120,7 +122,7 @@ impl Reader for Function<'_> {
             let input = format!("{}({})", self.call.parameters[0].r#type, source::quoted(input));
             [input, source::quoted(answer.as_bytes())]
         };
-        let mut call = self.call.clone();
+        let mut call = Call { call: self.call.call.replace(ANSWER, "Answer"), ..self.call.clone() };
         call.parameters
             .push(Parameter { name: "Expected".to_owned(), r#type: "string".to_owned() });
         call.setup.insert(0, "defer Expect(Expected)".to_owned());

@@ -9,9 +9,10 @@ use crate::sandbox::{Job, Sandbox};
 use crate::toolchain::built::{self, BUILD_TIME};
 use crate::toolchain::{Blocked, tool};
 
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 5] = [
     ("build_wheel.py", include_str!("../support/install/build_wheel.py")),
     ("fetch_uv.py", include_str!("../support/install/fetch_uv.py")),
+    ("remove_backports.py", include_str!("../support/install/remove_backports.py")),
     ("import_any.py", include_str!("../support/install/import_any.py")),
     ("place_wheels.py", include_str!("../support/install/place_wheels.py")),
 ];

@@ -165,13 +165,13 @@ impl Uv<'_> {
     pub fn packages(self, pins: &[String]) -> Result<PathBuf> {
         let key = [&*self.python.version, &pins.join("\n")];
         let fill = |folder: &Path| self.install(pins, &folder.join(PACKAGES), "--compile-bytecode");
-        Ok(built::cached("python-packages", &key, self.sandbox, fill)?.join(PACKAGES))
+        Ok(built::cached("python-site", &key, self.sandbox, fill)?.join(PACKAGES))
     }
 
     /// Like [`Self::packages`], if they have already been installed.
     pub fn cached_packages(self, pins: &[String]) -> Option<PathBuf> {
         let key = [&*self.python.version, &pins.join("\n")];
-        Some(built::finished("python-packages", &key)?.join(PACKAGES))
+        Some(built::finished("python-site", &key)?.join(PACKAGES))
     }
 
     pub fn install(self, pins: &[String], folder: &Path, flag: &str) -> Result<()> {
@@ -185,6 +185,11 @@ impl Uv<'_> {
         let job = job.args(["--requirements", "-", "--target"]).arg(folder);
         self.search(job, "installing the dependencies")?;
         std::fs::remove_file(folder.join(".lock")).ok();
+        let job = self.python.script(self.sandbox, "remove_backports.py", folder)?;
+        let removed = self.sandbox.run(&job.write(folder))?;
+        if !removed.succeeded() {
+            return Err(super::failed_build("removing backports", &removed, None));
+        }
         Ok(())
     }
 }

@@ -19,6 +19,8 @@ const OWN_FOLDER: &str = "/check/";
 const VERDICTS: [&str; 5] = ["assert", "panic!", "unreachable!", ".unwrap", ".expect"];
 const SAMPLES: usize = 48;
 const FEWEST_SAMPLES: usize = 8;
+/// The byte that `support/owned.rs` takes for uninitialised memory.
+const FILL: u64 = 0xbe;
 /// The statement of [`Check::Initialised`].
 pub const INITIALISED: &str =
     r#"assert!(!owned::saw_old_memory(), "the reader was handed uninitialised memory");"#;
@@ -131,7 +133,10 @@ pub fn own_failure(entry: &EntryPoint, failure: &Failure) -> Option<Crash> {
 pub fn excuse(harness: &Harness, suspect: &Suspect<Harness>) -> Result<Option<Excuse>> {
     let crash = &suspect.fault;
     if let Some(Check::Initialised) = harness.entry.check {
-        return Ok(None);
+        let has_fill =
+            |value: &Value| matches!(value, Value::Units(units) if units.contains(&FILL));
+        let why = "its own input looks like uninitialised memory";
+        return Ok(suspect.case.iter().any(has_fill).then(|| Excuse::NotABug(why.to_owned())));
     }
     if let Some(Check::RoundTrip) = harness.entry.check {
         let why = "most ordinary values do not survive it, so it is lossy by design";

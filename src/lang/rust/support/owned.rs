@@ -143,6 +143,7 @@ impl<T> ExactSizeIterator for Items<T> {}
 
 /// A reader that looks at the buffers that it is handed, and may misreport how much it read. Safe code is
 /// allowed to do both.
+#[derive(Clone, Debug)]
 pub struct Source {
     data: Cursor<Vec<u8>>,
     has_fill: bool,
@@ -176,6 +177,16 @@ impl BufRead for Source {
 
     fn consume(&mut self, count: usize) {
         self.data.consume(count);
+    }
+}
+
+impl io::Write for Source {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::backend::{Replayer, size};
 use super::failure::{Failure, Kind};
+use super::patterns::Pattern;
 use super::program::{Program, Run, SIZE};
 use super::runner::{Execution, Oracle, Runner, Step, Traced};
 use super::value::{self, Case, Value};
@@ -17,7 +18,7 @@ use crate::fuzz::pump::{self, Pump, Pumps};
 use crate::fuzz::rank::is_setting;
 use crate::fuzz::{Backend, Limits, Replayed, SHRINKING_TIMEOUT, WriteUp, spread};
 use crate::lang::script::Runtime;
-use crate::record::Id;
+use crate::record::{Id, Trigger};
 
 const MOST_CASES: usize = 80;
 const MOST_TRACED: usize = 400;
@@ -34,6 +35,7 @@ pub struct Site {
     case: Rc<Case>,
     index: usize,
     is_bytes: bool,
+    is_setting: bool,
 }
 
 pub struct Timer<'a> {
@@ -61,10 +63,10 @@ pub fn sites(case: &Case) -> Vec<(Site, String, String)> {
                 _ => return None,
             };
             // An option is the program's own choice, and not data.
-            let is_option = argument.optional && call.arguments.first() != Some(argument);
-            (!is_option && !is_setting(&argument.name)).then_some(())?;
+            (!argument.optional || call.arguments.first() == Some(argument)).then_some(())?;
+            let is_setting = is_setting(&argument.name);
             Some((
-                Site { case: shared.clone(), index, is_bytes },
+                Site { case: shared.clone(), index, is_bytes, is_setting },
                 text,
                 format!("{}:{}", call.name, argument.name),
             ))
@@ -218,16 +220,11 @@ impl Meter for Timer<'_> {
     ) -> Result<Option<Candidate<Site>>> {
         let case = self.case(candidate, &size.to_string());
         let stopped = self.tracer.run(&[case], STILL_SLOW)?.pop();
-        let running = stopped
-            .filter(|one| one.failure().is_some_and(|failure| failure.kind == Kind::Hang))
-            .and_then(|mut one| one.patterns.pop());
-        let Some(dedup) = running
-            .filter(|one| candidate.is_distinct || slow_patterns::is_slow(one))
-            .as_ref()
-            .map(slow_patterns::key)
-        else {
+        let is_slow = |one: &Pattern| candidate.is_distinct || slow_patterns::is_slow(one);
+        let Some(pattern) = stopped.and_then(|one| one.running).filter(is_slow) else {
             return Ok(Some(candidate.clone()));
         };
+        let dedup = slow_patterns::key(&pattern);
         let is_new = !self.replayer.context.known.contains(&dedup);
         Ok(is_new.then(|| Candidate { dedup, is_distinct: true, ..candidate.clone() }))
     }
@@ -250,8 +247,11 @@ impl Meter for Timer<'_> {
         let input = (self.runtime.write_pump)(&candidate.pump, candidate.site.is_bytes, SIZE);
         value::replace(&mut case, at.unwrap_or_default(), Value::Pumped(input));
         let project = replayer.driver.project;
-        let write_up =
+        let mut write_up =
             growth::write_up(format!("`{}`", write_up::subject(&case)), size, project.toolchain());
+        if candidate.site.is_setting {
+            write_up.trigger = Some(Trigger::Argument);
+        }
         let program = Program {
             oracle: &Oracle::None,
             imported: &replayer.catalogue.imported,

@@ -42,7 +42,7 @@ pub enum Traced {
     New,
     /// The processor time of each case.
     Time,
-    /// The regular expressions that each case runs, in the order of their last use.
+    /// The regular expressions that each case runs.
     Patterns,
     /// The last call's result as JSON, or its error.
     Answer,
@@ -58,6 +58,8 @@ pub struct Execution {
     pub seconds: f64,
     #[serde(default)]
     pub patterns: Vec<Pattern>,
+    /// The pattern that was running when the case was stopped.
+    pub running: Option<Pattern>,
     pub answer: Option<String>,
     pub error: Option<String>,
     #[serde(skip)]

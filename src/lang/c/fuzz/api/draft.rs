@@ -56,12 +56,8 @@ impl<'a> Draft<'a> {
             .code
             .call
             .extend([format!("{deduced}outcome = {call};"), "KEEP(&outcome);".to_owned()]);
-        draft.code.acceptance = match (returns.pointers, &returns.base) {
-            (1.., _) | (_, Base::Bool) => Some("outcome != 0".to_owned()),
-            // Such a function refuses by throwing.
-            (_, Base::Record(_)) if api.is_cpp => Some("1".to_owned()),
-            _ => None,
-        };
+        let can_refuse = returns.pointers > 0 || returns.base == Base::Bool;
+        draft.code.acceptance = can_refuse.then(|| "outcome != 0".to_owned());
         // A function that is given an object may return a part of it, which is not the caller's to free.
         let takes_object = function.kind == Kind::Method
             || function
@@ -196,6 +192,7 @@ impl<'a> Draft<'a> {
             format!("char *{name} = (char *)calloc({name}_size, 1);"),
         ]);
         self.code.cleanup.push(format!("free({name});"));
+        self.code.has_output = true;
         name
     }
 

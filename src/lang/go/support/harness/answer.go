@@ -14,11 +14,22 @@ var (
 	refusal error
 )
 
-// Answer is given the result of a call.
+// Answer is given the result of a call. A nil pointer is a refusal, and a nil slice or map is empty.
 func Answer(value interface{}, err error) {
-	if refusal = err; err == nil {
-		answer = &value
+	refusal = err
+	inner := reflect.ValueOf(value)
+	for inner.Kind() == reflect.Ptr || inner.Kind() == reflect.Interface {
+		inner = inner.Elem()
 	}
+	switch kind := inner.Kind(); {
+	case err != nil || kind == reflect.Invalid:
+		return
+	case kind == reflect.Slice && inner.IsNil():
+		value = reflect.MakeSlice(inner.Type(), 0, 0).Interface()
+	case kind == reflect.Map && inner.IsNil():
+		value = struct{}{}
+	}
+	answer = &value
 }
 
 // answerText writes the answer as JSON, or else only its type.

@@ -155,6 +155,9 @@ func (r *runner) values(one input, depth int) []reflect.Value {
 func (r *runner) literals(one input) (texts []string) {
 	for index, value := range r.values(one, 1) {
 		data := string(one.Values[index])
+		if long, ok := one.Long[index]; ok {
+			data = string(long)
+		}
 		text := strconv.Quote(data)
 		if nested := one.Nested; nested != nil && nested.Index == index {
 			text = fmt.Sprintf("%q+strings.Repeat(%q, %d)", data[:nested.From], data[nested.From:], repetitions(len(data)-nested.From))

@@ -29,7 +29,7 @@ type call struct {
 	Setup []string `json:"setup,omitempty"`
 	Call  string   `json:"call"`
 	Docs  string   `json:"docs"`
-	// Answer makes the call and passes its result to `Answer`. It is empty if there is no result to compare.
+	// Answer makes the call and passes its result to `$Answer`. It is empty if there is no result to compare.
 	Answer string `json:"answer"`
 	// CanRefuse is set if the function returns an error.
 	CanRefuse bool `json:"can_refuse"`
@@ -70,7 +70,6 @@ func (b *builder) entryCall(one callable) (*call, error) {
 	results := signature(one.function).Results()
 	b.Call, b.Docs = expression, b.known.docs[place(one.function.Pos())]
 	b.CanRefuse = results.Len() > 0 && isError(results.At(results.Len()-1).Type())
-	b.Answer = b.answer(expression, results)
 	reader := b.known.standard("io", "Reader").Underlying().(*types.Interface)
 	switch {
 	case results.Len() == 1 && one.function.Name() == "Next" && isBasic(results.At(0).Type(), types.IsBoolean):
@@ -79,6 +78,8 @@ func (b *builder) entryCall(one callable) (*call, error) {
 	case results.Len() == 1 && types.IsInterface(results.At(0).Type()) && types.Implements(results.At(0).Type(), reader):
 		name := b.fresh("reader")
 		b.Call = fmt.Sprintf("if %s := %s; %[1]s != nil {\n\t%[3]s.CopyN(%[3]s.Discard, %[1]s, 1<<20)\n}", name, expression, b.use("io"))
+	default:
+		b.Answer = b.answer(expression, results)
 	}
 	return &b.call, nil
 }
@@ -86,15 +87,15 @@ func (b *builder) entryCall(one callable) (*call, error) {
 func (b *builder) answer(expression string, results *types.Tuple) string {
 	switch count := results.Len(); {
 	case count == 1 && b.CanRefuse && b.filled != "":
-		return fmt.Sprintf("Answer(%s, %s)", b.filled, expression)
+		return fmt.Sprintf("$Answer(%s, %s)", b.filled, expression)
 	case count == 1 && b.CanRefuse:
-		return fmt.Sprintf("Answer(nil, %s)", expression)
+		return fmt.Sprintf("$Answer(true, %s)", expression)
 	case count == 1:
-		return fmt.Sprintf("Answer(%s, nil)", expression)
+		return fmt.Sprintf("$Answer(%s, nil)", expression)
 	case count == 2 && b.CanRefuse:
-		return fmt.Sprintf("Answer(%s)", expression)
+		return fmt.Sprintf("$Answer(%s)", expression)
 	case count == 2 && isBasic(results.At(1).Type(), types.IsBoolean):
-		return fmt.Sprintf("if value, ok := %s; ok {\n\tAnswer(value, nil)\n}", expression)
+		return fmt.Sprintf("if value, ok := %s; ok {\n\t$Answer(value, nil)\n}", expression)
 	}
 	return ""
 }

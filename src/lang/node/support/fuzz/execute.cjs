@@ -35,17 +35,19 @@ let lastResult;
 /** The regular expressions that the running case has used, if they are wanted. */
 const patterns = new Map();
 let isInTarget = false;
+/** The regular expression that has not returned. @type {unknown} */
+let running;
 
 /** Every way to use a regular expression goes through `exec`, once that has been replaced. */
 function tracePatterns() {
   const { exec } = RegExp.prototype;
   RegExp.prototype.exec = function (text) {
     const [key, flags] = [String(this), this.flags.replaceAll('y', '')];
-    if (isInTarget) {
-      patterns.delete(key);
-      patterns.set(key, { text: this.source.toWellFormed(), flags });
-    }
-    return exec.call(this, text);
+    if (!isInTarget) return exec.call(this, text);
+    patterns.set(key, (running = { text: this.source.toWellFormed(), flags }));
+    const match = exec.call(this, text);
+    running = undefined;
+    return match;
   };
 }
 
@@ -141,14 +143,15 @@ async function run(calls, timeout) {
 async function observe(calls, timeout) {
   const effectOf = oracles.watchEffects(calls);
   const [started, cpu] = [performance.now(), traced === 'time' ? watch.cpuMilliseconds() : 0];
-  lastResult = undefined;
+  lastResult = running = undefined;
   patterns.clear();
   const execution = await run(calls, timeout);
   isInTarget = false;
   // The processor time includes other threads' and the clock's includes waiting, so take the less.
   if (traced === 'time')
     execution.seconds = Math.min(performance.now() - started, watch.cpuMilliseconds() - cpu) / 1000;
-  if (traced === 'patterns') execution.patterns = [...patterns.values()];
+  if (traced === 'patterns')
+    Object.assign(execution, { patterns: [...patterns.values()], running });
   const [kind, hasReturned] = [effectOf(lastResult), execution.steps.every((one) => one.returned)];
   if (traced === 'answer') return { ...execution, ...answerOf(hasReturned) };
   return kind && hasReturned ? { ...execution, check: { failed: { kind } } } : execution;

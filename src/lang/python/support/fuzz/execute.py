@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import pickle
-import re
 import signal
 import sys
 import time
@@ -16,6 +15,7 @@ from typing import Any
 from . import answers, blame, files, oracles
 from .cases import Case, find, perform
 from .channel import Channel, Json
+from .patterns import Patterns
 from .watch import Arc, Effect, Overrun, Waiting, Watch
 
 MOST_ITEMS = 100
@@ -100,9 +100,9 @@ class Runner:
 
     def observe(self, case: Case) -> tuple[Json, set[Arc]]:
         """Runs a case, and adds what the request asks for and whether the canary was reached."""
-        patterns: dict[tuple[str, bool], None] = {}
+        patterns = Patterns()
         if self.request["traced"] == "patterns":
-            sys.setprofile(functools.partial(note_pattern, self.watch, patterns))
+            sys.setprofile(patterns.note)
         started = time.process_time()
         execution, arcs = (
             self.run_apart if self.request["oracle"]["kind"] == "state" else self.run
@@ -111,7 +111,7 @@ class Runner:
             execution["seconds"] = time.process_time() - started
         elif self.request["traced"] == "patterns":
             sys.setprofile(None)
-            execution["patterns"] = [{"text": text, "is_anchored": one} for text, one in patterns]
+            execution |= patterns.report()
         elif self.request["traced"] == "answer":
             execution |= self.answer()
         if files.has_escaped():
@@ -174,19 +174,6 @@ def event_loop() -> Any:
     import asyncio
 
     return asyncio.new_event_loop()
-
-
-def note_pattern(
-    watch: Watch, found: dict[tuple[str, bool], None], frame: Any, event: str, callee: Any
-) -> None:
-    pattern = getattr(callee, "__self__", None) if event == "c_call" and watch.is_on else None
-    if isinstance(pattern, re.Pattern) and frame.f_globals.get("__package__") != __package__:
-        letters = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-        flags = "".join(letter for letter, flag in letters.items() if pattern.flags & flag)
-        text = pattern.pattern
-        text = text if isinstance(text, str) else text.decode("latin-1")
-        key = (f"(?{flags}){text}" if flags else text, callee.__name__.endswith("match"))
-        found[key] = found.pop(key, None)
 
 
 def loads(case: Case) -> bool:

@@ -20,6 +20,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from . import libfuzzer
 from .cases import perform
 from .channel import Channel
 from .execute import MOST_ITEMS, loads
@@ -89,9 +90,7 @@ def flags(channel: Channel, folder: Path) -> list[str]:
     return [
         *(str(folder / name) for name in ("corpus", "seeds")),
         *([f"-dict={folder}/words"] if request["words"] else []),
-        f"-seed={request['seed'] % 2**31 or 1}",
-        f"-runs={min(request['executions'], 2**31 - 1)}",
-        f"-max_total_time={max(1, int(request['seconds']))}",
+        *libfuzzer.budget(request),
         f"-max_len={LONGEST_INPUT}",
         f"-artifact_prefix={folder}/corpus/error-",
         *("-timeout=1", "-reload=0", "-rss_limit_mb=0"),

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import blame, excerpt
+from . import blame, excerpt, libfuzzer
 from .channel import Channel, Json
 from .tests import TestFiles, complaint, is_call_of, is_name_of
 from .watch import Arc, Overrun, Waiting, Watch
@@ -120,9 +120,7 @@ class Harness(TestFiles):
         return [
             *map(str, [self.folder / "corpus", *seeds]),
             *([f"-dict={words}"] if words.is_file() else []),
-            f"-seed={request['seed'] % 2**31 or 1}",
-            f"-runs={min(request['executions'] or 2**31 - 1, 2**31 - 1)}",
-            f"-max_total_time={max(1, int(request['seconds']))}",
+            *libfuzzer.budget(request),
             f"-timeout={PATIENCE_S}",
             f"-artifact_prefix={self.folder}/failed-",
             "-print_final_stats=1",

@@ -144,18 +144,19 @@ fn implementor<'a>(catalogue: &Catalogue<'a>, bound: &Path, own: &'a Trait) -> S
         ItemEnum::Impl(block) if block.blanket_impl.is_none() => Some(block),
         _ => None,
     });
-    let (mut named, mut blanket) = (Vec::new(), None);
+    let (mut named, mut blanket, mut has_array) = (Vec::new(), None, false);
+    let is_foreign = |bound: &Path| catalogue.item(bound.id).is_none();
     for block in blocks {
         let is_concrete = block.generics.params.iter().all(|one| one.name.starts_with('\''));
         match &block.for_ {
-            Type::Array { type_, .. } if matches!(**type_, Type::Generic(_)) => {
-                let is_byte = item_type(bound).is_some_and(|ty| matches!(ty, Type::Primitive(_)));
-                let item = if is_byte { "u8" } else { catalogue.style.item_type() };
-                return StandIn::Array { item };
+            Type::Array { type_, len } if let Type::Generic(item) = &**type_ => {
+                let is_free = bounds_in(&block.generics, item).into_iter().all(is_foreign);
+                has_array |=
+                    is_free && len.parse().ok().is_none_or(|len: usize| len == PLAIN_CONSTANT);
             }
             Type::Generic(name) => {
                 let bounds = bounds_in(&block.generics, name);
-                if bounds.iter().all(|bound| catalogue.item(bound.id).is_none()) {
+                if bounds.iter().copied().all(is_foreign) {
                     blanket = blanket.or(stand_in(catalogue, &bounds));
                 }
             }
@@ -168,6 +169,14 @@ fn implementor<'a>(catalogue: &Catalogue<'a>, bound: &Path, own: &'a Trait) -> S
     }
     let second = usize::from(catalogue.style == Style::Other && named.len() > 1);
     named.rotate_left(second);
+    let item = match item_type(bound) {
+        None | Some(Type::Generic(_)) => Some(catalogue.style.item_type()),
+        Some(Type::Primitive(name)) if name == "u8" => Some("u8"),
+        Some(_) => None,
+    };
+    if let Some(item) = item.filter(|_| has_array && named.is_empty()) {
+        return StandIn::Array { item };
+    }
     match blanket {
         Some(blanket) if named.is_empty() || matches!(blanket, StandIn::Reader) => blanket,
         _ => StandIn::OneOf(named),

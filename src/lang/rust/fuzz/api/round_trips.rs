@@ -200,7 +200,7 @@ fn entry(
         (Form::Text | Form::Bytes, _) => "read[..] == *value",
         // `Display` may round a fraction, and what it wrote must then stay as it is.
         _ if writer.callable.trait_path().is_some() => {
-            "read == value || (written.contains('.') && read.to_string() == written)"
+            "read == value || (written.starts_with(char::is_numeric) && written.matches('.').count() == 1 && read.to_string() == written)"
         }
         _ => "read == value",
     };
