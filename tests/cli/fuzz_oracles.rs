@@ -367,3 +367,24 @@ def check(text: str) -> bool:
     assert_eq!(found(&world), ["growth in _has_key", "growth in _is_padded"]);
     assert!(world.findings().len() <= 3, "{:#?}", world.findings());
 }
+
+#[test]
+fn an_overflow_on_a_document_comes_first_and_one_on_an_expression_last() {
+    let source = r#"def parse(text: str) -> int:
+    if text.startswith("["):
+        return 1 + parse(text[1:])
+    return 0
+
+def evaluate(expression: str) -> int:
+    if expression.startswith("("):
+        return 1 + evaluate(expression[1:])
+    return 0
+"#;
+    let world = World::new();
+    world.write("kit/kit.py", source);
+    world.fuzz(500, &["kit", "--workers", "1"]).exits(0);
+    let rank = |one: &Value| (text(&one["location"]["symbol"]), text(&one["trigger"]));
+    let ranks = Vec::from_iter(world.reproduced().iter().map(rank));
+    let expected = [("parse", "data"), ("evaluate", "argument")];
+    assert_eq!(ranks, expected.map(|(name, trigger)| (name.to_owned(), trigger.to_owned())));
+}

@@ -22,6 +22,11 @@ static READS: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern("(?i)pars|decod|load|read|from|unpack|deserial|token|render|valid")
 });
 
+/// Matches the name of a parameter that takes code in a small language, which a programmer writes.
+static CODE: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern("(?i)^(expr|expression|selector|template|pattern|regex|schema)$")
+});
+
 pub fn trigger(
     replayer: &Replayer,
     suspect: &Suspect<Replayer>,
@@ -67,8 +72,20 @@ pub fn trigger(
             Trigger::Calls
         }
         _ if payloads::has_deep_value(case) => Trigger::Argument,
+        // The caller can catch an overflow at once, so it matters only on data.
+        _ if suspect.fault.kind == Kind::Overflow && is_mostly_code(case) => Trigger::Argument,
         _ => Facts { kind, cause, is_deliberate: false, can_refuse: false }.trigger(),
     })
+}
+
+fn is_mostly_code(case: &Case) -> bool {
+    let arguments = case.iter().flat_map(|call| &call.arguments);
+    let size = |one: &&Argument| match &one.value {
+        Value::Pumped(_) => usize::MAX,
+        Value::Text(text) => text.len(),
+        _ => 0,
+    };
+    arguments.max_by_key(size).is_some_and(|one| size(&one) > 0 && CODE.is_match(&one.name))
 }
 
 /// Whether a declaration, an example or a name says that the target takes a value like this argument's.
