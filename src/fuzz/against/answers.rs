@@ -16,7 +16,7 @@ const CLASS: &str = "<class>";
 
 /// Matches the parts of a message or a value that vary with the input.
 static VARYING: LazyLock<Regex> =
-    LazyLock::new(|| text::pattern(r#"(?s)'[^']*'|"[^"]*"|`[^`]*`|\d+|\n.*"#));
+    LazyLock::new(|| text::pattern(r#"(?s)'[^']*'|"[^"]*"|`[^`]*`|[-+]?\w*\d[\w.+-]*|\n.*"#));
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -172,4 +172,11 @@ fn two_languages_disagree_on_data_and_not_on_its_form() {
     assert!(
         Split::of("f", &refusals, true, true).is_none() && refusals[0].kind() == refusals[1].kind()
     );
+}
+
+#[test]
+fn refusals_that_quote_different_numbers_are_of_one_kind() {
+    let kind = |number: &str| Answer::Refused(format!("{number} is out of range")).kind();
+    assert!(["+9E999", "-1.5e+400", "0x7f"].into_iter().all(|number| kind(number) == kind("1")));
+    assert_ne!(kind("1"), Answer::Refused("1 is no key".to_owned()).kind());
 }
