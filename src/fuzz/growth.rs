@@ -167,8 +167,9 @@ pub fn screen<M: Meter>(
     until: Instant,
 ) -> Result<Timed<M::Site>> {
     let (mut costly, mut slow_keys) = (Vec::new(), BTreeSet::new());
-    // The keys that are tried no more, and those that were once slow only because of other code.
-    let (mut done, mut hidden) = (BTreeSet::new(), BTreeSet::new());
+    // The keys that are tried no more, and those that have reached the limit once. Such a key gets a second
+    // try, since other code may have been to blame.
+    let (mut done, mut tried_once) = (BTreeSet::new(), BTreeSet::new());
     let (mut waiting, mut batch) = (candidates.iter(), Vec::new());
     while Instant::now() < until && slow_keys.len() < MOST_TOO_LONG {
         let more =
@@ -182,7 +183,7 @@ pub fn screen<M: Meter>(
             match cost {
                 Cost::Took(time) if time >= NOTABLE => costly.push((candidate.clone(), time)),
                 Cost::TooLong => {
-                    if !hidden.insert(&candidate.dedup) {
+                    if !tried_once.insert(&candidate.dedup) {
                         done.insert(candidate.dedup.clone());
                     }
                     if let Some(slow) = meter.blame(candidate, size)? {

@@ -87,7 +87,7 @@ fn a_parser_s_failure_comes_first_and_a_check_of_an_argument_last() {
 #[test]
 fn a_format_is_a_setting_and_a_document_is_not() {
     for name in ["fmt", "format_string", "item_separator", "padChar", "sep_2"] {
-        assert!(is_setting(name) || name == "{name}");
+        assert!(is_setting(name), "{name}");
     }
     assert!(
         !["text", "accept_encoding", "formatted", "path", "pattern"].into_iter().any(is_setting)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::binary::Binary;
+use super::binary::{Binary, Ran};
 use super::case::Case;
 use super::listing::Target;
 use super::source;
@@ -18,7 +18,7 @@ use crate::toolchain::{CONTROL_MEMORY, SEARCH_MEMORY};
 
 /// How `support/reproducer/fuzzing.go` starts the message of a failed check.
 const FAILED_CHECK: &str = "the fuzz test fails";
-pub const REPLAY_TIME: Duration = Duration::from_mins(2);
+const REPLAY_TIME: Duration = Duration::from_mins(2);
 
 pub enum Ending {
     /// It holds whether the entry point was called.
@@ -39,10 +39,15 @@ pub struct Crash {
 
 impl Binary<'_> {
     /// Runs cases in order, up to one that ends the process.
-    pub fn replay(&self, cases: &[Case], limits: Limits) -> Result<Vec<Ending>> {
+    pub fn run_cases(&self, cases: &[Case], limits: Limits) -> Result<Ran> {
         let plan = json!({"Mode": "replay", "Cases": cases, "TimeoutMilliseconds": limits.timeout.as_millis()});
         let memory = if limits.has_little_memory { CONTROL_MEMORY } else { SEARCH_MEMORY };
-        let (ran, roots) = (self.run(plan, REPLAY_TIME, |job| job.memory(memory))?, self.roots());
+        self.run(plan, REPLAY_TIME, |job| job.memory(memory))
+    }
+
+    /// Like [`Self::run_cases`], and says how each case ended.
+    pub fn replay(&self, cases: &[Case], limits: Limits) -> Result<Vec<Ending>> {
+        let (ran, roots) = (self.run_cases(cases, limits)?, self.roots());
         let failed =
             |failure, is_reached| Ending::Failed(Box::new(self.crash(failure, is_reached)));
         let endings = ran.records.iter().map(|record| match &*record.event {

@@ -4,17 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::binary::Binary;
 use super::case::{self, Case, Value};
-use super::crash::REPLAY_TIME;
 use super::search::Searched;
 use super::source;
 use crate::base::text;
 use crate::fuzz::growth::{self, Candidate, Cost, LIMIT, Meter, Scale};
 use crate::fuzz::pump::{self, Part, Pump};
-use crate::fuzz::{Results, SearchContext, WriteUp};
+use crate::fuzz::{Limits, Results, SearchContext, WriteUp};
 use crate::record::Toolchain;
 
 /// The reproducer's file that makes the input. Its statements take the place of the comment.
@@ -67,9 +65,7 @@ impl<'a> Meter for Timer<'a> {
                 Case { long, ..Case::clone(case) }
             };
         let cases = Vec::from_iter(runs.iter().map(case));
-        let plan =
-            json!({"Mode": "replay", "Cases": cases, "TimeoutMilliseconds": LIMIT.as_millis()});
-        let ran = self.binary.run(plan, REPLAY_TIME, |job| job)?;
+        let ran = self.binary.run_cases(&cases, Limits::of(LIMIT))?;
         let panics = cases.into_iter().zip(&ran.records).filter(|(_, one)| one.event == "panicked");
         self.panics.extend(panics.map(|(case, _)| case).take(MOST_PANICS - self.panics.len()));
         let mut costs = Vec::from_iter(ran.records.iter().map(|record| match &*record.event {

@@ -168,6 +168,17 @@ pub fn of(project: &Project, sandbox: &Sandbox) -> Result<Vec<PackageListing>> {
     Ok(serde_json::from_slice(&std::fs::read(folder.join(RESULT))?)?)
 }
 
+/// A module's entry point of this name, with its package.
+pub fn find<'a>(
+    packages: &'a [PackageListing],
+    module: &str,
+    name: &str,
+) -> Option<(&'a PackageListing, &'a Entry)> {
+    packages.iter().filter(|one| one.module == module).find_map(|package| {
+        Some((package, package.entries.iter().find(|entry| entry.name == name)?))
+    })
+}
+
 /// Lists the fuzz tests in some files of `folder`, which is outside the target.
 pub fn of_suite(
     project: &Project,

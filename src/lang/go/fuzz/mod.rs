@@ -59,10 +59,7 @@ impl Engine for Project {
 
     fn hunt(&self, wanted: &Harness, context: &SearchContext) -> Result<Work> {
         let listed = listing::of(self, context.sandbox)?;
-        let found = listed.iter().filter(|one| one.module == wanted.package).find_map(|package| {
-            Some((package, package.entries.iter().find(|entry| entry.name == wanted.entry)?))
-        });
-        let Some((package, entry)) = found else {
+        let Some((package, entry)) = listing::find(&listed, &wanted.package, &wanted.entry) else {
             return Ok(Work::ended(Outcome::Unable, "it is no entry point of the target"));
         };
         let binary = match Binary::shared(self, context.sandbox, package, entry)? {

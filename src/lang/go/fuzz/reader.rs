@@ -3,16 +3,14 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::binary::{self, Binary};
 use super::case::{Case, Value};
-use super::crash::REPLAY_TIME;
 use super::listing::{self, Call, Entry, Parameter, Target};
 use super::search::{self, Plan};
 use super::source;
 use crate::fuzz::against::{Answer, Reader};
-use crate::fuzz::{Listed, SHRINKING_TIMEOUT, SearchContext, WriteUp};
+use crate::fuzz::{Limits, Listed, SHRINKING_TIMEOUT, SearchContext, WriteUp};
 use crate::lang::go::project::Project;
 use crate::record::{Effort, HarnessKind, Outcome};
 use crate::work::Work;
@@ -67,10 +65,8 @@ pub fn with(
     compare: &mut dyn FnMut(&dyn Reader) -> Result<Work>,
 ) -> Result<Work> {
     let packages = listing::of(project, context.sandbox)?;
-    let found = packages.iter().filter(|one| one.module == listed.package).find_map(|package| {
-        let entry = package.entries.iter().find(|entry| entry.name == listed.name)?;
-        Some((package, entry, as_reader(entry)?))
-    });
+    let found = listing::find(&packages, &listed.package, &listed.name)
+        .and_then(|(package, entry)| Some((package, entry, as_reader(entry)?)));
     let Some((package, entry, call)) = found else {
         return Ok(Work::ended(Outcome::Unable, "it is no entry point of the target"));
     };
@@ -104,9 +100,8 @@ impl Reader for Function<'_> {
     }
 
     fn answers(&self, inputs: &[Vec<u8>]) -> Result<Vec<Answer>> {
-        let limit = SHRINKING_TIMEOUT.as_millis();
-        let plan = json!({"Mode": "replay", "Cases": cases(inputs), "TimeoutMilliseconds": limit});
-        let records = self.binary.run(plan, REPLAY_TIME, |job| job)?.records.into_iter();
+        let ran = self.binary.run_cases(&cases(inputs), Limits::of(SHRINKING_TIMEOUT))?;
+        let records = ran.records.into_iter();
         let answers = records.take(inputs.len()).map(|mut record| match &*record.event {
             "returned" if !record.texts.is_empty() => Answer::Accepted(record.texts.remove(0)),
             "returned" | "panicked" => Answer::Refused(record.message),

@@ -100,8 +100,8 @@ class Runner:
 
     def observe(self, case: Case) -> tuple[Json, set[Arc]]:
         """Runs a case, and adds what the request asks for and whether the canary was reached."""
-        patterns = Patterns()
-        if self.request["traced"] == "patterns":
+        patterns = Patterns() if self.request["traced"] == "patterns" else None
+        if patterns:
             sys.setprofile(patterns.note)
         started = time.process_time()
         execution, arcs = (
@@ -109,7 +109,7 @@ class Runner:
         )(case)
         if self.request["traced"] == "time":
             execution["seconds"] = time.process_time() - started
-        elif self.request["traced"] == "patterns":
+        elif patterns:
             sys.setprofile(None)
             execution |= patterns.report()
         elif self.request["traced"] == "answer":
